@@ -9,6 +9,7 @@ TORCH := torch==2.13.0
 test: $(VENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	$(BIN)/pytest -n auto --dist worksteal
 

@@ -4,9 +4,9 @@ The names here, and those of `autofix.rule`, are the public interface. The rest 
 """
 
 from autofix.api import apply, check
+from autofix.config.settings import SettingsError
 from autofix.findings import Edit, FileError, Finding, Fix, Related, Report, Verification
-from autofix.settings import SettingsError
-from autofix.tracing.watching import watch
+from autofix.inprocess.watch import watch
 from autofix.version import VERSION as __version__
 
 __all__ = [

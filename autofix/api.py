@@ -3,14 +3,15 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 
-from autofix import running, targets
+from autofix.config import targets
 from autofix.findings import Report
+from autofix.pipeline import commands
 
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+PathNames = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
 def check(
-    paths: Paths = ".",
+    paths: PathNames = ".",
     *,
     settings: Mapping[str, object] | None = None,
     jobs: int | None = None,
@@ -24,11 +25,11 @@ def check(
     a stage, and how many of its steps are done out of how many. A path that cannot be analysed is
     an entry in the report's `errors`.
     """
-    return running.check(_targets(paths, settings), running.Effort(jobs, cache, progress))
+    return commands.check(_targets(paths, settings), commands.Effort(jobs, cache, progress))
 
 
 def apply(
-    paths: Paths = ".",
+    paths: PathNames = ".",
     *,
     write: bool = True,
     verify: bool = True,
@@ -47,12 +48,12 @@ def apply(
     `run` is a command that trains: it is run as it is, unguarded and more than once, to find what
     reading cannot and to verify on real data.
     """
-    from autofix.applying import Choices
+    from autofix.pipeline.apply import Choices
 
     choices = Choices(write, unsafe_fixes, require_verified)
-    effort = running.Effort(jobs, cache, progress)
-    return running.apply(_targets(paths, settings), effort, choices, verify, run)
+    effort = commands.Effort(jobs, cache, progress)
+    return commands.apply(_targets(paths, settings), effort, choices, verify, run)
 
 
-def _targets(paths: Paths, settings: Mapping[str, object] | None) -> targets.Targets:
+def _targets(paths: PathNames, settings: Mapping[str, object] | None) -> targets.Targets:
     return targets.on_disk([paths] if isinstance(paths, (str, os.PathLike)) else paths, settings)

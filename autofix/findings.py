@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from autofix.identity import Identity
+
 Severity = Literal["error", "warning"]
 Role = Literal["saved", "alias", "write", "configured", "backward"]
 Status = Literal["verified", "refuted", "unverified"]
-Scope = Literal["run", "function", "slice"]
+VerifiedScope = Literal["run", "function", "slice"]
 Texts = Mapping[tuple[str, int | None], str]
 
 
@@ -49,7 +51,7 @@ class Verification:
     """`verified` means that the original failed and the fix passed in the same harness."""
 
     status: Status
-    scope: Scope | None = None
+    scope: VerifiedScope | None = None
     examples: int = 0
     reproduced: bool = False
     reason: str | None = None
@@ -68,6 +70,14 @@ class Finding(Location):
     fix: Fix | None = None
     applied: bool = False
     verification: Verification | None = None
+    held_back: str | None = None
+    """From `apply`: why the fix was not applied. `notes` has it as a sentence."""
+    identity: Identity | None = field(default=None, repr=False, compare=False)
+    """For baselines and fingerprints. Its contents are not part of the interface."""
+
+
+def held_back_note(reason: str) -> str:
+    return f"not applied: {reason}"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -79,12 +89,27 @@ class FileError:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Omission:
+    """Code that the analysis left out, so that its silence there proves nothing."""
+
+    path: str
+    kind: Literal["cell", "function", "caller"]
+    message: str
+
+    @property
+    def note(self) -> str:
+        return f"{self.path}: {self.message}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Report:
     findings: tuple[Finding, ...] = ()
     errors: tuple[FileError, ...] = ()
     files: int = 0
     notes: tuple[str, ...] = ()
     """What was left out: by a bound on work, a cell that does not parse, or the baseline."""
+    omissions: tuple[Omission, ...] = ()
+    """The notes about code that was left out, as data."""
     patch: str = ""
     """From `apply`: its edits as a patch that `git apply` takes."""
     texts: Texts = field(default_factory=dict, repr=False)

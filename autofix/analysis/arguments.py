@@ -3,6 +3,7 @@
 import ast
 import re
 
+from autofix.analysis import guesses
 from autofix.analysis.machine import Frame, Kwargs, Machine
 from autofix.analysis.pytorch import weights
 from autofix.analysis.pytorch.graph import TENSOR
@@ -24,11 +25,6 @@ _IS_TENSOR = re.compile(r"(Optional\[)?(torch\.)?(\w*)Tensor\]?( \| None)?$")
 _IS_PLAIN = re.compile(
     r"(Optional\[)?(int|float|str|bool|np\.ndarray|numpy\.ndarray)\]?( \| None)?$"
 )
-_PLAIN_NAMES = re.compile(r"(dim|axis|i|j|n|t|idx|step|epoch|\w+_(dim|size|idx)|(num|n)_\w+)$")
-_LIST_OF_NUMBERS = re.compile(r"(\w+_)?parents$")
-# Data that a model is given, as opposed to what one computes.
-_NO_GRADIENT = re.compile(r"(.*_)?(mask|label|target|id|index|indice|length|batch|gt)(e?s)?$")
-_SETTINGS_NAMES = ("config", "cfg", "args", "opt", "opts", "options", "hparams")
 
 
 def unknown_arguments(vm: Machine, function: Function, skip: int, constructor: bool) -> Kwargs:
@@ -58,20 +54,20 @@ def _argument(
             return given
         value = option(name, given)
         if not constructor and not value.plain:
-            value.origin, value.grad = ARGUMENT, NO if _NO_GRADIENT.match(name) else ASSUMED
+            value.origin, value.grad = ARGUMENT, NO if guesses.DATA_NAME.match(name) else ASSUMED
         value.plain |= bool(_IS_PLAIN.match(annotation))
         return value
-    if _LIST_OF_NUMBERS.match(name) and not _IS_TENSOR.match(annotation):
+    if guesses.LIST_OF_NUMBERS_NAME.match(name) and not _IS_TENSOR.match(annotation):
         return vm.seq("list", [plain(), plain()], True)
-    if constructor or name in _SETTINGS_NAMES:
+    if constructor or name in guesses.SETTINGS_NAMES:
         value = option(name, None)
-        value.plain = bool(_IS_PLAIN.match(annotation) or _PLAIN_NAMES.match(name))
+        value.plain = bool(_IS_PLAIN.match(annotation) or guesses.NUMBER_NAME.match(name))
         value.schema = _schema(vm, function, parameter)
         return value
-    if _IS_PLAIN.match(annotation) or (not annotation and _PLAIN_NAMES.match(name)):
+    if _IS_PLAIN.match(annotation) or (not annotation and guesses.NUMBER_NAME.match(name)):
         return plain()
     tensor = _IS_TENSOR.match(annotation)
-    discrete = _NO_GRADIENT.match(name) or (tensor and tensor[3] in ("Long", "Bool", "Int"))
+    discrete = guesses.DATA_NAME.match(name) or (tensor and tensor[3] in ("Long", "Bool", "Int"))
     value = Unknown(grad=NO if discrete else ASSUMED, origin=ARGUMENT)
     if tensor and not tensor[1] and not tensor[4]:
         return promote(vm, value, TENSOR)
@@ -82,7 +78,7 @@ def _argument(
 def _schema(vm: Machine, function: Function, parameter: ast.arg) -> Class | None:
     """The class of a config object: as annotated here, or where the file annotates that name."""
     annotation = parameter.annotation
-    if annotation is None and parameter.arg in _SETTINGS_NAMES:
+    if annotation is None and parameter.arg in guesses.SETTINGS_NAMES:
         text = function.scope.module.source.text
         found = re.search(rf"[\s(]{parameter.arg}: ([A-Z]\w+)[,)\n]", text)
         annotation = ast.Name(found[1]) if found else None

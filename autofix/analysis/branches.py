@@ -3,8 +3,8 @@
 import ast
 from collections.abc import Callable
 
+from autofix.analysis.limits import MAX_UNUSUAL
 from autofix.analysis.machine import NEXT, RAISE, Machine
-from autofix.analysis.paths import MAX_UNUSUAL
 from autofix.analysis.scopes import Scope
 from autofix.analysis.values import (
     FALSE,
@@ -115,7 +115,7 @@ def fork(vm: Machine, outcome: int, then: Branch, otherwise: Branch) -> int:
     outer, began = paths.guard, paths.fork_began
     guards = paths.guard_of(outcome), paths.guard_of(-outcome)
     # Another file's options are explored from that file's own roots.
-    is_elsewhere = vm.on_demand and vm.frame.scope.module is not vm.home
+    is_elsewhere = vm.demand.enabled and vm.frame.scope.module is not vm.demand.home
     if is_elsewhere or (outer and len(outer & paths.unusual) >= MAX_UNUSUAL):
         for guard, other in ((guards[0], otherwise), (guards[1], then)):
             if (guard - outer) & paths.unusual:

@@ -5,12 +5,10 @@ import re
 from collections import defaultdict
 from functools import partial
 
-from autofix.analysis.files import SMALL_PROJECT
+from autofix.analysis.limits import MAX_CALLING_FILES, SMALL_PROJECT
 from autofix.source.file import SourceError
 from autofix.source.project import Project
 
-# A name that is used everywhere is judged by the callers that lie nearest to it.
-MAX_CALLING_FILES = 16
 # Up to this many names, searching for each beats splitting the file into words.
 FEW_NAMES = 12
 _FROM, _IMPORT = re.compile(rb"from +([\w.]+) +import"), re.compile(rb"import +([\w., ]+)")

@@ -1,15 +1,12 @@
 """Say under which condition a conflict does harm. One that needs no condition is an error."""
 
 import ast
-import re
 
-from autofix.analysis.paths import MAX_UNUSUAL, Paths
+from autofix.analysis import guesses
+from autofix.analysis.limits import MAX_CLAUSES, MAX_QUOTED, MAX_UNUSUAL
+from autofix.analysis.paths import Paths
 from autofix.analysis.pytorch.graph import Conflict
 from autofix.analysis.values import ASSUMED, Guard
-
-_TRAINED = re.compile(r"forward|__call__|step|loss|train")
-MAX_QUOTED = 50
-MAX_CLAUSES = 3
 
 
 def is_far_fetched(paths: Paths, conflict: Conflict) -> bool:
@@ -35,7 +32,12 @@ def clauses(paths: Paths, conflict: Conflict, guard: Guard) -> list[str]:
     name = conflict.entry.name.rpartition(".")[2] if conflict.entry else ""
     if conflict.grad == ASSUMED:
         said.append(f"the input of `{name}` needs a gradient" if name else "it needs a gradient")
-    elif name and conflict.kind == "saved" and not conflict.backward and not _TRAINED.search(name):
+    elif (
+        name
+        and conflict.kind == "saved"
+        and not conflict.backward
+        and not guesses.BACKPROPAGATED_NAME.search(name)
+    ):
         said.append(f"the result of `{name}` is backpropagated")
     return said
 

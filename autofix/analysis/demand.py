@@ -27,7 +27,7 @@ CALLERS_CHOICE = ast.Pass()
 
 def can_skip(vm: Machine, callee: Function | Class, args: Args, kwargs: Kwargs) -> bool:
     is_entry = vm.frame.function is None and not vm.frame.is_script
-    if is_entry or vm.node in vm.demanded or callee.name in vm.callees:
+    if is_entry or vm.node in vm.demand.demanded or callee.name in vm.demand.callees:
         return False
     skippable = _is_optional(vm, callee) if isinstance(callee, Function) else _is_part(vm, callee)
     return skippable and not any(map(_carries_flag, (*args, *kwargs.values())))
@@ -45,11 +45,11 @@ def _is_optional(vm: Machine, function: Function) -> bool:
     if frame.in_constructor and "init" in name:
         return True  # Initialisers are roots of their own.
     module = function.scope.module
-    return module is not vm.home and not (module is frame.scope.module and frame.in_forward)
+    return module is not vm.demand.home and not (module is frame.scope.module and frame.in_forward)
 
 
 def _is_part(vm: Machine, kind: Class) -> bool:
-    """What a demanded factory builds is followed. The parts of that must be demanded in turn."""
+    """Follow the class that a factory returns, but its submodules only if a write needs them."""
     function = vm.frame.function
     in_factory = vm.frame.following and function and not function.name.endswith("__init__")
     return not in_factory and not is_record(kind)

@@ -12,15 +12,14 @@ from dataclasses import dataclass, field
 
 from autofix.analysis.callers import calling_files
 from autofix.analysis.files import Result, Task, run_unit
-from autofix.analysis.merging import merge
+from autofix.analysis.hazards import merge
+from autofix.analysis.limits import CALLER_ROUNDS, RECURSION_LIMIT
 from autofix.analysis.modules import Modules, ParsedFiles
 from autofix.analysis.outcome import Outcome
 from autofix.analysis.survey import survey
 from autofix.hazard import Hazard
 from autofix.source.project import Project
 
-CALLER_ROUNDS = 3
-RECURSION_LIMIT = 6000
 Runner = Callable[[list[Task]], Iterable[Result]]
 
 
@@ -30,6 +29,8 @@ class Analysis:
     outcomes: list[Outcome] = field(default_factory=list)
     errors: dict[str, str] = field(default_factory=dict)
     inputs: set[str] = field(default_factory=set)
+    crashed: list[str] = field(default_factory=list)
+    """The files whose error is a bug of ours."""
 
 
 def analyse(project: Project, paths: list[str], run: Runner) -> Analysis:
@@ -43,6 +44,7 @@ def analyse(project: Project, paths: list[str], run: Runner) -> Analysis:
         for task, result in zip(tasks, run(tasks), strict=True):
             if result.error is not None and task.path in named:
                 analysis.errors[task.path] = result.error
+                analysis.crashed += [task.path] * result.crashed
             analysis.inputs.update(result.inputs)
             outcomes |= {(each.path, each.unit): each for each in result.outcomes}
             earlier[task.path] |= task.callees | {

@@ -3,19 +3,14 @@
 import ast
 import re
 
+from autofix.analysis import guesses
 from autofix.analysis.python.definitions import decorator_name
-from autofix.analysis.survey import SCRIPT, TOUCHES_WEIGHTS, Survey
-
-_TRAINED = re.compile(r"step|loss|train|learn|update|code")
-_INFERENCE = re.compile(
-    r"(?i)(^|_)(predict\w*|infer\w*|eval\w*|test|val|validat\w+|generate|post_?process\w*|"
-    r"pre_?process\w*|visuali[sz]e\w*|plot|draw|export|convert|load|save|init\w*|reset|merge)(_|$)"
-)
+from autofix.analysis.survey import SCRIPT, Survey
 
 
 def is_for_inference(name: str) -> bool:
     """With no caller to say otherwise, such a function is taken to run without a backward pass."""
-    return _INFERENCE.search(name) is not None
+    return guesses.INFERENCE_NAME.search(name) is not None
 
 
 def _builds_no_graph(survey: Survey, function: ast.FunctionDef) -> bool:
@@ -26,7 +21,7 @@ def _builds_no_graph(survey: Survey, function: ast.FunctionDef) -> bool:
     text = survey.text(function)
     return (
         is_for_inference(function.name)
-        and not TOUCHES_WEIGHTS.search(text)
+        and not guesses.TOUCHES_WEIGHTS.search(text)
         and "backward" not in text
     )
 
@@ -63,7 +58,9 @@ def entries_of(
     own = survey.text(kind)
     if thorough or survey.sets_flag(kind) or any(name in own for name in callees):
         wanted.add("forward")
-        wanted |= {n for n, text in texts.items() if _TRAINED.search(n) and "self." in text}
+        wanted |= {
+            n for n, text in texts.items() if guesses.TRAINING_METHOD.search(n) and "self." in text
+        }
     while more := {
         n for n in texts.keys() - wanted if any(f".{w}" in texts[n] for w in wanted - {"forward"})
     }:

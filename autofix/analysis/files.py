@@ -6,6 +6,12 @@ from dataclasses import dataclass, field
 
 from autofix.analysis.demand import CALLERS_CHOICE
 from autofix.analysis.entries import may_matter
+from autofix.analysis.limits import (
+    MAX_CALLER_DEPTH,
+    MAX_CALLING_FUNCTIONS,
+    MAX_RERUNS,
+    SMALL_PROJECT,
+)
 from autofix.analysis.machine import Machine
 from autofix.analysis.modules import Modules
 from autofix.analysis.outcome import Outcome, outcome_of
@@ -15,13 +21,6 @@ from autofix.analysis.roots import run_root
 from autofix.analysis.survey import SCRIPT, Definition, Survey, survey
 from autofix.analysis.values import FRESH, STATE
 from autofix.source.file import SourceError
-
-# Up to this many files, following every call costs less than finding out which ones matter.
-SMALL_PROJECT = 40
-MAX_RERUNS = 4
-MAX_CALLER_DEPTH = 2
-# A file of model variants can have hundreds of functions that build the same class.
-MAX_CALLING_FUNCTIONS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +36,7 @@ class Task:
 class Result:
     outcomes: list[Outcome] = field(default_factory=list)
     error: str | None = None
+    crashed: bool = False
     inputs: list[str] = field(default_factory=list)
     """The files that were read."""
 
@@ -50,6 +50,7 @@ def analyse_file(modules: Modules, task: Task) -> Result:
         result.error = str(error)
     except Exception as error:
         result.error = f"internal error: {type(error).__name__}: {error}".splitlines()[0]
+        result.crashed = True
     result.inputs = sorted(modules.inputs())
     modules.release(task.path)
     return result
@@ -122,9 +123,9 @@ def _wraps_or_is_wrapped(
     if not isinstance(node, ast.FunctionDef):
         return False
     closures = (each for each in node.body if isinstance(each, ast.FunctionDef))
-    return any(each not in vm.entered and overview.may_write(each) for each in closures) or any(
-        decorator_name(each) in callees for each in node.decorator_list
-    )
+    return any(
+        each not in vm.work.entered and overview.may_write(each) for each in closures
+    ) or any(decorator_name(each) in callees for each in node.decorator_list)
 
 
 def run_unit(modules: Modules, overview: Survey, unit: str, callees: frozenset[str]) -> Outcome:
@@ -133,26 +134,26 @@ def run_unit(modules: Modules, overview: Survey, unit: str, callees: frozenset[s
     demanded: set[ast.AST] | None = None if is_small or (trains and unit == SCRIPT) else set()
     for _ in range(MAX_RERUNS + 1):
         vm = run_root(modules, overview, unit, callees, demanded)
-        wanted = vm.wanted - {CALLERS_CHOICE}
+        wanted = vm.demand.wanted - {CALLERS_CHOICE}
         if demanded is None or vm.graph.conflicts or wanted <= demanded:
             break
         demanded |= wanted
     outcome = outcome_of(vm, overview.module.path, unit)
-    if outcome.suspicions and vm.skipped_calls:
+    if outcome.suspicions and vm.demand.skipped_calls:
         # What was skipped can still decide which gradients are needed, or who reads a write.
         whole = run_root(modules, overview, unit, callees, None)
-        if not whole.cut_short and not whole.exhausted:
+        if not whole.work.cut_short and not whole.work.exhausted:
             outcome = outcome_of(whole, overview.module.path, unit)
     outcome.callees = sorted(callees) if outcome.visits or outcome.suspicions else []
     if unit != SCRIPT:
         flags_ran = any(each.configured for each in vm.graph.writes)
         outcome.needs_callers = (
             (is_small and overview.may_write(overview.units[unit]))
-            or vm.outside_writes
+            or vm.demand.outside_writes
             or any(map(_may_reach_a_callers_save, vm.graph.writes))
             or any(is_small or not each.is_settled for each in outcome.suspicions)
-            or CALLERS_CHOICE in vm.wanted
-            or (vm.made_flagged_layer and not flags_ran)
+            or CALLERS_CHOICE in vm.demand.wanted
+            or (vm.built.made_flagged_layer and not flags_ran)
             or _wraps_or_is_wrapped(overview, overview.units[unit], vm, callees)
         )
     if outcome.suspicions and unit[0] == "_" and _callers(overview, frozenset({unit})):

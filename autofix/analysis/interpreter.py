@@ -16,8 +16,8 @@ class Interpreter(Machine):
 
     def run(self, body: list[ast.stmt]) -> int:
         frame = self.frame
-        self.budget -= len(body)
-        if self.budget < 0:
+        self.work.budget -= len(body)
+        if self.work.budget < 0:
             raise OutOfWork
         for statement in body:
             runner = RUNNERS.get(type(statement))

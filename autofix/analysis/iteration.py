@@ -1,9 +1,10 @@
 """What iterating over a value gives: all of its items, or a sample of them."""
 
 from autofix.analysis.branches import decide
+from autofix.analysis.limits import MAX_EXACT_RANGE, SAMPLE
 from autofix.analysis.machine import Machine
 from autofix.analysis.paths import compatible
-from autofix.analysis.pytorch import indexing
+from autofix.analysis.pytorch import subscripts
 from autofix.analysis.pytorch.graph import MAYBE
 from autofix.analysis.pytorch.tensors import piece, sureness
 from autofix.analysis.values import (
@@ -22,10 +23,6 @@ from autofix.analysis.values import (
     usual,
 )
 
-# Two rounds show a write in one round meeting a save from the round before.
-SAMPLE = 2
-MAX_EXACT_RANGE = 5
-
 
 def items_of(vm: Machine, value: Value, wanted: int = SAMPLE) -> tuple[list[Value], bool]:
     """The items, and whether there may be more. Where the length is unknown there are `wanted`."""
@@ -42,7 +39,7 @@ def items_of(vm: Machine, value: Value, wanted: int = SAMPLE) -> tuple[list[Valu
     if type(value) is Choice:
         return _merged(vm, value, wanted)
     if sureness(value) > MAYBE:
-        return items_of(vm, indexing.rows(vm, value), wanted)
+        return items_of(vm, subscripts.rows(vm, value), wanted)
     if type(value) is Unknown:
         default = usual(value)
         if type(default) is Seq and default.slots:
@@ -95,7 +92,7 @@ def _counted(vm: Machine, numbers: Range, wanted: int) -> tuple[list[Value], boo
     start, stop, step = numbers.start, numbers.stop, numbers.step
     if start is not None and stop is not None and step:
         exact = range(start, stop, step)
-        depth = sum(each[2] == vm.frame.depth for each in vm.loops)
+        depth = sum(each[2] == vm.frame.depth for each in vm.loop.running)
         if not exact[max(wanted, SAMPLE if depth else MAX_EXACT_RANGE) :]:
             return [Const(number) for number in exact], False
     if start is None and stop is not None and step == -1:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from autofix.analysis.modules import Modules
@@ -62,39 +63,80 @@ class Frame:
         self.yields: list[Value] | None = None
 
 
+@dataclass(slots=True)
+class Modes:
+    """Autograd's global switches, and the mode that modules are taken to be in."""
+
+    grad_enabled: bool = True
+    autocast: bool = False
+    training: bool = True
+
+
+@dataclass(slots=True)
+class Loops:
+    running: tuple[Round, ...] = ()
+    sampling: int = 0
+    """The clock when the innermost loop that skips iterations began."""
+    settled: dict[ast.AST, bool] = field(default_factory=dict)
+    """Tests whose outcome the running iteration decides."""
+
+
+@dataclass(slots=True)
+class Work:
+    """What a root has spent, and whether it ran into a limit."""
+
+    budget: int
+    entered: dict[ast.AST, int] = field(default_factory=dict)
+    """How often each function was called."""
+    cut_short: bool = False
+    exhausted: bool = False
+    """Some function was called too often to be followed every time."""
+
+
+@dataclass(slots=True)
+class Built:
+    """What the code has built, so that models which it never calls can still be run."""
+
+    instances: list[Instance] = field(default_factory=list)
+    sequentials: list[tuple[Seq, Frame, ast.expr | ast.stmt]] = field(default_factory=list)
+    """Each with where it was built."""
+    unseen_weights: dict[frozenset[str], Tensor] = field(default_factory=dict)
+    """See pytorch/unseen.py."""
+    made_flagged_layer: bool = False
+
+
+@dataclass(slots=True)
+class Demand:
+    """Which calls are followed, and which ones the writes turned out to need. See demand.py."""
+
+    home: Module
+    """The root's file."""
+    enabled: bool = False
+    callees: frozenset[str] = frozenset()
+    demanded: set[ast.AST] = field(default_factory=set)
+    wanted: set[ast.AST] = field(default_factory=set)
+    skipped_calls: bool = False
+    outside_writes: bool = False
+    """The root wrote to memory that came from a caller, who alone shows if that does harm."""
+
+
 class Machine(ABC):
     def __init__(self, modules: Modules, module: Module, budget: int) -> None:
         self.modules = modules
         self.paths = Paths()
         self.graph = Graph(self.paths)
+        self.mode = Modes()
+        self.loop = Loops()
+        self.work = Work(budget)
+        self.built = Built()
+        self.demand = Demand(module)
+        self.private: dict[tuple[Scope, str], Value] = {}  # Lazy names that roots cannot share.
+        # What is being evaluated.
         self.frame = Frame(module.scope, None, None, None)
-        self.budget = budget
         self.node: ast.expr | ast.stmt = ast.Pass(lineno=1, col_offset=0)
         self.operands: Operands = []  # Of the call or operator at `node`.
-        self.loops: tuple[Round, ...] = ()
-        self.sampling = 0  # The clock when the innermost loop that skips rounds began.
-        self.settled: dict[ast.AST, bool] = {}  # Tests whose outcome the running round decides.
-        self.unpacking = 0  # How many names the value being evaluated is unpacked into.
-        self.loading = False  # A name of a module or class body is being evaluated.
-        self.grad_enabled = True
-        self.autocast = False
-        self.training = True
-        self.entered: dict[ast.AST, int] = {}
-        self.cut_short = False
-        self.private: dict[tuple[Scope, str], Value] = {}  # Lazy names that roots cannot share.
-        self.instances: list[Instance] = []
-        self.sequentials: list[tuple[Seq, Frame, ast.expr | ast.stmt]] = []  # With where built.
-        self.unseen_weights: dict[frozenset[str], Tensor] = {}  # See pytorch/unseen.py.
-        self.outside_writes = False  # Only a caller can tell whether those do harm.
-        self.made_flagged_layer = False
-        self.exhausted = False  # Some function was called too often to be followed every time.
-        # See demand.py.
-        self.home = module
-        self.on_demand = False
-        self.callees: frozenset[str] = frozenset()
-        self.demanded: set[ast.AST] = set()
-        self.wanted: set[ast.AST] = set()
-        self.skipped_calls = False
+        self.unpacking = 0  # How many names the value is unpacked into.
+        self.loading = False  # It is a name of a module or class body.
 
     @property
     def site(self) -> Site:

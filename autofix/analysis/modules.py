@@ -10,6 +10,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from autofix.analysis.limits import KEPT_TEXT, MAX_LOADED_TEXT, MAX_RELEASED_TEXT, NEIGHBOURS
 from autofix.analysis.registries import registered
 from autofix.analysis.scopes import Module
 from autofix.analysis.values import External, Package, Value
@@ -21,9 +22,6 @@ _KNOWN_BY_NAME = frozenset({"torch", "numpy", "einops", *sys.stdlib_module_names
 _IMPORTS_TORCH = re.compile(rb"^\s*(?:import|from) torch\b", re.MULTILINE)
 
 
-# Syntax trees take some thirty times the size of their source.
-KEPT_TEXT, MAX_LOADED_TEXT, MAX_RELEASED_TEXT = 6_000_000, 12_000_000, 30_000_000
-NEIGHBOURS = 8
 # Trees by path, which outlive a `Modules` so that an edit to one file does not parse the rest.
 ParsedFiles = dict[str, tuple[str, ast.Module]]
 

@@ -7,12 +7,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from autofix.analysis import conditions
+from autofix.analysis.limits import MAX_SAVES
 from autofix.analysis.machine import Frame, Machine
 from autofix.analysis.pytorch.graph import TENSOR, Conflict, SaveEvent, WriteEvent, shares_memory
 from autofix.analysis.values import ASSUMED, Const, Guard, Instance, Site
 from autofix.hazard import Call, Effects, Hazard, Save, Span, Write
-
-MAX_SAVES = 12
 
 
 @dataclass(slots=True)
@@ -67,8 +66,8 @@ def outcome_of(vm: Machine, path: str, unit: str) -> Outcome:
         _visits(vm),
         bool(vm.graph.backward_calls),
         False,
-        vm.cut_short,
-        vm.skipped_calls,
+        vm.work.cut_short,
+        vm.demand.skipped_calls,
     )
 
 

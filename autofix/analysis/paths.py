@@ -8,13 +8,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from autofix.analysis.limits import MAX_ALTERNATIVES, MAX_GUARD, MAX_UNUSUAL
 from autofix.analysis.values import ALWAYS, FROZEN, Choice, Const, Guard, Mutable, Site, Value
 
-MAX_ALTERNATIVES = 5
-MAX_GUARD = 24
-# Paths that need more departures from the defaults than this are not explored.
-MAX_UNUSUAL = 1
-Change = tuple[Mutable, Any]
+Slot = tuple[Mutable, Any]
 
 
 @dataclass(slots=True)
@@ -82,9 +79,9 @@ class Paths:
             self.trail.append((owner, key, slots[key] if type(slots) is list else slots.get(key)))
         owner.slots[key] = value
 
-    def undo(self, mark: int) -> dict[Change, Value]:
+    def undo(self, mark: int) -> dict[Slot, Value]:
         """Take back what was stored since the mark, and return it."""
-        changes: dict[Change, Value] = {}
+        changes: dict[Slot, Value] = {}
         trail = self.trail
         while len(trail) > mark:
             owner, key, old = trail.pop()

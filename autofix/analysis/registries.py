@@ -3,15 +3,9 @@
 Decorators are not run, and the file that uses a registry seldom imports the ones that fill it.
 """
 
-import re
-
+from autofix.analysis import guesses
 from autofix.source.file import SourceError
 from autofix.source.project import Project
-
-_REGISTERED = re.compile(
-    rb"""@[\w.]*(?i:regist)[\w.]*(?:\((?:\s*(?:\w+=)?["']([^"'\n]+)["'])?[^\n]*)?\s*\n"""
-    rb"""(?:@[^\n]*\n)*(?:class|def) (\w+)"""
-)
 
 
 def registered(project: Project) -> dict[str, tuple[str, str] | None]:
@@ -22,7 +16,7 @@ def registered(project: Project) -> dict[str, tuple[str, str] | None]:
             data = project.data(path)
         except SourceError:
             continue
-        for key, name in _REGISTERED.findall(data):
+        for key, name in guesses.REGISTERED.findall(data):
             text = (key or name).decode(errors="replace")
             found[text] = None if text in found else (path, name.decode())
     return found

@@ -6,6 +6,7 @@ from autofix.analysis import sequentials
 from autofix.analysis.arguments import unknown_arguments
 from autofix.analysis.entries import entries_of, is_for_inference
 from autofix.analysis.interpreter import Interpreter
+from autofix.analysis.limits import BUDGET, BUDGET_PER_LINE, MAX_UNCALLED_MODELS
 from autofix.analysis.machine import Frame, Machine, OutOfWork
 from autofix.analysis.modules import Modules
 from autofix.analysis.python import names
@@ -28,11 +29,6 @@ from autofix.analysis.values import (
     Value,
 )
 
-# Statements and calls that one root may take, beyond an allowance for its own length.
-BUDGET = 20_000
-BUDGET_PER_LINE = 40
-MAX_UNCALLED_MODELS = 4
-
 
 def run_root(
     modules: Modules,
@@ -45,7 +41,11 @@ def run_root(
     module = survey.module
     lines = sum((each.end_lineno or 0) - each.lineno + 1 for each in survey.parts(unit))
     vm = Interpreter(modules, module, BUDGET + BUDGET_PER_LINE * lines)
-    vm.on_demand, vm.demanded, vm.callees = demanded is not None, demanded or set(), callees
+    vm.demand.enabled, vm.demand.demanded, vm.demand.callees = (
+        demanded is not None,
+        demanded or set(),
+        callees,
+    )
     try:
         if unit == SCRIPT:
             _run_script(vm, survey)
@@ -59,7 +59,7 @@ def run_root(
         sequentials.run_uncalled(vm)
         _run_uncalled_models(vm)
     except (OutOfWork, RecursionError):
-        vm.cut_short = True
+        vm.work.cut_short = True
     return vm
 
 
@@ -80,14 +80,18 @@ def _run_script(vm: Machine, survey: Survey) -> None:
 def _run_function(vm: Machine, survey: Survey, function: Function) -> None:
     """A closure that is handed out, such as a loss, gets called by whoever takes it."""
     made = _enter(vm, function, None)
-    if type(made) is Function and made.node not in vm.entered and made.scope.module is vm.home:
+    if (
+        type(made) is Function
+        and made.node not in vm.work.entered
+        and made.scope.module is vm.demand.home
+    ):
         if isinstance(made.node, ast.FunctionDef) and survey.may_write(made.node):
-            vm.outside_writes = True
+            vm.demand.outside_writes = True
             _enter(vm, made, None)
 
 
 def _run_class(vm: Machine, survey: Survey, kind: Class) -> None:
-    entries = entries_of(survey, kind.node, vm.callees, thorough=not vm.on_demand)
+    entries = entries_of(survey, kind.node, vm.demand.callees, thorough=not vm.demand.enabled)
     constructor = class_member(vm, kind, "__init__")
     given = unknown_arguments(vm, constructor, 1, True) if type(constructor) is Function else {}
     instance = instantiate(vm, kind, [], given)
@@ -96,22 +100,22 @@ def _run_class(vm: Machine, survey: Survey, kind: Class) -> None:
     instance.called = True
     for name in entries:
         method = class_member(vm, kind, name)
-        if type(method) is Function and method.node not in vm.entered:
+        if type(method) is Function and method.node not in vm.work.entered:
             _enter(vm, method, instance)
 
 
 def _run_uncalled_models(vm: Machine) -> None:
     """A model that is built and handed to unknown code, such as a trainer, gets called there."""
-    idle = [each for each in vm.instances if not each.called and weights.is_module(each)]
+    idle = [each for each in vm.built.instances if not each.called and weights.is_module(each)]
     inner = (
-        {member for each in vm.instances for member in weights.descendants(each)[1:]}
+        {member for each in vm.built.instances for member in weights.descendants(each)[1:]}
         if idle
         else ()
     )
     for instance in [each for each in idle if each not in inner][-MAX_UNCALLED_MODELS:]:
         for name in ("training_step", "forward"):
             method = instance.kind and class_member(vm, instance.kind, name)
-            if type(method) is Function and method.node not in vm.entered:
+            if type(method) is Function and method.node not in vm.work.entered:
                 _enter(vm, method, instance)
 
 
@@ -124,7 +128,7 @@ def _enter(vm: Machine, function: Function, receiver: Instance | None) -> Value:
     arguments = unknown_arguments(vm, function, len(first), False)
     saves, writes, conflicts = len(graph.saves), len(graph.writes), len(graph.conflicts)
     backward_calls = graph.backward_calls
-    vm.paths.guard, vm.grad_enabled = ALWAYS, True
+    vm.paths.guard, vm.mode.grad_enabled = ALWAYS, True
     result = vm.call(function, first, arguments)
     # An inherited method lies in another file than the root.
     outer, vm.node = vm.frame, function.node

@@ -2,31 +2,30 @@
 
 import copy
 
+from autofix.analysis.limits import MAX_UNCALLED
 from autofix.analysis.machine import Machine
 from autofix.analysis.python.definitions import class_member
 from autofix.analysis.pytorch import layers, weights
 from autofix.analysis.pytorch.tensors import held, nodes_of
 from autofix.analysis.values import ALWAYS, Instance, Layer, Seq, Unknown, Value
 
-MAX_UNCALLED = 8
-
 
 def run_uncalled(vm: Machine) -> None:
-    idle = [each for each in vm.sequentials if _is_idle(each[0])]
+    idle = [each for each in vm.built.sequentials if _is_idle(each[0])]
     if not idle:
         return
     # What holds one decides how it runs, and may call its layers one by one.
-    holders: set[Value] = {each for each, _, _ in vm.sequentials}
-    holders |= {each for each in vm.instances if not _only_chains(vm, each)}
+    holders: set[Value] = {each for each, _, _ in vm.built.sequentials}
+    holders |= {each for each in vm.built.instances if not _only_chains(vm, each)}
     inner = {member for each in holders for member in weights.descendants(each)[1:]}
     inner |= {
-        each.base for each in vm.instances if each.base and (each in inner or each in holders)
+        each.base for each in vm.built.instances if each.base and (each in inner or each in holders)
     }
     outer, graph = vm.frame, vm.graph
     for sequence, frame, call in [each for each in idle if each[0] not in inner][-MAX_UNCALLED:]:
         vm.frame, vm.node, vm.operands = copy.copy(frame), call, []
         vm.frame.in_constructor, vm.frame.in_forward = False, True
-        vm.paths.guard, vm.grad_enabled = sequence.guard, True
+        vm.paths.guard, vm.mode.grad_enabled = sequence.guard, True
         conflicts = len(graph.conflicts)
         for guard, found in held(layers.call_sequential(vm, sequence, Unknown())):
             graph.backward(list(nodes_of(found)), guard, False, None)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from autofix.analysis import guesses
 from autofix.analysis.scopes import Module
 
 SCRIPT = "<script>"
@@ -17,7 +18,6 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 # Each pattern starts with a literal, which lets the regex engine skip ahead quickly.
 _UNDERSCORE_CALL = re.compile(r"_[ \t]*\((?<!__\()")
 _WRITING_METHOD = re.compile(r"(?<!init)\.(?!requires_grad_)\w*[^\W_]_[ \t]*\(")
-TOUCHES_WEIGHTS = re.compile(r"\.(weight|bias)|requires_grad|parameters\(")
 _OUT = re.compile(r"out=(?<=[(, ]out=)(?!=)")
 _STEP = re.compile(r"\.step\(")
 _RELOAD = re.compile(r"\.load_state_dict\(")
@@ -26,7 +26,6 @@ _FLAGS = (
     re.compile(r"max_norm"),
     re.compile(r"True[ \t]*\)"),
 )
-_TAKES_A_FLAG = re.compile(r"(?i)(lu6?|dropout\w*|hard\w+|threshold|mish|act\w*)\(.*(?<!=)True")
 _NEVER_TENSORS = (ast.List, ast.Tuple, ast.JoinedStr, ast.ListComp, ast.Dict, ast.Set)
 
 
@@ -81,7 +80,7 @@ def survey(module: Module) -> Survey:
     writes += lines(_RELOAD) if ".backward(" in text else ()
     writes += _assignments(module.tree)
     flags = [*lines(_FLAGS[0]), *lines(_FLAGS[1])]
-    flags += (n for n in lines(_FLAGS[2]) if _TAKES_A_FLAG.search(source.line(n)))
+    flags += (n for n in lines(_FLAGS[2]) if guesses.TAKES_A_FLAG.search(source.line(n)))
     bindings = module.scope.bindings or {}
     units = {name: each[0] for name, each in bindings.items() if isinstance(each[0], _DEFINITIONS)}
     script = [each for each in module.tree.body if not _only_defines(each)]
@@ -149,7 +148,9 @@ def _name_of(node: ast.Assign | ast.AugAssign, through_index: bool = False) -> s
 def _is_to_a_weight(name: str, sources: dict[str, list[ast.expr]]) -> bool:
     """A constructor has no graph yet, so only a write to a weight can go wrong there."""
     texts = [name, *map(ast.unparse, sources.get(name, ()))]
-    return not name or any("Parameter" in each or TOUCHES_WEIGHTS.search(each) for each in texts)
+    return not name or any(
+        "Parameter" in each or guesses.TOUCHES_WEIGHTS.search(each) for each in texts
+    )
 
 
 def _is_indexed(target: ast.expr) -> bool:

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from autofix import targets
 from autofix.cli import output
+from autofix.config import targets
+from autofix.config.values import KEYS, SettingsError
 from autofix.report.concise import printable
-from autofix.settings_values import KEYS, SettingsError
 from autofix.source.limits import max_bytes
 
 STDIN = "-"

@@ -11,8 +11,8 @@ import typer
 
 from autofix.cli import commands
 from autofix.cli.output import TROUBLE
+from autofix.config.settings import SettingsError
 from autofix.report.concise import printable
-from autofix.settings import SettingsError
 from autofix.version import VERSION
 
 # Syntax trees make up most objects, and walking them for garbage costs as much as parsing.

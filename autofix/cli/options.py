@@ -60,7 +60,7 @@ RespectGitignore = Annotated[
 TargetTorch = Annotated[
     str | None, _setting("--target-torch", "RELEASE", "The oldest torch that the code must run on.")
 ]
-Baseline = Annotated[
+BaselineFile = Annotated[
     str | None, _setting("--baseline", "FILE", "Leave out the findings that this file lists.")
 ]
 Python = Annotated[

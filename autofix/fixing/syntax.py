@@ -16,7 +16,7 @@ from autofix.source.edits import TextEdit
 from autofix.source.file import LINE_END, SourceFile
 
 Located = ast.expr | ast.stmt | ast.keyword
-Kind = TypeVar("Kind", bound=ast.AST)
+NodeType = TypeVar("NodeType", bound=ast.AST)
 _PRIMARIES = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)
 
 
@@ -26,7 +26,7 @@ class Syntax:
         self.tree = tree
         self._parents: dict[ast.AST, ast.AST] = {}
 
-    def find(self, span: Span | None, kind: type[Kind]) -> Kind | None:
+    def find(self, span: Span | None, kind: type[NodeType]) -> NodeType | None:
         if span is None or span.path != self.source.path:
             return None
         pending: list[ast.AST] = [self.tree]

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from lsprotocol import types
 
-from autofix.lsp.analysts import AnalystError, Analysts
-from autofix.lsp.client import Client
-from autofix.lsp.diagnosing import Diagnoser
+from autofix.lsp.client import Editor
+from autofix.lsp.diagnostics import Diagnoser
 from autofix.lsp.documents import Documents, Snapshot
 from autofix.lsp.exchange import Problem, Remedies, Remedy
-from autofix.lsp.verifying import verify_command
+from autofix.lsp.pool import AnalystError, Analysts
+from autofix.lsp.verify_command import verify_command
 
 QUICK_FIX = types.CodeActionKind.QuickFix.value
 FIX_ALL = "source.fixAll.autofix"
@@ -21,7 +21,7 @@ MAX_PROBLEMS = 10
 
 class Actions:
     def __init__(
-        self, documents: Documents, diagnoser: Diagnoser, analysts: Analysts, client: Client
+        self, documents: Documents, diagnoser: Diagnoser, analysts: Analysts, client: Editor
     ) -> None:
         self._documents = documents
         self._diagnoser = diagnoser

@@ -12,12 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from autofix.analysis.modules import MAX_LOADED_TEXT, ParsedFiles
-from autofix.inspection import inspect
-from autofix.lsp.exchange import Change, Diagnosis, Remedies, Stamp, Trial, View, stamp_of
-from autofix.lsp.inspected import Inspected
+from autofix.analysis.limits import MAX_LOADED_TEXT
+from autofix.analysis.modules import ParsedFiles
+from autofix.config.settings import FILE, Settings, SettingsError, load_settings
+from autofix.lsp.document_view import DocumentView
+from autofix.lsp.exchange import Diagnosis, Remedies, Replacement, Stamp, Trial, View, stamp_of
 from autofix.lsp.overlay import EditedProject, KeptData
-from autofix.settings import FILE, Settings, SettingsError, load_settings
+from autofix.pipeline.inspection import inspect
 from autofix.source.file import SourceError
 from autofix.verify.client import Worker
 
@@ -26,7 +27,7 @@ _NO_FILE_HAS_THIS: Stamp = (-1, -1)
 
 @dataclass(frozen=True, slots=True)
 class _Latest:
-    inspected: Inspected
+    inspected: DocumentView
     diagnosis: Diagnosis
     settings: Settings
 
@@ -53,13 +54,13 @@ class Analyst:
                 return Diagnosis(stamps=_stamps(configs, started))
             project = EditedProject(view, self._kept)
             inspection = inspect(project, [view.path], parsed=self._parsed, settings=settings)
-            inspected = Inspected(view, inspection)
+            inspected = DocumentView(view, inspection)
         except (SettingsError, SourceError) as error:
             return Diagnosis(stamps=_stamps(configs, started), complaint=str(error))
         analysis = inspection.analysis
         # Code that does not parse is being typed, and other tools point that out.
         failure = analysis.errors.get(view.path, "")
-        internal = failure.startswith("internal error")
+        internal = view.path in analysis.crashed
         diagnosis = Diagnosis(
             inspected.problems,
             _stamps([*configs, *analysis.inputs - {view.path}], started),
@@ -76,7 +77,7 @@ class Analyst:
         latest = self._current(view)
         return [latest.inspected.remedies(key) if latest else Remedies() for key in keys]
 
-    def fix_all(self, view: View, cell: int | None) -> tuple[Change, ...]:
+    def fix_all(self, view: View, cell: int | None) -> tuple[Replacement, ...]:
         latest = self._current(view)
         return latest.inspected.fix_all(cell) if latest else ()
 

@@ -8,12 +8,12 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from autofix.lsp.documents import Snapshot
-from autofix.lsp.exchange import Change, Place, Problem
+from autofix.lsp.exchange import EditorRange, Problem, Replacement
 
 _SEVERITIES = {"error": types.DiagnosticSeverity.Error, "warning": types.DiagnosticSeverity.Warning}
 
 
-class Client:
+class Editor:
     def __init__(self, connection: LanguageServer) -> None:
         self.connection = connection
 
@@ -51,7 +51,7 @@ class Client:
             related_information=related if shows_related and related else None,
         )
 
-    def edit(self, snapshot: Snapshot, changes: Iterable[Change]) -> types.WorkspaceEdit:
+    def edit(self, snapshot: Snapshot, changes: Iterable[Replacement]) -> types.WorkspaceEdit:
         edits: dict[tuple[str, int | None], list[types.TextEdit]] = defaultdict(list)
         for place, text in changes:
             edits[snapshot.identify(place)].append(types.TextEdit(_range(place), text))
@@ -67,5 +67,5 @@ class Client:
         )
 
 
-def _range(place: Place) -> types.Range:
+def _range(place: EditorRange) -> types.Range:
     return types.Range(types.Position(*place.start), types.Position(*place.end))

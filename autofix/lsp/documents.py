@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from lsprotocol import types
 from pygls.uris import from_fs_path, to_fs_path
 
-from autofix.lsp.exchange import Content, Place, View
+from autofix.lsp.exchange import Content, EditorRange, View
 from autofix.lsp.positions import offset
 from autofix.source.discovery import is_within
 
@@ -55,7 +55,7 @@ class Snapshot:
         contents = {path: each.content for path, each in self.by_path.items()}
         return View(self.document.path, contents, self.document.folder, self.encoding)
 
-    def identify(self, place: Place) -> tuple[str, int | None]:
+    def identify(self, place: EditorRange) -> tuple[str, int | None]:
         """The URI, spelled as the client did, and the version. Unopened files have none."""
         document = self.by_path.get(place.path)
         buffer = document and document.cells().get(place.cell)

@@ -23,7 +23,7 @@ class View:
     encoding: str
 
 
-class Place(NamedTuple):
+class EditorRange(NamedTuple):
     """A range as the client counts it. Only `cell` counts from 1."""
 
     path: str
@@ -33,12 +33,12 @@ class Place(NamedTuple):
 
 
 class Remark(NamedTuple):
-    place: Place
+    place: EditorRange
     message: str
 
 
-class Change(NamedTuple):
-    place: Place
+class Replacement(NamedTuple):
+    place: EditorRange
     text: str
 
 
@@ -47,7 +47,7 @@ class Problem:
     """A finding, placed in the viewed document."""
 
     key: str
-    place: Place
+    place: EditorRange
     code: str
     severity: Severity
     message: str
@@ -75,7 +75,7 @@ class Diagnosis:
 @dataclass(frozen=True, slots=True)
 class Remedy:
     title: str
-    changes: tuple[Change, ...]
+    changes: tuple[Replacement, ...]
     safe: bool = True
 
 

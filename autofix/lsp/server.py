@@ -13,11 +13,11 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
 from autofix.lsp.actions import KINDS, Actions
-from autofix.lsp.analysts import Analysts
-from autofix.lsp.client import Client
-from autofix.lsp.diagnosing import Diagnoser
+from autofix.lsp.client import Editor
+from autofix.lsp.diagnostics import Diagnoser
 from autofix.lsp.documents import Documents, path_of
-from autofix.lsp.verifying import COMMAND, Verifier
+from autofix.lsp.pool import Analysts
+from autofix.lsp.verify_command import COMMAND, Verifier
 from autofix.version import VERSION
 
 # VS Code asks a notebook's first cell for the actions to run on save, even if it is Markdown.
@@ -35,7 +35,7 @@ class Server:
         )
         self.was_shut_down = False
         self.analysts = Analysts()
-        self._client = Client(self.connection)
+        self._client = Editor(self.connection)
         self._documents = Documents()
         self._diagnoser = Diagnoser(self._documents, self.analysts, self._client)
         self._polling: asyncio.Task[None] | None = None

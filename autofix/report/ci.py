@@ -1,18 +1,15 @@
 """What the formats for CI systems share."""
 
-import hashlib
 import json
 import os
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeVar
 
+from autofix import identity
 from autofix.findings import Finding, Location, Report
 from autofix.report.concise import verdict
-from autofix.report.suggestions import source_of
 
-Place = TypeVar("Place", bound=Location)
+Located = TypeVar("Located", bound=Location)
 
 
 def remaining(report: Report) -> list[Finding]:
@@ -32,7 +29,7 @@ def repository_path(path: str) -> str:
         return path
 
 
-def in_file(place: Place) -> Place:
+def in_file(place: Located) -> Located:
     """A cell's lines are not those of the notebook's JSON, so the file's start stands in."""
     if place.cell is None:
         return place
@@ -58,21 +55,10 @@ def explanation(finding: Finding) -> list[str]:
     return [*lines, verdict(finding.verification)] if finding.verification else lines
 
 
-def digests(identities: Iterable[tuple[object, ...]]) -> list[str]:
-    """One for each identity. Equal identities are told apart by their order."""
-    seen: Counter[tuple[object, ...]] = Counter()
-    found = []
-    for identity in identities:
-        seen[identity] += 1
-        found.append(hashlib.sha256(json.dumps([identity, seen[identity]]).encode()).hexdigest())
-    return [digest[:20] for digest in found]
-
-
-def fingerprints(report: Report, findings: list[Finding]) -> list[str]:
+def fingerprints(findings: list[Finding]) -> list[str]:
     """They hold no line number, so they stay the same when lines move."""
-    return digests(
-        (repository_path(f.path), f.code, "".join(source_of(report, f).line(f.line).split()))
-        for f in findings
+    return identity.fingerprints(
+        each.identity.ci_key(repository_path(each.path)) for each in findings if each.identity
     )
 
 

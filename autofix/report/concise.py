@@ -25,7 +25,7 @@ def verdict(verification: Verification) -> str:
     if verification.status != "verified":
         return f"{verification.status}: {verification.reason}"
     evidence = f"{counted(verification.examples, 'example')}, {verification.scope} scope"
-    outcome = verification.reason or "the original fails, and the fix has its values and gradients"
+    outcome = verification.reason or "the original fails; values and gradients match the reference"
     return f"verified: {outcome} ({evidence})"
 
 

@@ -8,7 +8,7 @@ _SEVERITIES = {"error": "major", "warning": "minor"}
 
 def render(report: Report) -> str:
     findings = ci.remaining(report)
-    return ci.json_text(list(map(_issue, findings, ci.fingerprints(report, findings))))
+    return ci.json_text(list(map(_issue, findings, ci.fingerprints(findings))))
 
 
 def _issue(finding: Finding, fingerprint: str) -> dict[str, object]:

@@ -2,8 +2,8 @@
 
 import json
 
-from autofix.codec import encode
 from autofix.findings import Report
+from autofix.portable.codec import encode
 
 VERSION = 1
 
@@ -11,8 +11,12 @@ VERSION = 1
 def render(report: Report) -> str:
     document = {
         "version": VERSION,
-        "findings": encode(report.findings),
+        "findings": [_without_identity(encode(each)) for each in report.findings],
         "errors": encode(report.errors),
         "notes": list(report.notes),
     }
     return json.dumps(document, indent=2) + "\n"
+
+
+def _without_identity(finding: dict[str, object]) -> dict[str, object]:
+    return {name: value for name, value in finding.items() if name != "identity"}

@@ -2,7 +2,7 @@
 
 import re
 
-from autofix.registry import all_rules
+from autofix.config.registry import all_rules
 from autofix.rule import Rule
 
 _INTRODUCTION = """\

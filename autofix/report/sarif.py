@@ -2,8 +2,8 @@
 
 from urllib.parse import quote
 
+from autofix.config.registry import all_rules
 from autofix.findings import Finding, Location, Report
-from autofix.registry import all_rules
 from autofix.report import ci
 from autofix.report.suggestions import offered_edits
 from autofix.rule import Rule
@@ -30,7 +30,7 @@ def render(report: Report) -> str:
         "invocations": [
             {"executionSuccessful": not failures, "toolExecutionNotifications": failures}
         ],
-        "results": list(map(_result, findings, ci.fingerprints(report, findings))),
+        "results": list(map(_result, findings, ci.fingerprints(findings))),
     }
     return ci.json_text({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]})
 

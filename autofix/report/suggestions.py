@@ -7,8 +7,6 @@ from autofix.findings import Edit, Finding, Location, Report
 from autofix.source.edits import TextEdit, by_file, edited
 from autofix.source.file import LINE_END, SourceFile
 
-HELD_BACK = "not applied: "
-
 
 @dataclass(frozen=True, slots=True)
 class Suggestion:
@@ -27,8 +25,7 @@ def source_of(report: Report, place: Location) -> SourceFile:
 def offered_edits(finding: Finding) -> tuple[Edit, ...]:
     """Those that may be taken without a thought: the fix is safe, and nothing held it back."""
     fix = finding.fix
-    held_back = any(note.startswith(HELD_BACK) for note in finding.notes)
-    return fix.edits if fix and fix.safe and not held_back else ()
+    return fix.edits if fix and fix.safe and not finding.held_back else ()
 
 
 def fixed_text(source: SourceFile, edits: Iterable[Edit]) -> str:

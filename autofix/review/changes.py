@@ -12,7 +12,7 @@ _HUNK = re.compile(rb"^@@ -\d+(?:,\d+)? \+(\d+)(?:,(\d+))? @@.*\n?", re.MULTILIN
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class FileDiff:
     path: str
     previous_path: str
     before: bytes | None
@@ -24,7 +24,7 @@ class Change:
 @dataclass(frozen=True, slots=True)
 class Diff:
     head: Tree
-    changes: dict[str, Change]
+    changes: dict[str, FileDiff]
     notes: tuple[str, ...] = ()
     """What is not known about the change, for the review to say."""
 

@@ -28,7 +28,7 @@ class Refusal(ReviewError):
         super().__init__(f"cannot {action}: {_described(response)}")
 
 
-class Client:
+class GitHubClient:
     """Each method's `action` completes "cannot ..." in an error."""
 
     def __init__(self, url: str, token: str, tell: Callable[[str], None]) -> None:

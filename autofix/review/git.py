@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from autofix.review.changes import Change, Diff, Tree, hunks_of, is_read
+from autofix.review.changes import Diff, FileDiff, Tree, hunks_of, is_read
 from autofix.review.errors import ReviewError
 
 _DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--find-renames")
@@ -39,7 +39,7 @@ class Repository:
             tree[path], position = output[start : start + int(size)], start + int(size) + 1
         return tree
 
-    def changes(self, base: str, head: str | None = None) -> dict[str, Change]:
+    def changes(self, base: str, head: str | None = None) -> dict[str, FileDiff]:
         """Without `head`, up to the working tree."""
         revisions = [base, head] if head else [base]
         fields = iter(_fields(self._git(*_DIFF, "--name-status", "-z", *revisions, "--")))
@@ -52,7 +52,7 @@ class Repository:
         before, changes = self.tree(base, set(origins.values())), {}
         for path, previous in origins.items():
             patch = self._git(*_DIFF, "--unified=3", *revisions, "--", previous, path)
-            changes[path] = Change(path, previous, before.get(previous), hunks_of(patch))
+            changes[path] = FileDiff(path, previous, before.get(previous), hunks_of(patch))
         return changes
 
     def since(self, revision: str) -> Diff:
@@ -65,7 +65,7 @@ class Repository:
             raise ReviewError(f"{revision} and HEAD share no history; is the clone shallow?")
         untracked = self._files("--others", "--exclude-standard")
         added = {
-            path: Change(path, path, None, (range(1, data.count(b"\n") + 2),))
+            path: FileDiff(path, path, None, (range(1, data.count(b"\n") + 2),))
             for path, data in untracked.items()
         }
         return Diff(self._files("--cached") | untracked, added | self.changes(base))

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from functools import cache
 
 from autofix.hazard import Hazard
+from autofix.pipeline.diagnostics import identity_of
+from autofix.rule import Rule
 from autofix.source.file import LINE_END
 from autofix.source.project import Project
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Site:
+class Occurrence:
     """A hazard, in terms that two revisions share."""
 
     path: str
@@ -24,24 +26,21 @@ class Site:
     file_text: str
 
 
-def site_of(project: Project, hazard: Hazard, path: str) -> Site:
-    write = hazard.write
-    return Site(
-        path=path,
-        function=write.stack[-1].function if write.stack else "",
-        write="".join(write.text.split()),
-        saver=hazard.saves[0].operation if hazard.saves else hazard.kind,
-        line=write.span.line,
+def site_of(project: Project, hazard: Hazard, rule: Rule, path: str) -> Occurrence:
+    span = hazard.write.span
+    return Occurrence(
+        *identity_of(project, hazard, rule).review_key(path),
+        line=span.line,
         certain=not (hazard.condition or hazard.old_release),
-        file_text=project.pin(write.span.path).text,
+        file_text=project.pin(span.path).text,
     )
 
 
-def introduced(before: list[Site], after: list[Site]) -> set[Site]:
+def introduced(before: list[Occurrence], after: list[Occurrence]) -> set[Occurrence]:
     """Each old hazard accounts for one hazard at most, so a copy of an old bug is new."""
     unmatched, new = list(before), list(after)
     for key, also in _likenesses():
-        groups: dict[Hashable, list[Site]] = {}
+        groups: dict[Hashable, list[Occurrence]] = {}
         for old in unmatched:
             groups.setdefault(key(old), []).append(old)
         for site in list(new):
@@ -55,17 +54,19 @@ def introduced(before: list[Site], after: list[Site]) -> set[Site]:
     return set(new)
 
 
-def _likenesses() -> Iterator[tuple[Callable[[Site], Hashable], Callable[[Site, Site], bool]]]:
+def _likenesses() -> Iterator[
+    tuple[Callable[[Occurrence], Hashable], Callable[[Occurrence, Occurrence], bool]]
+]:
     """The closest first."""
     blocks = cache(_blocks)
 
-    def in_place(old: Site, new: Site) -> bool:
+    def in_place(old: Occurrence, new: Occurrence) -> bool:
         for same, olds, news in blocks(old.file_text, new.file_text):
             if old.line in olds and new.line in news:
                 return not same or old.line - olds.start == new.line - news.start
         return False
 
-    def anywhere(old: Site, new: Site) -> bool:
+    def anywhere(old: Occurrence, new: Occurrence) -> bool:
         return True
 
     yield lambda site: (site.path, site.function, site.write), in_place

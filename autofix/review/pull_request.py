@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
-from autofix.review.changes import Change, Diff, Tree, hunks_of, is_read, unpatched
-from autofix.review.client import Client, Refusal
-from autofix.review.composing import Review, fingerprints_in
+from autofix.review.changes import Diff, FileDiff, Tree, hunks_of, is_read, unpatched
+from autofix.review.client import GitHubClient, Refusal
+from autofix.review.comments import Review, fingerprints_in
 from autofix.review.errors import ReviewError
 from autofix.review.git import Repository
 
@@ -18,7 +18,7 @@ class ReadOnly(ReviewError):
 
 
 class PullRequest:
-    def __init__(self, client: Client, checkout: Repository, repo: str, number: int) -> None:
+    def __init__(self, client: GitHubClient, checkout: Repository, repo: str, number: int) -> None:
         self._client = client
         self._checkout = checkout
         self._repo = f"repos/{repo}"
@@ -56,7 +56,7 @@ class PullRequest:
                     " fetch the base branch's history (in a workflow, `fetch-depth: 0`)"
                 )
             for path, change in self._checkout.changes(self._local_base, self.head).items():
-                changes.setdefault(path, Change(path, change.previous_path, change.before))
+                changes.setdefault(path, FileDiff(path, change.previous_path, change.before))
         return Diff(head, changes, tuple(notes))
 
     def posted(self) -> set[str]:
@@ -89,12 +89,12 @@ class PullRequest:
                 raise ReadOnly(str(refusal)) from None
             raise
 
-    def _change(self, file: Any, head: Tree, notes: list[str]) -> Change:
+    def _change(self, file: Any, head: Tree, notes: list[str]) -> FileDiff:
         path, status = file["filename"], file["status"]
         previous = file.get("previous_filename") or path
         patch = (file.get("patch") or "").encode(errors="replace")
         if status in ("added", "copied") or not is_read(previous):
-            return Change(path, path, None, hunks_of(patch))
+            return FileDiff(path, path, None, hunks_of(patch))
         before = unpatched(head.get(path, b""), patch)
         if before is None:
             before = self._before(previous)
@@ -102,7 +102,7 @@ class PullRequest:
             before = head.get(path)
         if before is None and path in head:
             notes.append(f"The earlier version of `{path}` is out of reach, so it counts as new.")
-        return Change(path, previous, before, hunks_of(patch))
+        return FileDiff(path, previous, before, hunks_of(patch))
 
     def _before(self, path: str) -> bytes | None:
         """For a file whose diff GitHub finds too large to give."""

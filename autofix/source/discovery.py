@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
-from autofix.source.ignoring import MARKERS, Ignored
+from autofix.source.gitignore import MARKERS, Ignored
 
 SUFFIXES = (".py", ".ipynb")
 EXCLUDED_FOLDERS = frozenset(

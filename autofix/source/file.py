@@ -9,7 +9,7 @@ from operator import add
 
 from autofix.findings import Location
 from autofix.hazard import Span
-from autofix.source import encodings, parsing
+from autofix.source import encodings, parser
 from autofix.source.edits import TextEdit, edited
 from autofix.source.errors import SourceError
 
@@ -58,7 +58,7 @@ class SourceFile:
         return self.text.encode(self.encoding, "surrogateescape")
 
     def parse(self) -> ast.Module:
-        return parsing.parse(self.text, self.path)
+        return parser.parse(self.text, self.path)
 
     @cached_property
     def line_starts(self) -> list[int]:

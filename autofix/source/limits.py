@@ -5,7 +5,7 @@ import re
 from itertools import islice
 
 from autofix.source.errors import SourceError
-from autofix.source.lexing import TOKEN
+from autofix.source.lexer import TOKEN
 
 MEGABYTE = 1_000_000
 MAX_PYTHON_BYTES = 5 * MEGABYTE

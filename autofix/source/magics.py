@@ -2,7 +2,7 @@
 
 import re
 
-from autofix.source.lexing import logical_line_end
+from autofix.source.lexer import logical_line_end
 
 # These run their body in the notebook's own namespace. `%%timeit` and `%%python` do not.
 _PYTHON_BODIES = frozenset({"time", "capture", "prun", "debug"})

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from autofix.findings import Location
 from autofix.hazard import Span
-from autofix.source import ipynb, parsing
+from autofix.source import ipynb, parser
 from autofix.source.edits import TextEdit
 from autofix.source.file import LINE_END, SourceError, SourceFile
 from autofix.source.magics import python_of
@@ -114,8 +114,8 @@ def _as_python(cell: str, path: str) -> tuple[str, str, str]:
         code += "\r\n" if "\r\n" in code else "\n"
     if _INDENTED.match(code):
         try:
-            parsing.parse(_OPENS_A_BLOCK + code, path)
+            parser.parse(_OPENS_A_BLOCK + code, path)
             return _OPENS_A_BLOCK, code, _CELL_END
         except SourceError:
             pass  # Parsed again below, for a message with the cell's own line number.
-    return "", code, _CELL_END if parsing.parse(code, path).body else ""
+    return "", code, _CELL_END if parser.parse(code, path).body else ""

@@ -4,13 +4,13 @@ import difflib
 import os
 import re
 
+from autofix.source.atomic import FileUpdate
 from autofix.source.discovery import shown
-from autofix.source.writing import Change
 
 _NEEDS_QUOTES = re.compile(r'["\\\x00-\x1f\x7f]')
 
 
-def unified_diff(change: Change) -> str:
+def unified_diff(change: FileUpdate) -> str:
     """Bytes that are not UTF-8 come out as surrogate escapes, to be written back as they were."""
     # Git would take a patch of a link for a change of where it points.
     name = shown(os.path.realpath(change.path) if os.path.islink(change.path) else change.path)

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from autofix.hazard import Effects, Hazard, Save, Span, Write, WriteForm
-from autofix.tracing.events import Sighting, Stack
-from autofix.tracing.places import Node, Place, Places, in_torch
+from autofix.tracing.places import Place, Places, SyntaxNode, in_torch
+from autofix.tracing.probe.events import Sighting, Stack
 
 UNSEEN = "a write that the tracer could not see"
 _KNOWN_AS = {"BackwardHookFunction": "register_full_backward_hook", "Addmm": "linear"}
@@ -91,7 +91,7 @@ def _hazard(sighting: Sighting, places: Places) -> Hazard | None:
     )
 
 
-def _form(sighting: Sighting, node: Node | None, below: Stack) -> WriteForm:
+def _form(sighting: Sighting, node: SyntaxNode | None, below: Stack) -> WriteForm:
     if not sighting.write:
         return "call"
     if any(in_torch(each, "optim") or each.function.endswith(".step") for each in below):
@@ -111,7 +111,7 @@ def _form(sighting: Sighting, node: Node | None, below: Stack) -> WriteForm:
     return "call"
 
 
-def _target(node: Node | None, form: WriteForm, below: Stack) -> ast.expr | None:
+def _target(node: SyntaxNode | None, form: WriteForm, below: Stack) -> ast.expr | None:
     if isinstance(node, ast.AugAssign):
         return node.target
     if isinstance(node, ast.Assign):
@@ -131,12 +131,12 @@ def _is_torch(function: ast.Attribute) -> bool:
     return ast.unparse(function.value) in ("torch", "F", "torch.nn.functional", "nn.functional")
 
 
-def _callee(node: Node | None) -> str:
+def _callee(node: SyntaxNode | None) -> str:
     function = node.func if isinstance(node, ast.Call) else None
     return str(getattr(function, "attr", None) or getattr(function, "id", ""))
 
 
-def _operation(sighting: Sighting, node: Node | None, form: WriteForm, below: Stack) -> str:
+def _operation(sighting: Sighting, node: SyntaxNode | None, form: WriteForm, below: Stack) -> str:
     layers = [each.function for each in below if each.function.endswith(".forward")]
     if form == "flag" and layers:
         return layers[-1].partition(".")[0]

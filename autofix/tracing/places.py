@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from autofix.hazard import Call, Span
 from autofix.source.file import SourceError, SourceFile
 from autofix.source.project import Project
-from autofix.tracing.events import Frame, Stack
+from autofix.tracing.probe.events import Stack, TracedFrame
 
-Node = ast.expr | ast.stmt
+SyntaxNode = ast.expr | ast.stmt
 _PACKAGE_FOLDERS = frozenset({"site-packages", "dist-packages"})
 _STANDARD_LIBRARY = re.compile(r"/lib/python3\.\d+t?/")  # Of the command's Python, or any other.
 _OWN_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -22,15 +22,15 @@ _OWN_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 class Place:
     span: Span
     text: str
-    within: tuple[Node, ...]
+    within: tuple[SyntaxNode, ...]
     """The syntax around the span, outermost first. The last is its own, if the source has one."""
 
     @property
-    def node(self) -> Node | None:
+    def node(self) -> SyntaxNode | None:
         return self.within[-1] if self.within else None
 
 
-def in_torch(frame: Frame, *parts: str) -> bool:
+def in_torch(frame: TracedFrame, *parts: str) -> bool:
     return os.path.join(os.sep + "torch", *parts or [""]) in frame.path and is_installed(frame.path)
 
 
@@ -63,7 +63,7 @@ class Places:
         owned = [n for n in mine if self._project.owns(stack[n].path)]
         return owned or mine or [n for n in readable if not in_torch(stack[n])] or readable
 
-    def has_source(self, frame: Frame) -> bool:
+    def has_source(self, frame: TracedFrame) -> bool:
         try:
             return frame.end_line <= len(self._ran.pin(frame.path).line_starts)
         except SourceError:
@@ -76,7 +76,7 @@ class Places:
         users = self.users(stack)
         return self.of(stack[users[-1]]) if users else None
 
-    def of(self, frame: Frame) -> Place:
+    def of(self, frame: TracedFrame) -> Place:
         span = self._original(_span(self._ran.pin(frame.path), frame))
         source, within = self._project.pin(frame.path), self._around(span)
         # A store into a subscript is a part of its statement, as the analysis has it.
@@ -86,22 +86,22 @@ class Places:
         span = source.span(within[-1]) if within else span
         return Place(span, source.excerpt(span), within)
 
-    def span(self, path: str, node: Node) -> Span:
+    def span(self, path: str, node: SyntaxNode) -> Span:
         return self._project.pin(path).span(node)
 
-    def _call(self, frame: Frame) -> Call:
+    def _call(self, frame: TracedFrame) -> Call:
         kind = frame.function.rpartition(".")[0]
         owner = (frame.path, kind) if kind and "<" not in kind else None
         return Call(frame.path, frame.function, self.of(frame).span.line, owner)
 
-    def _around(self, span: Span) -> tuple[Node, ...]:
+    def _around(self, span: Span) -> tuple[SyntaxNode, ...]:
         source = self._project.pin(span.path)
         if span.path not in self._trees:
             try:
                 self._trees[span.path] = source.parse()
             except SourceError:
                 self._trees[span.path] = None
-        found: list[Node] = []
+        found: list[SyntaxNode] = []
         pending: list[ast.AST] = list(filter(None, [self._trees[span.path]]))
         while pending:
             for node in ast.iter_child_nodes(pending.pop()):
@@ -118,7 +118,7 @@ def contains(outer: Span, inner: Span) -> bool:
     return outer.path == inner.path and outer[1:3] <= inner[1:3] and inner[3:] <= outer[3:]
 
 
-def _span(source: SourceFile, frame: Frame) -> Span:
+def _span(source: SourceFile, frame: TracedFrame) -> Span:
     first, last = source.line(frame.line), source.line(frame.end_line)
     if frame.column < 0:
         start, end = len(first) - len(first.lstrip()), len(last.rstrip())

@@ -13,14 +13,14 @@ import threading
 from pathlib import Path
 from typing import IO, Self
 
-import autofix
-from autofix.codec import decode, encode
-from autofix.verify.job import Job, Verdict, unverified
+from autofix.portable.codec import decode, encode
+from autofix.verify.protocol import Job, Verdict, unverified
 
 HOW_TO_INSTALL = (
     "install torch-autofix with its [verify] extra, or name your project's Python with --python"
 )
 STARTUP_SECONDS = 120
+_PACKAGE = Path(__file__).resolve().parent.with_name("__init__.py")
 # Loads this very package by its path, so that the rest of its environment stays out of the way.
 _BOOTSTRAP = """
 import sys
@@ -94,7 +94,7 @@ class Worker:
         self._scratch = tempfile.TemporaryDirectory(prefix="autofix-", ignore_cleanup_errors=True)
         try:
             self._process = subprocess.Popen(
-                [self._python, "-B", "-c", _BOOTSTRAP, str(Path(autofix.__file__).resolve())],
+                [self._python, "-B", "-c", _BOOTSTRAP, str(_PACKAGE)],
                 cwd=self._scratch.name,
                 env=_environment(self._scratch.name),
                 stdin=subprocess.PIPE,

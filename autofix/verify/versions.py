@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from autofix.source.file import LINE_END, SourceFile
-from autofix.verify.job import Text
+from autofix.verify.protocol import Text
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 # These do nothing that the lines which use them would not show.
@@ -14,7 +14,7 @@ _INERT = (ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal, ast.Pass)
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class ChangedLine:
     """A statement that one version has and the other lacks, and that must therefore be run."""
 
     row: int
@@ -30,7 +30,7 @@ class Change:
 class Pair:
     before: Text
     after: Text
-    changes: list[Change]
+    changes: list[ChangedLine]
     differs: bool
     """In more than comments and layout."""
 
@@ -53,7 +53,7 @@ def pair(before: SourceFile, after: SourceFile) -> Pair:
     starts = {
         name: rows[0][node.lineno - 1] for node, name in reversed(olds) if not _is_inert(node)
     }
-    changes: dict[int, Change] = {}
+    changes: dict[int, ChangedLine] = {}
     for added, statements in ((True, news), (False, olds)):
         for node, name in statements if differs else ():
             own = [rows[added][n - 1] for n in _own_lines(node)]
@@ -61,7 +61,7 @@ def pair(before: SourceFile, after: SourceFile) -> Pair:
             if touched and not _is_inert(node) and (added or changes.keys().isdisjoint(touched)):
                 # A decorator runs with its definition, whose line is the one that is watched.
                 row = max(touched[0], rows[added][node.lineno - 1])
-                change = Change(row, node.lineno, added, name, starts.get(name, 0))
+                change = ChangedLine(row, node.lineno, added, name, starts.get(name, 0))
                 changes.setdefault(change.row, change)
     return Pair(Text(before.text, rows[0]), Text(after.text, rows[1]), [*changes.values()], differs)
 

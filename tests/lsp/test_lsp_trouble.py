@@ -11,8 +11,8 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcInvalidParams, JsonRpcRequestCancelled
 from support import run_program
 
-from autofix.lsp.analysts import AnalystError, Analysts
 from autofix.lsp.exchange import View
+from autofix.lsp.pool import AnalystError, Analysts
 from autofix.lsp.positions import offset
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -164,7 +164,7 @@ async def test_an_analysis_that_never_ends_is_stopped(project, with_plugin, monk
     path, analysts = str(project / "main.py"), Analysts()
     try:
         with monkeypatch.context() as patch, pytest.raises(AnalystError, match="did not finish"):
-            patch.setattr("autofix.lsp.analysts.TIME_LIMIT_SECONDS", 0.2)
+            patch.setattr("autofix.lsp.pool.TIME_LIMIT_SECONDS", 0.2)
             await analysts.diagnose(View(path, {path: on_cue("stall")}, str(project), "utf-8"))
         assert (await analysts.diagnose(View(path, {path: BROKEN}, str(project), "utf-8"))).problems
     finally:

@@ -299,8 +299,8 @@ def test_a_fix_too_large_for_a_comment_leaves_the_finding(github):
 
 
 def test_findings_that_a_full_body_leaves_out_come_with_the_next_run(github, monkeypatch):
-    monkeypatch.setattr("autofix.review.composing.MAX_BODY_BYTES", 1500)
-    monkeypatch.setattr("autofix.review.composing.MAX_COMMENTS", 0)
+    monkeypatch.setattr("autofix.review.comments.MAX_BODY_BYTES", 1500)
+    monkeypatch.setattr("autofix.review.comments.MAX_COMMENTS", 0)
     open_pull(head={"many.py": many(12)})
     for _ in range(3):
         review(*GITHUB)
@@ -385,7 +385,7 @@ def test_verify_adds_the_verdict_even_beside_an_old_bug(github, shared_worker):
 
 def test_a_refuted_fix_is_not_suggested(github, monkeypatch):
     from autofix.findings import Verification
-    from autofix.verify.job import Verdict
+    from autofix.verify.protocol import Verdict
 
     verdict = Verdict(Verification(status="refuted", reason=f"{TOKEN} @someone differs"))
     monkeypatch.setattr("autofix.verify.client.Worker.verify", lambda self, job: verdict)

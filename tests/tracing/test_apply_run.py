@@ -8,10 +8,10 @@ import pytest
 import torch
 from support import run_program, run_with_snapshots, write
 
-from autofix import targets
-from autofix.applying import Choices
-from autofix.inspection import inspect
-from autofix.tracing.repairing import fix_with_run, split
+from autofix.config import targets
+from autofix.pipeline.apply import Choices
+from autofix.pipeline.inspection import inspect
+from autofix.pipeline.traced.apply import fix_with_run, split
 
 RUN = shlex.join([sys.executable, "main.py"])
 

@@ -12,9 +12,9 @@ from manual_pages import blocks, commands, page
 from support import FIXTURES, REPOSITORY, command, run_program, run_with_snapshots
 from usage_support import cli, found, report, save
 
-from autofix.registry import all_rules
+from autofix.config.registry import all_rules
+from autofix.config.values import KEYS
 from autofix.report import rule_pages
-from autofix.settings_values import KEYS
 from autofix.source.discovery import EXCLUDED_FOLDERS
 
 README = REPOSITORY / "README.md"

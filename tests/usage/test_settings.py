@@ -9,9 +9,10 @@ from support import FIXTURES
 from usage_support import BROKEN, FIXED, INDEXED, cli, configure, found, report, save
 
 import autofix
-from autofix.settings import load_settings
+from autofix.config.budget import Budget
+from autofix.config.settings import load_settings
 from autofix.verify.client import Worker
-from autofix.verify.job import Budget, unverified
+from autofix.verify.protocol import unverified
 
 BOTH = ["a.py AF101", "pkg/b.py AF102"]
 

@@ -108,7 +108,7 @@ def _inherited(vm: Machine, owner: Instance, name: str) -> Value | None:
     """From a base class that has no source."""
     if owner.kind is not None and weights.is_module_class(owner.kind):
         if name == "training":
-            return TRUE if vm.training else FALSE
+            return TRUE if vm.mode.training else FALSE
         if name in layers.MODULE_METHODS:
             return Method(owner, name)
         if name == "_modules" and owner.base is None:
@@ -151,7 +151,7 @@ def _of_unknown(vm: Machine, owner: Unknown, name: str) -> Value:
     if sureness(owner) > MAYBE and owner.tensor is not None:
         return methods.attribute(vm, owner.tensor, name)
     if name == "training":
-        return TRUE if vm.training else FALSE
+        return TRUE if vm.mode.training else FALSE
     if name == "requires_grad" and owner.grad:
         return TRUE
     if name in _DESCRIBE_A_TENSOR:
@@ -175,8 +175,8 @@ def _of_unknown(vm: Machine, owner: Unknown, name: str) -> Value:
     if name == "backward":
         return Method(owner, name)
     if name == "step" and not owner.plain and vm.graph.backward_calls:
-        vm.outside_writes = True
-        vm.wanted |= owner.pending
+        vm.demand.outside_writes = True
+        vm.demand.wanted |= owner.pending
     return owner.derive(name, lambda: _field(vm, owner, name))
 
 

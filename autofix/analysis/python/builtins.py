@@ -4,9 +4,10 @@ import ast
 from collections.abc import Callable
 
 from autofix.analysis.branches import as_value, decide
-from autofix.analysis.iteration import SAMPLE, by_position, counter, items_of
+from autofix.analysis.iteration import by_position, counter, items_of
+from autofix.analysis.limits import SAMPLE
 from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.python import containers, copying, names, operators, reflection
+from autofix.analysis.python import containers, deepcopy, names, operators, reflection
 from autofix.analysis.pytorch import weights
 from autofix.analysis.pytorch.graph import ARRAY, MAYBE
 from autofix.analysis.pytorch.tensors import opaque_result, sureness
@@ -289,4 +290,4 @@ def parser_method(vm: Machine, parser: Instance, name: str, args: Args, kwargs: 
 
 @_handles("copy.deepcopy", "copy.copy")
 def _deepcopy(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
-    return copying.copied(vm, args[0], {})
+    return deepcopy.copied(vm, args[0], {})

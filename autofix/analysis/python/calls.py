@@ -3,8 +3,9 @@
 import ast
 from functools import partial
 
-from autofix.analysis import demand
+from autofix.analysis import demand, guesses
 from autofix.analysis.iteration import by_position
+from autofix.analysis.limits import MAX_DEPTH, MAX_ENTRIES, MAX_ENTRIES_ON_DEMAND, MAX_RECURSION
 from autofix.analysis.machine import NEXT, Args, Frame, Kwargs, Machine
 from autofix.analysis.python import builtins, containers, decorators
 from autofix.analysis.python.definitions import class_member, fields_of, is_record
@@ -36,14 +37,8 @@ from autofix.analysis.values import (
 )
 from autofix.optable.table import operation
 
-MAX_DEPTH = 40
-# Further calls of one function add little, and the cap keeps the work linear in the code's size.
-MAX_ENTRIES = 24
-MAX_ENTRIES_ON_DEMAND = 8
-MAX_RECURSION = 3
 # Stands for `**mapping` with keys that are not known.
 MORE_KEYWORDS = "**"
-_STORING_METHODS = frozenset({"update", "setdefault", "put", "push", "store"})
 
 
 def call(vm: Machine, callee: Value, args: Args, kwargs: Kwargs) -> Value:
@@ -51,8 +46,8 @@ def call(vm: Machine, callee: Value, args: Args, kwargs: Kwargs) -> Value:
         merged = callee.kwargs | kwargs if callee.kwargs else kwargs
         return call(vm, callee.function, callee.args + args, merged)
     if type(callee) is Function or type(callee) is Class:
-        if vm.on_demand and demand.can_skip(vm, callee, args, kwargs):
-            vm.skipped_calls = True
+        if vm.demand.enabled and demand.can_skip(vm, callee, args, kwargs):
+            vm.demand.skipped_calls = True
             return demand.skip(vm, [*args, *kwargs.values()], frozenset({vm.node}))
         if isinstance(callee, Class):
             return instantiate(vm, callee, args, kwargs)
@@ -103,7 +98,7 @@ def _may_keep_arguments(vm: Machine) -> bool:
     """A container's method, or any whose result is dropped, so that it is called for an effect."""
     name, statement = _method_name(vm.node), vm.frame.statement
     is_alone = type(statement) is ast.Expr and statement.value is vm.node
-    return name in _STORING_METHODS or (is_alone and bool(name) and not name.endswith("_"))
+    return name in guesses.STORING_METHODS or (is_alone and bool(name) and not name.endswith("_"))
 
 
 def _call_option(vm: Machine, callee: Unknown, args: Args, kwargs: Kwargs) -> Value:
@@ -212,7 +207,7 @@ def instantiate(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Value:
         named = (parameter.arg for parameter in constructor.node.args.args[1:])
         instance.arguments = dict(zip(named, args, strict=False)) | kwargs
         call_function(vm, constructor, [instance, *args], kwargs)
-    vm.instances.append(instance)
+    vm.built.instances.append(instance)
     return instance
 
 
@@ -228,11 +223,13 @@ def _initialise_base(vm: Machine, instance: Instance, args: Args, kwargs: Kwargs
 
 
 def _is_exhausted(vm: Machine, function: Function) -> bool:
-    if vm.entered.get(function.node, 0) >= (MAX_ENTRIES_ON_DEMAND if vm.on_demand else MAX_ENTRIES):
-        vm.exhausted = True
+    if vm.work.entered.get(function.node, 0) >= (
+        MAX_ENTRIES_ON_DEMAND if vm.demand.enabled else MAX_ENTRIES
+    ):
+        vm.work.exhausted = True
         return True
     if vm.frame.depth >= MAX_DEPTH:
-        vm.cut_short = True
+        vm.work.cut_short = True
         return True
     frame: Frame | None = vm.frame
     active = 0
@@ -248,18 +245,18 @@ def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -
     if _is_exhausted(vm, function):
         return opaque_result(vm, [*args, *kwargs.values()], may_learn=True)
     node, paths = function.node, vm.paths
-    vm.entered[node] = vm.entered.get(node, 0) + 1
+    vm.work.entered[node] = vm.work.entered.get(node, 0) + 1
     scope = Scope(function.scope.module, function.scope, paths.clock, function.name + ".<locals>.")
-    outer = vm.frame, vm.node, vm.operands, vm.grad_enabled, paths.guard
+    outer = vm.frame, vm.node, vm.operands, vm.mode.grad_enabled, paths.guard
     frame = vm.frame = Frame(scope, function, vm.frame, vm.site)
     frame.entry_guard = paths.guard
-    frame.following = outer[0].following or outer[1] in vm.demanded
+    frame.following = outer[0].following or outer[1] in vm.demand.demanded
     if function.owner is not None and args and function.binding != "staticmethod":
         frame.receiver = args[0]
     name = getattr(node, "name", "")
     frame.in_constructor |= name == "__init__" and not frame.in_forward
     frame.in_forward |= name == "forward"
-    vm.grad_enabled &= not function.without_grad
+    vm.mode.grad_enabled &= not function.without_grad
     try:
         _bind(vm, node.args, by_position(vm, args) if Perhaps in map(type, args) else args, kwargs)
         if isinstance(node, ast.Lambda):
@@ -267,7 +264,7 @@ def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -
         if vm.run(node.body) == NEXT:
             frame.results.append((paths.guard - frame.entry_guard, NONE))
     finally:
-        vm.frame, vm.node, vm.operands, vm.grad_enabled, paths.guard = outer
+        vm.frame, vm.node, vm.operands, vm.mode.grad_enabled, paths.guard = outer
     if frame.yields is not None:
         return vm.seq("list", frame.yields, True)
     return paths.join(frame.results) or Unknown()

@@ -6,7 +6,7 @@ from typing import Any
 from autofix.analysis.iteration import by_position, element, items_of, visible
 from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.python.definitions import class_member, fields_of, is_record
-from autofix.analysis.pytorch import indexing, layers, weights
+from autofix.analysis.pytorch import layers, subscripts, weights
 from autofix.analysis.pytorch.graph import ARRAY, MAYBE
 from autofix.analysis.pytorch.tensors import hand_over, opaque_result, piece, promote, sureness
 from autofix.analysis.values import (
@@ -52,7 +52,7 @@ def key_of(value: Value) -> Any:
 
 def get_item(vm: Machine, owner: Value, index: Value) -> Value:
     if type(owner) is Tensor:
-        return indexing.get(vm, owner, index)
+        return subscripts.get(vm, owner, index)
     if type(owner) is Seq:
         return _from_sequence(vm, owner, index)
     if type(owner) is Unknown:
@@ -115,9 +115,11 @@ def _from_unknown(vm: Machine, owner: Unknown, index: Value) -> Value:
     default = usual(owner)
     if type(default) is Dict or (type(default) is Seq and default.slots):
         return following(owner, get_item(vm, default, index))
-    has_axes = owner.tensor is not None and len(indexing.parts_of(index)) > 1
-    if not owner.plain and (sureness(owner) > MAYBE or has_axes or indexing.is_array_index(index)):
-        return indexing.get(vm, promote(vm, owner, ARRAY), index)
+    has_axes = owner.tensor is not None and len(subscripts.parts_of(index)) > 1
+    if not owner.plain and (
+        sureness(owner) > MAYBE or has_axes or subscripts.is_array_index(index)
+    ):
+        return subscripts.get(vm, promote(vm, owner, ARRAY), index)
     key = key_of(index)
     return element(owner, index if key is UNKNOWN_KEY else key)
 
@@ -135,11 +137,11 @@ def _from_instance(vm: Machine, owner: Instance, kind: Class, index: Value) -> V
 
 
 def set_item(vm: Machine, owner: Value, index: Value, value: Value) -> None:
-    if type(owner) is Unknown and not owner.plain and indexing.is_array_index(index):
+    if type(owner) is Unknown and not owner.plain and subscripts.is_array_index(index):
         promote(vm, owner, ARRAY)
     key = key_of(index)
     if sureness(owner) > MAYBE:
-        indexing.put(vm, owner, index, value)
+        subscripts.put(vm, owner, index, value)
     elif type(owner) is Choice:
         for _, each in vm.paths.live(owner):
             set_item(vm, each, index, value)
@@ -155,9 +157,9 @@ def set_item(vm: Machine, owner: Value, index: Value, value: Value) -> None:
         _set_in_sequence(vm, owner, key, value)
     elif type(owner) is Unknown and not owner.plain:
         if owner.origin == ARGUMENT and not isinstance(key, str):
-            vm.outside_writes = True
+            vm.demand.outside_writes = True
         if not isinstance(key, str):
-            vm.wanted |= owner.pending
+            vm.demand.wanted |= owner.pending
         hand_over(vm, value)
         merged = opaque_result(vm, [owner, value])
         owner.grad, owner.nodes = max(owner.grad, merged.grad), merged.nodes

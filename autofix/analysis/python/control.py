@@ -3,12 +3,11 @@
 import ast
 
 from autofix.analysis.branches import decide, fork, under
-from autofix.analysis.iteration import SAMPLE, items_of
+from autofix.analysis.iteration import items_of
+from autofix.analysis.limits import MAX_ROUNDS, SAMPLE
 from autofix.analysis.machine import BREAK, CONTINUE, NEXT, RAISE, RETURN, Machine
 from autofix.analysis.python import last_round
 from autofix.analysis.values import NONE, Mode, Perhaps, Unknown, Value, plain, usual
-
-MAX_ROUNDS = 200
 
 
 def run_if(vm: Machine, node: ast.If) -> int:
@@ -39,10 +38,10 @@ def _loop(
     vm: Machine, node: ast.For | ast.AsyncFor | ast.While, items: list[Value], is_open: bool
 ) -> int:
     paths, identity = vm.paths, object()
-    loops, sampling, guard = vm.loops, vm.sampling, paths.guard
+    loops, sampling, guard = vm.loop.running, vm.loop.sampling, paths.guard
     if is_open:
         paths.clock += 1
-        vm.sampling = paths.clock
+        vm.loop.sampling = paths.clock
     tests = last_round.tests_of(node) if is_open and type(node) is ast.For else {}
     items = [*items, *items[-1:]] if tests else items
 
@@ -55,9 +54,9 @@ def _loop(
 
     flow = NEXT
     for number, item in enumerate(items):
-        vm.loops = (*loops, (identity, number, vm.frame.depth))
+        vm.loop.running = (*loops, (identity, number, vm.frame.depth))
         for test, in_the_last in tests.items():
-            vm.settled[test] = in_the_last == (number == len(items) - 1)
+            vm.loop.settled[test] = in_the_last == (number == len(items) - 1)
         if type(item) is Perhaps:
             flow = under(vm, item.guard, lambda each=item.value: one_round(each))  # type: ignore[misc]
         else:
@@ -65,9 +64,9 @@ def _loop(
         paths.guard = guard
         if flow not in (NEXT, CONTINUE):
             break
-    vm.loops, vm.sampling = loops, sampling
+    vm.loop.running, vm.loop.sampling = loops, sampling
     for test in tests:
-        vm.settled.pop(test, None)
+        vm.loop.settled.pop(test, None)
     if is_open:
         _forget_counters(vm, node)
     return flow if flow in (RETURN, RAISE) else NEXT if flow == BREAK else vm.run(node.orelse)
@@ -84,7 +83,7 @@ def _forget_counters(vm: Machine, loop: ast.For | ast.AsyncFor | ast.While) -> N
 
 
 def run_with(vm: Machine, node: ast.With | ast.AsyncWith) -> int:
-    modes = vm.grad_enabled, vm.autocast
+    modes = vm.mode.grad_enabled, vm.mode.autocast
     for item in node.items:
         manager = usual(vm.eval(item.context_expr))
         if type(manager) is Mode:
@@ -92,13 +91,13 @@ def run_with(vm: Machine, node: ast.With | ast.AsyncWith) -> int:
         if item.optional_vars is not None:
             vm.assign(item.optional_vars, Unknown())
     flow = vm.run(node.body)
-    vm.grad_enabled, vm.autocast = modes
+    vm.mode.grad_enabled, vm.mode.autocast = modes
     return flow
 
 
 def enter(vm: Machine, mode: Mode) -> None:
-    vm.grad_enabled = vm.grad_enabled if mode.grad is None else mode.grad
-    vm.autocast = vm.autocast if mode.autocast is None else mode.autocast
+    vm.mode.grad_enabled = vm.mode.grad_enabled if mode.grad is None else mode.grad
+    vm.mode.autocast = vm.mode.autocast if mode.autocast is None else mode.autocast
 
 
 def run_try(vm: Machine, node: ast.Try | ast.TryStar) -> int:

@@ -5,12 +5,10 @@ Any other is taken to leave its function as it is, which is safer than following
 
 import ast
 import copy
-import re
 
+from autofix.analysis import guesses
 from autofix.analysis.machine import Frame, Machine
 from autofix.analysis.values import Function, Value
-
-_MATTERS = re.compile(r"[-+*/]= |\] = |\.[a-z]\w*[^\W_]_\(|no_grad|inference_mode")
 
 
 def applied(vm: Machine, function: Function) -> Value | None:
@@ -18,7 +16,7 @@ def applied(vm: Machine, function: Function) -> Value | None:
     frame, node = vm.frame, vm.node
     vm.frame = Frame(function.scope, None, None, None)
     vm.frame.depth = frame.depth
-    modes, vm.on_demand = vm.on_demand, False
+    modes, vm.demand.enabled = vm.demand.enabled, False
     wrapped = None
     try:
         for decorator in reversed(function.decorators):
@@ -29,7 +27,7 @@ def applied(vm: Machine, function: Function) -> Value | None:
                 result = vm.call(made, [inner], {})
                 wrapped = result if type(result) is Function else wrapped
     finally:
-        vm.frame, vm.node, vm.on_demand = frame, node, modes
+        vm.frame, vm.node, vm.demand.enabled = frame, node, modes
     return wrapped
 
 
@@ -51,4 +49,4 @@ def _matters(vm: Machine, decorator: ast.expr, at_home: bool) -> bool:
         return False
     node = definition.node
     text = definition.scope.module.source.lines(node.lineno, node.end_lineno or node.lineno)
-    return _MATTERS.search(text) is not None
+    return guesses.DECORATOR_MATTERS.search(text) is not None

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from autofix.analysis.branches import as_value, choose, decide, fork, skip, under
-from autofix.analysis.iteration import SAMPLE, items_of
+from autofix.analysis.iteration import items_of
+from autofix.analysis.limits import MAX_ELEMENTS, SAMPLE
 from autofix.analysis.machine import NEXT, Args, Kwargs, Machine, Operands
 from autofix.analysis.python import attributes, containers, names, operators
 from autofix.analysis.python.calls import MORE_KEYWORDS, call
@@ -29,8 +30,6 @@ from autofix.analysis.values import (
     plain,
     usual,
 )
-
-MAX_ELEMENTS = 64
 
 
 def _constant(vm: Machine, node: ast.Constant) -> Value:
@@ -70,10 +69,10 @@ def _call(vm: Machine, node: ast.Call) -> Value:
         callee = vm.eval(node.func)
     args, kwargs = _arguments(vm, node, operands)
     vm.node, vm.operands = node, operands
-    vm.budget -= 1
+    vm.work.budget -= 1
     since, saves = len(vm.graph.writes), len(vm.graph.saves)
     result = call(vm, callee, args, kwargs)
-    if vm.home.steps_an_optimizer:
+    if vm.demand.home.steps_an_optimizer:
         vm.node, vm.operands = node, operands
         unseen.note_call(vm, node, callee, result)
     if type(callee) is not Instance or callee.base is not None:
@@ -146,8 +145,8 @@ def _unary(vm: Machine, node: ast.UnaryOp) -> Value:
 
 
 def _compare(vm: Machine, node: ast.Compare) -> Value:
-    if node in vm.settled:
-        return as_value(vm.settled[node])
+    if node in vm.loop.settled:
+        return as_value(vm.loop.settled[node])
     left, right = vm.eval(node.left), vm.eval(node.comparators[0])
     vm.node, vm.operands = node, []
     if len(node.ops) > 1:

@@ -73,19 +73,35 @@ def _evaluate(vm: Machine, scope: Scope, name: str, statements: list[ast.stmt]) 
         alias = next(a for a in first.names if (a.asname or a.name.partition(".")[0]) == name)
         return imported(vm, scope.module, first, alias)
     paths = vm.paths
-    outer = vm.frame, vm.node, vm.operands, vm.loops, vm.sampling, paths.guard, paths.fork_began
+    outer = (
+        vm.frame,
+        vm.node,
+        vm.operands,
+        vm.loop.running,
+        vm.loop.sampling,
+        paths.guard,
+        paths.fork_began,
+    )
     scratch = Scope(scope.module, scope, paths.clock, scope.prefix)
     scratch.is_scratch = True
     vm.frame = Frame(scratch, None, None, None)
     vm.frame.depth, vm.frame.in_constructor = outer[0].depth + 1, True
-    vm.loops, vm.sampling, paths.guard, paths.fork_began = (), 0, ALWAYS, 0
+    vm.loop.running, vm.loop.sampling, paths.guard, paths.fork_began = (), 0, ALWAYS, 0
     # The value is shared between roots, so no call may be skipped.
-    modes, vm.on_demand, vm.loading = (vm.on_demand, vm.loading), False, True
+    modes, vm.demand.enabled, vm.loading = (vm.demand.enabled, vm.loading), False, True
     try:
         vm.run(statements)
     finally:
-        vm.on_demand, vm.loading = modes
-        vm.frame, vm.node, vm.operands, vm.loops, vm.sampling, paths.guard, paths.fork_began = outer
+        vm.demand.enabled, vm.loading = modes
+        (
+            vm.frame,
+            vm.node,
+            vm.operands,
+            vm.loop.running,
+            vm.loop.sampling,
+            paths.guard,
+            paths.fork_began,
+        ) = outer
     return scratch.slots.get(name) or Unknown(origin=STATE)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from autofix.analysis.branches import as_value, decide, negation
 from autofix.analysis.iteration import items_of, visible
+from autofix.analysis.limits import MAX_ITEMS, MAX_REPEAT
 from autofix.analysis.machine import Machine
 from autofix.analysis.python.containers import (
     UNKNOWN_KEY,
@@ -17,8 +18,8 @@ from autofix.analysis.python.containers import (
 )
 from autofix.analysis.pytorch import methods
 from autofix.analysis.pytorch.graph import ARRAY, MAYBE
-from autofix.analysis.pytorch.indexing import table_entry
 from autofix.analysis.pytorch.operations import apply
+from autofix.analysis.pytorch.subscripts import table_entry
 from autofix.analysis.pytorch.tensors import derived_result, nodes_of, promote, sureness
 from autofix.analysis.values import (
     ARGUMENT,
@@ -51,8 +52,6 @@ _COMPARISONS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
 _NEGATED: dict[type[ast.AST], type[ast.AST]] = {
     ast.NotEq: ast.Eq, ast.IsNot: ast.Is, ast.NotIn: ast.In,
 }  # fmt: skip
-MAX_REPEAT = 8
-MAX_ITEMS = 256
 
 
 def binary(vm: Machine, op: type[ast.AST], left: Value, right: Value) -> Value:
@@ -131,8 +130,8 @@ def augmented(vm: Machine, op: type[ast.AST], target: Value, operand: Value) -> 
         return methods.augmented(vm, methods.OPERATORS[op], target, operand)
     if type(target) is Unknown and not target.plain and not vm.frame.in_constructor:
         if not isinstance(operand, Seq) and not isinstance(constant(operand), str):
-            vm.outside_writes |= target.origin == ARGUMENT
-            vm.wanted |= target.tensor.memory.pending if target.tensor else target.pending
+            vm.demand.outside_writes |= target.origin == ARGUMENT
+            vm.demand.wanted |= target.tensor.memory.pending if target.tensor else target.pending
     return binary(vm, op, target, operand)
 
 

@@ -40,7 +40,7 @@ def backward(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     for guard, found in held(loss, 1):
         if type(found) is Tensor:
             use(vm, found, guard)
-        where = vm.site, vm.frame, vm.loops
+        where = vm.site, vm.frame, vm.loop.running
         vm.graph.backward(list(nodes_of(found)), vm.paths.guard | guard, retain, where)
     return NONE
 
@@ -56,7 +56,7 @@ def gradients(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     between.saves = [save for node in _leading_to(starts, ends) for save in node.saves]
     retain = creates or constant(kwargs.get("retain_graph")) is True
     vm.graph.backward_calls += not creates
-    vm.graph.backward([between], vm.paths.guard, retain, (vm.site, vm.frame, vm.loops))
+    vm.graph.backward([between], vm.paths.guard, retain, (vm.site, vm.frame, vm.loop.running))
     if not creates:
         return Unknown()
     count = len(inputs.slots) if type(inputs) is Seq else 1 if sureness(inputs) == TENSOR else 2
@@ -85,7 +85,7 @@ def _leading_to(starts: list[Node], ends: set[Node]) -> list[Node]:
 
 
 def step(vm: Machine, optimizer: Optimizer) -> None:
-    vm.outside_writes |= not optimizer.weights
+    vm.demand.outside_writes |= not optimizer.weights
     for weight in optimizer.weights:
         if weight.history.has_gradient:
             write(vm, weight, ALWAYS, "step", "step")
@@ -101,12 +101,12 @@ def apply_function(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Valu
     context = Instance(None, vm.paths.clock)
     context.slots[SAVED], context.slots[DIRTY] = vm.seq("list", []), vm.seq("list", [])
     setup = vm.attribute(kind, "setup_context")
-    enabled, vm.grad_enabled = vm.grad_enabled, False
+    enabled, vm.mode.grad_enabled = vm.mode.grad_enabled, False
     forward = vm.attribute(kind, "forward")
     result = vm.call(forward, args if type(setup) is Function else [context, *args], kwargs)
     if type(setup) is Function:
         vm.call(setup, [context, vm.seq("tuple", args), result], {})
-    vm.grad_enabled, vm.node, vm.operands = enabled, node, operands
+    vm.mode.grad_enabled, vm.node, vm.operands = enabled, node, operands
     inputs = [t for each in args for _, t in tensors_of(vm, each) if t.memory.kind == TENSOR]
     grad = max((each.history.grad for each in inputs), default=NO) if enabled else NO
     if not grad:
@@ -118,7 +118,7 @@ def apply_function(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Valu
         event = SaveEvent(
             tensor, vm.paths.guard | guard, grad, kind.name,
             "input" if tensor.memory in given - dirty else "output",
-            vm.site, vm.frame, operands, vm.loops,
+            vm.site, vm.frame, operands, vm.loop.running,
         )  # fmt: skip
         vm.graph.save(made, event)
 
@@ -159,11 +159,11 @@ def checkpoint(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
         if save.role != "weight" and save in save.tensor.memory.saves:
             save.tensor.memory.saves.remove(save)
     outputs = [t for _, t in held(result, 1) if type(t) is Tensor and t.history.node]
-    if outputs and vm.grad_enabled and (made := outputs[0].history.node) is not None:
+    if outputs and vm.mode.grad_enabled and (made := outputs[0].history.node) is not None:
         for guard, tensor in (found for each in args[1:] for found in tensors_of(vm, each)):
             event = SaveEvent(
                 tensor, vm.paths.guard | guard, outputs[0].history.grad, "checkpoint", "input",
-                vm.site, vm.frame, operands, vm.loops,
+                vm.site, vm.frame, operands, vm.loop.running,
             )  # fmt: skip
             graph.save(made, event)
     return result
@@ -171,7 +171,7 @@ def checkpoint(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
 
 def through_backward_hook(vm: Machine, value: Value, hook: Site) -> Value:
     """A full backward hook hands out views of a module's tensors, which may not be written."""
-    if type(value) is not Tensor or not value.history.grad or not vm.grad_enabled:
+    if type(value) is not Tensor or not value.history.grad or not vm.mode.grad_enabled:
         return value
     wrapped = value.alias()
     wrapped.history = History(value.history.grad, value.history.node)

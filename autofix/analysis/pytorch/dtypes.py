@@ -43,7 +43,7 @@ def of_result(
     if output.dtype is not None and not (output.dtype == "float32" and operands):
         bitwise = output.dtype == "int64" and all(each.dtype == "bool" for each in operands)
         return "bool" if bitwise and operands and "arg" not in name else output.dtype
-    if vm.autocast and (layer is not None or "m" in name[:3] or "linear" in name):
+    if vm.mode.autocast and (layer is not None or "m" in name[:3] or "linear" in name):
         return AUTOCAST
     known = [each.dtype for each in operands]
     if layer is not None and layer.operation.weights:
@@ -67,7 +67,7 @@ def is_float(dtype: str | None) -> bool:
 
 def would_change(vm: Machine, target: Tensor, operands: list[Tensor]) -> bool:
     """`a += b` keeps the dtype of `a`, and `a + b` takes the wider one."""
-    if vm.autocast:
+    if vm.mode.autocast:
         return any(each.dtype != target.dtype or each.dtype is None for each in operands)
     own = _WIDTH.get(target.dtype or "float32", 0)
     return any(_WIDTH.get(each.dtype or "bool", 0) > own for each in operands)

@@ -5,8 +5,8 @@ import re
 from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.pytorch import autograd, dtypes, layers, methods, views
 from autofix.analysis.pytorch.graph import ARRAY, TENSOR
-from autofix.analysis.pytorch.indexing import table_entry
 from autofix.analysis.pytorch.operations import apply
+from autofix.analysis.pytorch.subscripts import table_entry
 from autofix.analysis.pytorch.tensors import (
     derived_result,
     held,
@@ -102,7 +102,7 @@ def _by_name(vm: Machine, name: str, family: str, last: str, args: Args, kwargs:
         return first
     if family.startswith("torch.optim") and "scheduler" not in family and last[:1].isupper():
         found = list(held(first or kwargs.get("params", NONE), objects=False))
-        vm.wanted.update(*(each.pending for _, each in found if type(each) is Unknown))
+        vm.demand.wanted.update(*(each.pending for _, each in found if type(each) is Unknown))
         return Optimizer(list(dict.fromkeys(t for _, t in found if type(t) is Tensor)))
     if name == "torch.autograd.backward":
         return autograd.backward(vm, args, kwargs)
@@ -117,7 +117,7 @@ def _by_name(vm: Machine, name: str, family: str, last: str, args: Args, kwargs:
     if last in _RETURN_THEIR_ARGUMENT and first is not None:
         return first
     if last == "is_grad_enabled":
-        return TRUE if vm.grad_enabled else FALSE
+        return TRUE if vm.mode.grad_enabled else FALSE
     if last == "is_tensor" and first is not None:
         return TRUE if sureness(first) == TENSOR else plain()
     if _ALWAYS_FALSE.match(name):

@@ -6,6 +6,7 @@ import ast
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
+from autofix.analysis.limits import MAX_LIVE_SAVES
 from autofix.analysis.paths import Paths, compatible
 from autofix.analysis.values import NO_CALLS, Choice, Function, Guard, Site, Tensor, Unknown, Value
 from autofix.hazard import Effects, Kind, WriteForm
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 # How sure it is that a value is a tensor, rather than a number or an array.
 MAYBE, ARRAY, TENSOR = 0, 1, 2
-MAX_LIVE_SAVES = 48
 
 
 class Memory:

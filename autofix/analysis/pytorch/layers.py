@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from autofix.analysis.branches import choose, decide, under
 from autofix.analysis.iteration import items_of, visible
+from autofix.analysis.limits import MAX_VISITED_INSTANCES, MAX_VISITED_MODULES
 from autofix.analysis.machine import NEXT, Args, Kwargs, Machine
 from autofix.analysis.pytorch import weights
 from autofix.analysis.pytorch.autograd import through_backward_hook
@@ -51,8 +52,6 @@ MODULE_METHODS = _RETURN_THE_MODULE | frozenset(
     "register_full_backward_hook register_full_backward_pre_hook".split()
 )
 _REMOVE_HOOK = "remove hook"
-MAX_VISITED_MODULES = 6
-MAX_VISITED_INSTANCES = 24
 
 
 def construct(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value | None:
@@ -62,7 +61,7 @@ def construct(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value | Non
         made = vm.seq(name, list(named.slots.values()) if named else list(args))
         made.fields = {key: position for position, key in enumerate(named.slots)} if named else None
         if not vm.loading:
-            vm.sequentials.append((made, vm.frame, vm.node))
+            vm.built.sequentials.append((made, vm.frame, vm.node))
         return made
     if name in weights.MODULE_CONTAINERS:
         return vm.seq(name, *items_of(vm, args[0])) if args else vm.seq(name, [])
@@ -70,7 +69,7 @@ def construct(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value | Non
     if entry is None:
         return None
     options = dict(zip(entry.constructor, args, strict=False)) | kwargs
-    vm.made_flagged_layer |= bool(constant(options.get("inplace")) or options.get("max_norm"))
+    vm.built.made_flagged_layer |= bool(constant(options.get("inplace")) or options.get("max_norm"))
     return Layer(entry, options, vm.site, vm.paths.clock)
 
 
@@ -100,7 +99,7 @@ def dropout(
     given = dict(zip(entry.forms[0].params, args, strict=False)) | kwargs
     settings = layer.slots if layer else given
     source = given.get("input")
-    if source is None or not vm.training or constant(given.get("training")) is False:
+    if source is None or not vm.mode.training or constant(given.get("training")) is False:
         return source or Unknown()
     rate = settings.get("p", TRUE)
     if constant(settings.get("inplace")) is not True:
@@ -199,7 +198,7 @@ def append(vm: Machine, sequence: Seq, value: Value) -> None:
     if sequence.born < 0:
         hand_over(vm, value)
         return
-    sequence.open |= sequence.born < vm.sampling
+    sequence.open |= sequence.born < vm.loop.sampling
     extra = vm.paths.guard - sequence.guard
     sequence.slots.append(Perhaps(extra, value) if extra and type(value) is not Perhaps else value)
 

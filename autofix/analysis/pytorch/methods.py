@@ -5,8 +5,8 @@ import ast
 from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.pytorch import autograd, dtypes, views
 from autofix.analysis.pytorch.graph import ARRAY, TENSOR, History
-from autofix.analysis.pytorch.indexing import table_entry
 from autofix.analysis.pytorch.operations import apply
+from autofix.analysis.pytorch.subscripts import table_entry
 from autofix.analysis.pytorch.tensors import (
     DISCRETE,
     hand_over,
@@ -190,6 +190,6 @@ def comparison(vm: Machine, left: Value, right: Value) -> Value:
 
 def initialise(vm: Machine, tensor: Tensor, name: str) -> None:
     """`nn.init` writes without recording a gradient."""
-    enabled, vm.grad_enabled = vm.grad_enabled, False
+    enabled, vm.mode.grad_enabled = vm.mode.grad_enabled, False
     write(vm, tensor, ALWAYS, "method", name)
-    vm.grad_enabled = enabled
+    vm.mode.grad_enabled = enabled

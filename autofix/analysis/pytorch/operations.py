@@ -91,12 +91,12 @@ class _Application:
                     tensor.memory.kind = self.kind
                 if tensor.memory.writes or tensor.memory.perhaps_of:
                     use(vm, tensor, guard)
-                    if vm.grad_enabled:
+                    if vm.mode.grad_enabled:
                         check_stale_view(vm, tensor, guard)
-                if vm.grad_enabled and tensor.history.grad:
+                if vm.mode.grad_enabled and tensor.history.grad:
                     self.grads[name] = max(self.grads.get(name, NO), needs_gradient(tensor))
                     parents.append(tensor.history.node)
-        if self.layer is not None and vm.grad_enabled:
+        if self.layer is not None and vm.mode.grad_enabled:
             for name in self.operation.weights:
                 history = weight_of(vm, self.layer, name).history
                 if history.grad:
@@ -255,7 +255,7 @@ class _Application:
                 self._save(ALWAYS, weight_of(self.vm, self.layer, what[5:]), "weight", grad, often)
             for guard, tensor in self.inputs.get(what, ()):
                 self._save(guard, tensor, "input", grad, often)
-        if self.name in _SAVED_INPUT_ONCE and self.vm.loops:
+        if self.name in _SAVED_INPUT_ONCE and self.vm.loop.running:
             for guard, tensor in self.inputs.get("input", ()):
                 if needs_gradient(tensor):
                     event = self._save(guard, tensor, "input", tensor.history.grad, "always")
@@ -294,7 +294,7 @@ class _Application:
         vm = self.vm
         whole = vm.paths.guard | guard if guard else vm.paths.guard
         event = SaveEvent(
-            tensor, whole, grad, self.name, role, vm.site, vm.frame, vm.operands, vm.loops
+            tensor, whole, grad, self.name, role, vm.site, vm.frame, vm.operands, vm.loop.running
         )
         # A slice that goes into `Linear` is mostly one step's matrix, which is not copied.
         taken = (DENSE, SLICED) if self.name.endswith("Linear") else (DENSE,)

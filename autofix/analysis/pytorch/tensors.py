@@ -37,7 +37,7 @@ def new_tensor(
     kind: int = TENSOR,
 ) -> Tensor:
     origin = STATE if vm.frame.in_constructor else FRESH
-    return Tensor(Memory(kind, origin, vm.site, vm.loops), History(grad, node), dtype)
+    return Tensor(Memory(kind, origin, vm.site, vm.loop.running), History(grad, node), dtype)
 
 
 def make_leaf(tensor: Tensor, needs_gradient: bool) -> Tensor:
@@ -159,7 +159,7 @@ def opaque_result(vm: Machine, inputs: list[Value], may_learn: bool = False) -> 
             elif type(found) is Unknown and not found.plain:
                 grad, any_input = max(grad, found.grad), True
             nodes += nodes_of(found)
-    if not vm.grad_enabled:
+    if not vm.mode.grad_enabled:
         return Unknown()
     # Unknown code may detach, and it may hold weights of its own.
     grad = ASSUMED if grad or (may_learn and any_input) else NO

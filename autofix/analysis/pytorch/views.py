@@ -1,17 +1,16 @@
 """When an operation returns the same memory, and how that memory is then laid out."""
 
+from autofix.analysis.limits import MAX_VIA
 from autofix.analysis.machine import Args, Machine
 from autofix.analysis.pytorch.graph import History
 from autofix.analysis.values import DENSE, NO, PERMUTED, SLICED, Layout, Tensor, constant
 from autofix.optable.table import Output
 
-MAX_VIA = 3
-
 
 def alias(vm: Machine, tensor: Tensor, differentiable: bool = True) -> Tensor:
     result = tensor.alias()
     result.via = (*tensor.via[-MAX_VIA + 1 :], vm.site)
-    if not differentiable or not vm.grad_enabled:
+    if not differentiable or not vm.mode.grad_enabled:
         result.history, result.refusal = History(NO, None), None
     return result
 

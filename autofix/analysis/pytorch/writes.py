@@ -30,18 +30,18 @@ def write(
 ) -> WriteEvent:
     memory, control = tensor.memory, vm.paths.guard
     use(vm, tensor, guard)
-    effects = Effects(argument=memory.origin == ARGUMENT, without_grad=not vm.grad_enabled)
+    effects = Effects(argument=memory.origin == ARGUMENT, without_grad=not vm.mode.grad_enabled)
     event = WriteEvent(
         tensor, control | guard, control, form, operation, vm.site, vm.frame,
-        vm.frame.statement, vm.loops, configured, effects,
+        vm.frame.statement, vm.loop.running, configured, effects,
     )  # fmt: skip
-    vm.wanted |= memory.pending
+    vm.demand.wanted |= memory.pending
     if memory.origin == STATE or memory.parameter:
         event.alias_read = vm.site
     event.alias_read = event.alias_read or memory.kept
     if memory.origin == ARGUMENT and not vm.frame.in_constructor:
-        vm.outside_writes = True
-    if vm.grad_enabled and form not in ("hidden", "step"):
+        vm.demand.outside_writes = True
+    if vm.mode.grad_enabled and form not in ("hidden", "step"):
         _check_refusals(vm, event, operand_grad)
     vm.graph.write(event)
     return event

@@ -8,14 +8,14 @@ from typing import Annotated
 
 import typer
 
-from autofix import running
 from autofix.cli import inputs, options, output
 from autofix.cli.interactive import Asker
+from autofix.pipeline import commands
 from autofix.report.concise import printable
 
-Diff = Annotated[bool, typer.Option("--diff", help="Print a patch, and write nothing.")]
+DiffOption = Annotated[bool, typer.Option("--diff", help="Print a patch, and write nothing.")]
 Interactive = Annotated[bool, typer.Option("--interactive", "-i", help="Ask about each fix.")]
-Run = Annotated[
+RunOption = Annotated[
     str | None,
     typer.Option(
         "--run", metavar="COMMAND", help="Also watch this command, and verify on its data."
@@ -33,9 +33,9 @@ UnsafeFixes = Annotated[
 def apply(
     context: typer.Context,
     paths: options.PathArguments = None,
-    diff: Diff = False,
+    diff: DiffOption = False,
     interactive: Interactive = False,
-    run: Run = None,
+    run: RunOption = None,
     no_verify: NoVerify = False,
     require_verified: RequireVerified = False,
     unsafe_fixes: UnsafeFixes = False,
@@ -54,15 +54,15 @@ def apply(
     force_exclude: options.ForceExclude = None,
     respect_gitignore: options.RespectGitignore = None,
     target_torch: options.TargetTorch = None,
-    baseline: options.Baseline = None,
+    baseline: options.BaselineFile = None,
     python: options.Python = None,
     examples: options.Examples = None,
     seconds: options.Seconds = None,
     seed: options.Seed = None,
 ) -> None:
     """Fix the writes, check values and gradients, and save the files."""
-    from autofix.applying import Choices
-    from autofix.source.writing import Change
+    from autofix.pipeline.apply import Choices
+    from autofix.source.atomic import FileUpdate
 
     if no_verify and require_verified:
         output.fail("--require-verified cannot be met with --no-verify")
@@ -72,7 +72,7 @@ def apply(
     if run is not None and is_piped:
         output.fail("--run needs the files on disk, not standard input")
     data = inputs.piped(paths, stdin_filename)
-    in_memory: list[Change] = []
+    in_memory: list[FileUpdate] = []
     choices = Choices(not diff, unsafe_fixes, require_verified)
     if interactive:
         choices = replace(choices, confirm=Asker())
@@ -81,9 +81,9 @@ def apply(
     # A progress bar would draw over the questions, or over the command's output.
     bar = contextlib.nullcontext() if interactive or run else output.progress()
     with inputs.failing_on_bad_settings(), bar as progress:
-        effort = running.Effort(jobs, not no_cache and data is None, progress)
+        effort = commands.Effort(jobs, not no_cache and data is None, progress)
         targets = inputs.find(context.params, data)
-        report = running.apply(targets, effort, choices, not no_verify, run)
+        report = commands.apply(targets, effort, choices, not no_verify, run)
     # A patch or a source has standard output to itself.
     output.emit(
         report, output_format, output_file, sys.stderr if diff or data is not None else None

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from autofix import running
 from autofix.cli import inputs, options, output, plain
+from autofix.config.targets import Targets
 from autofix.findings import Report
+from autofix.pipeline import commands
 from autofix.report.concise import counted, printable
 from autofix.source.errors import SourceError
-from autofix.targets import Targets
 
 Statistics = Annotated[
     bool, typer.Option("--statistics", help="Count the findings of each rule, and list none.")
@@ -44,7 +44,7 @@ def check(
     force_exclude: options.ForceExclude = None,
     respect_gitignore: options.RespectGitignore = None,
     target_torch: options.TargetTorch = None,
-    baseline: options.Baseline = None,
+    baseline: options.BaselineFile = None,
 ) -> None:
     """Report in-place writes that break backward(). Runs none of your code."""
     if statistics and output_format not in (*_FOR_PEOPLE, output.Format.json):
@@ -52,11 +52,11 @@ def check(
     data = inputs.piped(paths, stdin_filename)
     with inputs.failing_on_bad_settings():
         targets = inputs.find(context.params, data)
-        effort = running.Effort(jobs, cache=not no_cache and data is None)
+        effort = commands.Effort(jobs, cache=not no_cache and data is None)
         if update_baseline:
             raise typer.Exit(_update_baselines(targets, effort))
         with output.progress() as progress:
-            report = running.check(targets, effort._replace(progress=progress))
+            report = commands.check(targets, effort._replace(progress=progress))
     if statistics:
         plain.emit(_statistics(report, output_format), output_file, report)
     else:
@@ -68,9 +68,9 @@ def check(
     raise typer.Exit(output.OK if exit_zero and status == output.FINDINGS else status)
 
 
-def _update_baselines(targets: Targets, effort: running.Effort) -> int:
+def _update_baselines(targets: Targets, effort: commands.Effort) -> int:
     with output.progress() as progress:
-        sizes, errors = running.update_baselines(targets, effort._replace(progress=progress))
+        sizes, errors = commands.update_baselines(targets, effort._replace(progress=progress))
     lines = (f"{printable(path)} now holds {counted(n, 'finding')}.\n" for path, n in sizes.items())
     plain.emit("".join(lines), None, Report(errors=tuple(errors)))
     return output.TROUBLE if errors else output.OK

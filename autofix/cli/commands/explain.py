@@ -6,14 +6,14 @@ from typing import Annotated
 import typer
 
 from autofix.cli import output
-from autofix.settings_values import suggestion
+from autofix.config.values import suggestion
 
 
 def explain(
     rule: Annotated[str | None, typer.Argument(help="A code such as AF101, or a name.")] = None,
 ) -> None:
     """Print a rule's page, or list the rules."""
-    from autofix.registry import all_rules, rule_named
+    from autofix.config.registry import all_rules, rule_named
 
     if rule is None:
         for each in sorted(all_rules(), key=lambda each: each.code):

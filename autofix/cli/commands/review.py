@@ -13,7 +13,7 @@ from autofix.cli import options, output
 from autofix.report.concise import printable
 
 if TYPE_CHECKING:
-    from autofix.review.delivering import Outcome
+    from autofix.review.delivery import Delivery
 
 GitHub = Annotated[bool, typer.Option("--github", help="Post a review on a pull request.")]
 Repo = Annotated[
@@ -29,7 +29,7 @@ Base = Annotated[
     str | None,
     typer.Option("--base", metavar="REF", help="Print a review of the changes since REF."),
 ]
-Verify = Annotated[
+VerifyOption = Annotated[
     bool, typer.Option("--verify", help="Check the gradients, which runs the changed code.")
 ]
 OutputFormat = Annotated[
@@ -44,13 +44,13 @@ def review(
     pr: Number = None,
     dry_run: DryRun = False,
     base: Base = None,
-    verify: Verify = False,
+    verify: VerifyOption = False,
     output_format: OutputFormat = None,
     output_file: options.OutputFile = None,
     strict: options.Strict = False,
 ) -> None:
     """Suggest fixes for what a pull request breaks. Runs its code only with --verify."""
-    from autofix.review import actions, delivering
+    from autofix.review import actions, delivery
     from autofix.review.errors import ReviewError
 
     # Taken out of the environment, so that no child process inherits it.
@@ -69,17 +69,17 @@ def review(
         _fail("GITHUB_TOKEN is not set; `autofix review --base REF` needs none")
     try:
         if base is not None:
-            outcome = delivering.review_locally(base, verify)
+            outcome = delivery.review_locally(base, verify)
         else:
             name, number = actions.repository(repo), actions.pull_request_number(pr)
-            outcome = delivering.review_on_github(name, number, token, verify, dry_run, _note)
+            outcome = delivery.review_on_github(name, number, token, verify, dry_run, _note)
     except ReviewError as error:
         _fail(str(error))
     _print(outcome, output_format, output_file)
     raise typer.Exit(output.OK if github else output.status(outcome.report, strict))
 
 
-def _print(outcome: "Outcome", output_format: output.Format | None, file: Path | None) -> None:
+def _print(outcome: "Delivery", output_format: output.Format | None, file: Path | None) -> None:
     from autofix.report import ci, github
     from autofix.review.actions import inert
 

@@ -25,9 +25,9 @@ def trace(
     output_file: options.OutputFile = None,
 ) -> None:
     """Run a command, and report each write that breaks one of its backward passes."""
-    from autofix.tracing import observing
+    from autofix.pipeline.traced import trace
 
-    report, passes = observing.trace(command, steps)
+    report, passes = trace.trace(command, steps)
     clean = f"No problems found in {passes} backward pass{'es' * (passes != 1)}.\n"
     if report.findings or output_format not in (output.Format.full, output.Format.concise):
         output.emit(report, output_format, output_file)

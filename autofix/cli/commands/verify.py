@@ -10,7 +10,7 @@ import typer
 from autofix.cli import inputs, options, output, plain
 
 
-class Format(StrEnum):
+class VerdictFormat(StrEnum):
     full = "full"
     concise = "concise"
     json = "json"
@@ -18,13 +18,15 @@ class Format(StrEnum):
 
 Before = Annotated[str, typer.Argument(metavar="BEFORE", help="The file or folder with the bug.")]
 After = Annotated[str, typer.Argument(metavar="AFTER", help="The same, with the fix.")]
-OutputFormat = Annotated[Format, typer.Option("--output-format", help="How to print the verdict.")]
+OutputFormat = Annotated[
+    VerdictFormat, typer.Option("--output-format", help="How to print the verdict.")
+]
 
 
 def verify(
     before: Before,
     after: After,
-    output_format: OutputFormat = Format.full,
+    output_format: OutputFormat = VerdictFormat.full,
     output_file: options.OutputFile = None,
     python: options.Python = None,
     examples: options.Examples = None,
@@ -33,10 +35,10 @@ def verify(
 ) -> None:
     """Check that a fix keeps the values and gradients that the broken code meant."""
     overrides = inputs.overrides(locals())
-    from autofix.codec import encode
-    from autofix.comparing import ComparisonError, compare
+    from autofix.config.settings import SettingsError, load_settings
+    from autofix.pipeline.compare import ComparisonError, compare
+    from autofix.portable.codec import encode
     from autofix.report import concise
-    from autofix.settings import SettingsError, load_settings
     from autofix.verify.client import Worker
 
     try:
@@ -47,7 +49,7 @@ def verify(
             verification = compare(before, after, worker, settings)
     except (ComparisonError, SettingsError) as error:
         output.fail(str(error))
-    if output_format is Format.json:
+    if output_format is VerdictFormat.json:
         text = json.dumps(encode(verification), indent=2)
     else:
         text = concise.printable(concise.verdict(verification))

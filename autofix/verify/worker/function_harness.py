@@ -9,14 +9,15 @@ from unittest import mock
 
 import torch
 
-from autofix.findings import Scope
+from autofix.findings import VerifiedScope
 from autofix.hazard import Call
 from autofix.source.file import SourceFile
-from autofix.verify.job import Job
+from autofix.verify.protocol import Job
 from autofix.verify.worker import guesses
 from autofix.verify.worker.harness import BEFORE, Harness, make_loader, spanning_depth
 from autofix.verify.worker.loader import Loader
-from autofix.verify.worker.runtime import Key, Plan
+from autofix.verify.worker.results import ARGUMENT
+from autofix.verify.worker.runtime import Key, Steering
 from autofix.verify.worker.session import Session
 from autofix.verify.worker.usage import LIST, uses_in
 
@@ -50,15 +51,15 @@ class FunctionHarness(Harness):
                 code = job.before[call.owner[0]].code
                 self.constructor_uses = uses_in(code, call.owner[1] + ".__init__")
 
-    def scope(self, plan: Plan) -> Scope:
+    def scope(self, plan: Steering) -> VerifiedScope:
         simplified = self.loaders[BEFORE].simplified
         return "function" if plan.is_faithful and not simplified else "slice"
 
-    def is_faithful(self, plan: Plan) -> bool:
+    def is_faithful(self, plan: Steering) -> bool:
         is_root = self.call == self.job.write[0] and self.call.function.endswith(".forward")
         return is_root and self.scope(plan) == "function" and not self.job.branches
 
-    def execute(self, version: int, plan: Plan, session: Session) -> None:
+    def execute(self, version: int, plan: Steering, session: Session) -> None:
         loader, call = self.loaders[version], self.call
         observed, name = loader.runtime.observed, call.function.rpartition(".")[2]
         function = _member(loader.module(call.path), call.function)
@@ -78,9 +79,9 @@ class FunctionHarness(Harness):
         observed.append(("the result", function(*inputs, **arguments)))
         arguments |= {"*": inputs}
         if self.job.arguments_matter:
-            observed += [(f"the argument `{name}`", value) for name, value in arguments.items()]
+            observed += [(f"{ARGUMENT} `{name}`", value) for name, value in arguments.items()]
 
-    def _arguments(self, function: Callable[..., Any], plan: Plan) -> Iterator[tuple[str, Any]]:
+    def _arguments(self, function: Callable[..., Any], plan: Steering) -> Iterator[tuple[str, Any]]:
         for position, (parameter, annotation) in enumerate(guesses.parameters(function)):
             name = parameter.name
             annotation = annotation or self.uses.get(name, "")
@@ -93,9 +94,9 @@ class FunctionHarness(Harness):
                 yield name, guesses.argument(name, required, plan.shape)
 
     def _with_rate(self, value: Any) -> Any:
-        return guesses.Settings(self.rate) if type(value) is guesses.Settings else value
+        return guesses.AnySettings(self.rate) if type(value) is guesses.AnySettings else value
 
-    def _is_tested(self, plan: Plan, name: str) -> bool:
+    def _is_tested(self, plan: Steering, name: str) -> bool:
         """An optional argument is given when the way to the hazard asks for it."""
         return any(
             f"{name} is {'not ' * outcome}None" in _line(self.job, *key)
@@ -121,7 +122,7 @@ class FunctionHarness(Harness):
             # In case the constructor's own call of its base has to be left out.
             torch.nn.Module.__init__(instance)
             vars(instance).update(
-                {k: v for k, v in arguments.items() if type(v) is guesses.Settings}
+                {k: v for k, v in arguments.items() if type(v) is guesses.AnySettings}
             )
         # Weights that are left for a checkpoint to fill would differ from run to run.
         with mock.patch.object(torch, "empty", _filled):
@@ -154,7 +155,9 @@ def _member(module: types.ModuleType, qualified: str) -> Any:
     return found
 
 
-def function_attempts(job: Job, steerings: list[dict[Key, bool]]) -> Iterator[tuple[Harness, Plan]]:
+def function_attempts(
+    job: Job, steerings: list[dict[Key, bool]]
+) -> Iterator[tuple[Harness, Steering]]:
     loaders = [make_loader(job, texts) for texts in (job.before, job.after)]
     spanning = reversed(job.write[: spanning_depth(job)])
     calls = [c for c in spanning if c.function and "<" not in c.function and c.path in job.before]
@@ -171,7 +174,7 @@ def function_attempts(job: Job, steerings: list[dict[Key, bool]]) -> Iterator[tu
         for harness in functions:
             for steering in steerings[forgiving and len(steerings) > 1 :]:
                 for shape in _shapes(harness, forgiving):
-                    yield harness, Plan(shape, steering, set(), forgiving)
+                    yield harness, Steering(shape, steering, set(), forgiving)
 
 
 def _shapes(harness: FunctionHarness, forgiving: bool) -> Iterator[guesses.Shape]:

@@ -48,7 +48,7 @@ _BY_NAME: list[tuple[str, Any]] = [
 ]
 
 
-class Settings:
+class AnySettings:
     """A config object that has every setting."""
 
     def __init__(self, rate: float = DROPOUT_RATE) -> None:
@@ -88,7 +88,7 @@ class PassThrough(nn.Module):
 
 def setting(name: str, annotation: str = "") -> Any:
     if _SETTINGS.match(name):
-        return Settings()
+        return AnySettings()
     if name.endswith(("_layer", "_cls")) or re.search(r"(?i)type\[|callable", annotation):
         return nn.ReLU if "act" in name else lambda *args, **kwargs: PassThrough()
     if "Module" in annotation:

@@ -7,16 +7,16 @@ from typing import Any
 
 import torch
 
-from autofix.findings import Scope
+from autofix.findings import VerifiedScope
 from autofix.hazard import Call
 from autofix.source.file import SourceFile
-from autofix.verify.job import Job, Text, shared_depth
+from autofix.verify.protocol import Job, Text, shared_depth
 from autofix.verify.worker import guesses
 from autofix.verify.worker.examples import Example
 from autofix.verify.worker.instrument import Instrumenter
 from autofix.verify.worker.loader import Loader
 from autofix.verify.worker.results import Results, flattened
-from autofix.verify.worker.runtime import Plan
+from autofix.verify.worker.runtime import Steering
 from autofix.verify.worker.session import Session
 
 BEFORE, AFTER = 0, 1
@@ -42,13 +42,13 @@ class Harness(ABC):
         self.loaders = loaders
 
     @abstractmethod
-    def scope(self, plan: Plan) -> Scope: ...
+    def scope(self, plan: Steering) -> VerifiedScope: ...
 
     @abstractmethod
-    def execute(self, version: int, plan: Plan, session: Session) -> None:
+    def execute(self, version: int, plan: Steering, session: Session) -> None:
         """Run the code, and leave its results in the runtime's `observed`."""
 
-    def is_faithful(self, plan: Plan) -> bool:
+    def is_faithful(self, plan: Steering) -> bool:
         """Whether the code ran as the analysis read it, so that a clean run proves it wrong."""
         return plan.is_faithful
 
@@ -64,7 +64,7 @@ class Harness(ABC):
         return True
 
     def run(
-        self, version: int, plan: Plan, example: Example, as_oracle: bool, deadline: float
+        self, version: int, plan: Steering, example: Example, as_oracle: bool, deadline: float
     ) -> Results:
         loader, results = self.loaders[version], Results()
         session = Session(example, as_oracle, self.job.updates_leaf, deadline)

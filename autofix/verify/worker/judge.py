@@ -8,10 +8,10 @@ import hypothesis
 from hypothesis import errors
 
 from autofix.findings import Status, Verification
-from autofix.verify.job import Job, Verdict, unverified
+from autofix.verify.protocol import Job, Verdict, unverified
 from autofix.verify.worker.examples import EXAMPLES, Example
 from autofix.verify.worker.harness import AFTER, BEFORE
-from autofix.verify.worker.results import Results, difference
+from autofix.verify.worker.results import ARGUMENT, Results, difference
 from autofix.verify.worker.run_harness import import_what_it_needs
 from autofix.verify.worker.runtime import Key
 from autofix.verify.worker.search import Found, describe, flaw, is_in_place_error, search
@@ -55,7 +55,9 @@ def judge(job: Job) -> Verdict:
             reproduced=found.reproduced,
             reason=reason,
         )
-        return Verdict(verification, false_alarm, sorted(tally.ran_before), sorted(tally.ran_after))
+        ran = sorted(tally.ran_before), sorted(tally.ran_after)
+        in_argument = tally.failure is not None and tally.failure[1].startswith(ARGUMENT)
+        return Verdict(verification, false_alarm, *ran, in_argument)
 
     if tally.failure is not None:
         example, problem = tally.failure

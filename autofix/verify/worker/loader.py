@@ -20,7 +20,7 @@ from autofix.analysis.scopes import STAR_IMPORTS, bindings_of
 from autofix.analysis.values import Package
 from autofix.source.file import SourceFile
 from autofix.source.project import Project
-from autofix.verify.job import Text
+from autofix.verify.protocol import Text
 from autofix.verify.worker.instrument import RUNTIME, Instrumenter
 from autofix.verify.worker.runtime import Runtime
 

@@ -5,8 +5,8 @@ import os
 import sys
 import warnings
 
-from autofix.codec import decode, encode
-from autofix.verify.job import Job, unverified
+from autofix.portable.codec import decode, encode
+from autofix.verify.protocol import Job, unverified
 
 
 def serve() -> None:

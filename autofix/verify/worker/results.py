@@ -8,6 +8,8 @@ import torch
 
 from autofix.verify.worker.runtime import Key
 
+# Starts the label of a function's argument.
+ARGUMENT = "the argument"
 # Relative to the largest element: a fix may sum in another order.
 _TOLERANCE = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 3e-2}
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import torch
 
-from autofix.findings import Scope
-from autofix.verify import captured
-from autofix.verify.job import Capture, Job
+from autofix.findings import VerifiedScope
+from autofix.portable import captured
+from autofix.verify.protocol import Capture, Job
 from autofix.verify.worker.harness import AFTER, Harness, make_loader
 from autofix.verify.worker.loader import Loader
-from autofix.verify.worker.runtime import Plan
+from autofix.verify.worker.runtime import Steering
 from autofix.verify.worker.session import Session
 
 # Each element is multiplied by e to this many standard deviations of noise.
@@ -26,14 +26,14 @@ class RunHarness(Harness):
         self.capture = capture
         self._stored: captured.Stored | None = None
 
-    def scope(self, plan: Plan) -> Scope:
+    def scope(self, plan: Steering) -> VerifiedScope:
         return "run"
 
-    def is_faithful(self, plan: Plan) -> bool:
+    def is_faithful(self, plan: Steering) -> bool:
         """The run showed the hazard, so a clean replay only means that the capture missed it."""
         return False
 
-    def execute(self, version: int, plan: Plan, session: Session) -> None:
+    def execute(self, version: int, plan: Steering, session: Session) -> None:
         loader, capture = self.loaders[version], self.capture
         stored = self._stored = self._stored or captured.read(capture.file)
         define = partial(_definition, loader)

@@ -19,7 +19,7 @@ MAX_BACKWARD_PASSES = 2
 
 
 @dataclass
-class Plan:
+class Steering:
     """How a harness departs from the code as written. It is the same for both versions."""
 
     shape: guesses.Shape = guesses.SHAPES[0]
@@ -39,13 +39,13 @@ class _Hole(Exception):
 
 class Runtime:
     def __init__(self) -> None:
-        self.plan = Plan()
+        self.plan = Steering()
         self.session: Session | None = None
         self.ran: set[Key] = set()
         self.observed: list[tuple[str, Any]] = []
         self._while_began: dict[Key, int] = {}
 
-    def begin(self, plan: Plan, session: Session) -> None:
+    def begin(self, plan: Steering, session: Session) -> None:
         self.plan, self.session = plan, session
         self.ran, self.observed, self._while_began = set(), [], {}
 

@@ -5,12 +5,12 @@ import copy
 import types
 from typing import Any
 
-from autofix.findings import Scope
-from autofix.verify.job import Job
-from autofix.verify.worker import slicing
+from autofix.findings import VerifiedScope
+from autofix.verify.protocol import Job
+from autofix.verify.worker import slicer
 from autofix.verify.worker.harness import BEFORE, Harness, lines_in, make_loader, spanning_depth
 from autofix.verify.worker.loader import Loader, compiled
-from autofix.verify.worker.runtime import Plan
+from autofix.verify.worker.runtime import Steering
 from autofix.verify.worker.session import Session
 
 
@@ -42,15 +42,15 @@ class ScriptHarness(Harness):
             (_scope_named(t, function), v[path].lines)
             for t, v in zip(trees, (job.before, job.after), strict=True)
         ]
-        kept = set().union(*(slicing.needed_lines(s, n, anchors, foreign) for s, n in scopes if s))
+        kept = set().union(*(slicer.needed_lines(s, n, anchors, foreign) for s, n in scopes if s))
         for scope, lines in scopes:
             if scope is not None:
-                slicing.cut(scope, lines, kept, {c.line for c in job.write if c.path == path})
+                slicer.cut(scope, lines, kept, {c.line for c in job.write if c.path == path})
 
-    def scope(self, plan: Plan) -> Scope:
+    def scope(self, plan: Steering) -> VerifiedScope:
         return "function" if plan.is_faithful and spanning_depth(self.job) > 1 else "slice"
 
-    def execute(self, version: int, plan: Plan, session: Session) -> None:
+    def execute(self, version: int, plan: Steering, session: Session) -> None:
         exec(self._code[version], vars(self.loaders[version].module(self.path, as_main=True)))
 
 
@@ -67,9 +67,9 @@ def _foreign_names(loader: Loader, path: str) -> set[str]:
     return names
 
 
-def _scope_named(tree: ast.Module, qualified: str) -> slicing.Scope | None:
+def _scope_named(tree: ast.Module, qualified: str) -> slicer.Body | None:
     scope: Any = tree
     for name in filter(None, qualified.replace(".<locals>", "").split(".")):
-        inner = slicing.statements(scope.body) if scope is not None else ()
+        inner = slicer.statements(scope.body) if scope is not None else ()
         scope = next((each for each in inner if getattr(each, "name", None) == name), None)
     return scope if not isinstance(scope, ast.ClassDef) else None

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from autofix.verify.job import Job
+from autofix.verify.protocol import Job
 from autofix.verify.worker import guesses
 from autofix.verify.worker.examples import Example
 from autofix.verify.worker.function_harness import function_attempts
@@ -14,7 +14,7 @@ from autofix.verify.worker.harness import (
 )
 from autofix.verify.worker.results import Results, difference
 from autofix.verify.worker.run_harness import RunHarness
-from autofix.verify.worker.runtime import IN_PLACE_ERROR, Plan
+from autofix.verify.worker.runtime import IN_PLACE_ERROR, Steering
 from autofix.verify.worker.script_harness import ScriptHarness
 from autofix.verify.worker.session import OutOfTime
 
@@ -25,7 +25,7 @@ ATTEMPT_SHARE, SEARCH_SHARE = 0.3, 0.7
 @dataclass
 class Found:
     harness: Harness
-    plan: Plan
+    plan: Steering
     reproduced: bool
 
 
@@ -83,7 +83,7 @@ def search(job: Job, started: float) -> Search:
     return state
 
 
-def _attempt(harness: Harness, plan: Plan, deadline: float) -> Found | str:
+def _attempt(harness: Harness, plan: Steering, deadline: float) -> Found | str:
     if plan.forgiving:
         harness.run(BEFORE, plan, Example(), True, deadline)
         plan.forgiving = False
@@ -102,16 +102,16 @@ def _attempt(harness: Harness, plan: Plan, deadline: float) -> Found | str:
     return Found(harness, plan, plain.error is not None or bool(difference(expected, plain)))
 
 
-def _attempts(job: Job) -> Iterator[tuple[Harness, Plan]]:
+def _attempts(job: Job) -> Iterator[tuple[Harness, Steering]]:
     """The most faithful first: as written, then steered to the hazard, then with holes."""
     if job.capture is not None:
-        yield RunHarness(job, job.capture), Plan()
+        yield RunHarness(job, job.capture), Steering()
         return
     forced = {(path, line): outcome for path, line, outcome in job.branches}
     steerings = [{}, forced] if forced else [{}]
     script = ScriptHarness(job) if job.write and not job.write[0].function else None
     if script is not None:
-        yield from ((script, Plan(forced=each)) for each in steerings)
+        yield from ((script, Steering(forced=each)) for each in steerings)
     yield from function_attempts(job, steerings)
     if script is not None:
-        yield from ((script, Plan(shape, forced, set(), True)) for shape in guesses.SHAPES)
+        yield from ((script, Steering(shape, forced, set(), True)) for shape in guesses.SHAPES)

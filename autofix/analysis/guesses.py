@@ -1,0 +1,38 @@
+"""Every guess that the analysis makes from a name or from text, where the code does not tell."""
+
+import re
+
+# A parameter that holds a number.
+NUMBER_NAME = re.compile(r"(dim|axis|i|j|n|t|idx|step|epoch|\w+_(dim|size|idx)|(num|n)_\w+)$")
+# A parameter that holds a list of numbers.
+LIST_OF_NUMBERS_NAME = re.compile(r"(\w+_)?parents$")
+# A parameter that holds data, as opposed to what a model computes.
+DATA_NAME = re.compile(r"(.*_)?(mask|label|target|id|index|indice|length|batch|gt)(e?s)?$")
+# A parameter that holds a config object.
+SETTINGS_NAMES = ("config", "cfg", "args", "opt", "opts", "options", "hparams")
+# A method that is worth running although it writes nothing itself.
+TRAINING_METHOD = re.compile(r"step|loss|train|learn|update|code")
+# A function that runs without a backward pass, unless a caller shows one.
+INFERENCE_NAME = re.compile(
+    r"(?i)(^|_)(predict\w*|infer\w*|eval\w*|test|val|validat\w+|generate|post_?process\w*|"
+    r"pre_?process\w*|visuali[sz]e\w*|plot|draw|export|convert|load|save|init\w*|reset|merge)(_|$)"
+)
+# A function whose result is backpropagated.
+BACKPROPAGATED_NAME = re.compile(r"forward|__call__|step|loss|train")
+# Text that may reach a parameter.
+TOUCHES_WEIGHTS = re.compile(r"\.(weight|bias)|requires_grad|parameters\(")
+# A line whose positional `True` may be `inplace`.
+TAKES_A_FLAG = re.compile(r"(?i)(lu6?|dropout\w*|hard\w+|threshold|mish|act\w*)\(.*(?<!=)True")
+# The text of a decorator that writes, or that switches autograd off.
+DECORATOR_MATTERS = re.compile(r"[-+*/]= |\] = |\.[a-z]\w*[^\W_]_\(|no_grad|inference_mode")
+# A method of an unknown object that keeps its arguments.
+STORING_METHODS = frozenset({"update", "setdefault", "put", "push", "store"})
+# A definition under a decorator that enters it into a registry, with its key.
+REGISTERED = re.compile(
+    rb"""@[\w.]*(?i:regist)[\w.]*(?:\((?:\s*(?:\w+=)?["']([^"'\n]+)["'])?[^\n]*)?\s*\n"""
+    rb"""(?:@[^\n]*\n)*(?:class|def) (\w+)"""
+)
+# Words that pair a model with its optimizer, where both are built out of sight.
+MODEL_WORDS = frozenset({"model", "net", "network", "module"})
+OPTIMIZER_WORDS = frozenset({"opt", "optim", "optimizer", "optimiser", "solver"})
+ROLE_ABBREVIATIONS = {"discriminator": "d", "disc": "d", "dis": "d", "generator": "g", "gen": "g"}

@@ -1,0 +1,87 @@
+"""Combine what the roots found into one hazard for each write."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from autofix.analysis.outcome import Outcome, Suspicion, Visit, distinct
+from autofix.hazard import Effects, Hazard, Span
+
+WriteKey = tuple[Span, Span | None]
+
+
+def merge(outcomes: Iterable[Outcome]) -> list[Hazard]:
+    visits: dict[WriteKey, list[tuple[Outcome, Visit]]] = defaultdict(list)
+    suspicions = []
+    for outcome in outcomes:
+        suspicions += outcome.suspicions
+        for visit in outcome.visits:
+            visits[visit.span, visit.configured].append((outcome, visit))
+    groups: dict[object, list[Hazard]] = defaultdict(list)
+    for suspicion in suspicions:
+        write = suspicion.hazard.write
+        if not _is_overruled(suspicion, visits.get((write.span, write.configured), [])):
+            groups[suspicion.hazard.key].append(suspicion.hazard)
+    needed = {
+        configured
+        for (_, configured), seen in visits.items()
+        if any(visit.effects.alias_read or visit.effects.name_read for _, visit in seen)
+    }
+    merged = [_combined(group, visits, needed) for group in groups.values()]
+    return sorted(_one_per_flag(merged), key=lambda hazard: hazard.write.span)
+
+
+def _is_overruled(suspicion: Suspicion, visits: list[tuple[Outcome, Visit]]) -> bool:
+    """Real callers know better than made-up arguments."""
+    called = [(outcome, visit) for outcome, visit in visits if suspicion.entry in visit.callers]
+    if not called:
+        return False
+    if suspicion.assumed or not suspicion.entry.endswith(".forward"):
+        return True
+    # A model can be trained by code that is out of sight, unless the project shows how it is used.
+    return all(outcome.trains and not visit.differentiable for outcome, visit in called)
+
+
+def _combined(
+    group: list[Hazard],
+    visits: dict[WriteKey, list[tuple[Outcome, Visit]]],
+    needed: set[Span | None],
+) -> Hazard:
+    group.sort(
+        key=lambda each: (
+            each.kind == "saved",
+            each.old_release,
+            each.condition is not None,
+            each.backward is None,
+            each.uncalled,
+            not each.write.stack or each.write.stack[0].function != "",
+            each.write.span[3:],
+            len(each.condition or ""),
+            len(each.write.stack),
+        )
+    )
+    best = group[0]
+    ordered = [save for each in group for save in each.saves]
+    current = [save for save in ordered if not save.old_release]
+    seen = [visit for _, visit in visits.get((best.write.span, best.write.configured), [])]
+    effects = replace(seen[0].effects) if seen else Effects()
+    for other in seen[1:]:
+        effects.merge(other.effects)
+    # Made-up arguments are no leaves, so only real callers can tell an initialisation.
+    called = [visit.effects.setup for visit in seen if visit.callers]
+    effects.setup |= bool(called) and all(called)
+    return replace(
+        best,
+        saves=distinct(current or ordered),
+        effects=effects,
+        flag_needed=best.write.configured in needed,
+    )
+
+
+def _one_per_flag(hazards: list[Hazard]) -> list[Hazard]:
+    """A layer in a `Sequential` is one mistake, however many lines call the container."""
+    kept: dict[object, Hazard] = {}
+    for hazard in sorted(hazards, key=lambda each: each.condition is not None):
+        anonymous = hazard.write.form == "flag" and hazard.effects.target is None
+        kept.setdefault((anonymous and hazard.write.configured) or hazard.key, hazard)
+    return list(kept.values())

@@ -1,0 +1,78 @@
+"""Every numeric limit on the analysis."""
+
+# --- Work for one root
+
+# Statements and calls that a root may run, plus an allowance for each of its own lines.
+BUDGET = 20_000
+BUDGET_PER_LINE = 40
+# Nested calls.
+MAX_DEPTH = 40
+# Python frames, enough for `MAX_DEPTH` calls within nested expressions.
+RECURSION_LIMIT = 6000
+# Calls of one function. More add little, and the cap keeps work linear in the code's size.
+MAX_ENTRIES = 24
+MAX_ENTRIES_ON_DEMAND = 8
+# Calls of a function from within itself.
+MAX_RECURSION = 3
+# Models and `Sequential`s that are run although no code in sight calls them.
+MAX_UNCALLED_MODELS = 4
+MAX_UNCALLED = 8
+# Layers and instances that `modules()` and `apply()` hand out.
+MAX_VISITED_MODULES = 6
+MAX_VISITED_INSTANCES = 24
+
+# --- Callers
+
+# Up to this many files, every call is followed.
+SMALL_PROJECT = 40
+# Runs of a root with more of its calls followed.
+MAX_RERUNS = 4
+# Steps from a file to the files that call it, and from a definition to its callers in a file.
+CALLER_ROUNDS = 3
+MAX_CALLER_DEPTH = 2
+# Files that use one name, nearest first.
+MAX_CALLING_FILES = 16
+# Functions of a file that build one class. A file of model variants can have hundreds.
+MAX_CALLING_FUNCTIONS = 3
+
+# --- Loops and containers
+
+# Iterations of a loop of unknown length. Two show a write meeting the previous one's save.
+SAMPLE = 2
+# A `range` up to this long runs in full.
+MAX_EXACT_RANGE = 5
+# Iterations over a known sequence.
+MAX_ROUNDS = 200
+# Items of a display, a comprehension or a generator.
+MAX_ELEMENTS = 64
+# Copies in `[x] * n`, and items after joining lists.
+MAX_REPEAT = 8
+MAX_ITEMS = 256
+
+# --- Branches
+
+# Options that one path may set away from their defaults.
+MAX_UNUSUAL = 1
+# Values that a variable may have after branches merge.
+MAX_ALTERNATIVES = 5
+# Tests in a path condition.
+MAX_GUARD = 24
+# Clauses in the condition of a warning, and characters of a test that it quotes.
+MAX_CLAUSES = 3
+MAX_QUOTED = 50
+
+# --- Autograd
+
+# Saves and writes that are tracked for one storage.
+MAX_LIVE_SAVES = 48
+# Saves that a hazard lists.
+MAX_SAVES = 12
+# Views that a tensor remembers, to show how it is an alias.
+MAX_VIA = 3
+
+# --- Memory
+
+# Characters of source whose syntax trees are kept. A tree takes some thirty times its source.
+KEPT_TEXT, MAX_LOADED_TEXT, MAX_RELEASED_TEXT = 6_000_000, 12_000_000, 30_000_000
+# Files that are analysed before a finished one is freed, as they may import it.
+NEIGHBOURS = 8

@@ -1,0 +1,52 @@
+"""`copy.deepcopy`, by which models repeat their layers."""
+
+from autofix.analysis.machine import Machine
+from autofix.analysis.pytorch.tensors import make_leaf, new_tensor
+from autofix.analysis.values import (
+    Choice,
+    Dict,
+    Instance,
+    Layer,
+    Perhaps,
+    Seq,
+    Tensor,
+    Unknown,
+    Value,
+)
+
+
+def copied(vm: Machine, value: Value, done: dict[Value, Value]) -> Value:
+    if value in done:
+        return done[value]
+    vm.work.budget -= 1
+    clock = vm.paths.clock
+    if type(value) is Tensor:
+        tensor = make_leaf(new_tensor(vm, value.dtype), value.history.leaf)
+        tensor.memory.parameter, tensor.memory.origin = value.memory.parameter, value.memory.origin
+        return done.setdefault(value, tensor)
+    if type(value) is Layer:
+        layer = Layer(value.operation, dict(value.slots), value.site, clock)
+        layer.weights = {
+            n: t for n, w in value.weights.items() if type(t := copied(vm, w, done)) is Tensor
+        }
+        return done.setdefault(value, layer)
+    if type(value) is Instance:
+        done[value] = instance = Instance(value.kind, clock)
+        instance.slots = {name: copied(vm, each, done) for name, each in value.slots.items()}
+        instance.base = value.base and copied(vm, value.base, done)
+        instance.arguments = value.arguments
+        return instance
+    if type(value) is Seq:
+        done[value] = sequence = vm.seq(value.kind, [], value.open)
+        sequence.slots += [copied(vm, each, done) for each in value.slots]
+        return sequence
+    if type(value) is Dict:
+        done[value] = mapping = vm.mapping({})
+        mapping.slots.update({key: copied(vm, each, done) for key, each in value.slots.items()})
+        mapping.open = value.open
+        return mapping
+    if type(value) is Choice:
+        return Choice([(guard, copied(vm, each, done)) for guard, each in value.alternatives])
+    if type(value) is Perhaps:
+        return Perhaps(value.guard, copied(vm, value.value, done))
+    return Unknown() if type(value) is Unknown and value.option is None else value

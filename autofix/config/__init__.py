@@ -1,0 +1,1 @@
+"""What the user configures: settings, targets, the baseline, `# noqa` and installed rules."""

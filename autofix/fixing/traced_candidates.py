@@ -1,0 +1,65 @@
+"""Candidates for a hazard that only a run showed.
+
+Nothing is known of who else reads the memory, nor of which argument was saved. So these are
+guesses, and running the code decides among them.
+"""
+
+import ast
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice, product
+
+from autofix.fixing.candidate import Candidate
+from autofix.fixing.codemods import clones
+from autofix.fixing.context import Context
+from autofix.fixing.finder import CODEMODS
+from autofix.fixing.syntax import Syntax
+from autofix.hazard import Hazard, Save, Span
+from autofix.rule import Rule
+from autofix.source.edits import overlap
+from autofix.tracing.hazards import root_name
+
+MAX_COMBINATIONS = 6
+_MAY_BE_TENSORS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.BinOp)
+
+
+def candidates(
+    hazard: Hazard, rule: Rule, syntax_of: Callable[[str], Syntax]
+) -> Iterator[Candidate]:
+    for strategies, unsafe in ((rule.fixes, False), (rule.unsafe_fixes, True)):
+        context = Context(hazard, syntax_of, [], unsafe)
+        for strategy in strategies:
+            codemod = _at_saves if strategy == "clone-at-save" else CODEMODS[strategy]
+            found = (each for each in codemod(context) if not overlap(each.edits))
+            yield from (replace(each, safe=not unsafe) for each in found)
+
+
+def _at_saves(context: Context) -> Iterator[Candidate]:
+    saves = context.hazard.saves
+    options = [_operands(context, save) or [None] for save in saves]
+    for operands in islice(product(*options), MAX_COMBINATIONS):
+        chosen = [replace(save, operand=span) for save, span in zip(saves, operands, strict=True)]
+        if (candidate := clones.of_saves(context, chosen)) is not None:
+            yield candidate
+
+
+def _operands(context: Context, save: Save) -> list[Span | None]:
+    """The likeliest first. The user's call may stand for many operations, so all are tried."""
+    syntax, written = context.syntax_of(save.span.path), context.hazard.effects.name
+    node = syntax.find(save.span, ast.expr) or syntax.find(save.span, ast.stmt)
+    inputs: list[ast.expr] = []
+    if isinstance(node, ast.Call):
+        inputs = [*node.args, *(each.value for each in node.keywords if each.arg)]
+        owner = node.func.value if isinstance(node.func, ast.Attribute) else None
+        if owner and ast.unparse(owner) not in ("self", "torch", "F"):
+            inputs.insert(0, owner)
+    elif isinstance(node, ast.BinOp):
+        inputs = [node.left, node.right]
+    elif isinstance(node, ast.Subscript):
+        inputs = [node.slice]
+    elif isinstance(node, (ast.Assign, ast.AugAssign)):
+        inputs = [node.value]
+    inputs.sort(key=lambda each: root_name(each) != written)
+    result = [node] if isinstance(node, ast.expr) else []
+    ordered = [*result, *inputs] if save.role == "output" else [*inputs, *result]
+    return [syntax.source.span(each) for each in ordered if isinstance(each, _MAY_BE_TENSORS)]

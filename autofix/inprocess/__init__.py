@@ -1,0 +1,1 @@
+"""Front ends that run inside the user's own process."""

@@ -1,0 +1,1 @@
+"""The commands' shared work: analyse, plan fixes, verify them and write them."""

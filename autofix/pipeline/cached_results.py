@@ -1,0 +1,88 @@
+"""What is cached: whole analyses, the work on single files, and the fixes that `check` shows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from autofix.analysis.engine import Analysis, Runner, analyse
+from autofix.analysis.files import Result, Task
+from autofix.analysis.outcome import Outcome
+from autofix.fixing.candidate import Candidate
+from autofix.hazard import Hazard
+from autofix.pipeline.cache import Cache, digest
+from autofix.portable.codec import decode, encode
+from autofix.rule import Rule
+from autofix.source.project import Project
+
+_TASKS = "files"
+
+
+@dataclass(slots=True)
+class _Stored:
+    hazards: list[Hazard]
+    outcomes: list[Outcome]
+    errors: dict[str, str]
+    crashed: list[str]
+
+
+def analysis(cache: Cache, project: Project, files: list[str], run: Runner) -> Analysis:
+    name = "run-" + digest(files)
+    entry = cache.load(name)
+    if (value := cache.value_of(entry)) is not None:
+        stored = decode(_Stored, value)
+        return Analysis(
+            stored.hazards, stored.outcomes, stored.errors, set(entry[0]), stored.crashed
+        )
+    # Hashed before they are analysed, so that an edit in between is a miss next time.
+    for path in (*project.files, *files):
+        cache.content(path)
+    tasks: dict[str, Any] = cache.load(_TASKS) or {}
+    found = analyse(project, files, lambda batch: _results(cache, tasks, batch, run))
+    cache.store(_TASKS, tasks)
+    writes = {hazard.write.span for hazard in found.hazards}
+    kept = [
+        each
+        for each in found.outcomes
+        if each.cut_short or each.suspicions or any(v.span in writes for v in each.visits)
+    ]
+    # Any file of the project may turn out to be a caller.
+    found = replace(found, inputs={*found.inputs, *project.files, *files})
+    cache.store(
+        name,
+        cache.entry(
+            encode(_Stored(found.hazards, kept, found.errors, found.crashed)), found.inputs
+        ),
+    )
+    return found
+
+
+def _results(
+    cache: Cache, known: dict[str, Any], tasks: list[Task], run: Runner
+) -> Iterator[Result]:
+    keys = [digest(t.path, sorted(t.callees), sorted(t.earlier)) for t in tasks]
+    values = [cache.value_of(known.get(key)) for key in keys]
+    fresh = iter(run([task for task, value in zip(tasks, values, strict=True) if value is None]))
+    for task, key, value in zip(tasks, keys, values, strict=True):
+        if value is not None:
+            yield decode(Result, value)
+            continue
+        result = next(fresh)
+        known[key] = cache.entry(encode(result), {task.path, *result.inputs})
+        yield result
+
+
+def first_candidates(
+    cache: Cache,
+    found: Analysis,
+    claimed: list[tuple[Hazard, Rule]],
+    compute: Callable[[], list[Candidate | None]],
+) -> list[Candidate | None]:
+    name = "fixes-" + digest([(h.key, r.code, r.fixes, r.unsafe_fixes) for h, r in claimed])
+    value = cache.value_of(cache.load(name))
+    if value is not None:
+        return [each and decode(Candidate, each) for each in value]
+    errors = dict(found.errors)
+    candidates = compute()
+    if found.errors == errors:
+        cache.store(name, cache.entry(encode(candidates), found.inputs))
+    return candidates

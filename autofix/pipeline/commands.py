@@ -1,0 +1,114 @@
+"""Check or fix each target in turn, and join the reports."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from autofix.config.settings import SettingsError
+from autofix.config.targets import Target, Targets
+from autofix.findings import FileError, Finding, Report
+from autofix.source.discovery import shown
+
+if TYPE_CHECKING:
+    from autofix.pipeline.apply import Choices
+    from autofix.pipeline.inspection import Inspection
+
+
+class Effort(NamedTuple):
+    """How the analysis is run, which never changes what it finds."""
+
+    jobs: int | None = None
+    cache: bool = True
+    progress: Callable[[str, int, int], None] | None = None
+
+    def tell(self, stage: str, done: int, total: int) -> None:
+        if self.progress is not None:
+            self.progress(stage, done, total)
+
+
+def check(targets: Targets, effort: Effort) -> Report:
+    inspections = (_inspect(target, effort) for target in targets.found)
+    return _joined(targets, [each.report(each.findings()) for each in inspections])
+
+
+def apply(
+    targets: Targets, effort: Effort, choices: "Choices", verify: bool, run: str | None = None
+) -> Report:
+    from autofix.pipeline.apply import fix
+    from autofix.verify.client import Worker
+
+    reports = []
+    with ExitStack() as stack:
+        pythons = {target.settings.python for target in targets.found}
+        workers = {python: stack.enter_context(Worker(python)) for python in pythons}
+        for target in targets.found:
+            # Before the analysis, so that a file which changes during it is not written.
+            target.project.pin_all(target.files)
+            inspection = _inspect(target, effort)
+            worker = workers[target.settings.python] if verify else None
+            own = replace(choices, budget=target.settings.budget)
+            if run is None:
+                reports.append(fix(inspection, worker, own, effort.tell))
+            else:
+                from autofix.pipeline.traced.apply import fix_with_run
+
+                reports.append(fix_with_run(inspection, run, worker, own, effort.tell))
+    return _joined(targets, reports)
+
+
+def update_baselines(targets: Targets, effort: Effort) -> tuple[dict[str, int], list[FileError]]:
+    """Accept every finding. Returns how many each baseline now holds, and the errors."""
+    from autofix.config.baseline import Baseline
+    from autofix.source.atomic import WriteError
+
+    baselines: dict[str, Baseline] = {}
+    errors = list(targets.errors)
+    for target in targets.found:
+        path = target.settings.baseline
+        if path is None:
+            raise SettingsError("name the baseline with --baseline FILE, or set `baseline`")
+        if path not in baselines:
+            baselines[path] = Baseline.load(path, missing_ok=True)
+        inspection = _inspect(target, effort)
+        failed = inspection.analysis.errors
+        errors += [FileError(path=shown(file), message=why) for file, why in failed.items()]
+        judged = [file for file in target.files if file not in failed]
+        baselines[path].accept(judged, inspection.identities(inspection.selected))
+    sizes = {}
+    for path, baseline in baselines.items():
+        try:
+            baseline.save()
+            sizes[shown(path)] = len(baseline.entries)
+        except WriteError as error:
+            errors.append(FileError(path=shown(path), message=str(error)))
+    return sizes, errors
+
+
+def _inspect(target: Target, effort: Effort) -> "Inspection":
+    from autofix.pipeline.inspection import inspect
+
+    project, files, settings = target
+    return inspect(project, files, effort.jobs, effort.tell, None, effort.cache, settings)
+
+
+def _joined(targets: Targets, reports: list[Report]) -> Report:
+    # A write in one target whose flag is set in another is found by both.
+    findings: dict[object, Finding] = {}
+    for finding in (each for report in reports for each in report.findings):
+        identity = _place(finding), finding.message, finding.related
+        if identity not in findings or finding.applied:
+            findings[identity] = finding
+    return Report(
+        findings=tuple(sorted(findings.values(), key=_place)),
+        errors=(*targets.errors, *(error for report in reports for error in report.errors)),
+        files=sum(report.files for report in reports),
+        notes=tuple(note for report in reports for note in report.notes),
+        omissions=tuple(each for report in reports for each in report.omissions),
+        patch="".join(report.patch for report in reports),
+        texts={place: text for report in reports for place, text in report.texts.items()},
+    )
+
+
+def _place(finding: Finding) -> tuple[str, int, int, int]:
+    return finding.path, finding.cell or 0, finding.line, finding.column

@@ -1,0 +1,247 @@
+"""`autofix verify`: judge somebody's fix, given the code before it and after it."""
+
+import ast
+import filecmp
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+from autofix.config.settings import Settings
+from autofix.findings import Verification
+from autofix.hazard import Call, Hazard
+from autofix.pipeline.inspection import inspect
+from autofix.source.discovery import EXCLUDED_FOLDERS, project_root, python_files, shown
+from autofix.source.file import SourceError, SourceFile
+from autofix.source.project import Project
+from autofix.verify.client import Worker
+from autofix.verify.job_builder import job_for
+from autofix.verify.protocol import Job, Verdict
+from autofix.verify.versions import ChangedLine, Pair, pair
+
+MAX_SCRIPTS = 3
+NOT_REPRODUCED = "the original did not fail here, and both versions give the same results"
+_SETTINGS_FILES = (".yaml", ".yml", ".json", ".ini", ".cfg")
+_SCOPES = ("slice", "function", "run")
+
+
+class ComparisonError(Exception):
+    """The two paths cannot be compared. The message names the cause, on one line."""
+
+
+def compare(before: str, after: str, worker: Worker, settings: Settings) -> Verification:
+    before, after = os.path.abspath(before), os.path.abspath(after)
+    for path in (before, after):
+        if not os.path.exists(path):
+            raise ComparisonError(f"{shown(path)}: no such file or directory")
+    if os.path.isdir(before) != os.path.isdir(after):
+        raise ComparisonError("BEFORE and AFTER must be two files or two folders")
+    return _Comparison(before, after, worker, settings).verdict()
+
+
+class _Comparison:
+    """The new version is laid over the old one, so every path here is one of the old version's."""
+
+    def __init__(self, before: str, after: str, worker: Worker, settings: Settings) -> None:
+        self.before, self.after, self.worker, self.settings = before, after, worker, settings
+        is_folder = os.path.isdir(before)
+        is_whole = is_folder and not os.path.exists(os.path.join(before, "__init__.py"))
+        self.files = list(python_files(before)) if is_folder else [before]
+        new_files = python_files(after) if is_folder else [after]
+        self.old = Project(before if is_whole else project_root(before), named=self.files)
+        self.pairs: dict[str, Pair] = {}
+        for path in dict.fromkeys([*self.files, *(before + n[len(after) :] for n in new_files)]):
+            self._read(path)
+        self.changed = {path for path, each in self.pairs.items() if each.differs}
+        self.new = self.old.with_texts({path: self.pairs[path].after.code for path in self.changed})
+        self.verdicts: list[Verdict] = []
+
+    def _read(self, path: str) -> None:
+        paths = path, self._twin(path)
+        if all(map(os.path.isfile, paths)) and filecmp.cmp(*paths, shallow=False):
+            return
+        sources = []
+        for each in paths:
+            try:
+                sources.append(self.old.pin(each) if os.path.exists(each) else SourceFile(each, ""))
+                sources[-1].parse()
+            except SourceError as error:
+                raise ComparisonError(f"{shown(each)}: {error}") from None
+        if not os.path.exists(path):
+            self.old.overlay[path] = sources[0]
+        self.pairs[path] = pair(*sources)
+
+    def _twin(self, path: str) -> str:
+        return self.after + path[len(self.before) :]
+
+    def verdict(self) -> Verification:
+        if not self.changed:
+            return Verification(status="unverified", reason="the two versions have the same code")
+        hazards, remaining = self._hazards(self.old), self._hazards(self.new)
+        errors = [each for each in hazards if not each.condition and not each.old_release]
+        left = [each for each in remaining if not each.condition and not each.old_release]
+        for job, is_guess in self._jobs(hazards):
+            verdict = self._judged(job, is_guess)
+            if verdict.verification.status == "refuted":
+                return verdict.verification
+            self.verdicts.append(verdict)
+        passed = [v.verification for v in self.verdicts if v.verification.status == "verified"]
+        reproduced = any(each.reproduced for each in passed)
+        obstacle = self._obstacle(passed, left)
+        if obstacle is None and errors and not reproduced:
+            obstacle = "the original's error could not be reproduced"
+        scopes = [each.scope for each in passed if each.scope]
+        return Verification(
+            status="unverified" if obstacle else "verified",
+            scope=min(scopes, key=_SCOPES.index, default=None),
+            examples=sum(each.examples for each in passed),
+            reproduced=reproduced,
+            reason=obstacle or (None if reproduced else NOT_REPRODUCED),
+        )
+
+    def _obstacle(self, passed: list[Verification], left: list[Hazard]) -> str | None:
+        if not passed and self.verdicts:
+            return self.verdicts[0].verification.reason
+        for path, change in self._not_run():
+            place = shown(self._twin(path) if change.added else path)
+            return f"{place}:{change.line} was changed and did not run"
+        for span in (each.write.span for each in left):
+            return f"{shown(self._twin(span.path))}:{span.line} still has a hazard"
+        for path in self._changed_settings():
+            return f"{shown(path)} differs too, and only the code was compared"
+        return None if passed else "no function or script runs the change"
+
+    def _hazards(self, project: Project) -> list[Hazard]:
+        """Those that a changed file takes part in."""
+        files = list(dict.fromkeys([*self.files, *sorted(self.changed)]))
+        found = []
+        for hazard in inspect(project, files, settings=self.settings).analysis.hazards:
+            stacks = hazard.write.stack, *(save.stack for save in hazard.saves)
+            paths = {call.path for stack in stacks for call in stack}
+            paths |= {span.path for span in (hazard.write.configured, hazard.origin) if span}
+            found += [hazard] if paths & self.changed else []
+        return found
+
+    def _jobs(self, hazards: list[Hazard]) -> Iterator[tuple[Job, bool]]:
+        """Each with whether it was made without knowing the hazard. Later ones fill the gaps."""
+        scripts = set()
+        for hazard in hazards:
+            if hazard.condition is None or any(self._not_run()):
+                yield self._in_rows(job_for(self.old, hazard, [], [], self.settings.budget)), False
+                scripts |= {call.path for call in hazard.write.stack[:1] if not call.function}
+        for path, lines in list(self._scripts())[:MAX_SCRIPTS]:
+            if path not in scripts or any(self._not_run()):
+                calls = tuple(Call(path, "", line) for line in lines)
+                yield self._in_rows(self._job(calls[:1], calls)), True
+        tried = set()
+        while untried := [
+            (path, change)
+            for path, change in self._not_run()
+            if change.function and change.first_row and (path, change.function) not in tried
+        ]:
+            path, change = untried[0]
+            tried.add((path, change.function))
+            kind = change.function.rpartition(".")[0]
+            line = self.pairs[path].before.lines.index(change.first_row) + 1
+            call = Call(path, change.function, line, (path, kind) if kind else None)
+            yield self._in_rows(self._job((call,), ())), True
+
+    def _job(self, start: tuple[Call, ...], anchors: tuple[Call, ...]) -> Job:
+        texts = {call.path: self._pair(call.path).before for call in start}
+        budget = self.settings.budget
+        return Job(
+            self.old.root, texts, texts, [], start, (), anchors, must_fail=False, budget=budget
+        )
+
+    def _judged(self, job: Job, is_guess: bool) -> Verdict:
+        verdict = self.worker.verify(job)
+        found = verdict.verification
+        if found.status != "verified" and is_guess:
+            # A refused write to a leaf can mean an update as well as a new value.
+            other = self.worker.verify(replace(job, updates_leaf=True))
+            if other.verification.status == "verified" and other.verification.reproduced:
+                return other
+            if found.status == "refuted" and verdict.in_argument:
+                reason = f"{found.reason}, which matters if a caller reads it afterwards"
+                return Verdict(replace(found, status="unverified", reason=reason))
+        return verdict
+
+    def _pair(self, path: str) -> Pair:
+        if path not in self.pairs:
+            self.pairs[path] = pair(self.old.pin(path), self.old.pin(path))
+        return self.pairs[path]
+
+    def _in_rows(self, job: Job) -> Job:
+        """The job for both versions, with rows in place of the old version's line numbers."""
+        pairs = {path: self._pair(path) for path in {*job.before, *self.changed}}
+
+        def row(path: str, line: int) -> int:
+            return pairs[path].before.lines[line - 1] if path in pairs else line
+
+        def stack(calls: tuple[Call, ...]) -> tuple[Call, ...]:
+            return tuple(replace(call, line=row(call.path, call.line)) for call in calls)
+
+        changed = [(path, change.row) for path, each in pairs.items() for change in each.changes]
+        # To force a test that was changed would be to skip the change.
+        branches = ((path, row(path, line), taken) for path, line, taken in job.branches)
+        return replace(
+            job,
+            before={path: each.before for path, each in pairs.items()},
+            after={path: each.after for path, each in pairs.items()},
+            changed=changed,
+            write=stack(job.write),
+            saves=tuple(map(stack, job.saves)),
+            backward=stack(job.backward),
+            origin=job.origin and (job.origin[0], row(*job.origin)),
+            branches=tuple(each for each in branches if each[:2] not in changed),
+            whole=True,
+        )
+
+    def _not_run(self) -> Iterator[tuple[str, ChangedLine]]:
+        passed = [each for each in self.verdicts if each.verification.status == "verified"]
+        for path in sorted(self.changed):
+            for change in self.pairs[path].changes:
+                ran = (each.ran_after if change.added else each.ran_before for each in passed)
+                if not any((path, change.row) in each for each in ran):
+                    yield path, change
+
+    def _scripts(self) -> Iterator[tuple[str, list[int]]]:
+        """Files that train when they are run, each with the lines that do."""
+        names = {os.path.splitext(os.path.basename(path))[0] for path in self.changed}
+        for path in sorted(self.files, key=lambda each: each not in self.changed):
+            try:
+                source = self.old.pin(path)
+                is_near = path in self.changed or any(name in source.text for name in names)
+                lines = _training_lines(source.parse()) if is_near else []
+            except SourceError:
+                continue
+            if lines:
+                yield path, lines
+
+    def _changed_settings(self) -> Iterator[str]:
+        """The new code was run beside the old version's other files."""
+        for parent, folders, names in os.walk(self.before):
+            folders[:] = [n for n in folders if n not in EXCLUDED_FOLDERS and n[0] != "."]
+            for path in (os.path.join(parent, n) for n in names if n.endswith(_SETTINGS_FILES)):
+                twin = self._twin(path)
+                if os.path.isfile(twin) and not filecmp.cmp(path, twin, shallow=False):
+                    yield twin
+
+
+def _training_lines(tree: ast.Module) -> list[int]:
+    """Top-level calls of `backward` or `grad`, or of the file's functions that lead to one."""
+
+    def callees(node: ast.AST) -> Iterator[tuple[str, int]]:
+        for call in ast.walk(node):
+            if isinstance(call, ast.Call):
+                yield getattr(call.func, "attr", None) or getattr(call.func, "id", ""), call.lineno
+
+    functions = [each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef)]
+    training = {"backward", "grad"}
+    while more := {
+        each.name
+        for each in functions
+        if each.name not in training and any(name in training for name, _ in callees(each))
+    }:
+        training |= more
+    top = (each for each in tree.body if not isinstance(each, (ast.FunctionDef, ast.ClassDef)))
+    return sorted({line for each in top for name, line in callees(each) if name in training})

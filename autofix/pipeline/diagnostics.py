@@ -1,0 +1,133 @@
+"""Turn a hazard, and a candidate for it, into a finding."""
+
+import dataclasses
+from typing import Any
+
+from autofix.config.settings import Settings
+from autofix.findings import Edit, Finding, Fix, Related, Role
+from autofix.fixing.candidate import Candidate
+from autofix.hazard import Hazard, Span
+from autofix.identity import Identity
+from autofix.rule import Rule, operation_name
+from autofix.source.discovery import shown
+from autofix.source.edits import by_file
+from autofix.source.file import SourceFile
+from autofix.source.lexer import TOKEN
+from autofix.source.project import Project
+
+MAX_SAVES_SHOWN = 3
+
+
+def describe(
+    project: Project,
+    hazard: Hazard,
+    rule: Rule,
+    candidate: Candidate | None,
+    settings: Settings | None = None,
+) -> Finding:
+    depends_on_release = hazard.old_release and not (settings and settings.targets_old_release)
+    place = place_of(hazard)
+    message = rule.message(hazard)
+    if hazard.silent:
+        message += "; nothing is raised, and the gradient is wrong"
+    if hazard.condition is not None:
+        message += f", when {hazard.condition}"
+    return Finding(
+        **_location(project, place),
+        code=rule.code,
+        rule=rule.name,
+        severity="warning" if hazard.condition or depends_on_release else "error",
+        message=message,
+        related=tuple(
+            Related(**_location(project, span), role=role, message=text)
+            for span, role, text in _related(project, hazard, place)
+        ),
+        notes=tuple(_notes(project, hazard, rule, candidate)),
+        fix=fix_of(project, candidate) if candidate else None,
+        identity=identity_of(project, hazard, rule),
+    )
+
+
+def identity_of(project: Project, hazard: Hazard, rule: Rule) -> Identity:
+    write, place = hazard.write, place_of(hazard)
+    in_file = [call.function for call in write.stack if call.path == write.span.path]
+    statement = TOKEN.sub(
+        lambda token: "" if token.lastgroup in ("comment", "continuation") else token[0],
+        project.pin(write.span.path).excerpt(write.span),
+    )
+    source = project.pin(place.path)
+    marked = source.locate(place, place.path)
+    return Identity(
+        code=rule.code,
+        function="".join(in_file[-1:]),
+        writer=write.stack[-1].function if write.stack else "",
+        write=write.text,
+        statement=" ".join(statement.split()),
+        line=SourceFile(place.path, source.text_of(marked.cell)).line(marked.line),
+        saver=hazard.saves[0].operation if hazard.saves else hazard.kind,
+    )
+
+
+def fix_of(project: Project, candidate: Candidate) -> Fix:
+    edits = []
+    for path, ordered in by_file(candidate.edits).items():
+        source = project.pin(path)
+        for edit in ordered:
+            span = Span(path, *source.position(edit.start), *source.position(edit.end))
+            edits.append(Edit(**_location(project, span), text=edit.text))
+    return Fix(
+        strategy=candidate.strategy, title=candidate.title, safe=candidate.safe, edits=tuple(edits)
+    )
+
+
+def _location(project: Project, span: Span) -> dict[str, Any]:
+    return dataclasses.asdict(project.pin(span.path).locate(span, shown(span.path)))
+
+
+def place_of(hazard: Hazard) -> Span:
+    """A layer within a `Sequential` appears in the source only where it is built."""
+    write = hazard.write
+    unnamed = write.form == "flag" and hazard.effects.target is None
+    return write.configured if unnamed and write.configured else write.span
+
+
+def _related(project: Project, hazard: Hazard, place: Span) -> list[tuple[Span, Role, str]]:
+    write = hazard.write
+    related: list[tuple[Span | None, Role, str]] = []
+    for save in hazard.saves[:MAX_SAVES_SHOWN]:
+        what = {"output": "its result", "input": "its input", "weight": "its weight"}[save.role]
+        related.append((save.span, "saved", f"{operation_name(save.operation)} saves {what} here"))
+        related.append((save.configured, "configured", "the saver is made in-place here"))
+    made = "the leaf is made here" if hazard.kind == "leaf" else "the views are made here"
+    related.append((hazard.origin, "alias", made))
+    related += [(span, "alias", "this shares the memory") for span in hazard.aliases]
+    for span in write.callers:
+        ours = project.owns(span.path)
+        message = "the write is reached from here" if ours else "the package writes here"
+        related.append((span, "write", message))
+    if place != write.span:
+        related.append((write.span, "write", "the layer runs here"))
+    setting = "`max_norm`" if write.form == "hidden" else "`inplace=True`"
+    related.append((write.configured, "configured", f"{setting} is set here"))
+    if hazard.kind == "saved":
+        related.append((hazard.backward, "backward", "backward reads it here"))
+    unique = {(s[:2], role): (s, role, text) for s, role, text in reversed(related) if s}
+    return [
+        each for each in reversed(unique.values()) if each[1] != "alias" or each[0][:2] != place[:2]
+    ]
+
+
+def _notes(project: Project, hazard: Hazard, rule: Rule, candidate: Candidate | None) -> list[str]:
+    effects, notes = hazard.effects, []
+    if candidate is None or not candidate.safe:
+        return [rule.advice] if rule.advice else []
+    if candidate.stops_write and effects.argument:
+        notes.append("the fix stops a write to an argument; no caller is seen to rely on it")
+    reader = effects.name_read or (effects.alias_read if not candidate.stops_write else None)
+    if reader and hazard.write.form == "method" and reader != hazard.write.span:
+        place = project.pin(reader.path).locate(reader, shown(reader.path))
+        line = f"line {place.line}" + (f" of cell {place.cell}" if place.cell else "")
+        notes.append(
+            f"{line} reads the overwritten value; the fix keeps that, so check that it is meant"
+        )
+    return notes

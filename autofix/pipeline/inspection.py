@@ -1,0 +1,181 @@
+"""The analysis of one project, with the findings and candidate fixes that follow from it."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from autofix.analysis.engine import Analysis, analyse, interpreting
+from autofix.analysis.modules import ParsedFiles
+from autofix.config.baseline import Baseline
+from autofix.config.noqa import is_silenced
+from autofix.config.registry import rule_for
+from autofix.config.settings import Settings, load_settings
+from autofix.findings import FileError, Finding, Omission, Report, Texts
+from autofix.fixing.candidate import Candidate
+from autofix.hazard import Hazard
+from autofix.identity import Identity
+from autofix.pipeline import cached_results
+from autofix.pipeline.cache import Cache, digest
+from autofix.pipeline.diagnostics import describe, identity_of, place_of
+from autofix.pipeline.plan import Claim
+from autofix.pipeline.scheduler import Progress, Scheduler
+from autofix.rule import Rule
+from autofix.source.discovery import shown
+from autofix.source.errors import SourceError
+from autofix.source.limits import is_notebook
+from autofix.source.notebook import Notebook
+from autofix.source.project import Project
+
+if TYPE_CHECKING:
+    from autofix.fixing.finder import FixFinder
+
+
+@dataclass
+class Inspection:
+    project: Project
+    files: list[str]
+    analysis: Analysis
+    parsed: ParsedFiles
+    cache: Cache | None = None
+    settings: Settings = field(default_factory=Settings)
+
+    @cached_property
+    def selected(self) -> list[Claim]:
+        """The hazards that the settings and comments let through, each with its rule."""
+        settings = self.settings
+        return [
+            (hazard, rule)
+            for hazard in self.analysis.hazards
+            if (rule := rule_for(hazard))
+            and settings.reports(rule.code, place_of(hazard).path)
+            and not (hazard.old_release and settings.targets_old_release is False)
+            and not is_silenced(self.project, hazard, rule)
+        ]
+
+    @cached_property
+    def claimed(self) -> list[Claim]:
+        """The hazards to report: those selected, less those in the baseline."""
+        if self.settings.baseline is None:
+            return self.selected
+        excused = Baseline.load(self.settings.baseline).excuses(self.identities(self.selected))
+        return [claim for claim, known in zip(self.selected, excused, strict=True) if not known]
+
+    def identities(self, claims: list[Claim]) -> list[tuple[str, Identity]]:
+        """Each with the path of its write."""
+        return [(h.write.span.path, identity_of(self.project, h, rule)) for h, rule in claims]
+
+    def with_hazards(self, hazards: list[Hazard]) -> "Inspection":
+        """The same files with other hazards, such as those of a run. Nothing of it is cached."""
+        return replace(self, analysis=replace(self.analysis, hazards=hazards), cache=None)
+
+    @cached_property
+    def finder(self) -> "FixFinder":
+        from autofix.fixing.finder import FixFinder  # libcst is slow to import.
+
+        return FixFinder(self.project, self.analysis, self.parsed)
+
+    def candidates(self, hazard: Hazard, rule: Rule) -> Iterator[Candidate]:
+        """Best first. A codemod that fails costs that file its fixes, not the whole run."""
+        try:
+            for candidate in self.finder.candidates(hazard, rule):
+                if all(self.project.pin(edit.path).accepts(edit) for edit in candidate.edits):
+                    yield candidate
+        except RecursionError:
+            message = "a write is nested too deeply to be rewritten"
+            self.analysis.errors[hazard.write.span.path] = message
+        except Exception as error:
+            message = f"internal error while fixing: {type(error).__name__}: {error}"
+            self.analysis.errors[hazard.write.span.path] = message.splitlines()[0]
+
+    def findings(self) -> list[Finding]:
+        def best() -> list[Candidate | None]:
+            return [next(self.candidates(hazard, rule), None) for hazard, rule in self.claimed]
+
+        if self.cache is not None and self.claimed:
+            fixes = cached_results.first_candidates(self.cache, self.analysis, self.claimed, best)
+        else:
+            fixes = best()
+        pairs = zip(self.claimed, fixes, strict=True)
+        return [self.describe(hazard, rule, fix) for (hazard, rule), fix in pairs]
+
+    def describe(self, hazard: Hazard, rule: Rule, candidate: Candidate | None) -> Finding:
+        return describe(self.project, hazard, rule, candidate, self.settings)
+
+    def report(self, findings: list[Finding], patch: str = "") -> Report:
+        errors, omissions = self.analysis.errors, tuple(self._omissions())
+        return Report(
+            findings=tuple(findings),
+            errors=tuple(FileError(path=shown(path), message=errors[path]) for path in errors),
+            files=len(self.files),
+            notes=(*(each.note for each in omissions), *self._baseline_note()),
+            omissions=omissions,
+            patch=patch,
+            texts=self.texts_for(findings),
+        )
+
+    def texts_for(self, findings: list[Finding]) -> Texts:
+        places = {
+            (place.path, place.cell)
+            for each in findings
+            for place in (each, *each.related, *(each.fix.edits if each.fix else ()))
+        }
+        return {
+            (path, cell): self.project.pin(os.path.abspath(path)).text_of(cell)
+            for path, cell in places
+        }
+
+    def _skipped_cells(self) -> list[tuple[str, int, str]]:
+        notebooks, cache = list(filter(is_notebook, self.files)), self.cache
+        name = "cells-" + digest(notebooks)
+        known = cache.value_of(cache.load(name)) if cache and notebooks else None
+        if known is not None:
+            return list(known)
+        skipped = []
+        for path in notebooks:
+            with contextlib.suppress(SourceError):  # It is among the errors.
+                if isinstance(source := self.project.read(path), Notebook):
+                    skipped += [(path, cell, why) for cell, why in source.skipped.items()]
+        if cache and notebooks:
+            cache.store(name, cache.entry(skipped, notebooks))
+        return skipped
+
+    def _omissions(self) -> Iterator[Omission]:
+        named = set(self.files)
+        for each in self.analysis.outcomes:
+            if each.cut_short and each.path in named:
+                message = f"`{each.unit}` is too large to follow to its end"
+                yield Omission(path=shown(each.path), kind="function", message=message)
+        for path, cell, why in self._skipped_cells():
+            message = f"cell {cell} was left out: {why}"
+            yield Omission(path=shown(path), kind="cell", message=message)
+
+    def _baseline_note(self) -> Iterator[str]:
+        if self.settings.baseline and (known := len(self.selected) - len(self.claimed)):
+            yield f"{shown(self.settings.baseline)} hides {known} known finding{'s' * (known > 1)}"
+
+
+def inspect(
+    project: Project,
+    files: list[str],
+    jobs: int | None = 1,
+    progress: Progress = lambda stage, done, total: None,
+    parsed: ParsedFiles | None = None,
+    use_cache: bool = False,
+    settings: Settings | None = None,
+) -> Inspection:
+    """A caller that inspects the same project again and again can keep `parsed` between calls."""
+    settings = settings or load_settings(project.root)
+    cache = Cache(project) if use_cache else None
+    with (
+        interpreting(),
+        contextlib.closing(Scheduler(project, jobs, parsed, progress)) as scheduler,
+    ):
+        if cache is None:
+            analysis = analyse(project, files, scheduler.run)
+        else:
+            analysis = cached_results.analysis(cache, project, files, scheduler.run)
+    parsed = {} if parsed is None else parsed
+    return Inspection(project, files, analysis, parsed, cache, settings)

@@ -1,0 +1,1 @@
+"""The pipeline with a real run as a second source of hazards."""

@@ -1,0 +1,229 @@
+"""`apply --run`: trace a command, fix what it and reading show, and run it again on the fixes."""
+
+import math
+import os
+import shlex
+import tempfile
+from dataclasses import replace
+
+from autofix.findings import FileError, Report
+from autofix.hazard import Hazard, Span
+from autofix.pipeline import apply
+from autofix.pipeline.inspection import Inspection
+from autofix.pipeline.plan import Repair, edits_of, plan
+from autofix.pipeline.scheduler import Progress
+from autofix.pipeline.traced.evidence import Evidence, is_same
+from autofix.pipeline.traced.trace import with_outcome
+from autofix.pipeline.traced.verifier import RunVerifier
+from autofix.source.edits import TextEdit, by_file, original_offset
+from autofix.tracing import DEFAULT_STEPS, launcher
+from autofix.tracing.hazards import hazards_of, identity
+from autofix.tracing.places import Places
+from autofix.tracing.probe.events import Request
+from autofix.verify.client import Worker
+
+MAX_RERUNS = 6
+_SHELL_SYNTAX = frozenset("();<>|&")
+
+
+def fix_with_run(
+    inspection: Inspection,
+    command: str,
+    worker: Worker | None,
+    choices: apply.Choices,
+    progress: Progress,
+) -> Report:
+    try:
+        words = split(command)
+    except ValueError as error:
+        problem = FileError(path=command or "--run", message=f"cannot run the command: {error}")
+        return replace(inspection.report(inspection.findings()), errors=(problem,))
+    with tempfile.TemporaryDirectory(prefix="autofix-", ignore_cleanup_errors=True) as folder:
+        verifier = RunVerifier(inspection, worker, choices.budget, folder, progress)
+        return _RunLoop(inspection, words, verifier, choices, progress).report()
+
+
+def split(command: str) -> list[str]:
+    """A command with pipes, `&&` or leading variables goes to the shell."""
+    words = shlex.split(command, posix=os.name == "posix")
+    if not words:
+        raise ValueError("it is empty")
+    tokens = shlex.shlex(command, punctuation_chars=True)
+    needs_shell = "=" in words[0] or any(set(each) <= _SHELL_SYNTAX for each in tokens)
+    return ["sh", "-c", command] if needs_shell and os.name == "posix" else words
+
+
+class _RunLoop:
+    def __init__(
+        self,
+        read: Inspection,
+        command: list[str],
+        verifier: RunVerifier,
+        choices: apply.Choices,
+        progress: Progress,
+    ) -> None:
+        self.read, self.command, self.verifier = read, command, verifier
+        self.choices, self.progress = choices, progress
+        self.policy = choices.policy(read)
+        self.traced: list[Hazard] = []
+        self.evidence = Evidence(read, [], only_traced=False)
+        self.misread: set[object] = set()
+        self.rejections: dict[object, str] = {}
+        self.notes: list[str] = []
+
+    def report(self) -> Report:
+        first = last = self._run([])
+        if first.failure and not first.sightings:
+            report = self.read.report(self.read.findings())
+            return with_outcome(report, self.command, first, DEFAULT_STEPS)
+        hazards = hazards_of(first.sightings, Places(self.read.project))
+        if first.sightings and not hazards:
+            self.notes.append("the run met a hazard in code without a file; `trace` shows it")
+        self._add(hazards)
+        tried: list[TextEdit] = []
+        if self.verifier.wants_arguments(self.evidence):
+            self._run([])
+        for remaining in range(MAX_RERUNS, -1, -1):
+            chosen = self._choose()
+            if not chosen or edits_of(chosen) == tried:
+                break
+            if not remaining:
+                self._give_up()
+                break
+            tried = edits_of(chosen)
+            last = self._run(tried)
+            self._review(chosen, first, last)
+        return self._finish(last if chosen else first)
+
+    def _run(self, edits: list[TextEdit]) -> launcher.Run:
+        self.progress("Running the command", 0, 1)
+        texts = self.read.finder.texts_after(edits) if edits else {}
+        request = Request(
+            targets=() if edits else self.verifier.targets(self.evidence),
+            root=self.read.project.root,
+            texts={os.path.realpath(path): text for path, text in texts.items()},
+            comparable=True,
+        )
+        return launcher.run(self.command, request)
+
+    def _add(self, hazards: list[Hazard]) -> None:
+        """Named paths choose what is reported, as they do for reading."""
+        known = set(map(identity, self.traced))
+        for hazard in hazards:
+            spans = filter(None, (hazard.write.span, hazard.write.configured))
+            if identity(hazard) in known:
+                continue
+            if any(span.path in self.policy.editable for span in spans):
+                self.traced.append(hazard)
+            else:
+                span = hazard.write.span
+                where = f"{os.path.basename(span.path)}:{span.line}"
+                self.notes.append(f"the run also met a hazard at {where}, which was not named")
+        rejected = self.evidence.rejected
+        self.evidence = Evidence(self.read, self.traced, only_traced=False, misread=self.misread)
+        self.evidence.rejected = rejected
+        self.verifier.evidence = self.evidence
+
+    def _plan(self) -> list[Repair]:
+        claims, candidates = self.evidence.inspection.claimed, self.evidence.candidates
+        return plan(claims, candidates, self.policy, self.verifier.verify)
+
+    def _choose(self) -> list[Repair]:
+        """Keep a fix for a traced-only hazard if it was verified or keeps the write."""
+        while True:
+            repairs = self._plan()
+            refuted = self.verifier.refuted_guesses() - self.evidence.rejected
+            doubtful = [
+                each for each in repairs if self._is_unproven(each) and not _keeps_write(each)
+            ]
+            if refuted:
+                self.evidence.rejected |= refuted
+                self.rejections |= {key: "verification refuted it" for key, _ in refuted}
+            elif doubtful:
+                self._reject(doubtful[:1], "it could not be verified")
+            else:
+                return [each for each in repairs if each.chosen]
+
+    def _is_unproven(self, repair: Repair) -> bool:
+        verified = repair.verification is not None and repair.verification.status == "verified"
+        return repair.chosen and repair.hazard.key in self.evidence.guessed and not verified
+
+    def _review(self, chosen: list[Repair], first: launcher.Run, last: launcher.Run) -> None:
+        """Reject the fixes that the second run speaks against."""
+        edits = edits_of(chosen)
+        unproven = [each for each in chosen if self._is_unproven(each)]
+        seen = [each for each in chosen if each.hazard.key in self.evidence.seen]
+        needed = {os.path.realpath(edit.path) for edit in edits_of(seen)}
+        if not needed <= last.replaced and not (last.failure and not last.passes):
+            # pytest, for one, compiles its test files itself.
+            self.notes.append("the command did not load the fixed code, so it confirms nothing")
+            self.verifier.distrust_reruns()
+            self._reject(unproven, "it could not be verified")
+            return
+        remaining = hazards_of(last.sightings, self._places_after(edits))
+        uncured = [each for each in chosen if any(is_same(each.hazard, h) for h in remaining)]
+        refused = any(each.kind != "saved" for each in remaining)
+        if uncured:
+            self._reject(uncured, "the command still met the hazard")
+            # Reading missed a save. The run's account is all that is left to go on.
+            exhausted = (r for r in uncured if not any(self.evidence.candidates(r.hazard, r.rule)))
+            self.misread |= {each.hazard.key for each in exhausted}
+        elif last.failure and not refused and (unproven or not first.failure):
+            self._reject((unproven or chosen)[:1], f"with it, {last.failure}")
+        elif not _same_losses(first, last):
+            self._reject(unproven[:1], "the command's losses were not the same with it")
+        self._add([h for h in remaining if not any(is_same(r.hazard, h) for r in chosen)])
+
+    def _places_after(self, edits: list[TextEdit]) -> Places:
+        project, ordered = self.read.project, by_file(edits)
+        changed = project.with_texts(self.read.finder.texts_after(edits))
+
+        def original(span: Span) -> Span:
+            offsets = changed.pin(span.path).offsets(span)
+            start, end = (original_offset(n, ordered.get(span.path, [])) for n in offsets)
+            source = project.pin(span.path)
+            return Span(span.path, *source.position(start), *source.position(end))
+
+        return Places(project, changed, original)
+
+    def _reject(self, repairs: list[Repair], reason: str) -> None:
+        for repair in repairs:
+            if repair.shown is not None:
+                self.evidence.rejected.add((repair.hazard.key, repair.shown))
+                self.rejections[repair.hazard.key] = reason
+
+    def _give_up(self) -> None:
+        """What no run has confirmed is not written."""
+        for hazard, rule in self.evidence.inspection.claimed:
+            for candidate in list(self.evidence.candidates(hazard, rule)):
+                self._reject([Repair(hazard, rule, candidate)], "the runs did not settle on a fix")
+
+    def _finish(self, last: launcher.Run) -> Report:
+        report = apply.carry_out(self.evidence.inspection, self._plan(), self.choices)
+        findings = []
+        for finding, (hazard, _) in zip(
+            report.findings, self.evidence.inspection.claimed, strict=True
+        ):
+            reason = self.rejections.get(hazard.key) if finding.fix is None else None
+            notes = [f"a fix was tried and dropped: {reason}"] if reason else []
+            findings.append(replace(finding, notes=(*finding.notes, *notes)))
+        notes = list(dict.fromkeys([*report.notes, *self.notes]))
+        report = replace(report, findings=tuple(findings), notes=tuple(notes))
+        return with_outcome(report, self.command, last, DEFAULT_STEPS)
+
+
+def _keeps_write(repair: Repair) -> bool:
+    """The write stays, so whoever else reads the memory sees what they saw."""
+    return repair.shown is not None and repair.shown.strategy in ("clone-at-save", "no-grad")
+
+
+def _same_losses(first: launcher.Run, last: launcher.Run) -> bool:
+    """The first run had the right gradients, and so the right steps, unless a hazard was silent."""
+    passes = 1 if any(each.silent for each in first.sightings) else None
+    if not first.losses or len(first.losses) != len(last.losses):
+        return False
+    return all(
+        math.isclose(one, other, rel_tol=1e-4, abs_tol=1e-9)
+        for before, after in zip(first.losses, last.losses, strict=True)
+        for one, other in zip(before[:passes], after, strict=False)
+    )

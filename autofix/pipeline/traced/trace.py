@@ -1,0 +1,73 @@
+"""`autofix trace`: run a command, and report the hazards that it meets."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+from autofix.config.settings import Settings, load_settings
+from autofix.findings import FileError, Report
+from autofix.pipeline.inspection import inspect
+from autofix.pipeline.traced.evidence import Evidence
+from autofix.source.discovery import project_root
+from autofix.source.file import SourceFile
+from autofix.source.project import Project
+from autofix.tracing import DEFAULT_STEPS, launcher
+from autofix.tracing.hazards import hazards_of
+from autofix.tracing.places import Places, is_installed
+from autofix.tracing.probe.events import Request, Sighting
+
+_MOST_LINES = 10_000
+
+
+def trace(command: Sequence[str], steps: int = DEFAULT_STEPS) -> tuple[Report, int]:
+    """The report, and how many backward passes were watched."""
+    project = Project(project_root(os.getcwd()))
+    settings = load_settings(os.getcwd())  # A mistake in them should not cost a run.
+    run = launcher.run(command, Request(steps))
+    evidence = evidence_of(project, run.sightings, settings)
+    report = evidence.inspection.report(evidence.findings())
+    return with_outcome(
+        replace(report, errors=(), notes=(), omissions=()), command, run, steps
+    ), run.passes
+
+
+def evidence_of(
+    project: Project, sightings: list[Sighting], settings: Settings | None = None
+) -> Evidence:
+    """The files with a write are read too, so that findings and fixes are those of `check`."""
+    _stand_in_for_missing_sources(project, sightings)
+    traced = hazards_of(sightings, Places(project))
+    spans = (span for hazard in traced for span in (hazard.write.span, hazard.write.configured))
+    paths = dict.fromkeys(span.path for span in spans if span)
+    files = [path for path in paths if project.owns(path) and os.path.isfile(path)]
+    return Evidence(inspect(project, files, settings=settings), traced, only_traced=True)
+
+
+def _stand_in_for_missing_sources(project: Project, sightings: list[Sighting]) -> None:
+    """Code from `python -c` or from standard input has line numbers, and no text to show."""
+    for stack in (each for seen in sightings for each in (seen.write, seen.save)):
+        if not any(project.exists(f.path) and not is_installed(f.path) for f in stack):
+            for frame in stack:
+                if frame.path in ("<string>", "<stdin>"):
+                    path = os.path.abspath(frame.path)
+                    project.overlay[path] = project.overlay[frame.path] = SourceFile(
+                        frame.path, "\n" * _MOST_LINES
+                    )
+
+
+def with_outcome(report: Report, command: Sequence[str], run: launcher.Run, steps: int) -> Report:
+    """Add how the run ended. A failure is an error unless a finding accounts for it."""
+    notes, errors = list(report.notes), list(report.errors)
+    if run.compiled:
+        notes.append("`torch.compile` was turned off, so the code ran as written")
+    if run.stopped:
+        passes = f"{steps} time{'s' * (steps != 1)}"
+        notes.append(f"stopped the command once the same backward pass had run {passes}")
+    if run.failure and report.findings and run.sightings:
+        refused = any(each.kind != "saved" for each in run.sightings)
+        cause = "autograd refused a write" if refused else run.failure
+        notes.append(f"{cause}, so the code after that point was not traced")
+    elif run.failure:
+        errors.append(FileError(path=shlex.join(command), message=run.failure))
+    return replace(report, notes=tuple(notes), errors=tuple(errors))

@@ -1,0 +1,143 @@
+"""Verify a fix on the arguments of a real run, and failing that as without one."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from autofix.config.budget import Budget
+from autofix.fixing.candidate import Candidate
+from autofix.hazard import Call, Hazard, Span
+from autofix.pipeline.inspection import Inspection
+from autofix.pipeline.scheduler import Progress
+from autofix.pipeline.traced.evidence import Evidence
+from autofix.pipeline.verifier import WorkerVerifier
+from autofix.source.edits import TextEdit
+from autofix.tracing.probe.events import CaptureTarget
+from autofix.verify.client import Worker
+from autofix.verify.job_builder import job_for
+from autofix.verify.protocol import Capture, Verdict, shared_depth, unverified
+
+MAX_FUNCTIONS = 3
+
+
+class RunVerifier:
+    """Verdicts are remembered, since the choice among fixes is made again after each run."""
+
+    def __init__(
+        self,
+        read: Inspection,
+        worker: Worker | None,
+        budget: Budget,
+        folder: str,
+        progress: Progress,
+    ) -> None:
+        self.evidence = Evidence(read, [], only_traced=False)
+        self.worker = worker
+        self._budget, self._folder, self._progress = budget, folder, progress
+        self._targets: dict[tuple[str, str, tuple[str, int]], CaptureTarget] = {}
+        self._verdicts: dict[tuple[object, Candidate, tuple[TextEdit, ...]], Verdict] = {}
+        self._trusts_reruns = True
+
+    def targets(self, evidence: Evidence) -> tuple[CaptureTarget, ...]:
+        """What the next run should capture."""
+        wanted = [
+            key
+            for hazard, rule in evidence.inspection.claimed
+            if rule.fixes or rule.unsafe_fixes
+            for key in self._functions(hazard)
+        ]
+        fresh = [key for key in dict.fromkeys(wanted) if key not in self._targets]
+        for key in fresh if self.worker else ():
+            self._targets[key] = CaptureTarget(
+                *key, os.path.join(self._folder, str(len(self._targets)))
+            )
+        return tuple(self._targets[key] for key in fresh if key in self._targets)
+
+    def wants_arguments(self, evidence: Evidence) -> bool:
+        fixable = (
+            h for h, rule in evidence.inspection.claimed if h.key in evidence.seen and rule.fixes
+        )
+        wanted = (key for hazard in fixable for key in self._functions(hazard))
+        return self.worker is not None and any(key not in self._targets for key in wanted)
+
+    def refuted_guesses(self) -> set[tuple[object, Candidate]]:
+        return {
+            (key, candidate)
+            for (key, candidate, _), verdict in self._verdicts.items()
+            if key in self.evidence.guessed and verdict.verification.status == "refuted"
+        }
+
+    def distrust_reruns(self) -> None:
+        """No run has executed the lines that build layers, so no verdict may rest on one."""
+        if self._trusts_reruns:
+            self._trusts_reruns = False
+            self._verdicts = {k: v for k, v in self._verdicts.items() if not _drops_flag(k[1])}
+
+    def verify(self, hazard: Hazard, candidate: Candidate, others: list[TextEdit]) -> Verdict:
+        if self.worker is None:
+            return unverified("verification was turned off")
+        key = hazard.key, candidate, tuple(others)
+        if key not in self._verdicts:
+            keys = [each.key for each, _ in self.evidence.inspection.claimed]
+            self._progress("Verifying", keys.index(hazard.key), len(keys))
+            self._verdicts[key] = self._verdict(self.worker, hazard, candidate, others)
+        return self._verdicts[key]
+
+    def _verdict(
+        self, worker: Worker, hazard: Hazard, candidate: Candidate, others: list[TextEdit]
+    ) -> Verdict:
+        if hazard.key in self.evidence.guessed:
+            # For all that is known, a caller reads whatever the function writes.
+            hazard = replace(hazard, effects=replace(hazard.effects, alias_read=hazard.write.span))
+        seen = hazard.key in self.evidence.seen
+        job = job_for(
+            self.evidence.inspection.project, hazard, list(candidate.edits), others, self._budget
+        )
+        for key in self._functions(hazard) if seen else ():
+            target = self._targets.get(key)
+            if target is not None and os.path.exists(target.file):
+                off = self._layers_switched_off(others), self._layers_switched_off(candidate.edits)
+                capture = Capture(target.path, target.function, target.file, *off)
+                verdict = worker.verify(replace(job, capture=capture))
+                if verdict.verification.status != "unverified":
+                    return verdict
+        verdict = WorkerVerifier(self.evidence.read.project, worker, self._budget)(
+            hazard, candidate, others
+        )
+        return replace(verdict, false_alarm=verdict.false_alarm and not seen)
+
+    def _functions(self, hazard: Hazard) -> list[tuple[str, str, tuple[str, int]]]:
+        """The innermost that span the write and one of its saves."""
+        stack, owns = hazard.write.stack, self.evidence.inspection.project.owns
+        depth = max((shared_depth(stack, save.stack) for save in hazard.saves), default=len(stack))
+        calls = [call for call in stack[:depth] if _is_named(call) and owns(call.path)]
+        write = hazard.write.span.path, hazard.write.span.line
+        return [(call.path, call.function, write) for call in calls[::-1][:MAX_FUNCTIONS]]
+
+    def _layers_switched_off(self, edits: Sequence[TextEdit]) -> list[tuple[str, int, int]]:
+        """Where the calls end that these edits take `inplace=True` out of."""
+        ends = []
+        for hazard, rule in self.evidence.inspection.claimed if self._trusts_reruns else ():
+            seen = self.evidence.seen.get(hazard.key)
+            place = seen.write.configured if seen else None
+            if place is None or place == hazard.write.span or not self._touches(edits, place):
+                continue
+            flags = (c for c in self.evidence.candidates(hazard, rule) if _drops_flag(c))
+            if any(set(each.edits) <= set(edits) for each in flags):
+                line = self.evidence.inspection.project.pin(place.path).line(place.end_line)
+                ends.append(
+                    (place.path, place.end_line, len(line[: place.end_column - 1].encode()))
+                )
+        return ends
+
+    def _touches(self, edits: Sequence[TextEdit], place: Span) -> bool:
+        start, end = self.evidence.inspection.project.pin(place.path).offsets(place)
+        return any(edit.path == place.path and start <= edit.start <= end for edit in edits)
+
+
+def _is_named(call: Call) -> bool:
+    return bool(call.function) and "<" not in call.function
+
+
+def _drops_flag(candidate: Candidate) -> bool:
+    return candidate.strategy == "drop-inplace"

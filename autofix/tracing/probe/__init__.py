@@ -1,0 +1,1 @@
+"""The part of the tracer that runs inside the user's process."""

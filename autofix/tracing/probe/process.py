@@ -1,0 +1,138 @@
+"""One Python process of a traced command. It starts to watch once it has imported torch."""
+
+import atexit
+import contextlib
+import importlib.util
+import json
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from autofix.portable.codec import decode, encode
+from autofix.tracing.probe.events import REQUEST_FILE, Event, Request
+
+
+class Journal:
+    """This process's file of events. A lock on its twin shows that the process is alive."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._sign_in()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._sign_in)
+
+    def _sign_in(self) -> None:
+        with contextlib.suppress(ImportError, OSError):
+            import fcntl
+
+            path = os.path.join(self.folder, f"{os.getpid()}.alive")
+            fcntl.lockf(os.open(path, os.O_WRONLY | os.O_CREAT), fcntl.LOCK_EX)
+
+    def add(self, event: Event) -> None:
+        path = os.path.join(self.folder, f"{os.getpid()}.events")
+        with contextlib.suppress(OSError), open(path, "a", encoding="utf-8") as file:
+            file.write(json.dumps(encode(event)) + "\n")
+
+
+class _AfterImport:
+    """A finder that finds nothing itself, and acts once a module has been run."""
+
+    def __init__(self, name: str, action: Callable[[Any], None]) -> None:
+        self._name, self._action, self._searching = name, action, False
+        sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name != self._name or self._searching:
+            return None
+        self._searching = True
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            self._searching = False
+        if spec is not None and hasattr(spec.loader, "exec_module"):
+            run = spec.loader.exec_module
+
+            def run_and_act(module: ModuleType) -> None:
+                run(module)
+                if module.__name__ == name and self in sys.meta_path:
+                    sys.meta_path.remove(self)
+                    self._action(module)
+
+            spec.loader.exec_module = run_and_act
+        return spec
+
+
+def start(folder: str) -> None:
+    with open(os.path.join(folder, REQUEST_FILE), encoding="utf-8") as file:
+        request = decode(Request, json.load(file))
+    journal = Journal(folder)
+    if request.texts:
+        from autofix.tracing.probe import overlay
+
+        overlay.install(request.texts, lambda path: journal.add(Event("replaced", path)))
+    if request.comparable:
+        import random
+
+        random.seed(0)
+        _AfterImport("numpy.random", lambda module: module.seed(0))
+    if "torch" in sys.modules:
+        _watch(journal, request)
+    else:
+        _AfterImport("torch", lambda module: _watch(journal, request))
+
+
+def _watch(journal: Journal, request: Request) -> None:
+    journal.add(Event("torch"))
+    try:
+        from autofix.tracing.probe.reporter import Reporter
+
+        reporter = Reporter(journal.add, request)
+        undo = contextlib.ExitStack()
+        undo.enter_context(reporter.watcher.watching())
+    except Exception as error:
+        journal.add(Event("trouble", f"{type(error).__name__}: {error}"))
+        return
+    if threading.current_thread() is threading.main_thread():
+        atexit.register(_leave, undo)
+    _on_failure(reporter.watcher.failed)
+
+
+def _leave(undo: contextlib.ExitStack) -> None:
+    """Hooks that outlive the interpreter crash it."""
+    with contextlib.suppress(RuntimeError):
+        undo.close()
+
+
+def _on_failure(tell: Callable[[BaseException], None]) -> None:
+    """Of an exception that ends the process, or that a framework catches and prints."""
+
+    def seen(error: BaseException | None) -> None:
+        for _ in range(8):
+            if isinstance(error, BaseException):
+                tell(error)
+                error = error.__cause__ or error.__context__
+
+    def telling(owner: Any, name: str, error_of: Callable[..., Any]) -> None:
+        original = getattr(owner, name)
+
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            with contextlib.suppress(Exception):
+                seen(error_of(*args))
+            return original(*args, **kwargs)
+
+        setattr(owner, name, wrapper)
+
+    def in_pytest(module: Any) -> None:
+        telling(module.TestReport, "from_item_and_call", lambda item, call: call.excinfo.value)
+
+    telling(traceback.TracebackException, "__init__", lambda self, kind, error, *rest: error)
+    # Whoever replaces `sys.excepthook` later, Python still leaves the exception here.
+    atexit.register(lambda: seen(getattr(sys, "last_value", None)))
+    if "_pytest.reports" in sys.modules:
+        in_pytest(sys.modules["_pytest.reports"])
+    else:
+        _AfterImport("_pytest.reports", in_pytest)

@@ -1,0 +1,42 @@
+"""Describe one fix to the worker."""
+
+from autofix.config.budget import Budget
+from autofix.hazard import Hazard
+from autofix.source.edits import TextEdit, by_file, edited, original_offset
+from autofix.source.file import SourceFile
+from autofix.source.project import Project
+from autofix.verify.protocol import Job, Text
+
+
+def job_for(
+    project: Project, hazard: Hazard, own: list[TextEdit], others: list[TextEdit], budget: Budget
+) -> Job:
+    """`before` has the other fixes applied, and `after` this one as well."""
+    stacks = [hazard.write.stack, hazard.backward_stack, *(save.stack for save in hazard.saves)]
+    paths = {call.path for stack in stacks for call in stack if project.owns(call.path)}
+    paths |= {edit.path for edit in [*own, *others]} | set(project.overlay)
+    before, after = by_file(e for e in others if e not in own), by_file([*others, *own])
+    changed = [(edit.path, project.pin(edit.path).position(edit.start)[0]) for edit in own]
+    return Job(
+        root=project.root,
+        before={path: _text(project.pin(path), before.get(path, [])) for path in paths},
+        after={path: _text(project.pin(path), after.get(path, [])) for path in paths},
+        changed=sorted(set(changed)),
+        write=hazard.write.stack,
+        saves=tuple(save.stack for save in hazard.saves),
+        backward=hazard.backward_stack,
+        origin=hazard.origin and (hazard.origin.path, hazard.origin.line),
+        branches=hazard.branches,
+        must_fail=not hazard.old_release,
+        arguments_matter=hazard.effects.alias_read is not None,
+        updates_leaf=hazard.kind == "leaf"
+        and (hazard.effects.setup or bool(hazard.effects.alias_read)),
+        builds_only=hazard.uncalled,
+        budget=budget,
+    )
+
+
+def _text(source: SourceFile, edits: list[TextEdit]) -> Text:
+    new = source.with_text(edited(source.text, edits))
+    lines = [source.position(original_offset(start, edits))[0] for start in new.line_starts]
+    return Text(new.text, lines)
