@@ -72,6 +72,8 @@ class Finding(Location):
     verification: Verification | None = None
     held_back: str | None = None
     """From `apply`: why the fix was not applied. `notes` has it as a sentence."""
+    explains: bool = False
+    """With a traceback: this write accounts for its error."""
     identity: Identity | None = field(default=None, repr=False, compare=False)
     """For baselines and fingerprints. Its contents are not part of the interface."""
 
@@ -93,7 +95,7 @@ class Omission:
     """Code that the analysis left out, so that its silence there proves nothing."""
 
     path: str
-    kind: Literal["cell", "function", "caller"]
+    kind: Literal["cell", "function", "caller", "submodule"]
     message: str
 
     @property
@@ -110,6 +112,8 @@ class Report:
     """What was left out: by a bound on work, a cell that does not parse, or the baseline."""
     omissions: tuple[Omission, ...] = ()
     """The notes about code that was left out, as data."""
+    explained: bool | None = None
+    """With a traceback: whether a finding accounts for its error."""
     patch: str = ""
     """From `apply`: its edits as a patch that `git apply` takes."""
     texts: Texts = field(default_factory=dict, repr=False)
