@@ -1,17 +1,17 @@
 """Run one function around a hazard, on generated arguments."""
 
+from __future__ import annotations
+
 import inspect
 import json
+import re
 import types
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from unittest import mock
 
 import torch
 
-from autofix.findings import VerifiedScope
-from autofix.hazard import Call
-from autofix.source.file import SourceFile
 from autofix.verify.protocol import Job
 from autofix.verify.worker import guesses
 from autofix.verify.worker.harness import BEFORE, Harness, make_loader, spanning_depth
@@ -20,6 +20,10 @@ from autofix.verify.worker.results import ARGUMENT
 from autofix.verify.worker.runtime import Key, Steering
 from autofix.verify.worker.session import Session
 from autofix.verify.worker.usage import LIST, uses_in
+
+if TYPE_CHECKING:
+    from autofix.findings import VerifiedScope
+    from autofix.hazard import Call
 
 MAX_FRAMES = 3
 
@@ -46,10 +50,10 @@ class FunctionHarness(Harness):
         self.uses: dict[str, str] = {}
         self.constructor_uses: dict[str, str] = {}
         if by_usage:
-            self.uses = uses_in(job.before[call.path].code, call.function)
+            self.uses = uses_in(call.path, job.before[call.path].code, call.function)
             if call.owner is not None and call.owner[0] in job.before:
                 code = job.before[call.owner[0]].code
-                self.constructor_uses = uses_in(code, call.owner[1] + ".__init__")
+                self.constructor_uses = uses_in(call.owner[0], code, call.owner[1] + ".__init__")
 
     def scope(self, plan: Steering) -> VerifiedScope:
         simplified = self.loaders[BEFORE].simplified
@@ -77,7 +81,7 @@ class FunctionHarness(Harness):
         takes_many = any(each.kind is each.VAR_POSITIONAL for each in list(signature)[:1])
         inputs = [guesses.tensor(plan.shape) for _ in range(2 * takes_many)]
         observed.append(("the result", function(*inputs, **arguments)))
-        arguments |= {"*": inputs}
+        arguments["*"] = inputs
         if self.job.arguments_matter:
             observed += [(f"{ARGUMENT} `{name}`", value) for name, value in arguments.items()]
 
@@ -134,7 +138,7 @@ def _line(job: Job, path: str, line: int) -> str:
     text = job.before.get(path)
     if text is None or line not in text.lines:
         return ""
-    return SourceFile(path, text.code).line(text.lines.index(line) + 1)
+    return re.split(r"\r\n|\n|\r", text.code)[text.lines.index(line)]
 
 
 def _is_empty_list(default: object) -> bool:

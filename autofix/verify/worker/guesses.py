@@ -3,10 +3,12 @@
 A wrong guess costs a failed attempt, never a wrong verdict: both versions get the same values.
 """
 
+from __future__ import annotations
+
 import inspect
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Dict, Tuple
 
 import torch
 from torch import nn
@@ -14,7 +16,7 @@ from torch.nn.parameter import is_lazy
 
 WIDTH = 8
 DROPOUT_RATE = 0.25
-Shape = tuple[int, ...]
+Shape = Tuple[int, ...]
 RECORD, MODULE = "a record", "Module"
 # With every axis of one size, most products and reshapes fit.
 SHAPES: list[Shape] = [
@@ -62,7 +64,7 @@ class AnySettings:
     __getitem__ = __getattr__
 
 
-class Record(dict[str, Any]):
+class Record(Dict[str, Any]):
     """A batch or the like, whose entries and fields are made when they are first read."""
 
     def __init__(self, shape: Shape) -> None:

@@ -1,13 +1,15 @@
 """Rewrite a syntax tree so that the runtime sees each statement. It computes the same."""
 
+from __future__ import annotations
+
 import ast
 from collections.abc import Iterator
 
 from autofix.verify.worker.runtime import Key
+from autofix.verify.worker.syntax import DEFINITIONS, dotted, parsed_like
 
 RUNTIME = "__autofix__"
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_LEFT_ALONE = (ast.Global, ast.Nonlocal, ast.Pass, ast.Break, ast.Continue, *_DEFINITIONS)
+_LEFT_ALONE = (ast.Global, ast.Nonlocal, ast.Pass, ast.Break, ast.Continue, *DEFINITIONS)
 BLOCKS = ("body", "orelse", "finalbody")
 
 
@@ -49,7 +51,7 @@ class Instrumenter:
         return [new for statement in body for new in self._statement(statement, constructor)]
 
     def _statement(self, statement: ast.stmt, constructor: bool) -> list[ast.stmt]:
-        if isinstance(statement, _DEFINITIONS):
+        if isinstance(statement, DEFINITIONS):
             return self.definition(statement)
         marks, key = self._marks(statement), self.key(statement)
         if isinstance(statement, _LEFT_ALONE):
@@ -61,7 +63,7 @@ class Instrumenter:
         _steer(statement, key)
         if not self.essential.isdisjoint(extent):
             return [*marks, statement]
-        wrapper = _parsed(
+        wrapper = parsed_like(
             f"try:\n {RUNTIME}.enter({key!r})\nexcept Exception:\n{fallback}", statement
         )
         if isinstance(wrapper, ast.Try):
@@ -73,14 +75,9 @@ class Instrumenter:
         # A range, so that it takes in a line which a fix has removed.
         first, last = self.lines[header[0] - 1], self.lines[header[-1] - 1]
         own = self.watched.intersection(range(first, last + 1))
-        return [_parsed(f"{RUNTIME}.reached({(self.path, n)!r})", statement) for n in sorted(own)]
-
-
-def _parsed(code: str, like: ast.stmt) -> ast.stmt:
-    statement = ast.parse(code).body[0]
-    for node in ast.walk(statement):
-        ast.copy_location(node, like)
-    return statement
+        return [
+            parsed_like(f"{RUNTIME}.reached({(self.path, n)!r})", statement) for n in sorted(own)
+        ]
 
 
 def _call(method: str, argument: ast.expr) -> ast.expr:
@@ -104,21 +101,21 @@ def _fallback(statement: ast.stmt, key: Key, constructor: bool) -> str:
     read = sorted({n.id for n in ast.walk(statement) if isinstance(n, ast.Name)})
     lines = [f"{RUNTIME}.forgive({key!r}, {tuple(read)!r}, locals())"]
     value = getattr(statement, "value", None)
-    text = ast.unparse(value) if isinstance(value, ast.expr) else ""
+    text = dotted(value.func if isinstance(value, ast.Call) else value)
     if constructor:
         builds = (
             isinstance(value, (ast.Call, ast.Subscript, ast.IfExp)) and "config." not in text[:7]
         )
         source = "layer" if builds and not text.startswith(("getattr", "int", "max")) else "setting"
     else:
-        source = "setting" if text.endswith((".shape", ".size()")) else "tensor"
+        source = "setting" if text.endswith((".shape", ".size")) else "tensor"
     if isinstance(statement, ast.Return):
         lines.append(
             f"return {RUNTIME}.stand_in('', 'tensor', {{}})" if not constructor else "return"
         )
     for target in _targets(statement):
-        name = target.attr if isinstance(target, ast.Attribute) else ast.unparse(target)
-        lines.append(f"{ast.unparse(target)} = {RUNTIME}.stand_in({name!r}, {source!r}, locals())")
+        name = target.attr if isinstance(target, ast.Attribute) else dotted(target)
+        lines.append(f"{dotted(target)} = {RUNTIME}.stand_in({name!r}, {source!r}, locals())")
     return "".join(f" {line}\n" for line in lines)
 
 
@@ -130,6 +127,6 @@ def _targets(statement: ast.stmt) -> Iterator[ast.expr]:
         if isinstance(target, (ast.Tuple, ast.List)):
             pending += target.elts
         elif isinstance(target, ast.Name) or (
-            isinstance(target, ast.Attribute) and ast.unparse(target.value) == "self"
+            isinstance(target, ast.Attribute) and dotted(target.value) == "self"
         ):
             yield target

@@ -1,5 +1,6 @@
 """Load a project's definitions one at a time, as they are needed. No file is ever run whole."""
 
+from __future__ import annotations
 import __future__
 
 import ast
@@ -10,24 +11,15 @@ import os
 import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
-from typing import Any
+from typing import Any, Dict
 
 import torch
 
-from autofix.analysis.modules import Modules
-from autofix.analysis.scopes import STAR_IMPORTS, bindings_of
-from autofix.analysis.values import Package
-from autofix.source.file import SourceFile
-from autofix.source.project import Project
 from autofix.verify.protocol import Text
+from autofix.verify.worker.imports import STAR_IMPORTS, Finder, bindings_of, bound_by
 from autofix.verify.worker.instrument import RUNTIME, Instrumenter
 from autofix.verify.worker.runtime import Runtime
-
-
-@lru_cache(maxsize=64)
-def _parse(path: str, code: str) -> ast.Module:
-    return SourceFile(path, code).parse()
+from autofix.verify.worker.syntax import parse, parsed_like, words
 
 
 def compiled(path: str, body: list[ast.stmt]) -> types.CodeType:
@@ -37,7 +29,7 @@ def compiled(path: str, body: list[ast.stmt]) -> types.CodeType:
     return code
 
 
-class _Lookup(dict[str, Any]):
+class _Lookup(Dict[str, Any]):
     """Stands in for `__builtins__`, which Python asks for every name that is not yet defined."""
 
     def __init__(self, find: Callable[[str], Any]) -> None:
@@ -54,11 +46,10 @@ class Loader:
     def __init__(
         self, root: str, texts: Mapping[str, Text], instrumenters: Mapping[str, Instrumenter]
     ) -> None:
-        self.project = Project(root, {path: SourceFile(path, t.code) for path, t in texts.items()})
+        self.finder = Finder(root, {path: text.code for path, text in texts.items()})
         self.instrumenters = instrumenters
         self.runtime = Runtime()
         self.simplified = False  # A base class or decorator could not be loaded, and was left out.
-        self._finder = Modules(self.project)
         self._modules: dict[str, LazyModule] = {}
         self._trees: dict[str, ast.Module] = {}
         self._code: dict[tuple[ast.stmt, bool], types.CodeType] = {}
@@ -75,10 +66,9 @@ class Loader:
     def tree(self, path: str) -> ast.Module:
         if path in self._trees:
             return self._trees[path]
-        is_file = self.project.exists(path)
-        return _parse(path, self.project.read(path).text if is_file else "")
+        return parse(path, self.finder.source(path))
 
-    def module(self, path: str, as_main: bool = False) -> "LazyModule":
+    def module(self, path: str, as_main: bool = False) -> LazyModule:
         key = "__main__" if as_main else path
         if key not in self._modules:
             self._modules[key] = LazyModule(self, path, as_main)
@@ -94,23 +84,15 @@ class Loader:
         return self._code[statement, lenient]
 
     def resolve(self, importer: str, name: str, level: int = 0) -> Any:
-        found = self._finder.resolve(importer, name, level)
-        if type(found) is Package and self.project.owns(found.path):
-            # A folder of data can have the name of an installed package.
-            if not os.path.isdir(found.path) or level or not _is_installed(name):
-                return self.module(found.path)
-        return importlib.import_module(name)
+        found = self.finder.resolve(importer, name, level)
+        return self.module(found) if found else importlib.import_module(name)
 
-    def submodule(self, path: str, name: str) -> "LazyModule | None":
-        found = self._finder.submodule(Package(path), name)
-        return self.module(found.path) if found else None
-
-    def may_define(self, path: str, name: str) -> bool:
-        return self._finder.may_define(Package(path), name)
+    def submodule(self, path: str, name: str) -> LazyModule | None:
+        found = self.finder.submodule(path, name)
+        return self.module(found) if found else None
 
     def is_foreign(self, importer: str, name: str, level: int) -> bool:
-        found = self._finder.resolve(importer, name, level)
-        return type(found) is not Package or not self.project.owns(found.path)
+        return self.finder.resolve(importer, name, level) is None
 
     def or_else(self, compute: Callable[[], Any], kind: str) -> Any:
         """A base class, decorator or default that may need what is not installed."""
@@ -122,10 +104,6 @@ class Loader:
         return value
 
 
-def _is_installed(name: str) -> bool:
-    return importlib.machinery.PathFinder.find_spec(name.partition(".")[0]) is not None
-
-
 _KEPT_DECORATORS = ("staticmethod", "classmethod", "property", "dataclass", "no_grad", "setter")
 
 
@@ -133,18 +111,14 @@ def _lenient(statement: ast.stmt) -> ast.stmt:
     """The definition without what failed to load around it."""
 
     def guarded(node: ast.expr, kind: str) -> ast.expr:
-        code = f"__loader_of_autofix__.or_else(lambda: {ast.unparse(node)}, {kind!r})"
-        replacement = ast.parse(code, mode="eval").body
-        for each in ast.walk(replacement):
-            ast.copy_location(each, node)
-        return replacement
+        call: Any = parsed_like(f"__loader_of_autofix__.or_else(lambda: 0, {kind!r})", node)
+        call.value.args[0].body = node
+        return call.value  # type: ignore[no-any-return]
 
     for node in [statement, *getattr(statement, "body", [])]:
         if isinstance(node, (ast.FunctionDef, ast.ClassDef)):
             decorators = node.decorator_list
-            node.decorator_list = [
-                d for d in decorators if any(k in ast.unparse(d) for k in _KEPT_DECORATORS)
-            ]
+            node.decorator_list = [d for d in decorators if words(d).intersection(_KEPT_DECORATORS)]
         if isinstance(node, ast.FunctionDef):
             node.args.defaults = [guarded(each, "default") for each in node.args.defaults]
     if isinstance(statement, ast.ClassDef):
@@ -219,7 +193,7 @@ class LazyModule(types.ModuleType):
             exec(self._loader.code(self._path, statement, True), vars(self))
 
     def _imported(self, statement: ast.Import | ast.ImportFrom, name: str) -> Any:
-        alias = next(a for a in statement.names if (a.asname or a.name.partition(".")[0]) == name)
+        alias = next(a for a in statement.names if bound_by(a) == name)
         if isinstance(statement, ast.Import):
             whole = self._loader.resolve(self._path, alias.name)
             return whole if alias.asname else self._loader.resolve(self._path, name)
@@ -236,7 +210,7 @@ class LazyModule(types.ModuleType):
             if isinstance(star, ast.ImportFrom):
                 source = self._loader.resolve(self._path, star.module or "", star.level)
                 lazy = isinstance(source, LazyModule)
-                if (not lazy or self._loader.may_define(source._path, name)) and hasattr(
+                if (not lazy or self._loader.finder.may_define(source._path, name)) and hasattr(
                     source, name
                 ):
                     vars(self)[name] = getattr(source, name)

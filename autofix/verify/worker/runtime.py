@@ -1,10 +1,12 @@
 """What instrumented code calls: coverage, replaced statements, forced tests and capped loops."""
 
+from __future__ import annotations
+
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Tuple
 
 import torch
 
@@ -12,7 +14,7 @@ from autofix.verify.worker import guesses
 from autofix.verify.worker.session import Session
 
 # A statement's file, and its first line in the text as it was read.
-Key = tuple[str, int]
+Key = Tuple[str, int]
 IN_PLACE_ERROR = re.compile(r"in-?place", re.IGNORECASE)
 # A loop that calls `backward()` stops after this many calls: a second step, but no training.
 MAX_BACKWARD_PASSES = 2
@@ -60,7 +62,7 @@ class Runtime:
 
     def forgive(self, key: Key, read: tuple[str, ...], variables: Mapping[str, Any]) -> None:
         """Called while handling the statement's exception. What it would have read is a result."""
-        error = sys.exception()
+        error = sys.exc_info()[1]
         if key not in self.plan.holes:
             is_the_bug = isinstance(error, RuntimeError) and IN_PLACE_ERROR.search(str(error))
             if not self.plan.forgiving or is_the_bug:

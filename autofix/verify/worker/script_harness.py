@@ -1,17 +1,21 @@
 """Run the slice of a script that leads to a hazard."""
 
+from __future__ import annotations
+
 import ast
 import copy
 import types
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from autofix.findings import VerifiedScope
 from autofix.verify.protocol import Job
 from autofix.verify.worker import slicer
 from autofix.verify.worker.harness import BEFORE, Harness, lines_in, make_loader, spanning_depth
 from autofix.verify.worker.loader import Loader, compiled
 from autofix.verify.worker.runtime import Steering
 from autofix.verify.worker.session import Session
+
+if TYPE_CHECKING:
+    from autofix.findings import VerifiedScope
 
 
 class ScriptHarness(Harness):
@@ -27,7 +31,7 @@ class ScriptHarness(Harness):
             trees = [copy.deepcopy(loader.tree(path)) for loader in self.loaders]
             for function in sorted((f for p, f in drivers if p == path), reverse=True):
                 self._cut(path, function, trees)
-            for loader, tree in zip(self.loaders, trees, strict=True):
+            for loader, tree in zip(self.loaders, trees):
                 if path == self.path:
                     self._code.append(compiled(path, loader.instrumenters[path].block(tree.body)))
                 else:
@@ -40,7 +44,7 @@ class ScriptHarness(Harness):
         foreign = _foreign_names(self.loaders[BEFORE], path)
         scopes = [
             (_scope_named(t, function), v[path].lines)
-            for t, v in zip(trees, (job.before, job.after), strict=True)
+            for t, v in zip(trees, (job.before, job.after))
         ]
         kept = set().union(*(slicer.needed_lines(s, n, anchors, foreign) for s, n in scopes if s))
         for scope, lines in scopes:

@@ -1,5 +1,7 @@
 """Look for a harness in which the original code shows the hazard."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +19,7 @@ from autofix.verify.worker.run_harness import RunHarness
 from autofix.verify.worker.runtime import IN_PLACE_ERROR, Steering
 from autofix.verify.worker.script_harness import ScriptHarness
 from autofix.verify.worker.session import OutOfTime
+from autofix.verify.worker.syntax import NewerSyntax
 
 # Of the whole budget: what one attempt may take, and what all of them may.
 ATTEMPT_SHARE, SEARCH_SHARE = 0.3, 0.7
@@ -58,7 +61,16 @@ def flaw(job: Job, expected: Results) -> str | None:
 
 
 def search(job: Job, started: float) -> Search:
-    state, seconds = Search(), job.budget.seconds
+    state = Search()
+    try:
+        _search(job, started, state)
+    except NewerSyntax as error:
+        state.obstacle = str(error)
+    return state
+
+
+def _search(job: Job, started: float, state: Search) -> None:
+    seconds = job.budget.seconds
     slow: set[Harness] = set()
     for harness, plan in _attempts(job):
         now = time.monotonic()
@@ -80,7 +92,6 @@ def search(job: Job, started: float) -> Search:
             state.harmless = state.harmless or found
             if isinstance(harness, ScriptHarness) and plan.is_faithful and not job.branches:
                 break
-    return state
 
 
 def _attempt(harness: Harness, plan: Steering, deadline: float) -> Found | str:

@@ -1,12 +1,15 @@
 """Cut a script, and the functions that drive its training, down to what a hazard needs."""
 
+from __future__ import annotations
+
 import ast
 import re
 from collections.abc import Iterator
+from typing import Union
 
 from autofix.verify.worker.instrument import RUNTIME, blocks, header_lines
+from autofix.verify.worker.syntax import DEFINITIONS, parsed_like, words
 
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _ALWAYS_KEPT = (
     ast.Global,
     ast.Nonlocal,
@@ -22,25 +25,25 @@ _BESIDE_THE_POINT = re.compile(
     r"|^\w*train\w+|^\w+train"
 )
 _SETS_A_MODE = ("set_default_dtype", "set_grad_enabled")
-Body = ast.Module | ast.FunctionDef | ast.AsyncFunctionDef
+Body = Union[ast.Module, ast.FunctionDef, ast.AsyncFunctionDef]
 
 
 def statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
     """Every statement of one scope, the compound ones before their parts."""
     for statement in body:
         yield statement
-        if not isinstance(statement, _DEFINITIONS):
+        if not isinstance(statement, DEFINITIONS):
             for owner, name in blocks(statement):
                 yield from statements(getattr(owner, name))
 
 
 def _own_nodes(statement: ast.stmt) -> Iterator[ast.AST]:
     """Without the statements within it, unless it is a definition."""
-    if isinstance(statement, _DEFINITIONS):
+    if isinstance(statement, DEFINITIONS):
         yield from ast.walk(statement)
         return
     for child in ast.iter_child_nodes(statement):
-        if not isinstance(child, (ast.stmt, ast.ExceptHandler, ast.match_case)):
+        if not isinstance(child, ast.stmt) and not isinstance(getattr(child, "body", 0), list):
             yield from ast.walk(child)
 
 
@@ -58,7 +61,7 @@ def _root(node: ast.AST) -> str:
 
 def _changes(statement: ast.stmt, modules: set[str]) -> set[str]:
     """The names that a statement binds, or whose objects it may alter."""
-    if isinstance(statement, _DEFINITIONS):
+    if isinstance(statement, DEFINITIONS):
         return {statement.name}
     stored = (n for n in _own_nodes(statement) if isinstance(getattr(n, "ctx", None), ast.Store))
     changed = {_root(node) for node in stored}
@@ -81,24 +84,22 @@ def needed_lines(scope: Body, lines: list[int], anchors: set[int], modules: set[
     def holds(statement: ast.stmt, wanted: set[int]) -> bool:
         return not wanted.isdisjoint(lines[statement.lineno - 1 : statement.end_lineno])
 
-    anchored = [s for s in every if not isinstance(s, _DEFINITIONS) and holds(s, anchors)]
+    anchored = [s for s in every if not isinstance(s, DEFINITIONS) and holds(s, anchors)]
     simple = [s for s in anchored if isinstance(s, (ast.For, ast.While)) or not any(blocks(s))]
     end = max((each.end_lineno or 0 for each in simple), default=0)
     returns = [each for each in every if isinstance(each, ast.Return)]
-    candidates = [s for s in every if s.lineno <= end or isinstance(s, _DEFINITIONS) or returns]
+    candidates = [s for s in every if s.lineno <= end or isinstance(s, DEFINITIONS) or returns]
     modes = [
-        s
-        for s in candidates
-        if isinstance(s, ast.Expr) and any(m in ast.unparse(s) for m in _SETS_A_MODE)
+        s for s in candidates if isinstance(s, ast.Expr) and words(s).intersection(_SETS_A_MODE)
     ]
     # A loop that runs no backward pass is not capped, so it needs its own way out.
-    endless = [s for s in anchored if isinstance(s, ast.While) and "backward" not in ast.unparse(s)]
+    endless = [s for s in anchored if isinstance(s, ast.While) and "backward" not in words(s)]
     exits = [s for loop in endless for s in statements(loop.body) if isinstance(s, ast.Break)]
     kept = {*anchored, *returns, *modes, *exits}
     changes = {each: _changes(each, modules) for each in candidates}
     while True:
         inner = {lines[each.lineno - 1] for each in kept}
-        kept |= {s for s in every if not isinstance(s, _DEFINITIONS) and holds(s, inner)}
+        kept |= {s for s in every if not isinstance(s, DEFINITIONS) and holds(s, inner)}
         needed = set().union(*map(reads, kept))
         more = {s for s in candidates if s not in kept and not needed.isdisjoint(changes[s])}
         if not more:
@@ -123,17 +124,15 @@ def cut(scope: Body, lines: list[int], kept: set[int], anchors: set[int]) -> Non
             if lines[statement.lineno - 1] in kept or isinstance(statement, _ALWAYS_KEPT):
                 remaining.append(statement)
                 for owner, name in (
-                    [] if isinstance(statement, _DEFINITIONS) else list(blocks(statement))
+                    [] if isinstance(statement, DEFINITIONS) else list(blocks(statement))
                 ):
                     setattr(owner, name, pruned(getattr(owner, name)))
-            elif statement.lineno > first and not isinstance(statement, _DEFINITIONS):
+            elif statement.lineno > first and not isinstance(statement, DEFINITIONS):
                 later.update(*map(reads, statements([statement])))
         return remaining or [ast.copy_location(ast.Pass(), body[0])]
 
     body = pruned(scope.body)
-    report = ast.parse(f"{RUNTIME}.observe({tuple(sorted(later))!r}, locals())").body[0]
-    for node in ast.walk(report):
-        ast.copy_location(node, body[-1])
+    report = parsed_like(f"{RUNTIME}.observe({tuple(sorted(later))!r}, locals())", body[-1])
     whole = ast.copy_location(ast.Try(body, [], [], [report]), body[0])
     whole.end_lineno = body[-1].end_lineno
     scope.body = [whole]

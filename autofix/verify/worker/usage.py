@@ -1,18 +1,21 @@
 """What a parameter without an annotation must be, from how its function uses it."""
 
+from __future__ import annotations
+
 import ast
 
 import torch
 
 from autofix.verify.worker.guesses import MODULE, RECORD
+from autofix.verify.worker.syntax import dotted, index_of, parse
 
 LIST = "list[]"
 _ITERATING = ("len", "zip", "enumerate", "reversed")
 
 
-def uses_in(code: str, qualified: str) -> dict[str, str]:
+def uses_in(path: str, code: str, qualified: str) -> dict[str, str]:
     """An annotation for each name that is used as a record, a list or a model."""
-    scope: ast.AST | None = ast.parse(code)
+    scope: ast.AST | None = parse(path, code)
     for name in qualified.split("."):
         members = getattr(scope, "body", ())
         scope = next((each for each in members if getattr(each, "name", "") == name), None)
@@ -22,19 +25,24 @@ def uses_in(code: str, qualified: str) -> dict[str, str]:
         return {}
     given = {each.arg for each in scope.args.args if each.annotation is None} - {"self", "cls"}
     for node in ast.walk(scope):
-        match node:
-            case ast.Subscript(ast.Name(name), ast.Constant(str())):
+        name = dotted(getattr(node, "value", None))
+        if isinstance(node, ast.Subscript):
+            index = index_of(node)
+            if isinstance(index, ast.Constant) and isinstance(index.value, str):
                 found[name] = RECORD
-            case ast.Attribute(ast.Name(name), field) if not hasattr(torch.Tensor, field):
-                found[name] = RECORD
-            case ast.Attribute(ast.Name(name)) | ast.Subscript(ast.Name(name), ast.Tuple()):
+            elif isinstance(index, ast.Tuple):
                 tensors.add(name)
-            case ast.Subscript(ast.Name(name)):
+            else:
                 found.setdefault(name, LIST)
-            case ast.For(iter=ast.Name(name)) | ast.comprehension(iter=ast.Name(name)):
-                found.setdefault(name, LIST)
-            case ast.Call(ast.Name(function), items) if function in _ITERATING:
-                found = {each.id: LIST for each in items if isinstance(each, ast.Name)} | found
-            case ast.Call(ast.Name(name)):
-                found[name] = MODULE
+        elif isinstance(node, ast.Attribute):
+            if hasattr(torch.Tensor, node.attr):
+                tensors.add(name)
+            else:
+                found[name] = RECORD
+        elif isinstance(node, (ast.For, ast.comprehension)):
+            found.setdefault(dotted(node.iter), LIST)
+        elif isinstance(node, ast.Call) and dotted(node.func) in _ITERATING:
+            found = {**{dotted(each): LIST for each in node.args}, **found}
+        elif isinstance(node, ast.Call):
+            found[dotted(node.func)] = MODULE
     return {n: k for n, k in found.items() if n in given and (k != LIST or n not in tensors)}
