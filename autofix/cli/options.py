@@ -17,7 +17,9 @@ OutputFormat = Annotated[Format, typer.Option("--output-format", help="How to pr
 OutputFile = Annotated[
     Path | None, typer.Option("--output-file", "-o", help="Write the report to this file.")
 ]
-Strict = Annotated[bool, typer.Option("--strict", help="Let warnings fail the run too.")]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Also fail on a warning, or a cell that does not parse.")
+]
 NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither read nor write the cache.")]
 Jobs = Annotated[
     int | None,

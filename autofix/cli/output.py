@@ -85,6 +85,7 @@ def _write(report: Report, output_format: Format, stream: TextIO) -> None:
 def status(report: Report, strict: bool) -> int:
     remaining = (each for each in report.findings if not each.applied)
     failing = any(strict or each.severity == "error" for each in remaining)
+    failing |= strict and any(each.kind == "cell" for each in report.omissions)
     return TROUBLE if report.errors else FINDINGS if failing else OK
 
 

@@ -1,6 +1,7 @@
 """One line a finding, and the wording that the other text formats share."""
 
 import re
+from collections import Counter
 
 from autofix.findings import Finding, Location, Report, Verification
 
@@ -29,10 +30,23 @@ def verdict(verification: Verification) -> str:
     return f"verified: {outcome} ({evidence})"
 
 
+def left_out(report: Report) -> str:
+    """For instance "1 cell and 2 functions were left out". Empty if nothing was."""
+    kinds = Counter(each.kind for each in report.omissions)
+    if not kinds:
+        return ""
+    *others, last = (counted(number, kind) for kind, number in kinds.items())
+    listed = f"{', '.join(others)} and {last}" if others else last
+    return f"{listed} {'was' if kinds.total() == 1 else 'were'} left out"
+
+
 def summary(report: Report) -> str:
-    findings = report.findings
+    findings, omitted = report.findings, left_out(report)
     if not findings and report.errors:
-        return "No findings, but not everything could be checked."
+        detail = f", and {omitted}" if omitted else ""
+        return f"No findings, but not everything could be checked{detail}."
+    if not findings and omitted:
+        return f"No findings in {counted(report.files, 'file')}, but {omitted}."
     if not findings:
         return f"No problems found in {counted(report.files, 'file')}."
     errors = sum(each.severity == "error" for each in findings)
@@ -52,6 +66,8 @@ def summary(report: Report) -> str:
         sentences.append(f"{fixable} can be fixed with `autofix apply`.")
     if unsafe := sum(not fix.safe for fix in left):
         sentences.append(f"{unsafe} can be fixed with `--unsafe-fixes`.")
+    if omitted:
+        sentences.append(f"{omitted}.")
     return " ".join(sentences)
 
 

@@ -10,7 +10,11 @@ def render(report: Report) -> str:
         _command("error", {"title": "autofix", "file": ci.repository_path(e.path)}, [e.message])
         for e in report.errors
     ]
-    return "".join([*map(_annotation, ci.remaining(report)), *errors])
+    omissions = [
+        _command("notice", {"title": "autofix", "file": ci.repository_path(e.path)}, [e.message])
+        for e in report.omissions
+    ]
+    return "".join([*map(_annotation, ci.remaining(report)), *errors, *omissions])
 
 
 def _annotation(finding: Finding) -> str:

@@ -16,23 +16,24 @@ MAX_DESCRIPTION = 1024
 def render(report: Report) -> str:
     findings = ci.remaining(report)
     rules = [_rule(rule) for rule in sorted(all_rules(), key=lambda rule: rule.code)]
-    failures = [
-        {
-            "level": "error",
-            "message": {"text": error.message},
-            "locations": [{"physicalLocation": {"artifactLocation": _artifact(error.path)}}],
-        }
-        for error in report.errors
+    notifications = [
+        *(_notification("error", each.path, each.message) for each in report.errors),
+        *(_notification("warning", each.path, each.message) for each in report.omissions),
     ]
     run = {
         "tool": {"driver": {"name": "autofix", "version": VERSION, "rules": rules}},
         "columnKind": "unicodeCodePoints",
         "invocations": [
-            {"executionSuccessful": not failures, "toolExecutionNotifications": failures}
+            {"executionSuccessful": not report.errors, "toolExecutionNotifications": notifications}
         ],
         "results": list(map(_result, findings, ci.fingerprints(findings))),
     }
     return ci.json_text({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]})
+
+
+def _notification(level: str, path: str, message: str) -> dict[str, object]:
+    location = {"physicalLocation": {"artifactLocation": _artifact(path)}}
+    return {"level": level, "message": {"text": message}, "locations": [location]}
 
 
 def _rule(rule: Rule) -> dict[str, object]:
@@ -59,7 +60,8 @@ def _result(finding: Finding, fingerprint: str) -> dict[str, object]:
             {"id": number, "message": {"text": each.message}, **_location(each)}
             for number, each in enumerate(finding.related, 1)
         ],
-        "partialFingerprints": {"autofix/v1": fingerprint},
+        # GitHub reads only the second key.
+        "partialFingerprints": {"autofix/v1": fingerprint, "primaryLocationLineHash": fingerprint},
     }
     edits = offered_edits(finding)
     if finding.fix and edits and all(edit.cell is None for edit in edits):

@@ -30,4 +30,5 @@ def as_text(report: Report) -> str:
 
 
 def as_json(report: Report) -> str:
-    return json.dumps({"version": VERSION, "statistics": _rows(report)}, indent=2) + "\n"
+    document = {"version": VERSION, "statistics": _rows(report), "notes": list(report.notes)}
+    return json.dumps(document, indent=2) + "\n"

@@ -8,6 +8,7 @@ from autofix.source.discovery import SUFFIXES
 
 # Contents by path from the repository's root, for the files that the analysis reads.
 Tree = dict[str, bytes]
+_CONFIG_SUFFIXES = (".yaml", ".yml")
 _HUNK = re.compile(rb"^@@ -\d+(?:,\d+)? \+(\d+)(?:,(\d+))? @@.*\n?", re.MULTILINE)
 
 
@@ -27,6 +28,23 @@ class Diff:
     changes: dict[str, FileDiff]
     notes: tuple[str, ...] = ()
     """What is not known about the change, for the review to say."""
+    absent_submodules: tuple[str, ...] = ()
+    """Those whose files the checkout lacks."""
+
+    def with_submodule(self, folder: str, inner: "Diff") -> "Diff":
+        """Its lines are no part of this diff, so they get no hunks."""
+        changes = {
+            f"{folder}/{path}": FileDiff(
+                f"{folder}/{path}", f"{folder}/{change.previous_path}", change.before
+            )
+            for path, change in inner.changes.items()
+        }
+        return Diff(
+            self.head | {f"{folder}/{path}": data for path, data in inner.head.items()},
+            self.changes | changes,
+            self.notes + inner.notes,
+            (*self.absent_submodules, *(f"{folder}/{each}" for each in inner.absent_submodules)),
+        )
 
     def base(self) -> Tree:
         tree = {path: data for path, data in self.head.items() if path not in self.changes}
@@ -41,11 +59,19 @@ class Diff:
         return any(first in hunk and last in hunk for hunk in hunks)
 
 
+def out_of_reach(path: str) -> str:
+    return f"The earlier version of `{path}` is out of reach, so it counts as new."
+
+
+def stays_inside(path: str) -> bool:
+    """A crafted tree can hold `..` as a name."""
+    return {"", ".", "..", ".git"}.isdisjoint(re.split(r"[/\\:]", path.lower()))
+
+
 def is_read(path: str) -> bool:
-    """Whether the analysis has a use for the file. A crafted tree can hold `..` as a name."""
-    if {"", ".", "..", ".git"} & set(re.split(r"[/\\:]", path.lower())):
-        return False
-    return path.endswith(SUFFIXES) or posixpath.basename(path) == "pyproject.toml"
+    """Whether the analysis has a use for the file."""
+    is_settings = posixpath.basename(path) == "pyproject.toml"
+    return stays_inside(path) and (is_settings or path.endswith(SUFFIXES + _CONFIG_SUFFIXES))
 
 
 def hunks_of(patch: bytes) -> tuple[range, ...]:

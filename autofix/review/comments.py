@@ -13,6 +13,7 @@ from autofix.review.markdown import code, fenced, prose
 from autofix.source.file import LINE_END
 
 MAX_COMMENTS = 30
+MAX_NOTES = 5
 MAX_BODY_BYTES = 60_000
 """GitHub takes 65,536 characters. The rest is room for the opening and closing lines."""
 _MARKER = re.compile(r"<!-- autofix:v1 ([0-9a-f ]+) -->\s*\Z")
@@ -47,6 +48,12 @@ def without_marker(body: str) -> str:
     return _MARKER.sub("", body).rstrip()
 
 
+def _unread(report: Report) -> list[str]:
+    """A line for each part of the change that could not be checked."""
+    failures = (f"{error.path}: {error.message}" for error in report.errors)
+    return [*failures, *(each.note for each in report.omissions)]
+
+
 def compose(report: Report, findings: Findings, diff: Diff, inline: bool = True) -> Review:
     """Paths in the report count from the repository's root."""
     # Errors come first, so that a cap costs the warnings their place.
@@ -55,7 +62,11 @@ def compose(report: Report, findings: Findings, diff: Diff, inline: bool = True)
     shown = [fingerprint for comment in comments for fingerprint in comment.fingerprints]
     rest = {key: finding for key, finding in ordered.items() if key not in shown}
     parts = [_opening(list(findings.values()), len(rest) if comments else 0)]
-    parts += (f"Note: {prose(note)}" for note in diff.notes[:5])
+    parts += (f"Note: {prose(note)}" for note in diff.notes[:MAX_NOTES])
+    gaps = _unread(report)
+    parts += (f"Not checked: {prose(gap)}" for gap in gaps[:MAX_NOTES])
+    if len(gaps) > MAX_NOTES:
+        parts.append(f"Nor were {len(gaps) - MAX_NOTES} more; `autofix check` lists them.")
     room = MAX_BODY_BYTES - _size(" ".join([*parts, *shown]))
     sections = _sections(report, rest, room)
     parts += sections.values()

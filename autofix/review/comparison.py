@@ -14,7 +14,7 @@ from autofix import identity
 from autofix.config import targets
 from autofix.config.registry import rule_for
 from autofix.config.settings import Settings, SettingsError
-from autofix.findings import Finding, Report
+from autofix.findings import Finding, Omission, Report
 from autofix.hazard import Hazard
 from autofix.pipeline import apply
 from autofix.pipeline.inspection import Inspection, inspect
@@ -24,7 +24,7 @@ from autofix.review.changes import Diff, Tree
 from autofix.review.errors import ReviewError
 from autofix.review.novelty import Occurrence, introduced, site_of
 from autofix.review.report_paths import reworded, with_paths
-from autofix.source.discovery import shown
+from autofix.source.discovery import SUFFIXES, shown
 from autofix.source.project import Project
 from autofix.verify.client import Worker
 
@@ -41,8 +41,12 @@ class Comparison:
 
 
 def compare(diff: Diff, verify: bool) -> Comparison:
+    absent = tuple(
+        Omission(path=path, kind="submodule", message="the submodule is not checked out")
+        for path in diff.absent_submodules
+    )
     if not diff.changes:
-        return Comparison(Report())
+        return Comparison(Report(omissions=absent, notes=tuple(each.note for each in absent)))
     with tempfile.TemporaryDirectory(prefix="autofix-") as scratch, contextlib.chdir(scratch):
         head = os.path.abspath(_HEAD) + os.sep
 
@@ -55,7 +59,7 @@ def compare(diff: Diff, verify: bool) -> Comparison:
             raise ReviewError(tidy(str(error))) from None
         report = reworded(with_paths(report, _in_repository), tidy)
     errors = tuple(error for error in report.errors if error.path in diff.changes)
-    omissions = tuple(each for each in report.omissions if each.path in diff.changes)
+    omissions = (*(each for each in report.omissions if each.path in diff.changes), *absent)
     notes = tuple(each.note for each in omissions)
     report = replace(report, errors=errors, notes=notes, omissions=omissions)
     return Comparison(report, tuple(fingerprints))
@@ -105,7 +109,7 @@ def _old_sites(diff: Diff, heads: list[Inspection]) -> list[Occurrence]:
     files = [
         os.path.normpath(os.path.join(root, name))
         for name in sorted(set(map(diff.previous_path, names)))
-        if name in base and not name.endswith(".toml")
+        if name in base and name.endswith(SUFFIXES)
     ]
     project = Project(root, named=files)
     hazards = inspect(project, files, jobs=None, settings=Settings()).analysis.hazards

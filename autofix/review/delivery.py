@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from autofix.findings import Report
-from autofix.report.concise import counted, printable
+from autofix.report.concise import counted, left_out, printable
 from autofix.review import actions
 from autofix.review.changes import Diff
 from autofix.review.client import GitHubClient, Refusal
@@ -36,8 +36,9 @@ def review_locally(base: str, verify: bool) -> Delivery:
     diff = checkout.since(base)
     comparison = compare(diff, verify)
     findings = _by_fingerprint(comparison)
-    text = _as_text(compose(comparison.report, findings, diff)) if findings else NOTHING_NEW
-    return Delivery(_from_here(comparison.report, checkout), text)
+    report = comparison.report
+    text = _as_text(compose(report, findings, diff)) if findings else _nothing_found(report)
+    return Delivery(_from_here(report, checkout), text)
 
 
 def review_on_github(
@@ -60,7 +61,7 @@ def review_on_github(
                 posted = pull.posted()
                 everything = _by_fingerprint(replace(comparison, report=report))
                 findings = {key: each for key, each in everything.items() if key not in posted}
-            outcome = Delivery(_from_here(report, checkout), NOTHING_NEW)
+            outcome = Delivery(_from_here(report, checkout), _nothing_found(report))
             if not findings:
                 again = "Every finding is in an earlier review; nothing was posted."
                 return replace(outcome, text=again) if report.findings else outcome
@@ -77,6 +78,15 @@ def review_on_github(
             return replace(outcome, text=f"Posted a review with {shown_count} on {repo}#{number}.")
     except ReviewError as error:
         raise ReviewError(redacted(str(error))) from None
+
+
+def _nothing_found(report: Report) -> str:
+    if not report.errors and not report.omissions:
+        return NOTHING_NEW
+    causes = [f"{counted(len(report.errors), 'changed file')} could not be read"] * bool(
+        report.errors
+    )
+    return f"No findings, but {' and '.join(filter(None, [*causes, left_out(report)]))}."
 
 
 def _post(

@@ -1,16 +1,19 @@
 """One pull request on GitHub: its diff, what was said on it, and a new review."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
-from autofix.review.changes import Diff, FileDiff, Tree, hunks_of, is_read, unpatched
+from autofix.review.changes import Diff, FileDiff, Tree, hunks_of, is_read, out_of_reach, unpatched
 from autofix.review.client import GitHubClient, Refusal
 from autofix.review.comments import Review, fingerprints_in
 from autofix.review.errors import ReviewError
 from autofix.review.git import Repository
+
+_EARLIER_COMMIT = re.compile(r"^-Subproject commit ([0-9a-f]+)", re.MULTILINE)
 
 
 class ReadOnly(ReviewError):
@@ -57,7 +60,8 @@ class PullRequest:
                 )
             for path, change in self._checkout.changes(self._local_base, self.head).items():
                 changes.setdefault(path, FileDiff(path, change.previous_path, change.before))
-        return Diff(head, changes, tuple(notes))
+        diff = Diff(head, changes, tuple(notes))
+        return self._checkout.with_submodules(diff, self._submodules_before(files), self.head)
 
     def posted(self) -> set[str]:
         """The fingerprints of the findings that earlier reviews hold."""
@@ -101,8 +105,18 @@ class PullRequest:
         if before is None and status == "renamed" and not patch and not file.get("changes"):
             before = head.get(path)
         if before is None and path in head:
-            notes.append(f"The earlier version of `{path}` is out of reach, so it counts as new.")
+            notes.append(out_of_reach(path))
         return FileDiff(path, previous, before, hunks_of(patch))
+
+    def _submodules_before(self, files: list[Any]) -> dict[str, str]:
+        """A submodule's patch names its earlier commit."""
+        commits = self._checkout.submodules(self.head)
+        for file in (each for each in files if each["filename"] in commits):
+            if earlier := _EARLIER_COMMIT.search(file.get("patch") or ""):
+                commits[file["filename"]] = earlier[1]
+            elif file["status"] == "added":
+                del commits[file["filename"]]
+        return commits
 
     def _before(self, path: str) -> bytes | None:
         """For a file whose diff GitHub finds too large to give."""

@@ -91,10 +91,19 @@ def test_a_notebook_in_another_language_is_passed_over():
 def test_a_broken_cell_is_noted_and_the_rest_is_fixed():
     path = save_cells(SETUP, "a = 1\ndef oops(:", "y += 1", BACKWARD)
     note = "note: nb.ipynb: cell 2 was left out: line 2: invalid syntax\n"
-    assert cli("check").stderr == note
+    checked = cli("check")
+    assert checked.stderr == note and checked.stdout.endswith("1 cell was left out.\n")
     result = cli("apply", "--no-verify")  # This one is answered from the cache.
     assert (result.exit_code, result.stderr) == (0, note)
     assert sources(path) == [SETUP, "a = 1\ndef oops(:", "y = y + 1", BACKWARD]
+
+
+def test_a_broken_cell_is_no_all_clear():
+    save_cells(SETUP, "print 'old'\ny += 1", BACKWARD)
+    result = cli("check")
+    assert result.stdout == "No findings in 1 file, but 1 cell was left out.\n"
+    assert (result.exit_code, cli("check", "--strict").exit_code) == (0, 1)
+    assert "cell 2 was left out" in report("check")["notes"][0]
 
 
 def test_no_block_is_opened_in_one_cell_and_continued_in_the_next():
