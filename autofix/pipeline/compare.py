@@ -8,14 +8,15 @@ from dataclasses import replace
 
 from autofix.config.settings import Settings
 from autofix.findings import Verification
-from autofix.hazard import Call, Hazard
+from autofix.hazard import Hazard
 from autofix.pipeline.inspection import inspect
 from autofix.source.discovery import EXCLUDED_FOLDERS, project_root, python_files, shown
 from autofix.source.file import SourceError, SourceFile
 from autofix.source.project import Project
 from autofix.verify.client import Worker
-from autofix.verify.job_builder import job_for
-from autofix.verify.protocol import Job, Verdict
+from autofix.verify.job_builder import allowance, job_for
+from autofix.verify.protocol import Frame, Job
+from autofix.verify.verdict import Verdict
 from autofix.verify.versions import ChangedLine, Pair, pair
 
 MAX_SCRIPTS = 3
@@ -130,7 +131,7 @@ class _Comparison:
                 scripts |= {call.path for call in hazard.write.stack[:1] if not call.function}
         for path, lines in list(self._scripts())[:MAX_SCRIPTS]:
             if path not in scripts or any(self._not_run()):
-                calls = tuple(Call(path, "", line) for line in lines)
+                calls = tuple(Frame(path, "", line) for line in lines)
                 yield self._in_rows(self._job(calls[:1], calls)), True
         tried = set()
         while untried := [
@@ -142,12 +143,12 @@ class _Comparison:
             tried.add((path, change.function))
             kind = change.function.rpartition(".")[0]
             line = self.pairs[path].before.lines.index(change.first_row) + 1
-            call = Call(path, change.function, line, (path, kind) if kind else None)
+            call = Frame(path, change.function, line, (path, kind) if kind else None)
             yield self._in_rows(self._job((call,), ())), True
 
-    def _job(self, start: tuple[Call, ...], anchors: tuple[Call, ...]) -> Job:
+    def _job(self, start: tuple[Frame, ...], anchors: tuple[Frame, ...]) -> Job:
         texts = {call.path: self._pair(call.path).before for call in start}
-        budget = self.settings.budget
+        budget = allowance(self.settings.budget)
         return Job(
             self.old.root, texts, texts, [], start, (), anchors, must_fail=False, budget=budget
         )
@@ -177,7 +178,7 @@ class _Comparison:
         def row(path: str, line: int) -> int:
             return pairs[path].before.lines[line - 1] if path in pairs else line
 
-        def stack(calls: tuple[Call, ...]) -> tuple[Call, ...]:
+        def stack(calls: tuple[Frame, ...]) -> tuple[Frame, ...]:
             return tuple(replace(call, line=row(call.path, call.line)) for call in calls)
 
         changed = [(path, change.row) for path, each in pairs.items() for change in each.changes]

@@ -9,7 +9,7 @@ from autofix.hazard import Hazard
 from autofix.pipeline.scheduler import Progress
 from autofix.rule import Rule
 from autofix.source.edits import TextEdit, overlap
-from autofix.verify.protocol import Verdict, unverified
+from autofix.verify.verdict import Verdict, unverified
 
 Candidates = Callable[[Hazard, Rule], Iterator[Candidate]]
 Claim = tuple[Hazard, Rule]

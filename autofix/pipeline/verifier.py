@@ -9,7 +9,7 @@ from autofix.source.edits import TextEdit
 from autofix.source.project import Project
 from autofix.verify.client import Worker
 from autofix.verify.job_builder import job_for
-from autofix.verify.protocol import Verdict
+from autofix.verify.verdict import Verdict
 
 
 @dataclass(frozen=True, slots=True)

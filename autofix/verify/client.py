@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib.util
-import json
 import os
 import queue
 import shutil
@@ -11,35 +10,31 @@ import sys
 import tempfile
 import threading
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, Any, Self
 
-from autofix.portable.codec import decode, encode
-from autofix.verify.protocol import Job, Verdict, unverified
+from autofix.verify import protocol
+from autofix.verify.protocol import Answer, Draw, Drawn, Job, Trial, Wanted
+from autofix.verify.verdict import Verdict, unverified, verdict_of
 
-HOW_TO_INSTALL = (
-    "install torch-autofix with its [verify] extra, or name your project's Python with --python"
-)
-STARTUP_SECONDS = 120
-_PACKAGE = Path(__file__).resolve().parent.with_name("__init__.py")
-# Loads this very package by its path, so that the rest of its environment stays out of the way.
-_BOOTSTRAP = """
-import sys
-if sys.version_info < (3, 11):
-    print('{"missing": "Python 3.11 or later"}')
-    sys.exit()
-import importlib.util
-spec = importlib.util.spec_from_file_location("autofix", sys.argv[1])
-sys.modules["autofix"] = package = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(package)
-from autofix.verify.worker.main import serve
-serve()
-"""
+HOW_TO_INSTALL = "name the Python of an environment that has torch with --python"
+STARTUP_SECONDS = 300
+# The worker keeps to its budget of CPU time itself. This many budgets by the clock are for one
+# that hangs so that it cannot.
+PATIENCE = 20
+_BOOTSTRAP = Path(__file__).resolve().with_name("bootstrap.py")
 _PYTHON_IN_AN_ENVIRONMENT = (("bin", "python"), ("Scripts", "python.exe"), ("python.exe",))
 _KEPT_VARIABLES = (
     "PATH", "PYTHON", "HOME", "USER", "LANG", "LC_", "LD_", "DYLD_", "CONDA_", "VIRTUAL_ENV",
     "SYSTEM", "WINDIR", "APPDATA", "LOCALAPPDATA", "OPENBLAS_", "MKL_", "COMSPEC", "PROCESSOR_",
     "NUMBER_OF_PROCESSORS", "KMP_",
 )  # fmt: skip
+
+
+class _Gone(BaseException):
+    """The worker ended. Not an Exception, which Hypothesis would try to shrink."""
+
+    def __init__(self, status: int | None) -> None:
+        self.status = status
 
 
 class Worker:
@@ -61,20 +56,47 @@ class Worker:
     def verify(self, job: Job) -> Verdict:
         if self._process is None and self._unavailable is None:
             self._unavailable = self._start()
+        if self._unavailable:
+            return unverified(self._unavailable)
+        try:
+            return verdict_of(self._answer(job))
+        except _Gone as gone:
+            self.close()
+            return unverified(_why_gone(gone.status, job.budget.seconds))
+        except BaseException:
+            self.close()  # It is in the middle of a job.
+            raise
+
+    def _answer(self, job: Job) -> Answer:
+        seconds = job.budget.seconds * PATIENCE + STARTUP_SECONDS
+
+        def attempt(example: Drawn) -> Trial:
+            trial: Trial = self._ask(Draw(example), seconds)
+            return trial
+
+        reply: Wanted | Answer = self._ask(job, seconds)
+        while isinstance(reply, Wanted):
+            from autofix.verify.examples import offer  # Hypothesis is slow to import.
+
+            offer(reply, attempt, self._scratch.name if self._scratch else os.devnull)
+            reply = self._ask(Draw(None), seconds)
+        return reply
+
+    def _ask(self, message: object, seconds: float) -> Any:
         process = self._process
-        if self._unavailable or process is None or process.stdin is None:
-            return unverified(self._unavailable or "the worker was stopped")
+        if process is None or process.stdin is None:
+            raise _Gone(None)
         with contextlib.suppress(OSError, ValueError):
-            process.stdin.write(json.dumps(encode(job)) + "\n")
-            process.stdin.flush()
-        # The worker keeps to the budget itself, unless one call into torch outlasts it.
-        reply = self._reply(job.budget.seconds * 1.5 + 5)
-        if reply:
-            return decode(Verdict, json.loads(reply))
-        self.close()
-        if reply is None:
-            return unverified(f"the code did not finish in {job.budget.seconds:g} seconds")
-        return unverified("the worker stopped while running the code")
+            if message is not None:
+                process.stdin.write(protocol.to_line(message))
+                process.stdin.flush()
+        try:
+            line = self._replies.get(timeout=seconds)
+        except queue.Empty:
+            raise _Gone(protocol.OUT_OF_TIME) from None
+        if not line:
+            raise _Gone(process.wait())
+        return protocol.from_line(line)
 
     def close(self) -> None:
         process, scratch, self._process, self._scratch = self._process, self._scratch, None, None
@@ -94,7 +116,7 @@ class Worker:
         self._scratch = tempfile.TemporaryDirectory(prefix="autofix-", ignore_cleanup_errors=True)
         try:
             self._process = subprocess.Popen(
-                [self._python, "-B", "-c", _BOOTSTRAP, str(_PACKAGE)],
+                [self._python, "-B", str(_BOOTSTRAP)],
                 cwd=self._scratch.name,
                 env=_environment(self._scratch.name),
                 stdin=subprocess.PIPE,
@@ -102,6 +124,8 @@ class Worker:
                 stderr=subprocess.DEVNULL,
                 encoding="utf-8",
                 errors="replace",
+                # A signal to our group must leave it the time to remove its folder.
+                start_new_session=True,
             )
         except OSError as error:
             self.close()
@@ -110,25 +134,23 @@ class Worker:
         reader = threading.Thread(target=_relay, args=(self._process.stdout, self._replies))
         reader.daemon = True
         reader.start()
-        greeting = self._reply(STARTUP_SECONDS)
-        while greeting and not greeting.startswith('{"missing":'):  # A start-up script may print.
-            greeting = self._reply(STARTUP_SECONDS)
-        missing = json.loads(greeting)["missing"] if greeting else None
-        if greeting and missing is None:
+        try:
+            missing = self._ask(None, STARTUP_SECONDS).missing
+        except _Gone:
+            self.close()
+            return f"the worker did not start in {self._python}; check that it can import torch"
+        if missing is None:
             return None
         self.close()
-        if missing is None:
-            return f"the worker did not start in {self._python}"
-        if self._python != sys.executable:
-            return f"verification needs {missing}, which {self._python} does not have"
-        return f"{missing} is not installed; {HOW_TO_INSTALL}"
+        return f"verification needs {missing}, which {self._python} does not have"
 
-    def _reply(self, seconds: float) -> str | None:
-        """Empty if the worker has gone, None if it takes too long."""
-        try:
-            return self._replies.get(timeout=seconds)
-        except queue.Empty:
-            return None
+
+def _why_gone(status: int | None, seconds: float) -> str:
+    if status == protocol.OUT_OF_TIME:
+        return f"the code did not finish in {seconds:g} seconds; allow more with --seconds"
+    if status == protocol.IDLE:
+        return "the code waited for something that did not come; --run uses your own command"
+    return "the worker stopped while running the code; --run uses your own command"
 
 
 def _executable(python: str) -> str:
@@ -141,13 +163,14 @@ def _executable(python: str) -> str:
 def _relay(stream: IO[str], replies: "queue.Queue[str]") -> None:
     with stream:
         for line in stream:
-            replies.put(line)
+            if line.startswith(protocol.MARK):
+                replies.put(line)
     replies.put("")
 
 
 def _environment(scratch: str) -> dict[str, str]:
     """Only what Python needs to start, so that no token or key reaches the user's code."""
     kept = {k: v for k, v in os.environ.items() if k.upper().startswith(_KEPT_VARIABLES)}
-    folders = ("TMPDIR", "TEMP", "TMP", "HYPOTHESIS_STORAGE_DIRECTORY", "XDG_CACHE_HOME")
+    folders = ("TMPDIR", "TEMP", "TMP", "XDG_CACHE_HOME")
     fixed = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
     return kept | dict.fromkeys(folders, scratch) | fixed | {"MPLBACKEND": "Agg"}

@@ -1,11 +1,13 @@
 """Describe one fix to the worker."""
 
+from dataclasses import asdict, fields
+
 from autofix.config.budget import Budget
-from autofix.hazard import Hazard
+from autofix.hazard import Call, Hazard
 from autofix.source.edits import TextEdit, by_file, edited, original_offset
 from autofix.source.file import SourceFile
 from autofix.source.project import Project
-from autofix.verify.protocol import Job, Text
+from autofix.verify.protocol import Allowance, Frame, Job, Text
 
 
 def job_for(
@@ -22,9 +24,9 @@ def job_for(
         before={path: _text(project.pin(path), before.get(path, [])) for path in paths},
         after={path: _text(project.pin(path), after.get(path, [])) for path in paths},
         changed=sorted(set(changed)),
-        write=hazard.write.stack,
-        saves=tuple(save.stack for save in hazard.saves),
-        backward=hazard.backward_stack,
+        write=frames(hazard.write.stack),
+        saves=tuple(frames(save.stack) for save in hazard.saves),
+        backward=frames(hazard.backward_stack),
         origin=hazard.origin and (hazard.origin.path, hazard.origin.line),
         branches=hazard.branches,
         must_fail=not hazard.old_release,
@@ -32,8 +34,17 @@ def job_for(
         updates_leaf=hazard.kind == "leaf"
         and (hazard.effects.setup or bool(hazard.effects.alias_read)),
         builds_only=hazard.uncalled,
-        budget=budget,
+        budget=allowance(budget),
     )
+
+
+def frames(stack: tuple[Call, ...]) -> tuple[Frame, ...]:
+    names = [each.name for each in fields(Frame)]
+    return tuple(Frame(**{name: getattr(call, name) for name in names}) for call in stack)
+
+
+def allowance(budget: Budget) -> Allowance:
+    return Allowance(**asdict(budget))
 
 
 def _text(source: SourceFile, edits: list[TextEdit]) -> Text:

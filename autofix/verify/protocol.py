@@ -1,13 +1,27 @@
-"""What the worker is asked, and what it answers. Both cross the pipe as JSON."""
+"""What the tool and the worker say to each other, as lines of JSON.
 
+The tool sends a `Job`. Whenever the worker wants examples it sends `Wanted`; the tool then sends
+one `Draw` at a time, each answered by a `Trial`, and ends with a `Draw` that has no example. The
+worker's last word on the job is an `Answer`.
+
+The worker loads this file in the user's Python, so it uses nothing but the standard library.
+"""
+
+from __future__ import annotations
+
+import json
 from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, Sequence
 
-from autofix.config.budget import Budget
-from autofix.findings import Verification
-from autofix.hazard import Call
+from autofix.portable.codec import decode, encode
+
+Status = Literal["verified", "refuted", "unverified"]
+Scope = Literal["run", "function", "slice"]
+# The worker's exit statuses when it stops itself.
+OUT_OF_TIME, IDLE = 90, 91
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Text:
     """One version of a file."""
 
@@ -16,7 +30,21 @@ class Text:
     """For each line, its number in the file as it was read. All other line numbers mean those."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
+class Frame:
+    """A hazard's `Call`, field for field: a function, and the line that it is running."""
+
+    path: str
+    function: str
+    """The qualified name; empty for a script's top level."""
+    line: int
+    owner: tuple[str, str] | None = None
+    """The file and name of the class of `self`."""
+    constructor: str = "{}"
+    """The constant arguments that `self` was built with, as a JSON object."""
+
+
+@dataclass(frozen=True)
 class Capture:
     """A function's arguments, as `captured.py` stored them in a real run."""
 
@@ -29,15 +57,25 @@ class Capture:
     """The same for this fix. The captured layers were built by the code as it was read."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
+class Allowance:
+    """The settings' `Budget`, field for field."""
+
+    examples: int = 25
+    seconds: float = 30.0
+    """Of the worker's CPU time, as `time.process_time` counts it."""
+    seed: int = 0
+
+
+@dataclass(frozen=True)
 class Job:
     root: str
     before: dict[str, Text]
     after: dict[str, Text]
     changed: list[tuple[str, int]]
-    write: tuple[Call, ...]
-    saves: tuple[tuple[Call, ...], ...] = ()
-    backward: tuple[Call, ...] = ()
+    write: tuple[Frame, ...]
+    saves: tuple[tuple[Frame, ...], ...] = ()
+    backward: tuple[Frame, ...] = ()
     origin: tuple[str, int] | None = None
     """Where the views were made that the write is refused on."""
     branches: tuple[tuple[str, int, bool], ...] = ()
@@ -49,16 +87,55 @@ class Job:
     """The write initialises or updates a leaf, so that state is compared and gradients may lack."""
     builds_only: bool = False
     """The stacks build a `Sequential`, which the harness then has to call."""
-    budget: Budget = field(default_factory=Budget)
+    budget: Allowance = field(default_factory=Allowance)
     capture: Capture | None = None
     """If there is one, it is the only harness that is tried."""
     whole: bool = False
     """`after` is somebody's finished fix. No error may remain, and the caller checks what ran."""
+    judge: str = "judge"
+    """The module of `autofix.verify.worker` whose `judge(job, draws)` answers."""
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
-    verification: Verification
+@dataclass(frozen=True)
+class Drawn:
+    """What Hypothesis chooses. It is small, so that a failing one shrinks well."""
+
+    seed: int = 0
+    """For weights, dropout, and all elements that are not drawn one by one."""
+    scale: float = 1.0
+    leading: tuple[tuple[float, ...], ...] = ()
+    """The first elements of the first tensors."""
+
+
+@dataclass(frozen=True)
+class Greeting:
+    missing: str | None = None
+    """What the worker needs and its Python lacks."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    examples: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class Draw:
+    example: Drawn | None
+
+
+@dataclass(frozen=True)
+class Trial:
+    outcome: Literal["passed", "failed", "unfit", "stop"]
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: Status
+    reason: str | None = None
+    scope: Scope | None = None
+    examples: int = 0
+    reproduced: bool = False
     false_alarm: bool = False
     """A faithful run reached the write, and the original code was right."""
     ran_before: list[tuple[str, int]] = field(default_factory=list)
@@ -68,12 +145,30 @@ class Verdict:
     """The difference that refuted the fix lay in an argument of the function."""
 
 
-def shared_depth(one: tuple[Call, ...], other: tuple[Call, ...]) -> int:
+_MESSAGES = {kind.__name__: kind for kind in (Job, Greeting, Wanted, Draw, Trial, Answer)}
+# Starts every line, since a start-up script of the user's Python may print lines of its own.
+MARK = "autofix "
+
+
+def to_line(message: object) -> str:
+    return f"{MARK}{json.dumps([type(message).__name__, encode(message)])}\n"
+
+
+def from_line(line: str) -> Any:
+    name, fields = json.loads(line[len(MARK) :])
+    return decode(_MESSAGES[name], fields)
+
+
+class _OnALine(Protocol):
+    @property
+    def path(self) -> str: ...
+
+    @property
+    def line(self) -> int: ...
+
+
+def shared_depth(one: Sequence[_OnALine], other: Sequence[_OnALine]) -> int:
     """How many functions two stacks have in common."""
-    pairs = list(zip(one, other, strict=False))
+    pairs = list(zip(one, other))
     apart = (n for n, (a, b) in enumerate(pairs, 1) if (a.path, a.line) != (b.path, b.line))
     return next(apart, len(pairs))
-
-
-def unverified(reason: str) -> Verdict:
-    return Verdict(Verification(status="unverified", reason=reason))

@@ -385,7 +385,7 @@ def test_verify_adds_the_verdict_even_beside_an_old_bug(github, shared_worker):
 
 def test_a_refuted_fix_is_not_suggested(github, monkeypatch):
     from autofix.findings import Verification
-    from autofix.verify.protocol import Verdict
+    from autofix.verify.verdict import Verdict
 
     verdict = Verdict(Verification(status="refuted", reason=f"{TOKEN} @someone differs"))
     monkeypatch.setattr("autofix.verify.client.Worker.verify", lambda self, job: verdict)

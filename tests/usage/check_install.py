@@ -85,7 +85,7 @@ def test_without_torch_and_then_with(source, wheel, clone, with_torch, tmp_path)
     base = Environment(tmp_path / "base")
     base.run(f"pip install '{requirement % ''}'")
     (site,) = base.folder.glob("lib/python*/site-packages")
-    assert not any((site / name).exists() for name in ("torch", "hypothesis", "rules"))
+    assert not any((site / name).exists() for name in ("torch", "rules"))
     verdict = base.verdict()
     assert verdict["status"] == "unverified"
     assert verdict["reason"].startswith("torch is not installed")

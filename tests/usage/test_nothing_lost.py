@@ -10,7 +10,7 @@ from usage_support import BROKEN, FIXED, cli, report, save
 
 import autofix
 from autofix.verify.client import Worker
-from autofix.verify.protocol import unverified
+from autofix.verify.verdict import unverified
 
 LAYERS = """\
 def wave(t):

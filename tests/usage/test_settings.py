@@ -12,7 +12,7 @@ import autofix
 from autofix.config.budget import Budget
 from autofix.config.settings import load_settings
 from autofix.verify.client import Worker
-from autofix.verify.protocol import unverified
+from autofix.verify.verdict import unverified
 
 BOTH = ["a.py AF101", "pkg/b.py AF102"]
 

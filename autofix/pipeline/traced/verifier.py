@@ -15,7 +15,8 @@ from autofix.source.edits import TextEdit
 from autofix.tracing.probe.events import CaptureTarget
 from autofix.verify.client import Worker
 from autofix.verify.job_builder import job_for
-from autofix.verify.protocol import Capture, Verdict, shared_depth, unverified
+from autofix.verify.protocol import Capture, shared_depth
+from autofix.verify.verdict import Verdict, unverified
 
 MAX_FUNCTIONS = 3
 

@@ -1,21 +1,20 @@
-"""The tensors that Hypothesis draws. An example is small, so that a failing one shrinks well."""
+"""The examples that the tool draws, and the tensors that they stand for."""
+
+from __future__ import annotations
 
 import random
 import sys
-from dataclasses import dataclass
+from typing import Callable
 
 import torch
-from hypothesis import strategies
+
+from autofix.verify.protocol import Allowance, Drawn, Trial, Wanted
+from autofix.verify.worker.pipe import Pipe
+
+PASSED, FAILED, UNFIT, STOP = Trial("passed"), Trial("failed"), Trial("unfit"), Trial("stop")
 
 
-@dataclass(frozen=True)
-class Example:
-    seed: int = 0
-    """For weights, dropout, and all elements that are not drawn one by one."""
-    scale: float = 1.0
-    leading: tuple[tuple[float, ...], ...] = ()
-    """The first elements of the first tensors."""
-
+class Example(Drawn):
     def start(self) -> None:
         torch.default_generator.manual_seed(self.seed)
         random.seed(self.seed)
@@ -36,12 +35,30 @@ class Example:
         return f"seed {self.seed}, scale {self.scale:g}{inputs}"
 
 
-_ELEMENTS = strategies.floats(-4, 4, width=32, allow_subnormal=False)
-EXAMPLES = strategies.builds(
-    Example,
-    seed=strategies.integers(0, 2**31 - 1),
-    scale=strategies.sampled_from([1.0, 0.1, 3.0]),
-    leading=strategies.lists(strategies.lists(_ELEMENTS, max_size=6).map(tuple), max_size=3).map(
-        tuple
-    ),
-)
+class OutOfTime(BaseException):
+    """Not an Exception, so that the user's handlers let it through."""
+
+
+class Draws:
+    """Hypothesis, on the other side of the pipe."""
+
+    def __init__(self, pipe: Pipe, budget: Allowance) -> None:
+        self._pipe, self._budget = pipe, budget
+
+    def run(self, test: Callable[[Example], Trial]) -> None:
+        """Call `test` until enough examples have passed, it stops, or time is up.
+
+        After a failure come ever smaller examples, and the last that fails is the smallest.
+        """
+        self._pipe.send(Wanted(self._budget.examples, self._budget.seed))
+        crash = None
+        for drawn in iter(lambda: self._pipe.receive().example, None):
+            try:
+                trial = test(Example(**vars(drawn)))
+            except OutOfTime:
+                trial = STOP
+            except Exception as error:
+                trial, crash = STOP, error
+            self._pipe.send(trial)
+        if crash is not None:
+            raise crash

@@ -7,12 +7,12 @@ import json
 import re
 import types
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from unittest import mock
 
 import torch
 
-from autofix.verify.protocol import Job
+from autofix.verify.protocol import Frame, Job, Scope
 from autofix.verify.worker import guesses
 from autofix.verify.worker.harness import BEFORE, Harness, make_loader, spanning_depth
 from autofix.verify.worker.loader import Loader
@@ -20,10 +20,6 @@ from autofix.verify.worker.results import ARGUMENT
 from autofix.verify.worker.runtime import Key, Steering
 from autofix.verify.worker.session import Session
 from autofix.verify.worker.usage import LIST, uses_in
-
-if TYPE_CHECKING:
-    from autofix.findings import VerifiedScope
-    from autofix.hazard import Call
 
 MAX_FRAMES = 3
 
@@ -35,7 +31,7 @@ class FunctionHarness(Harness):
         self,
         job: Job,
         loaders: list[Loader],
-        call: Call,
+        call: Frame,
         drops: bool,
         seen_sizes: bool = False,
         by_usage: bool = False,
@@ -55,7 +51,7 @@ class FunctionHarness(Harness):
                 code = job.before[call.owner[0]].code
                 self.constructor_uses = uses_in(call.owner[0], code, call.owner[1] + ".__init__")
 
-    def scope(self, plan: Steering) -> VerifiedScope:
+    def scope(self, plan: Steering) -> Scope:
         simplified = self.loaders[BEFORE].simplified
         return "function" if plan.is_faithful and not simplified else "slice"
 

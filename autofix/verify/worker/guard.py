@@ -1,5 +1,7 @@
 """Keep the user's code from doing harm by accident. This is no sandbox."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import sys

@@ -1,5 +1,8 @@
 """What every way of running the code around a hazard has in common."""
 
+from __future__ import annotations
+
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
@@ -7,10 +10,7 @@ from typing import Any
 
 import torch
 
-from autofix.findings import VerifiedScope
-from autofix.hazard import Call
-from autofix.source.file import SourceFile
-from autofix.verify.protocol import Job, Text, shared_depth
+from autofix.verify.protocol import Frame, Job, Scope, Text, shared_depth
 from autofix.verify.worker import guesses
 from autofix.verify.worker.examples import Example
 from autofix.verify.worker.instrument import Instrumenter
@@ -22,7 +22,7 @@ from autofix.verify.worker.session import Session
 BEFORE, AFTER = 0, 1
 
 
-def lines_in(path: str, job: Job, *stacks: tuple[Call, ...]) -> set[int]:
+def lines_in(path: str, job: Job, *stacks: tuple[Frame, ...]) -> set[int]:
     on_stacks = {call.line for stack in stacks for call in stack if call.path == path}
     return on_stacks | {line for file, line in job.changed if file == path}
 
@@ -42,7 +42,7 @@ class Harness(ABC):
         self.loaders = loaders
 
     @abstractmethod
-    def scope(self, plan: Steering) -> VerifiedScope: ...
+    def scope(self, plan: Steering) -> Scope: ...
 
     @abstractmethod
     def execute(self, version: int, plan: Steering, session: Session) -> None:
@@ -56,8 +56,8 @@ class Harness(ABC):
         """An added import is looked up when it is used, and never run as a line."""
         for path, line in self.job.changed:
             text = self.job.after[path]
-            code = SourceFile(path, text.code)
-            lines = [code.line(n).strip() for n, old in enumerate(text.lines, 1) if old == line]
+            code = re.split(r"\r\n?|\n", text.code)
+            lines = [own.strip() for own, old in zip(code, text.lines) if old == line]
             inert = all(not each or each.startswith(("#", "import ", "from ")) for each in lines)
             if not inert and (path, line) not in results.ran:
                 return False

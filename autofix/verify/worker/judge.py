@@ -1,27 +1,18 @@
 """Hold the fixed code against the oracle, on examples that Hypothesis draws."""
 
+from __future__ import annotations
+
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 
-import hypothesis
-from hypothesis import errors
-
-from autofix.findings import Status, Verification
-from autofix.verify.protocol import Job, Verdict, unverified
-from autofix.verify.worker.examples import EXAMPLES, Example
+from autofix.verify.protocol import Answer, Job, Status, Trial
+from autofix.verify.worker.examples import FAILED, PASSED, UNFIT, Draws, Example, OutOfTime
 from autofix.verify.worker.harness import AFTER, BEFORE
 from autofix.verify.worker.results import ARGUMENT, Results, difference
-from autofix.verify.worker.run_harness import import_what_it_needs
 from autofix.verify.worker.runtime import Key
 from autofix.verify.worker.search import Found, describe, flaw, is_in_place_error, search
-from autofix.verify.worker.session import OutOfTime, stand_in_for_accelerators
 
 NOT_ON_THIS_TORCH = "the original fails only on old releases, so only the results were compared"
-
-
-class Disagreement(Exception):
-    pass
 
 
 @dataclass
@@ -33,35 +24,32 @@ class Tally:
     ran_after: set[Key] = field(default_factory=set)
 
 
-def judge(job: Job) -> Verdict:
-    stand_in_for_accelerators()
+def judge(job: Job, draws: Draws) -> Answer:
     if job.capture is not None:
+        from autofix.verify.worker.run_harness import import_what_it_needs
+
         import_what_it_needs(job, job.capture)
-    started = time.monotonic()
+    started = time.process_time()
     state = search(job, started)
     found = state.found or state.harmless
     if found is None:
-        return unverified(
-            state.obstacle or "no function or script holds both the save and the write"
+        return Answer(
+            "unverified",
+            state.obstacle or "no function or script holds both the save and the write",
         )
-    tally = _test(job, found, started + job.budget.seconds)
+    tally = _test(job, found, draws, started + job.budget.seconds)
     scope = found.harness.scope(found.plan)
 
-    def verdict(status: Status, reason: str | None, false_alarm: bool = False) -> Verdict:
-        verification = Verification(
-            status=status,
-            scope=scope,
-            examples=tally.passed,
-            reproduced=found.reproduced,
-            reason=reason,
-        )
+    def verdict(status: Status, reason: str | None, false_alarm: bool = False) -> Answer:
         ran = sorted(tally.ran_before), sorted(tally.ran_after)
         in_argument = tally.failure is not None and tally.failure[1].startswith(ARGUMENT)
-        return Verdict(verification, false_alarm, *ran, in_argument)
+        return Answer(
+            status, reason, scope, tally.passed, found.reproduced, false_alarm, *ran, in_argument
+        )
 
     if tally.failure is not None:
         example, problem = tally.failure
-        excuse = _excuse(found, example, time.monotonic() + job.budget.seconds / 4)
+        excuse = _excuse(found, example, time.process_time() + job.budget.seconds / 4)
         return (
             verdict("unverified", excuse)
             if excuse
@@ -82,20 +70,10 @@ def _problem(expected: Results, actual: Results) -> str | None:
     return difference(expected, actual)
 
 
-def _test(job: Job, found: Found, deadline: float) -> Tally:
+def _test(job: Job, found: Found, draws: Draws, deadline: float) -> Tally:
     harness, plan, tally = found.harness, found.plan, Tally()
 
-    @hypothesis.seed(job.budget.seed)
-    @hypothesis.settings(
-        max_examples=job.budget.examples,
-        database=None,
-        deadline=None,
-        suppress_health_check=list(hypothesis.HealthCheck),
-        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
-        report_multiple_bugs=False,
-    )
-    @hypothesis.given(EXAMPLES)
-    def agrees(example: Example) -> None:
+    def agrees(example: Example) -> Trial:
         expected = harness.run(BEFORE, plan, example, True, deadline)
         unfit = flaw(job, expected)
         if unfit is None:
@@ -103,18 +81,16 @@ def _test(job: Job, found: Found, deadline: float) -> Tally:
             problem = _problem(expected, actual)
             if problem is not None:
                 tally.failure = example, problem
-                raise Disagreement
+                return FAILED
             tally.ran_before |= expected.ran
             tally.ran_after |= actual.ran
             if not job.whole and not harness.ran_changes(actual):
                 unfit = "a changed line did not run"
         tally.skipped = unfit or tally.skipped
-        hypothesis.assume(unfit is None)
-        tally.passed += tally.failure is None
+        tally.passed += unfit is None and tally.failure is None
+        return UNFIT if unfit else PASSED
 
-    # However the search ends, the tally has what it found.
-    with suppress(Disagreement, OutOfTime, errors.Unsatisfiable, errors.Flaky):
-        agrees()
+    draws.run(agrees)
     return tally
 
 

@@ -1,33 +1,59 @@
-"""The worker's loop: one JSON job a line in, one verdict a line out."""
+"""The worker's loop: a job in, an answer out."""
 
-import json
+from __future__ import annotations
+
+import gc
+import importlib
 import os
+import re
 import sys
 import warnings
 
-from autofix.portable.codec import decode, encode
-from autofix.verify.protocol import Job, unverified
+from autofix.verify.protocol import Answer, Greeting, Job
+from autofix.verify.worker.pipe import Pipe
+
+# The first with `saved_tensors_hooks`, on which the oracle rests.
+OLDEST_TORCH = (1, 10)
 
 
 def serve() -> None:
-    # The user's code gets no part in the conversation.
-    requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w", buffering=1)
-    nothing = os.open(os.devnull, os.O_RDWR)
-    os.dup2(nothing, 0)
-    os.dup2(nothing, 1)
+    scratch = os.getcwd()
+    pipe = Pipe(scratch)
     sys.argv = ["main.py"]
     warnings.simplefilter("ignore")
+    missing = _prepare(scratch)
+    pipe.send(Greeting(missing))
+    while missing is None:
+        job: Job = pipe.receive()
+        with pipe.watching(job.budget.seconds):
+            answer = _answer(job, pipe)
+        pipe.send(answer)
+
+
+def _prepare(scratch: str) -> str | None:
+    """Returns what is missing."""
+    gc.disable()  # Importing torch makes much that lives on, and no garbage.
     try:
-        from autofix.verify.worker import guard
-        from autofix.verify.worker.judge import judge
+        import torch
     except ImportError as error:
-        print(json.dumps({"missing": (error.name or "torch").partition(".")[0]}), file=replies)
-        return
-    guard.install(os.getcwd())
-    print(json.dumps({"missing": None}), file=replies)
-    for line in requests:
-        try:
-            verdict = judge(decode(Job, json.loads(line)))
-        except Exception as error:
-            verdict = unverified(f"internal error: {type(error).__name__}: {error}")
-        print(json.dumps(encode(verdict)), file=replies)
+        return (error.name or "torch").partition(".")[0]
+    if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < OLDEST_TORCH:
+        return "torch 1.10 or later"
+    from autofix.verify.worker import environment, guard
+
+    environment.install()
+    guard.install(scratch)
+    gc.freeze()
+    gc.enable()
+    return None
+
+
+def _answer(job: Job, pipe: Pipe) -> Answer:
+    from autofix.verify.worker.examples import Draws
+
+    try:
+        module = importlib.import_module(f"autofix.verify.worker.{job.judge}")
+        answer: Answer = module.judge(job, Draws(pipe, job.budget))
+    except Exception as error:
+        return Answer("unverified", f"internal error: {type(error).__name__}: {error}")
+    return answer

@@ -1,8 +1,10 @@
 """The gradients that the original code means: those with every saved tensor snapshotted."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
@@ -43,17 +45,18 @@ def snapshots(spoiled: Spoiled) -> Iterator[None]:
     def writable(*args: Any) -> tuple[Any, ...]:
         return tuple(each.clone() if each.requires_grad else each for each in through_hook(*args))
 
-    with (
-        saved_tensors_hooks(pack, unpack),
-        mock.patch.object(saved_tensors_hooks, "__enter__", enter_inner),
-        mock.patch.object(BackwardHookFunction, "forward", staticmethod(writable)),
-    ):
+    with ExitStack() as stack:
+        stack.enter_context(saved_tensors_hooks(pack, unpack))
+        stack.enter_context(mock.patch.object(saved_tensors_hooks, "__enter__", enter_inner))
+        stack.enter_context(
+            mock.patch.object(BackwardHookFunction, "forward", staticmethod(writable))
+        )
         yield
 
 
 def _changed_unnoticed(snapshot: torch.Tensor, original: torch.Tensor) -> bool:
     """As by a write through `.data`. Two operations fill what they have saved, and mean to."""
-    node = torch._C._current_autograd_node()
+    node = getattr(torch._C, "_current_autograd_node", lambda: None)()
     if snapshot.layout != torch.strided or (node and _FILLS_ITS_SAVES.search(node.name())):
         return False
     return not torch.equal(snapshot, original) and not bool(snapshot.isnan().any())

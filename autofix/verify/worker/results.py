@@ -1,5 +1,7 @@
 """What a run computed, and how two runs differ."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -54,9 +56,7 @@ def difference(expected: Results, actual: Results) -> str | None:
             return f"{label} {problem}"
     if len(expected.gradients) != len(actual.gradients):
         return "the fixed code has other tensors that need a gradient"
-    for (label, gradient), other in zip(
-        expected.gradients.items(), actual.gradients.values(), strict=True
-    ):
+    for (label, gradient), other in zip(expected.gradients.items(), actual.gradients.values()):
         if gradient is not None or other is not None:
             problem = _mismatch(_or_zeros(gradient, other), _or_zeros(other, gradient))
             if problem:
@@ -68,17 +68,21 @@ def _or_zeros(gradient: torch.Tensor | None, like: torch.Tensor | None) -> torch
     return torch.zeros_like(like) if gradient is None and like is not None else gradient
 
 
+def _dense(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor if tensor.layout == torch.strided else tensor.to_dense()
+
+
 def _mismatch(expected: Any, actual: Any) -> str | None:
     if actual is None:
         return "is missing"
-    wanted, got = (torch.as_tensor(each).detach().to_dense() for each in (expected, actual))
+    wanted, got = (_dense(torch.as_tensor(each).detach()) for each in (expected, actual))
     if wanted.dtype != got.dtype:
         return f"has dtype {got.dtype} instead of {wanted.dtype}"
     if wanted.shape != got.shape:
         return f"has shape {tuple(got.shape)} instead of {tuple(wanted.shape)}"
     if torch.equal(wanted, got):
         return None
-    tolerance = _TOLERANCE.get(wanted.real.dtype, 0.0)
+    tolerance = _TOLERANCE.get(wanted.abs().dtype if wanted.is_complex() else wanted.dtype, 0.0)
     wide = torch.complex128 if wanted.is_complex() else torch.float64
     wanted, got = wanted.to(wide), got.to(wide)
     scale = max(float(wanted.abs().nan_to_num(0, 0, 0).max()), 1e-2)

@@ -1,5 +1,7 @@
 """Run one function again, on values drawn around those that a real run gave it."""
 
+from __future__ import annotations
+
 import copy
 import inspect
 from contextlib import nullcontext, suppress
@@ -8,9 +10,8 @@ from typing import Any
 
 import torch
 
-from autofix.findings import VerifiedScope
 from autofix.portable import captured
-from autofix.verify.protocol import Capture, Job
+from autofix.verify.protocol import Capture, Job, Scope
 from autofix.verify.worker.harness import AFTER, Harness, make_loader
 from autofix.verify.worker.loader import Loader
 from autofix.verify.worker.runtime import Steering
@@ -26,7 +27,7 @@ class RunHarness(Harness):
         self.capture = capture
         self._stored: captured.Stored | None = None
 
-    def scope(self, plan: Steering) -> VerifiedScope:
+    def scope(self, plan: Steering) -> Scope:
         return "run"
 
     def is_faithful(self, plan: Steering) -> bool:
@@ -85,7 +86,7 @@ def _call(function: Any, arguments: dict[str, Any]) -> Any:
         if parameter.kind is parameter.VAR_POSITIONAL:
             positional += arguments[name]
         elif parameter.kind is parameter.VAR_KEYWORD:
-            named |= arguments[name]
+            named.update(arguments[name])
         elif parameter.kind is parameter.KEYWORD_ONLY:
             named[name] = arguments[name]
         else:
@@ -95,7 +96,7 @@ def _call(function: Any, arguments: dict[str, Any]) -> Any:
 
 def _drawn(stored: captured.Stored) -> list[torch.Tensor]:
     tensors = copy.deepcopy(stored.tensors)  # Those that shared memory still do.
-    pairs = list(zip(tensors, stored.kinds, strict=True))
+    pairs = list(zip(tensors, stored.kinds))
     # Inputs first: the first tensors are those whose elements Hypothesis draws and shrinks.
     for tensor, kind in sorted(pairs, key=lambda pair: pair[1] in ("parameter", "frozen")):
         if _is_continuous(tensor, kind):

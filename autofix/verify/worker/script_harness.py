@@ -5,17 +5,14 @@ from __future__ import annotations
 import ast
 import copy
 import types
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from autofix.verify.protocol import Job
+from autofix.verify.protocol import Job, Scope
 from autofix.verify.worker import slicer
 from autofix.verify.worker.harness import BEFORE, Harness, lines_in, make_loader, spanning_depth
 from autofix.verify.worker.loader import Loader, compiled
 from autofix.verify.worker.runtime import Steering
 from autofix.verify.worker.session import Session
-
-if TYPE_CHECKING:
-    from autofix.findings import VerifiedScope
 
 
 class ScriptHarness(Harness):
@@ -51,7 +48,7 @@ class ScriptHarness(Harness):
             if scope is not None:
                 slicer.cut(scope, lines, kept, {c.line for c in job.write if c.path == path})
 
-    def scope(self, plan: Steering) -> VerifiedScope:
+    def scope(self, plan: Steering) -> Scope:
         return "function" if plan.is_faithful and spanning_depth(self.job) > 1 else "slice"
 
     def execute(self, version: int, plan: Steering, session: Session) -> None:

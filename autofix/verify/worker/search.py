@@ -8,17 +8,15 @@ from dataclasses import dataclass
 
 from autofix.verify.protocol import Job
 from autofix.verify.worker import guesses
-from autofix.verify.worker.examples import Example
+from autofix.verify.worker.examples import Example, OutOfTime
 from autofix.verify.worker.function_harness import function_attempts
 from autofix.verify.worker.harness import (
     BEFORE,
     Harness,
 )
 from autofix.verify.worker.results import Results, difference
-from autofix.verify.worker.run_harness import RunHarness
 from autofix.verify.worker.runtime import IN_PLACE_ERROR, Steering
 from autofix.verify.worker.script_harness import ScriptHarness
-from autofix.verify.worker.session import OutOfTime
 from autofix.verify.worker.syntax import NewerSyntax
 
 # Of the whole budget: what one attempt may take, and what all of them may.
@@ -73,7 +71,7 @@ def _search(job: Job, started: float, state: Search) -> None:
     seconds = job.budget.seconds
     slow: set[Harness] = set()
     for harness, plan in _attempts(job):
-        now = time.monotonic()
+        now = time.process_time()
         if now > started + seconds * SEARCH_SHARE:
             break
         try:
@@ -116,6 +114,8 @@ def _attempt(harness: Harness, plan: Steering, deadline: float) -> Found | str:
 def _attempts(job: Job) -> Iterator[tuple[Harness, Steering]]:
     """The most faithful first: as written, then steered to the hazard, then with holes."""
     if job.capture is not None:
+        from autofix.verify.worker.run_harness import RunHarness  # Slow to import.
+
         yield RunHarness(job, job.capture), Steering()
         return
     forced = {(path, line): outcome for path, line, outcome in job.branches}

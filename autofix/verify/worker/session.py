@@ -1,5 +1,7 @@
 """One run of the user's code: kept on the CPU, fed an example, and recorded."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,19 +10,15 @@ from typing import Any
 from unittest import mock
 
 import torch
-from torch.overrides import TorchFunctionMode
 
 from autofix.verify.worker import oracle
-from autofix.verify.worker.examples import Example
+from autofix.verify.worker.examples import Example, OutOfTime
+from autofix.verify.worker.interception import Mode
 
 _ACCELERATORS = ("cuda", "mps", "xpu")
 
 
-class OutOfTime(BaseException):
-    """Not an Exception, so that the user's handlers let it through."""
-
-
-class Session(TorchFunctionMode):
+class Session(Mode):
     def __init__(
         self, example: Example, as_oracle: bool, updates_leaf: bool, deadline: float
     ) -> None:
@@ -55,7 +53,7 @@ class Session(TorchFunctionMode):
             yield
 
     def check_time(self) -> None:
-        if time.monotonic() > self.deadline:
+        if time.process_time() > self.deadline:
             raise OutOfTime
 
     def __torch_function__(
@@ -109,13 +107,3 @@ class Session(TorchFunctionMode):
 def _on_cpu(value: Any) -> Any:
     is_device = isinstance(value, (str, torch.device)) and str(value).startswith(_ACCELERATORS)
     return "cpu" if is_device or type(value) is int else value
-
-
-def stand_in_for_accelerators() -> None:
-    """Calls that would need a GPU before any tensor is involved."""
-    for name in ("set_device", "synchronize", "empty_cache"):
-        setattr(torch.cuda, name, lambda *args, **kwargs: None)
-    for kind in ("Float", "Double", "Half", "Long", "Int", "Byte", "Bool"):
-        setattr(torch.cuda, f"{kind}Tensor", getattr(torch, f"{kind}Tensor"))
-    # Compiled code hides its saves from hooks, and takes longer to build than the budget allows.
-    torch.compile = torch.jit.script = lambda model=None, *args, **kwargs: model or (lambda f: f)  # type: ignore[assignment]

@@ -1,0 +1,89 @@
+"""See each call of torch that the user's code makes, on every release."""
+
+from __future__ import annotations
+
+import functools
+import types
+from typing import Any, Callable
+
+import torch
+
+_NOT_CALLS = frozenset(
+    "__new__ __init__ __init_subclass__ __subclasshook__ __torch_function__ __torch_dispatch__ "
+    "__getattribute__ __setattr__ __delattr__ __hash__ __dir__ __sizeof__ __reduce__ "
+    "__reduce_ex__ __deepcopy__ __setstate__ __repr__ __str__ _make_subclass".split()
+)
+_METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
+
+
+class _Emulated:
+    """A `TorchFunctionMode` for torch 1.x, where that is absent or misses operators.
+
+    As there, a mode does not see the calls that it makes itself, nor those within a call.
+    """
+
+    def __enter__(self) -> Any:
+        _wrap_torch()
+        _active.append(self)
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        _active.pop()
+
+
+_active: list[Any] = []
+Mode: Any = _Emulated if torch.__version__.startswith("1.") else torch.overrides.TorchFunctionMode
+
+
+def _dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if not _active:
+        return function(*args, **kwargs)
+    mode = _active.pop()
+    try:
+        return mode.__torch_function__(function, (), args, kwargs)
+    finally:
+        _active.append(mode)
+
+
+class _Function:
+    """Like the built-in function that it replaces, it does not become a method in a class."""
+
+    def __init__(self, function: Any) -> None:
+        functools.update_wrapper(self, function)
+        self._function = function
+
+    def __call__(*args: Any, **kwargs: Any) -> Any:
+        return _dispatch(args[0]._function, args[1:], kwargs)
+
+    def __deepcopy__(self, memo: object) -> _Function:
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._function
+
+    def __hash__(self) -> int:
+        return hash(self._function)
+
+
+def _method(function: Any) -> Callable[..., Any]:
+    return functools.wraps(function)(lambda *args, **kwargs: _dispatch(function, args, kwargs))
+
+
+@functools.lru_cache(maxsize=None)
+def _wrap_torch() -> None:
+    for name in dir(torch._C._VariableFunctions):
+        if not name.startswith("_") and isinstance(vars(torch).get(name), type(len)):
+            setattr(torch, name, _Function(getattr(torch, name)))
+    for name, function in list(vars(torch.nn.functional).items()):
+        is_own = getattr(function, "__module__", None) == "torch.nn.functional"
+        if not name.startswith("_") and (is_own or isinstance(function, type(len))):
+            setattr(torch.nn.functional, name, (_method if is_own else _Function)(function))
+    for owner, name in ((torch.autograd, "backward"), (torch.autograd, "grad"), (torch, "split")):
+        setattr(owner, name, _method(getattr(owner, name)))
+    torch._C._nn._parse_to = _Function(torch._C._nn._parse_to)  # type: ignore[assignment]
+    for name in set(dir(torch.Tensor)) - _NOT_CALLS - {"__iter__"}:
+        if isinstance(getattr(torch.Tensor, name), _METHODS):
+            setattr(torch.Tensor, name, _method(getattr(torch.Tensor, name)))
+    for name in ("requires_grad", "data"):
+        own = getattr(torch.Tensor, name)
+        setattr(torch.Tensor, name, property(own.__get__, _method(own.__set__)))

@@ -1,0 +1,78 @@
+"""The worker's end of the pipe, and the threads that stop a worker which nobody waits for."""
+
+from __future__ import annotations
+
+import os
+import queue
+import shutil
+import threading
+import time
+from contextlib import contextmanager, suppress
+from typing import Any, Iterator, NoReturn
+
+from autofix.verify.protocol import IDLE, OUT_OF_TIME, from_line, to_line
+
+# A job keeps to its budget itself, unless one call into torch or an import outlasts it.
+OVERRUN, GRACE_SECONDS = 1.5, 10.0
+_BEAT_SECONDS = 0.25
+# Less than this share of a core is waiting, however busy the machine is.
+_IDLE_SHARE = 0.005
+
+
+class Pipe:
+    def __init__(self, scratch: str) -> None:
+        self._scratch = scratch
+        # The user's code gets no part in the conversation.
+        self._incoming = os.fdopen(os.dup(0), encoding="utf-8")
+        self._outgoing = os.fdopen(os.dup(1), "w", buffering=1, encoding="utf-8")
+        nothing = os.open(os.devnull, os.O_RDWR)
+        os.dup2(nothing, 0)
+        os.dup2(nothing, 1)
+        self._lines: queue.Queue[str] = queue.Queue()
+        self._is_listening = False
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def send(self, message: object) -> None:
+        try:
+            self._outgoing.write(f"\n{to_line(message)}")
+        except OSError:
+            self._leave(0)
+
+    def receive(self) -> Any:
+        self._is_listening = True
+        line = self._lines.get()
+        self._is_listening = False
+        return from_line(line)
+
+    @contextmanager
+    def watching(self, seconds: float) -> Iterator[None]:
+        """Ends the process if it computes, or waits, for much longer than `seconds`."""
+        done = threading.Event()
+        limit = seconds * OVERRUN + GRACE_SECONDS
+        threading.Thread(target=self._watch, args=(done, limit), daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+    def _watch(self, done: threading.Event, limit: float) -> None:
+        started = last = time.process_time()
+        idle = 0.0
+        while not done.wait(_BEAT_SECONDS):
+            now = time.process_time()
+            is_idle = now - last < _BEAT_SECONDS * _IDLE_SHARE and not self._is_listening
+            idle, last = idle + _BEAT_SECONDS * is_idle, now
+            if now - started > limit or idle > limit:
+                self._leave(IDLE if idle > limit else OUT_OF_TIME)
+
+    def _read(self) -> None:
+        """The pipe closes however the tool ends, even by SIGKILL."""
+        for line in self._incoming:
+            self._lines.put(line)
+        self._leave(0)
+
+    def _leave(self, status: int) -> NoReturn:
+        with suppress(OSError):
+            os.chdir(self._scratch)  # The guard takes the names of its files for relative paths.
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        os._exit(status)
