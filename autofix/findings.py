@@ -7,7 +7,7 @@ from typing import Literal
 from autofix.identity import Identity
 
 Severity = Literal["error", "warning"]
-Role = Literal["saved", "alias", "write", "configured", "backward"]
+Role = Literal["saved", "alias", "write", "configured", "backward", "stale"]
 Status = Literal["verified", "refuted", "unverified"]
 VerifiedScope = Literal["run", "function", "slice"]
 Texts = Mapping[tuple[str, int | None], str]
@@ -39,14 +39,6 @@ class Edit(Location):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Fix:
-    strategy: str
-    title: str
-    safe: bool = True
-    edits: tuple[Edit, ...]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Verification:
     """`verified` means that the original failed and the fix passed in the same harness."""
 
@@ -55,6 +47,18 @@ class Verification:
     examples: int = 0
     reproduced: bool = False
     reason: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Fix:
+    strategy: str
+    title: str
+    safe: bool = True
+    edits: tuple[Edit, ...]
+    training: str | None = None
+    """For the repair of a training loop: how the loop then trains."""
+    verification: Verification | None = None
+    """From `apply`, for an alternative. That of the fix itself is the finding's."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -68,6 +72,8 @@ class Finding(Location):
     related: tuple[Related, ...] = ()
     notes: tuple[str, ...] = ()
     fix: Fix | None = None
+    alternatives: tuple[Fix, ...] = ()
+    """The other repairs of a training loop, each of which trains differently."""
     applied: bool = False
     verification: Verification | None = None
     held_back: str | None = None

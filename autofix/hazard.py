@@ -107,6 +107,20 @@ class Effects:
 
 
 @dataclass(frozen=True, slots=True)
+class Stale:
+    """A tensor that outlives an update of the weights that it was computed with."""
+
+    name: str
+    """As the code that holds it at the update spells it, such as `hidden` or `losses["g"]`."""
+    span: Span
+    """The statement that computed it."""
+    cause: Literal["shared", "outside", "carried"]
+    """It is from earlier in the iteration, from before the loop, or from the last iteration."""
+    optimizer: str = ""
+    """As the code spells it. Empty for an update by hand."""
+
+
+@dataclass(frozen=True, slots=True)
 class Hazard:
     kind: Kind
     write: Write
@@ -125,6 +139,7 @@ class Hazard:
     """The memory outlives the loop that saves and writes it."""
     carried: bool = False
     """The save comes from an earlier iteration than the backward that reads it."""
+    stale: tuple[Stale, ...] = ()
     branches: tuple[tuple[str, int, bool], ...] = ()
     """The file, line and outcome of each test that leads here."""
     uncalled: bool = False

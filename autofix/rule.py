@@ -18,7 +18,11 @@ Strategy = Literal[
     "clone-at-save",
     "single-views",
     "no-grad",
+    "reorder",
+    "recompute",
+    "detach-state",
 ]
+LOOP_STRATEGIES: tuple[Strategy, ...] = ("reorder", "recompute", "detach-state")
 _OPERATORS = {
     "add": "+", "sub": "-", "mul": "*", "truediv": "/", "pow": "**", "matmul": "@", "mod": "%",
     "floordiv": "//", "getitem": "[]", "setitem": "[] =",

@@ -36,11 +36,12 @@ def run_root(
     unit: str,
     callees: frozenset[str],
     demanded: set[ast.AST] | None,
+    machine: type[Interpreter] = Interpreter,
 ) -> Machine:
     """`callees` names the units whose writes this one may reach. See demand.py for `demanded`."""
     module = survey.module
     lines = sum((each.end_lineno or 0) - each.lineno + 1 for each in survey.parts(unit))
-    vm = Interpreter(modules, module, BUDGET + BUDGET_PER_LINE * lines)
+    vm = machine(modules, module, BUDGET + BUDGET_PER_LINE * lines)
     vm.demand.enabled, vm.demand.demanded, vm.demand.callees = (
         demanded is not None,
         demanded or set(),

@@ -13,3 +13,5 @@ class Candidate:
     safe: bool = True
     stops_write: bool = False
     """The old memory keeps its value, which is right only because nobody is seen to read it."""
+    training: str | None = None
+    """For the repair of a training loop: how the loop then trains."""

@@ -1,0 +1,1 @@
+"""The repairs of a training loop: `reorder`, `recompute` and `detach-state`."""
