@@ -11,7 +11,6 @@ MAX_DEPTH = 40
 RECURSION_LIMIT = 6000
 # Calls of one function. More add little, and the cap keeps work linear in the code's size.
 MAX_ENTRIES = 24
-MAX_ENTRIES_ON_DEMAND = 8
 # Calls of a function from within itself.
 MAX_RECURSION = 3
 # Models and `Sequential`s that are run although no code in sight calls them.

@@ -40,8 +40,8 @@ class OutOfWork(Exception):
 
 class Frame:
     __slots__ = (
-        "call", "depth", "entry_guard", "following", "function", "in_constructor", "in_forward",
-        "is_script", "parent", "receiver", "results", "scope", "statement", "yields",
+        "call", "depth", "entry_guard", "following", "function", "given", "in_constructor",
+        "in_forward", "is_script", "parent", "receiver", "results", "scope", "statement", "yields",
     )  # fmt: skip
 
     def __init__(
@@ -57,6 +57,7 @@ class Frame:
         self.following = False  # Within a call that was demanded.
         self.is_script = False
         self.receiver: Value | None = None
+        self.given: Args = []  # The arguments, as they were at the call.
         self.statement: ast.stmt | None = None
         self.entry_guard: Guard = frozenset()
         self.results: list[tuple[Guard, Value]] = []

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from autofix.analysis import conditions
 from autofix.analysis.limits import MAX_SAVES
 from autofix.analysis.machine import Frame, Machine
+from autofix.analysis.passages import Passage, passages_of
 from autofix.analysis.pytorch.graph import TENSOR, Conflict, SaveEvent, WriteEvent, shares_memory
 from autofix.analysis.values import ASSUMED, Const, Guard, Instance, Site
 from autofix.hazard import Call, Effects, Hazard, Save, Span, Write
@@ -24,6 +25,7 @@ class Visit:
     callers: list[str]
     """The functions on the way that had a caller, as `path:name`."""
     differentiable: bool
+    passages: list[Passage] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -50,6 +52,8 @@ class Outcome:
     cut_short: bool = False
     skipped_calls: bool = False
     callees: list[str] = field(default_factory=list)
+    open_methods: list[str] = field(default_factory=list)
+    """Methods that need their own callers, where the class as a whole does not."""
 
 
 def outcome_of(vm: Machine, path: str, unit: str) -> Outcome:
@@ -141,6 +145,7 @@ def _visits(vm: Machine) -> list[Visit]:
             visit.effects.merge(effects)
             visit.callers += [each for each in callers if each not in visit.callers]
             visit.differentiable |= differentiable
+        visit.passages += [each for each in passages_of(event) if each not in visit.passages]
     return list(visits.values())
 
 

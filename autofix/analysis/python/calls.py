@@ -5,7 +5,7 @@ from functools import partial
 
 from autofix.analysis import demand, guesses
 from autofix.analysis.iteration import by_position
-from autofix.analysis.limits import MAX_DEPTH, MAX_ENTRIES, MAX_ENTRIES_ON_DEMAND, MAX_RECURSION
+from autofix.analysis.limits import MAX_DEPTH, MAX_ENTRIES, MAX_RECURSION
 from autofix.analysis.machine import NEXT, Args, Frame, Kwargs, Machine
 from autofix.analysis.python import builtins, containers, decorators
 from autofix.analysis.python.definitions import class_member, fields_of, is_record
@@ -223,9 +223,7 @@ def _initialise_base(vm: Machine, instance: Instance, args: Args, kwargs: Kwargs
 
 
 def _is_exhausted(vm: Machine, function: Function) -> bool:
-    if vm.work.entered.get(function.node, 0) >= (
-        MAX_ENTRIES_ON_DEMAND if vm.demand.enabled else MAX_ENTRIES
-    ):
+    if vm.work.entered.get(function.node, 0) >= MAX_ENTRIES:
         vm.work.exhausted = True
         return True
     if vm.frame.depth >= MAX_DEPTH:
@@ -249,7 +247,7 @@ def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -
     scope = Scope(function.scope.module, function.scope, paths.clock, function.name + ".<locals>.")
     outer = vm.frame, vm.node, vm.operands, vm.mode.grad_enabled, paths.guard
     frame = vm.frame = Frame(scope, function, vm.frame, vm.site)
-    frame.entry_guard = paths.guard
+    frame.entry_guard, frame.given = paths.guard, [*args, *kwargs.values()] if kwargs else args
     frame.following = outer[0].following or outer[1] in vm.demand.demanded
     if function.owner is not None and args and function.binding != "staticmethod":
         frame.receiver = args[0]
