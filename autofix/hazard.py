@@ -8,6 +8,13 @@ from typing import Literal, NamedTuple
 
 Kind = Literal["saved", "leaf", "multi-view", "stale-view"]
 WriteForm = Literal["index", "augmented", "method", "out", "flag", "hidden", "step", "call"]
+Release = tuple[int, int]
+BUFFER_BROADCAST = "DistributedDataParallel"
+"""The `operation` of the write with which that wrapper starts a forward pass."""
+
+
+def release_name(release: Release) -> str:
+    return f"{release[0]}.{release[1]}"
 
 
 class Span(NamedTuple):
@@ -43,11 +50,13 @@ class Save:
     """The expression to clone so that autograd keeps a private copy, where there is one."""
     stack: tuple[Call, ...] = ()
     old_release: bool = False
-    """Only torch 1.10 and earlier save it."""
+    """Current releases of torch do not make it."""
     configured: Span | None = None
     """Where `inplace=True` was set, if the saver is itself in-place."""
     written: Span | None = None
     """What the saver writes to, if it is itself in-place."""
+    spared: tuple[Release, ...] = ()
+    """The measured releases of torch that do not make it. Empty if all that count do."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,6 +160,12 @@ class Hazard:
     @property
     def old_release(self) -> bool:
         return bool(self.saves) and all(save.old_release for save in self.saves)
+
+    @property
+    def spared(self) -> tuple[Release, ...]:
+        """The measured releases of torch that make none of its saves."""
+        first = self.saves[0].spared if self.saves else ()
+        return tuple(each for each in first if all(each in save.spared for save in self.saves))
 
     @property
     def key(self) -> tuple[str, int, int, Span | None]:

@@ -18,6 +18,7 @@ Strategy = Literal[
     "clone-at-save",
     "single-views",
     "no-grad",
+    "keep-buffers",
     "reorder",
     "recompute",
     "detach-state",

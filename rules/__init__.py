@@ -2,6 +2,7 @@
 
 from . import (
     augmented_assignment,
+    buffer_broadcast,
     carried_state,
     data_write,
     hidden_write,
@@ -17,6 +18,7 @@ from . import (
 
 # The first rule that matches claims a hazard, so the narrower ones come first.
 RULES = (
+    buffer_broadcast.RULE,
     leaf_write.RULE,
     multi_view_write.RULE,
     data_write.RULE,

@@ -1,8 +1,11 @@
-"""A loop updates the input of `softmax`, which old releases of torch saved.
+"""A write overwrites a tensor that only old releases of torch saved.
 
-Up to torch 1.10, `softmax` and `log_softmax` kept their input as well as their result. The routing
-loop of a capsule network raises there, and runs from 1.11 on. So this is a warning. The
-setting `target-torch` makes it an error for 1.10 and earlier, and drops it for later releases.
+Up to torch 1.10, `softmax` and `log_softmax` kept their input as well as their result. Other
+releases saved the input of `relu`, `stack` or `mean`. The finding names the releases that raise. It
+is an error if the environment has one of them, or if `target-torch` admits one.
+
+Otherwise it is not reported, with one exception. A loop that updates the input of `softmax`, as the
+routing of a capsule network does, is a warning unless `target-torch` is 1.11 or later.
 
 ## Example
 
@@ -34,25 +37,17 @@ v.sum().backward()
 
 ## Fixes
 
-As for a reused buffer. The original does not fail on a current torch, so verification can only show
-that values and gradients are unchanged, and it says so.
+As for the same write on a current release. Where the original does not fail on the environment's
+torch, verification can only show that values and gradients are unchanged, and it says so.
 """
 
-from autofix.rule import Hazard, Rule, quoted, saved_tensor
-
-
-def _message(hazard: Hazard) -> str:
-    return (
-        f"{quoted(hazard.write.text)} overwrites {saved_tensor(hazard)}, "
-        "which backward needs on torch 1.10 and earlier"
-    )
-
+from autofix.rule import Rule, overwrites
 
 RULE = Rule(
     code="AF104",
     name="old-release",
     page=__doc__,
     matches=lambda hazard: hazard.old_release,
-    message=_message,
-    fixes=("out-of-place", "clone-at-save", "clone"),
+    message=overwrites,
+    fixes=("drop-inplace", "out-of-place", "clone-at-save", "clone"),
 )

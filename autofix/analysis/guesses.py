@@ -1,6 +1,9 @@
 """Every guess that the analysis makes from a name or from text, where the code does not tell."""
 
+import ast
 import re
+
+from autofix.analysis.values import Site
 
 # A parameter that holds a number.
 NUMBER_NAME = re.compile(r"(dim|axis|i|j|n|t|idx|step|epoch|\w+_(dim|size|idx)|(num|n)_\w+)$")
@@ -36,3 +39,19 @@ REGISTERED = re.compile(
 MODEL_WORDS = frozenset({"model", "net", "network", "module"})
 OPTIMIZER_WORDS = frozenset({"opt", "optim", "optimizer", "optimiser", "solver"})
 ROLE_ABBREVIATIONS = {"discriminator": "d", "disc": "d", "dis": "d", "generator": "g", "gen": "g"}
+_NAMES_A_DEVICE = re.compile(r"(?i)cuda|device|gpu|accelerat|lightning")
+
+
+def trains_on_the_cpu(text: str) -> bool:
+    """A file that calls `backward()` itself, and never mentions a device."""
+    return ".backward(" in text and not _NAMES_A_DEVICE.search(text)
+
+
+def is_under_no_sync(site: Site) -> bool:
+    module, node = site
+    return "no_sync" in module.source.text and any(
+        each.lineno <= node.lineno <= (each.end_lineno or 0)
+        and any("no_sync" in ast.unparse(item) for item in each.items)
+        for each in ast.walk(module.tree)
+        if isinstance(each, ast.With)
+    )

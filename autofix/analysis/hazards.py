@@ -62,7 +62,6 @@ def _combined(
     )
     best = group[0]
     ordered = [save for each in group for save in each.saves]
-    current = [save for save in ordered if not save.old_release]
     seen = [visit for _, visit in visits.get((best.write.span, best.write.configured), [])]
     effects = replace(seen[0].effects) if seen else Effects()
     for other in seen[1:]:
@@ -72,7 +71,7 @@ def _combined(
     effects.setup |= bool(called) and all(called)
     return replace(
         best,
-        saves=distinct(current or ordered),
+        saves=distinct(ordered),
         effects=effects,
         flag_needed=best.write.configured in needed,
     )

@@ -95,6 +95,16 @@ class Work:
 
 
 @dataclass(slots=True)
+class Replica:
+    """A model under `DistributedDataParallel`. See pytorch/replicas.py."""
+
+    module: Value
+    site: Site
+    statistics: Tensor
+    broadcasts_next: bool = True
+
+
+@dataclass(slots=True)
 class Built:
     """What the code has built, so that models which it never calls can still be run."""
 
@@ -104,6 +114,9 @@ class Built:
     unseen_weights: dict[frozenset[str], Tensor] = field(default_factory=dict)
     """See pytorch/unseen.py."""
     made_flagged_layer: bool = False
+    replicas: dict[Value, Replica] = field(default_factory=dict)
+    synchronised: set[Value] = field(default_factory=set)
+    """The batch norms that were converted to `SyncBatchNorm`."""
 
 
 @dataclass(slots=True)

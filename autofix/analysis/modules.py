@@ -185,7 +185,8 @@ class Modules:
     def _installed_base(self, top: str) -> str | None:
         """Where a package is installed, if it builds on torch."""
         if top not in self._installed:
-            bases = (base for base in sys.path if base and self._find(base, [top], False))
+            paths = self.project.environment.paths
+            bases = (base for base in paths if self._find(base, [top], False))
             base = next(bases, None)
             self._installed[top] = base if base and _uses_torch(os.path.join(base, top)) else None
         return self._installed[top]

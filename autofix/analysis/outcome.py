@@ -11,8 +11,10 @@ from autofix.analysis.limits import MAX_SAVES
 from autofix.analysis.machine import Frame, Machine
 from autofix.analysis.passages import Passage, passages_of
 from autofix.analysis.pytorch.graph import TENSOR, Conflict, SaveEvent, WriteEvent, shares_memory
+from autofix.analysis.pytorch.platforms import is_older_only
 from autofix.analysis.values import ASSUMED, Const, Guard, Instance, Site
 from autofix.hazard import Call, Effects, Hazard, Save, Span, Write
+from autofix.optable.releases import MEASURED, TABLE_RELEASE
 
 
 @dataclass(slots=True)
@@ -154,7 +156,7 @@ def _suspicion(vm: Machine, group: list[Conflict]) -> Suspicion | None:
     if not group:
         return None
     ranked = [(conditions.clauses(vm.paths, each, each.guard), each.guard, each) for each in group]
-    ranked.sort(key=lambda row: (bool(row[2].save and row[2].save.old_release), len(row[0])))
+    ranked.sort(key=lambda row: (len(row[2].save.spared if row[2].save else ()), len(row[0])))
     said, guard, best = ranked[0]
     if said and len(group) > 1:
         guards = conditions.simplified([each.guard for each in group])
@@ -162,6 +164,7 @@ def _suspicion(vm: Machine, group: list[Conflict]) -> Suspicion | None:
         said = min([said, *narrower], key=len)
     event = best.write
     saves = [save for _, _, each in ranked if each.save for save in _saves(each.save)]
+    saves = [each for each in saves if not is_older_only(vm, each.spared)] or saves
     hazard = Hazard(
         kind=best.kind,
         write=_write(best),
@@ -179,7 +182,7 @@ def _suspicion(vm: Machine, group: list[Conflict]) -> Suspicion | None:
     if best.backward is not None and (site := _users_site(best.backward[1], best.backward[0])):
         stack = _stack(best.backward[1], best.backward[0])
         hazard = replace(hazard, backward=span_of(site), backward_stack=stack)
-    if hazard.old_release and not hazard.reused:
+    if is_older_only(vm, hazard.spared) and not hazard.reused:
         return None
     entry = f"{best.entry.scope.module.path}:{best.entry.name}" if best.entry else ""
     return Suspicion(hazard, entry, best.grad == ASSUMED)
@@ -189,7 +192,7 @@ def distinct(saves: Iterable[Save]) -> tuple[Save, ...]:
     """The first of each, whatever stack it was reached by."""
     found: dict[object, Save] = {}
     for save in saves:
-        found.setdefault((save.span, save.operand, save.old_release), save)
+        found.setdefault((save.span, save.operand, save.spared), save)
     return tuple(found.values())[:MAX_SAVES]
 
 
@@ -246,7 +249,8 @@ def _saves(event: SaveEvent) -> list[Save]:
         operation=event.operation,
         role=event.role,
         stack=_stack(event.frame, event.site),
-        old_release=event.old_release,
+        old_release=TABLE_RELEASE in event.spared and MEASURED[-1] in event.spared,
+        spared=event.spared,
         configured=_configured(event.by_write) if event.by_write else None,
         written=span_of((site[0], written)) if written else None,
     )

@@ -23,7 +23,7 @@ _STEP = re.compile(r"\.step\(")
 _RELOAD = re.compile(r"\.load_state_dict\(")
 _FLAGS = (
     re.compile(r"inplace[\"']?[ \t]*[=:](?![ \t]*False)"),
-    re.compile(r"max_norm"),
+    re.compile(r"max_norm|DistributedDataParallel\(|DDP\("),
     re.compile(r"True[ \t]*\)"),
 )
 _NEVER_TENSORS = (ast.List, ast.Tuple, ast.JoinedStr, ast.ListComp, ast.Dict, ast.Set)

@@ -66,7 +66,7 @@ BaselineFile = Annotated[
     str | None, _setting("--baseline", "FILE", "Leave out the findings that this file lists.")
 ]
 Python = Annotated[
-    str | None, _setting("--python", "PATH", "The Python or environment to verify in.")
+    str | None, _setting("--python", "PATH", "The project's Python, or its environment's folder.")
 ]
 Examples = Annotated[int | None, _setting("--examples", "N", "Examples to verify each fix on.")]
 Seconds = Annotated[float | None, _setting("--seconds", "N", "Time to verify each fix in.")]

@@ -13,7 +13,6 @@ from autofix.source.globs import Glob
 __all__ = ["Settings", "SettingsError", "SettingsFinder", "load_settings"]
 
 FILE = "pyproject.toml"
-LAST_OLD_RELEASE = (1, 10)
 _ADDED_TO = ("ignore", "extend_exclude", "per_file_ignores")
 _OF_THE_BUDGET = ("examples", "seconds", "seed")
 
@@ -56,11 +55,6 @@ class Settings:
             code.startswith(prefixes) and any(map(glob.matches, self._with_parents(path)))
             for glob, prefixes in self.per_file_ignores
         )
-
-    @property
-    def targets_old_release(self) -> bool | None:
-        """None if no release is set."""
-        return None if self.target_torch is None else self.target_torch <= LAST_OLD_RELEASE
 
     def _with_parents(self, path: str) -> list[str]:
         paths = [os.path.abspath(path)]

@@ -8,7 +8,15 @@ from autofix.analysis.hazards import merge
 from autofix.analysis.modules import Modules, ParsedFiles
 from autofix.analysis.outcome import Outcome
 from autofix.fixing.candidate import Candidate
-from autofix.fixing.codemods import clones, drop_inplace, fills, no_grad, out_of_place, single_views
+from autofix.fixing.codemods import (
+    clones,
+    drop_inplace,
+    fills,
+    keep_buffers,
+    no_grad,
+    out_of_place,
+    single_views,
+)
 from autofix.fixing.context import Context
 from autofix.fixing.syntax import Syntax
 from autofix.hazard import Hazard, Span
@@ -27,6 +35,7 @@ CODEMODS: dict[Strategy, Callable[[Context], Iterator[Candidate]]] = {
     "clone-at-save": clones.at_save,
     "single-views": single_views.candidates,
     "no-grad": no_grad.candidates,
+    "keep-buffers": keep_buffers.candidates,
 }
 MAX_ROOTS = 6
 

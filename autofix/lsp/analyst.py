@@ -14,11 +14,13 @@ from typing import Any
 
 from autofix.analysis.limits import MAX_LOADED_TEXT
 from autofix.analysis.modules import ParsedFiles
+from autofix.config.environments import choose_environment
 from autofix.config.settings import FILE, Settings, SettingsError, load_settings
 from autofix.lsp.document_view import DocumentView
 from autofix.lsp.exchange import Diagnosis, Remedies, Replacement, Stamp, Trial, View, stamp_of
 from autofix.lsp.overlay import EditedProject, KeptData
 from autofix.pipeline.inspection import inspect
+from autofix.source.discovery import project_root
 from autofix.source.file import SourceError
 from autofix.verify.client import Worker
 
@@ -86,7 +88,7 @@ class Analyst:
         latest = self._current(view)
         if latest is None:
             return Trial(None, held_back="the finding is gone")
-        python = latest.settings.python
+        python = choose_environment(latest.settings, project_root(view.path)).python
         worker = self._workers.setdefault(python, Worker(python))
         trial = latest.inspected.trial(key, worker, latest.settings.budget)
         if trial.verification and trial.verification.status == "unverified":

@@ -1,10 +1,12 @@
 """Read the measured table. See "The table of operations" in docs/architecture.md."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
+
+from autofix.hazard import Release
 
 TABLE_PATH = Path(__file__).with_name("operations.json")
 # Arguments whose mere presence changes what an operation saves or writes.
@@ -15,7 +17,7 @@ DISTRIBUTION_METHODS = ("log_prob", "sample", "rsample", "entropy")
 
 HowOften = Literal["always", "contiguous", "sometimes"]
 Saves = tuple[tuple[str, str, HowOften], ...]
-_WEAKEST_FIRST: tuple[HowOften, ...] = ("sometimes", "contiguous", "always")
+WEAKEST_FIRST: tuple[HowOften, ...] = ("sometimes", "contiguous", "always")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,8 @@ class Form:
     saves: Saves
     unless: tuple[tuple[str, str], ...]
     writes: tuple[str, ...]
+    spared: tuple[tuple[str, str, tuple[Release, ...]], ...] = ()
+    """For a save that not every release makes, those that do not. See releases.py."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -78,30 +82,20 @@ def shared_methods() -> frozenset[str]:
 @cache
 def operation(name: str) -> Operation | None:
     """Names look like `torch.relu`, `F.relu`, `Tensor.relu_` and `nn.ReLU`."""
-    releases = [
-        found for each in (raw_table()["entries"], *_changes()) if (found := each.get(name))
-    ]
-    if not releases:
+    tables = raw_table()["entries"], *_changes()
+    entry = next((found for each in tables if (found := each.get(name))), None)
+    if entry is None:
         return None
-    entry, *others = releases
     forms = tuple(map(_form, entry["forms"]))
-    if others:
-        later = [_form(raw) for each in others for raw in each["forms"]]
-        forms = tuple(_on_every_release(form, later) for form in forms)
     constructor, weights = (tuple(entry.get(key, ())) for key in ("constructor", "weights"))
     return Operation(name, forms, constructor, weights)
-
-
-def _on_every_release(form: Form, later: list[Form]) -> Form:
-    alike = [each for each in later if (each.tensors, each.flags) == (form.tensors, form.flags)]
-    return replace(form, saves=common_saves([form, *alike], among=[form, *alike]))
 
 
 def common_saves(forms: list[Form], among: list[Form]) -> Saves:
     """The saves of `among`, each only as certain as it is in all the forms."""
     rates = [{(what, by): often for what, by, often in form.saves} for form in forms]
     return tuple(
-        (what, by, min((r.get((what, by), "sometimes") for r in rates), key=_WEAKEST_FIRST.index))
+        (what, by, min((r.get((what, by), "sometimes") for r in rates), key=WEAKEST_FIRST.index))
         for what, by in dict.fromkeys(save[:2] for form in among for save in form.saves)
     )
 

@@ -46,7 +46,8 @@ class Cache:
     @cached_property
     def _context(self) -> str:
         # Which files exist decides what an import means.
-        return digest(_code_version(), self._project.files)
+        project = self._project
+        return digest(_code_version(), project.files, project.environment, project.oldest_torch)
 
     def content(self, path: str) -> str:
         if path not in self._hashes:

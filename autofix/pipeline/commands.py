@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from autofix.config.environments import environment_note
 from autofix.config.settings import SettingsError
 from autofix.config.targets import Target, Targets
 from autofix.findings import FileError, Finding, Report
@@ -29,7 +31,9 @@ class Effort(NamedTuple):
 
 def check(targets: Targets, effort: Effort) -> Report:
     inspections = (_inspect(target, effort) for target in targets.found)
-    return _joined(targets, [each.report(each.findings()) for each in inspections])
+    return _joined(
+        targets, [_naming_it(each, each.report(each.findings())) for each in inspections]
+    )
 
 
 def apply(
@@ -40,16 +44,15 @@ def apply(
 
     reports = []
     with ExitStack() as stack:
-        pythons = {target.settings.python for target in targets.found}
-        workers = {python: stack.enter_context(Worker(python)) for python in pythons}
+        workers = cache(lambda python: stack.enter_context(Worker(python)))
         for target in targets.found:
             # Before the analysis, so that a file which changes during it is not written.
             target.project.pin_all(target.files)
             inspection = _inspect(target, effort)
-            worker = workers[target.settings.python] if verify else None
+            worker = workers(target.project.environment.python) if verify else None
             own = replace(choices, budget=target.settings.budget)
             if run is None:
-                reports.append(fix(inspection, worker, own, effort.tell))
+                reports.append(_naming_it(inspection, fix(inspection, worker, own, effort.tell)))
             else:
                 from autofix.pipeline.traced.apply import fix_with_run
 
@@ -92,6 +95,15 @@ def _inspect(target: Target, effort: Effort) -> "Inspection":
     return inspect(project, files, effort.jobs, effort.tell, None, effort.cache, settings)
 
 
+def _naming_it(inspection: "Inspection", report: Report) -> Report:
+    """Say which environment was used, unless it is our own and no code ran in it."""
+    environment = inspection.project.environment
+    verdicts = (each.verification for each in report.findings)
+    if environment.origin or any(each and each.scope for each in verdicts):
+        return replace(report, notes=(*report.notes, environment_note(environment)))
+    return report
+
+
 def _joined(targets: Targets, reports: list[Report]) -> Report:
     # A write in one target whose flag is set in another is found by both.
     findings: dict[object, Finding] = {}
@@ -103,7 +115,7 @@ def _joined(targets: Targets, reports: list[Report]) -> Report:
         findings=tuple(sorted(findings.values(), key=_place)),
         errors=(*targets.errors, *(error for report in reports for error in report.errors)),
         files=sum(report.files for report in reports),
-        notes=tuple(note for report in reports for note in report.notes),
+        notes=tuple(dict.fromkeys(note for report in reports for note in report.notes)),
         omissions=tuple(each for report in reports for each in report.omissions),
         patch="".join(report.patch for report in reports),
         texts={place: text for report in reports for place, text in report.texts.items()},

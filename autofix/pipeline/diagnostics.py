@@ -6,8 +6,10 @@ from typing import Any
 from autofix.config.settings import Settings
 from autofix.findings import Edit, Finding, Fix, Related, Role
 from autofix.fixing.candidate import Candidate
-from autofix.hazard import Hazard, Span
+from autofix.hazard import BUFFER_BROADCAST, Hazard, Span
 from autofix.identity import Identity
+from autofix.optable.releases import named_releases
+from autofix.pipeline.severity import is_error
 from autofix.rule import Rule, operation_name
 from autofix.source.discovery import shown
 from autofix.source.edits import by_file
@@ -25,9 +27,10 @@ def describe(
     candidate: Candidate | None,
     settings: Settings | None = None,
 ) -> Finding:
-    depends_on_release = hazard.old_release and not (settings and settings.targets_old_release)
     place = place_of(hazard)
     message = rule.message(hazard)
+    if hazard.spared:
+        message += f" on {named_releases(hazard.spared)}"
     if hazard.silent:
         message += "; nothing is raised, and the gradient is wrong"
     if hazard.condition is not None:
@@ -36,7 +39,7 @@ def describe(
         **_location(project, place),
         code=rule.code,
         rule=rule.name,
-        severity="warning" if hazard.condition or depends_on_release else "error",
+        severity="error" if is_error(hazard, project, settings) else "warning",
         message=message,
         related=tuple(
             Related(**_location(project, span), role=role, message=text)
@@ -108,6 +111,8 @@ def _related(project: Project, hazard: Hazard, place: Span) -> list[tuple[Span, 
     if place != write.span:
         related.append((write.span, "write", "the layer runs here"))
     setting = "`max_norm`" if write.form == "hidden" else "`inplace=True`"
+    if write.operation == BUFFER_BROADCAST:
+        setting = "`broadcast_buffers=True`, the default,"
     related.append((write.configured, "configured", f"{setting} is set here"))
     if hazard.kind == "saved":
         related.append((hazard.backward, "backward", "backward reads it here"))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from autofix.analysis.engine import Analysis, analyse, interpreting
 from autofix.analysis.modules import ParsedFiles
 from autofix.config.baseline import Baseline
+from autofix.config.environments import choose_environment
 from autofix.config.noqa import is_silenced
 from autofix.config.registry import rule_for
 from autofix.config.settings import Settings, load_settings
@@ -22,8 +23,10 @@ from autofix.pipeline.cache import Cache, digest
 from autofix.pipeline.diagnostics import describe, identity_of, place_of
 from autofix.pipeline.plan import Claim
 from autofix.pipeline.scheduler import Progress, Scheduler
+from autofix.pipeline.severity import is_before_the_target
 from autofix.rule import Rule
 from autofix.source.discovery import shown
+from autofix.source.environment import Environment
 from autofix.source.errors import SourceError
 from autofix.source.limits import is_notebook
 from autofix.source.notebook import Notebook
@@ -51,7 +54,7 @@ class Inspection:
             for hazard in self.analysis.hazards
             if (rule := rule_for(hazard))
             and settings.reports(rule.code, place_of(hazard).path)
-            and not (hazard.old_release and settings.targets_old_release is False)
+            and not is_before_the_target(hazard, settings)
             and not is_silenced(self.project, hazard, rule)
         ]
 
@@ -165,9 +168,12 @@ def inspect(
     parsed: ParsedFiles | None = None,
     use_cache: bool = False,
     settings: Settings | None = None,
+    environment: Environment | None = None,
 ) -> Inspection:
     """A caller that inspects the same project again and again can keep `parsed` between calls."""
     settings = settings or load_settings(project.root)
+    project.environment = environment or choose_environment(settings, project.root)
+    project.oldest_torch = settings.target_torch or project.environment.torch
     cache = Cache(project) if use_cache else None
     with (
         interpreting(),

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 from autofix.analysis.engine import interpreting
 from autofix.analysis.files import Result, Task, analyse_file
 from autofix.analysis.modules import Modules, ParsedFiles
+from autofix.hazard import Release
+from autofix.source.environment import Environment
 from autofix.source.file import SourceFile
 from autofix.source.project import Project
 
@@ -58,7 +60,8 @@ class Scheduler:
         from concurrent.futures import ProcessPoolExecutor
 
         if self._pool is None:
-            given = self._project.root, self._project.overlay
+            project = self._project
+            given = project.root, project.overlay, project.environment, project.oldest_torch
             self._pool = ProcessPoolExecutor(self._jobs, initializer=_start, initargs=given)
         return self._pool
 
@@ -71,9 +74,13 @@ def _size(tasks: list[Task]) -> int:
     return sum(os.path.getsize(task.path) for task in tasks if os.path.isfile(task.path))
 
 
-def _start(root: str, overlay: dict[str, SourceFile]) -> None:
+def _start(
+    root: str, overlay: dict[str, SourceFile], environment: Environment, oldest: Release | None
+) -> None:
     gc.disable()  # `Modules` collects when there is something to gain.
-    _worker_modules.append(Modules(Project(root, overlay)))
+    project = Project(root, overlay)
+    project.environment, project.oldest_torch = environment, oldest
+    _worker_modules.append(Modules(project))
 
 
 def _work(task: Task) -> Result:

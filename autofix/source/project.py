@@ -5,8 +5,10 @@ import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
+from autofix.hazard import Release
 from autofix.source import encodings, ipynb, limits
 from autofix.source.discovery import is_within, python_files
+from autofix.source.environment import Environment, own_environment
 from autofix.source.file import SourceError, SourceFile
 from autofix.source.notebook import Notebook
 
@@ -25,11 +27,19 @@ class Project:
         self.overlay = dict(overlay or {})
         self._named = list(named)
         self._pinned: dict[str, SourceFile] = {}
+        self.oldest_torch: Release | None = None
+        """The first release whose saves count."""
+
+    @cached_property
+    def environment(self) -> Environment:
+        """Where its imports are installed. It can be assigned."""
+        return own_environment()
 
     def with_texts(self, texts: Mapping[str, str]) -> "Project":
         changed = {path: self.pin(path).with_text(text) for path, text in texts.items()}
         project = Project(self.root, self.overlay | changed)
         project._pinned = self._pinned
+        project.environment, project.oldest_torch = self.environment, self.oldest_torch
         project.__dict__["files"] = self.files
         return project
 

@@ -19,7 +19,9 @@ from autofix.source.discovery import EXCLUDED_FOLDERS
 
 README = REPOSITORY / "README.md"
 DOCS = sorted((REPOSITORY / "docs").glob("*.md"))
-each_rule = pytest.mark.parametrize("rule", all_rules(), ids=lambda rule: rule.code)
+# The example of AF108 needs a process group and an old torch; tests/releases runs it.
+RUNNABLE = [rule for rule in all_rules() if rule.name != "buffer-broadcast"]
+each_rule = pytest.mark.parametrize("rule", RUNNABLE, ids=lambda rule: rule.code)
 
 
 @pytest.fixture

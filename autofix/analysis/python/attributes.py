@@ -41,6 +41,8 @@ _DESCRIBE_A_TENSOR = frozenset({"shape", "ndim", "dtype", "device"})
 
 
 def attribute(vm: Machine, owner: Value, name: str) -> Value:
+    if name == "module" and owner in vm.built.replicas:
+        return vm.built.replicas[owner].module
     if type(owner) is Instance:
         return owner.slots.get(name) or _of_instance(vm, owner, name)
     if type(owner) is External:

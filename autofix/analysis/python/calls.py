@@ -9,7 +9,7 @@ from autofix.analysis.limits import MAX_DEPTH, MAX_ENTRIES, MAX_RECURSION
 from autofix.analysis.machine import NEXT, Args, Frame, Kwargs, Machine
 from autofix.analysis.python import builtins, containers, decorators
 from autofix.analysis.python.definitions import class_member, fields_of, is_record
-from autofix.analysis.pytorch import autograd, functions, layers, methods, weights
+from autofix.analysis.pytorch import autograd, functions, layers, methods, replicas, weights
 from autofix.analysis.pytorch.graph import MAYBE
 from autofix.analysis.pytorch.operations import apply
 from autofix.analysis.pytorch.tensors import hand_over, opaque_result, promote
@@ -54,6 +54,8 @@ def call(vm: Machine, callee: Value, args: Args, kwargs: Kwargs) -> Value:
         if callee.decorators and (wrapper := decorators.applied(vm, callee)):
             return call(vm, wrapper, args, kwargs)
         return call_function(vm, callee, args, kwargs)
+    if vm.built.replicas and callee in vm.built.replicas:
+        return replicas.call(vm, vm.built.replicas[callee], args, kwargs)
     if type(callee) is Instance:
         return _noting_choice(callee, _call_instance(vm, callee, args, kwargs))
     if type(callee) is Choice:

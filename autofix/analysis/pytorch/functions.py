@@ -3,7 +3,7 @@
 import re
 
 from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.pytorch import autograd, dtypes, layers, methods, views
+from autofix.analysis.pytorch import autograd, dtypes, layers, methods, replicas, views
 from autofix.analysis.pytorch.graph import ARRAY, TENSOR
 from autofix.analysis.pytorch.operations import apply
 from autofix.analysis.pytorch.subscripts import table_entry
@@ -42,7 +42,7 @@ _ALWAYS_FALSE = re.compile(
     r"torch\..*is_(scripting|tracing|\w*compiling|in_onnx_export|exporting)$"
 )
 _RETURN_THEIR_ARGUMENT = frozenset(
-    "compile script DataParallel DistributedDataParallel weight_norm spectral_norm "
+    "compile script DataParallel weight_norm spectral_norm "
     "script_if_tracing unused export disable wrap convert_sync_batchnorm".split()
 )
 _FROM_DATA = re.compile(r"torch\.(tensor|as_tensor|from_numpy|(cuda\.)?[A-Za-z]*Tensor)$")
@@ -94,6 +94,10 @@ def _nn_class(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value | Non
 
 def _by_name(vm: Machine, name: str, family: str, last: str, args: Args, kwargs: Kwargs) -> Value:
     first = args[0] if args else None
+    if last == "DistributedDataParallel" and (args or "module" in kwargs):
+        return replicas.replicate(vm, args, kwargs)
+    if last == "convert_sync_batchnorm" and first is not None:
+        replicas.synchronise(vm, first)
     if last in ("no_grad", "inference_mode", "enable_grad", "set_grad_enabled", "autocast"):
         return _mode(vm, last, args, kwargs)
     if family == "torch.nn.init" and first is not None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from autofix.analysis.limits import MAX_LIVE_SAVES
 from autofix.analysis.paths import Paths, compatible
 from autofix.analysis.values import NO_CALLS, Choice, Function, Guard, Site, Tensor, Unknown, Value
-from autofix.hazard import Effects, Kind, WriteForm
+from autofix.hazard import Effects, Kind, Release, WriteForm
 
 if TYPE_CHECKING:
     from autofix.analysis.machine import Frame, Operands, Round
@@ -84,7 +84,7 @@ class SaveEvent:
     operands: Operands
     loops: tuple[Round, ...]
     doubt: str | None = None
-    old_release: bool = False
+    spared: tuple[Release, ...] = ()  # The releases of torch that do not make it.
     by_write: WriteEvent | None = None
     is_result: bool = True  # The call at `site` returns this memory.
     unchecked: bool = False  # Under a checkpoint, where autograd checks no versions.

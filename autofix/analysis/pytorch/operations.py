@@ -4,7 +4,7 @@ import ast
 from typing import Any, Literal
 
 from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.pytorch import dtypes, views
+from autofix.analysis.pytorch import dtypes, platforms, views
 from autofix.analysis.pytorch.forms import classify, flags_of, match
 from autofix.analysis.pytorch.graph import ARRAY, MAYBE, TENSOR, Node, SaveEvent, WriteEvent
 from autofix.analysis.pytorch.tensors import (
@@ -39,8 +39,6 @@ from autofix.analysis.values import (
 from autofix.hazard import WriteForm
 from autofix.optable.table import Operation, Output
 
-# Up to torch 1.10 these saved their input as well. No current release can be asked about it.
-_SAVED_INPUT_ONCE = frozenset({"softmax", "log_softmax", "Softmax", "LogSoftmax"})
 _NO_FLAGS: frozenset[str] = frozenset()
 
 
@@ -67,6 +65,7 @@ class _Application:
             names = ("inplace", "max_norm", "output_size")
             flags = flags_of({n: classify(layer.slots[n]) for n in names if n in layer.slots})
         keywords = tuple([(n, classify(v)) for n, v in kwargs.items() if n != "out"])
+        operation = platforms.on_these_releases(vm, operation)
         matched = match(operation, tuple(map(classify, args)), keywords, flags)
         self.form = matched.form
         self.by_write: WriteEvent | None = None
@@ -252,14 +251,15 @@ class _Application:
             return
         for what, (grad, often) in self._needed(False).items():
             if what.startswith("self.") and self.layer is not None:
-                self._save(ALWAYS, weight_of(self.vm, self.layer, what[5:]), "weight", grad, often)
+                weight = weight_of(self.vm, self.layer, what[5:])
+                self._save(ALWAYS, weight, "weight", grad, often, what)
             for guard, tensor in self.inputs.get(what, ()):
-                self._save(guard, tensor, "input", grad, often)
-        if self.name in _SAVED_INPUT_ONCE and self.vm.loop.running:
+                self._save(guard, tensor, "input", grad, often, what)
+        if spared := platforms.once_saved_its_input(self.vm, self.name):
             for guard, tensor in self.inputs.get("input", ()):
                 if needs_gradient(tensor):
                     event = self._save(guard, tensor, "input", tensor.history.grad, "always")
-                    event.old_release = True
+                    event.spared = spared
 
     def _save_outputs(self, outputs: list[Guarded]) -> None:
         if self.node is None:
@@ -267,21 +267,22 @@ class _Application:
         for what, (grad, often) in self._needed(True).items():
             position = int(what[3:])
             for guard, tensor in outputs[position] if position < len(outputs) else ():
-                self._save(guard, tensor, "output", grad, often).by_write = self.by_write
+                self._save(guard, tensor, "output", grad, often, what).by_write = self.by_write
 
     def _needed(self, outputs: bool) -> dict[str, tuple[int, str]]:
         """What backward will read, given which arguments need a gradient."""
         needed: dict[str, tuple[int, str]] = {}
         for what, trigger, often in self.form.saves:
             grad = self.grads.get(trigger)
-            if grad and (what[:3] == "out" and what[3:].isdigit()) == outputs:
+            if grad:
                 old = needed.get(what)
                 if old is None or (often != "sometimes", grad) > (old[1] != "sometimes", old[0]):
                     needed[what] = grad, often
         for what, argument in self.form.unless:
             if self.grads.get(argument):
                 needed.pop(what, None)
-        return needed
+        platforms.add_cuda_saves(self.vm, self.operation, needed, self.grads)
+        return {w: n for w, n in needed.items() if (w[:3] == "out" and w[3:].isdigit()) == outputs}
 
     def _save(
         self,
@@ -290,6 +291,7 @@ class _Application:
         role: Literal["input", "output", "weight"],
         grad: int,
         often: str,
+        what: str = "",
     ) -> SaveEvent:
         vm = self.vm
         whole = vm.paths.guard | guard if guard else vm.paths.guard
@@ -301,6 +303,7 @@ class _Application:
         copies = role == "input" and tensor.layout not in taken
         if often == "sometimes" or (often == "contiguous" and copies):
             event.doubt = f"`{self.name}` keeps that tensor, as it does in only some cases"
+        platforms.qualify(event, self.form, what, often, self.grads)
         if self.node is not None:
             vm.graph.save(self.node, event)
         return event

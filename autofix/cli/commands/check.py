@@ -45,6 +45,7 @@ def check(
     respect_gitignore: options.RespectGitignore = None,
     target_torch: options.TargetTorch = None,
     baseline: options.BaselineFile = None,
+    python: options.Python = None,
 ) -> None:
     """Report in-place writes that break backward(). Runs none of your code."""
     if statistics and output_format not in (*_FOR_PEOPLE, output.Format.json):

@@ -8,7 +8,7 @@ import sys
 
 def _trace(folder: str) -> None:
     try:
-        if sys.version_info < (3, 11):  # noqa: UP036 - this is the command's Python, not ours.
+        if sys.version_info < (3, 11):
             raise RuntimeError("tracing needs Python 3.11 or later, not " + sys.version.split()[0])
         # By its path, so that the rest of autofix's environment stays out of the command's.
         spec = importlib.util.spec_from_file_location("autofix", os.environ["AUTOFIX_PACKAGE"])

@@ -1,0 +1,29 @@
+"""Stop `DistributedDataParallel` from broadcasting buffers at each forward pass."""
+
+import ast
+from collections.abc import Iterator
+
+from autofix.fixing.candidate import Candidate
+from autofix.fixing.context import Context
+from autofix.source.edits import TextEdit
+
+_TITLE = "pass `broadcast_buffers=False`, so that each rank keeps its own buffers"
+
+
+def candidates(context: Context) -> Iterator[Candidate]:
+    place = context.hazard.write.configured
+    syntax = context.syntax_of(place.path) if place else None
+    call = syntax.find(place, ast.Call) if syntax and place else None
+    if syntax is None or not isinstance(call, ast.Call):
+        return
+    given = [*call.args[4:5], *(k.value for k in call.keywords if k.arg == "broadcast_buffers")]
+    if given:
+        edit = syntax.replace(given[0], "False")
+    else:
+        source = syntax.source
+        last = max(map(source.span, [*call.args, *call.keywords]))
+        end = source.offsets(last)[1]
+        rest = source.text[end : source.offsets(source.span(call))[1] - 1]
+        end += rest.partition("#")[0].rfind(")") + 1  # The argument may stand in parentheses.
+        edit = TextEdit(source.path, end, end, ", broadcast_buffers=False")
+    yield Candidate("keep-buffers", _TITLE, (edit,))
