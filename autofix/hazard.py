@@ -7,6 +7,11 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 Kind = Literal["saved", "leaf", "multi-view", "stale-view"]
+# Why a write has to stay although nobody was seen to read it. See analysis/pytorch/escape.py.
+EscapeReason = Literal[
+    "unknown call", "unknown origin", "not run", "lookup", "stored", "shared", "yielded", "cached",
+    "hooked", "array", "side effect",
+]  # fmt: skip
 WriteForm = Literal["index", "augmented", "method", "out", "flag", "hidden", "step", "call"]
 Release = tuple[int, int]
 BUFFER_BROADCAST = "DistributedDataParallel"
@@ -84,12 +89,20 @@ class Effects:
     """A variable that holds the written tensor, and that a fix could rebind."""
     alias_read: Span | None = None
     """A place that needs the write through another name, a view or a caller."""
+    escaped: EscapeReason | None = None
+    """Set if `alias_read` is no read that was seen, but a place where sight was lost."""
     name_read: Span | None = None
     """A place that needs the write through `name`, rather than through the call's result."""
     argument: bool = False
     without_grad: bool = False
     changes_dtype: bool = False
     """The out-of-place spelling would give another dtype."""
+    may_change_dtype: bool = False
+    """The code gives a reason to doubt that it keeps the dtype: a cast, an array, an autocast."""
+    mixes_tensors: bool = False
+    """Another tensor takes part, so that the result's dtype depends on two."""
+    strided: bool = False
+    """The target is not contiguous, and an out-of-place result might be."""
     whole: bool = False
     """The target is a tensor in its own right, not a subscript of one."""
     index: Literal["mask", "indices", ""] = ""
@@ -97,17 +110,30 @@ class Effects:
     value: Literal["scalar", "same-mask", ""] = ""
     setup: bool = False
     """An initialisation or an update, as opposed to part of a forward pass."""
+    value_has_graph: bool = False
+    """What is written needs a gradient."""
+    adapts: bool = False
+    """It is computed from gradients that have a graph, as in meta-learning."""
+    leaf_needed: bool = False
+    """Somebody wants the gradient of the written leaf."""
     own_flag: bool = False
     """`inplace` defaults to False where it is passed, so the argument can simply go."""
 
     def merge(self, other: "Effects") -> None:
         self.target = self.target if self.target == other.target else None
         self.name = self.name if self.name == other.name else None
-        self.alias_read = self.alias_read or other.alias_read
+        if other.alias_read and (not self.alias_read or (self.escaped and not other.escaped)):
+            self.alias_read, self.escaped = other.alias_read, other.escaped
         self.name_read = self.name_read or other.name_read
         self.argument |= other.argument
         self.without_grad |= other.without_grad
         self.changes_dtype |= other.changes_dtype
+        self.may_change_dtype |= other.may_change_dtype
+        self.mixes_tensors |= other.mixes_tensors
+        self.strided |= other.strided
+        self.value_has_graph |= other.value_has_graph
+        self.adapts |= other.adapts
+        self.leaf_needed |= other.leaf_needed
         self.whole &= other.whole
         self.index = self.index if self.index == other.index else ""
         self.value = self.value if self.value == other.value else ""

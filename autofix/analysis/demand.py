@@ -8,7 +8,7 @@ import ast
 
 from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.python.definitions import is_record
-from autofix.analysis.pytorch.tensors import held, opaque_result
+from autofix.analysis.pytorch.tensors import held, unknown_result
 from autofix.analysis.values import (
     Class,
     Const,
@@ -64,7 +64,7 @@ def _carries_flag(value: Value) -> bool:
 
 
 def skip(vm: Machine, inputs: Args, calls: frozenset[ast.AST]) -> Unknown:
-    result = opaque_result(vm, inputs, may_learn=True)
+    result = unknown_result(vm, inputs, may_learn=True)
     mark([result, *inputs], calls)
     if inputs and type(inputs[0]) is Instance:
         inputs[0].pending |= calls  # The method may set attributes.

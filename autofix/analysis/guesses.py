@@ -28,8 +28,6 @@ TOUCHES_WEIGHTS = re.compile(r"\.(weight|bias)|requires_grad|parameters\(")
 TAKES_A_FLAG = re.compile(r"(?i)(lu6?|dropout\w*|hard\w+|threshold|mish|act\w*)\(.*(?<!=)True")
 # The text of a decorator that writes, or that switches autograd off.
 DECORATOR_MATTERS = re.compile(r"[-+*/]= |\] = |\.[a-z]\w*[^\W_]_\(|no_grad|inference_mode")
-# A method of an unknown object that keeps its arguments.
-STORING_METHODS = frozenset({"update", "setdefault", "put", "push", "store"})
 # A definition under a decorator that enters it into a registry, with its key.
 REGISTERED = re.compile(
     rb"""@[\w.]*(?i:regist)[\w.]*(?:\((?:\s*(?:\w+=)?["']([^"'\n]+)["'])?[^\n]*)?\s*\n"""
@@ -55,3 +53,22 @@ def is_under_no_sync(site: Site) -> bool:
         for each in ast.walk(module.tree)
         if isinstance(each, ast.With)
     )
+
+
+# Text that may write in place.
+WRITES = re.compile(r"[-+*/]= |\] = |\.[a-z]\w*[^\W_]_\(|\bout=")
+# A decorator that neither keeps nor reuses what passes through it.
+TRANSPARENT_DECORATOR = re.compile(
+    r"script|export|unused|ignore|compile|disable|autocast|custom_[fb]wd|enable_grad|wrap$|abstract|"
+    r"override|overload|final|docstring|deprecat|regist|typecheck|can_return_tuple|kernel|notrace"
+)
+_SAYS_IN_PLACE = re.compile(r"(?i)\bin[- ]place\b")
+
+
+def promises_a_write(function: ast.AST) -> bool:
+    """Whether its name or its docstring tells callers that it changes its argument."""
+    if not isinstance(function, ast.FunctionDef):
+        return False
+    name, summary = function.name, (ast.get_docstring(function) or "").partition("\n\n")[0]
+    marked = (name.endswith("_") and not name.endswith("__")) or "inplace" in name
+    return marked or _SAYS_IN_PLACE.search(summary) is not None

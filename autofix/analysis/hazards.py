@@ -39,7 +39,7 @@ def _is_overruled(suspicion: Suspicion, visits: list[tuple[Outcome, Visit]]) -> 
     if suspicion.assumed or not suspicion.entry.endswith(".forward"):
         return True
     # A model can be trained by code that is out of sight, unless the project shows how it is used.
-    return all(outcome.trains and not visit.differentiable for outcome, visit in called)
+    return all((o.trains or visit.frozen) and not visit.differentiable for o, visit in called)
 
 
 def _combined(

@@ -8,6 +8,8 @@ from autofix.analysis.pytorch import subscripts
 from autofix.analysis.pytorch.graph import MAYBE
 from autofix.analysis.pytorch.tensors import piece, sureness
 from autofix.analysis.values import (
+    FOREIGN,
+    FRESH,
     Choice,
     Const,
     Dict,
@@ -57,7 +59,10 @@ def element(container: Unknown, key: object) -> Value:
     def make() -> Value:
         item = Unknown(container.plain, container.grad, container.nodes, container.origin)
         item.option, item.dtype = container.option, container.dtype
-        item.pending = container.pending
+        item.pending, item.graphless = container.pending, container.graphless
+        # It may be a view of a tensor, or an item that another key names as well.
+        item.origin = FOREIGN if item.origin == FRESH else item.origin
+        item.escaped, container.indexed = container.escaped, True
         return item
 
     return container.derive(("item", key), make)

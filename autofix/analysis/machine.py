@@ -40,14 +40,17 @@ class OutOfWork(Exception):
 
 class Frame:
     __slots__ = (
-        "call", "depth", "entry_guard", "following", "function", "given", "in_constructor",
-        "in_forward", "is_script", "parent", "receiver", "results", "scope", "statement", "yields",
+        "call", "depth", "entry_guard", "following", "function", "given", "global_names",
+        "in_constructor", "in_forward", "is_script", "parent", "receiver", "results", "scope",
+        "statement", "variables", "yields",
     )  # fmt: skip
 
     def __init__(
         self, scope: Scope, function: Function | None, parent: Frame | None, call: Site | None
     ) -> None:
         self.scope = scope
+        self.variables = scope  # Its own scope, while `scope` may be a comprehension's.
+        self.global_names: tuple[str, ...] = ()
         self.function = function
         self.parent = parent
         self.call = call
@@ -69,7 +72,9 @@ class Modes:
     """Autograd's global switches, and the mode that modules are taken to be in."""
 
     grad_enabled: bool = True
-    autocast: bool = False
+    autocast: int = 0
+    copies_saves: bool = False
+    """A saved-tensor hook gives autograd a copy of each tensor."""
     training: bool = True
 
 
@@ -117,6 +122,11 @@ class Built:
     replicas: dict[Value, Replica] = field(default_factory=dict)
     synchronised: set[Value] = field(default_factory=set)
     """The batch norms that were converted to `SyncBatchNorm`."""
+    unseen_hook: Site | None = None
+    """Where a hook was registered that may be on any module."""
+    mixes_precision: bool = False
+    """An autocast was made, or a model was cast."""
+    froze_a_model: bool = False
 
 
 @dataclass(slots=True)

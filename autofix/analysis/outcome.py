@@ -28,6 +28,8 @@ class Visit:
     """The functions on the way that had a caller, as `path:name`."""
     differentiable: bool
     passages: list[Passage] = field(default_factory=list)
+    frozen: bool = False
+    """The caller switched the gradients of a model's weights off."""
 
 
 @dataclass(slots=True)
@@ -62,6 +64,8 @@ def outcome_of(vm: Machine, path: str, unit: str) -> Outcome:
     groups: dict[object, list[Conflict]] = defaultdict(list)
     for conflict in vm.graph.conflicts:
         write = conflict.write
+        if conflict.backward is None and conflict.grad == ASSUMED and _binarises(write):
+            continue
         if write.tensor.memory.kind == TENSOR and not conditions.is_far_fetched(vm.paths, conflict):
             groups[write.site[1], write.configured, conflict.kind, conflict.entry].append(conflict)
     suspicions = [found for group in groups.values() if (found := _suspicion(vm, group))]
@@ -75,6 +79,16 @@ def outcome_of(vm: Machine, path: str, unit: str) -> Outcome:
         vm.work.cut_short,
         vm.demand.skipped_calls,
     )
+
+
+def _binarises(event: WriteEvent) -> bool:
+    """`p[p >= t] = 1` with `p[p < t] = 0` leaves no gradient, so nobody backpropagates that."""
+    sides = set()
+    for each in event.tensor.memory.writes:
+        match each.statement:
+            case ast.Assign([ast.Subscript(slice=ast.Compare(ops=[op]))], ast.Constant()):
+                sides.add(isinstance(op, (ast.Gt, ast.GtE, ast.Eq)))
+    return len(sides) == 2
 
 
 def span_of(site: Site) -> Span:
@@ -136,12 +150,15 @@ def _visits(vm: Machine) -> list[Visit]:
         effects.target = source.span(event.target) if event.target else None
         effects.alias_read = span_of(event.alias_read) if event.alias_read else None
         effects.name_read = span_of(event.name_read) if event.name_read else None
+        effects.leaf_needed = event.tensor.memory.gradient_wanted or event.tensor.memory.parameter
         frames = _frames(event.frame)
         callers = [f"{f.scope.module.path}:{f.function.name}" for f in frames[1:] if f.function]
         differentiable = not effects.without_grad and bool(event.tensor.history.grad)
+        frozen = vm.built.froze_a_model and not effects.without_grad
         visit = visits.get((event.site[1], event.configured))
         if visit is None:
             visit = Visit(_write_span(event), _configured(event), effects, callers, differentiable)
+            visit.frozen = frozen
             visits[event.site[1], event.configured] = visit
         else:
             visit.effects.merge(effects)

@@ -14,12 +14,11 @@ from autofix.analysis.python.calls import instantiate
 from autofix.analysis.python.definitions import class_member
 from autofix.analysis.pytorch import autograd, weights
 from autofix.analysis.pytorch.tensors import held, nodes_of, use
-from autofix.analysis.pytorch.writes import returns_something
+from autofix.analysis.pytorch.writes import keep_side_effects
 from autofix.analysis.scopes import Scope
 from autofix.analysis.survey import SCRIPT, Survey
 from autofix.analysis.values import (
     ALWAYS,
-    ARGUMENT,
     Class,
     Const,
     Function,
@@ -137,10 +136,7 @@ def _enter(vm: Machine, function: Function, receiver: Instance | None) -> Value:
     _read(vm, result)
     _read(vm, receiver or result)
     vm.frame = outer
-    if not returns_something(function.node):
-        for event in graph.writes[writes:]:
-            if event.tensor.memory.origin == ARGUMENT:
-                event.alias_read = event.alias_read or event.site
+    keep_side_effects(graph.writes[writes:], function.node)
     if graph.backward_calls == backward_calls:
         if is_for_inference(name):
             kept = [each for each in graph.conflicts[conflicts:] if each.kind == "leaf"]

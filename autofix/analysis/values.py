@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from autofix.analysis.pytorch.graph import History, Memory, Node, WriteEvent
+    from autofix.analysis.pytorch.graph import Escape, History, Memory, Node, WriteEvent
     from autofix.analysis.scopes import Module, Scope
     from autofix.optable.table import Operation
 
@@ -47,8 +47,9 @@ class Unknown(Value):
     """A value that the source does not determine. It becomes a tensor once it is used as one."""
 
     __slots__ = (
-        "default", "derived", "dtype", "grad", "is_input", "least", "literal", "nodes", "option",
-        "origin", "pending", "plain", "schema", "single", "tensor",
+        "default", "derived", "device", "dtype", "escaped", "grad", "graphless", "indexed",
+        "is_input", "least", "literal", "nodes", "option", "origin", "pending", "plain", "schema",
+        "single", "stored", "tensor",
     )  # fmt: skip
 
     def __init__(
@@ -72,6 +73,11 @@ class Unknown(Value):
         self.is_input = False  # The first argument of a `forward`, which is no mere number.
         self.single = False  # Known to be one number, as a tensor or not.
         self.dtype: str | None = None  # For a NumPy array.
+        self.device: str | None = None  # For a `torch.device`.
+        self.graphless = False  # Known to have no graph, where `grad` only says that none was seen.
+        self.escaped: Escape | None = None
+        self.stored = False
+        self.indexed = False  # Items were taken from it, which are views if it is a tensor.
         self.pending = NO_CALLS  # The skipped calls that it came from or went into.
 
     def derive(self, key: object, make: Callable[[], Value]) -> Value:
@@ -105,14 +111,15 @@ class Perhaps(Value):
 
 class Tensor(Value):
     __slots__ = (
-        "doubt", "dtype", "history", "layout", "memory", "piece", "rank", "refusal", "seen",
-        "shape", "stands_for", "through_data", "via",
+        "doubt", "dtype", "history", "layout", "memory", "own_dtype", "piece", "rank", "refusal",
+        "seen", "shape", "stands_for", "through_data", "via",
     )  # fmt: skip
 
     def __init__(self, memory: Memory, history: History, dtype: str | None = None) -> None:
         self.memory = memory
         self.history = history
         self.dtype = dtype
+        self.own_dtype = False  # A cast, an array or a dataset set it, and not the model.
         self.layout: Layout = DENSE
         self.shape: object = memory  # Equal tokens mean equal shapes.
         self.rank: int | None = None
@@ -126,6 +133,7 @@ class Tensor(Value):
 
     def alias(self) -> Tensor:
         other = Tensor(self.memory, self.history, self.dtype)
+        other.own_dtype = self.own_dtype
         other.layout = self.layout
         other.shape = self.shape
         other.rank = self.rank
@@ -313,11 +321,14 @@ class Optimizer(Value):
 class Mode(Value):
     """A context manager or decorator that sets autograd's mode."""
 
-    __slots__ = ("autocast", "grad")
+    __slots__ = ("autocast", "copies_saves", "grad")
 
-    def __init__(self, grad: bool | None = None, autocast: bool | None = None) -> None:
+    def __init__(
+        self, grad: bool | None = None, autocast: int | None = None, copies_saves: bool = False
+    ) -> None:
         self.grad = grad
-        self.autocast = autocast
+        self.autocast = autocast  # NO, ASSUMED where it depends on a setting or device, or YES.
+        self.copies_saves = copies_saves
 
 
 class Range(Value):

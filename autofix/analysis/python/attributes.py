@@ -6,8 +6,9 @@ from autofix.analysis.machine import Machine
 from autofix.analysis.python import names
 from autofix.analysis.python.definitions import class_member
 from autofix.analysis.pytorch import autograd, layers, methods, weights
+from autofix.analysis.pytorch.escape import escape, note_stored
 from autofix.analysis.pytorch.graph import ARRAY, MAYBE, TENSOR
-from autofix.analysis.pytorch.tensors import hand_over, opaque_result, promote, sureness
+from autofix.analysis.pytorch.tensors import opaque_result, promote, sureness
 from autofix.analysis.values import (
     ARGUMENT,
     FALSE,
@@ -236,10 +237,13 @@ def set_attribute(vm: Machine, owner: Value, name: str, value: Value) -> None:
         layer = owner.base if type(owner) is Instance else owner
         if type(layer) is Layer and type(value) is Tensor and name in layer.operation.weights:
             layer.weights[name] = value
+        note_stored(value)
         vm.paths.store(owner, name, value)
     elif type(owner) is Seq and name.isdecimal() and int(name) < len(owner.slots):
         vm.paths.store(owner, int(name), value)
     elif type(owner) is Unknown and owner.option is None:
         opaque_result(vm, [value])
-        hand_over(vm, value)
+        escape(vm, [value], "stored")
         owner.derived = {**(owner.derived or {}), name: value}
+    else:
+        escape(vm, [value], "stored")

@@ -9,8 +9,9 @@ from autofix.analysis.limits import SAMPLE
 from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.python import containers, deepcopy, names, operators, reflection
 from autofix.analysis.pytorch import weights
+from autofix.analysis.pytorch.escape import escape, note_stored
 from autofix.analysis.pytorch.graph import ARRAY, MAYBE
-from autofix.analysis.pytorch.tensors import opaque_result, sureness
+from autofix.analysis.pytorch.tensors import opaque_result, sureness, unknown_result
 from autofix.analysis.values import (
     Class,
     Const,
@@ -43,6 +44,7 @@ _HANDLERS: dict[str, tuple[Handler, int]] = {
     "type": (reflection.call_type, 1),
     "isinstance": (reflection.call_isinstance, 2),
 }
+_ONLY_READ = frozenset(f"builtins.{name}" for name in "print repr format any all id hash".split())
 _PLAIN_MODULES = ("builtins.", "math.", "os.", "time.", "random.", "re.", "logging.", "warnings.")
 
 
@@ -50,7 +52,8 @@ def call(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
     handler, least = _HANDLERS.get(name.removeprefix("builtins."), (None, 0))
     if handler is not None and len(args) >= least:
         return handler(vm, args, kwargs)
-    result = opaque_result(vm, [*args, *kwargs.values()], may_learn=False)
+    only_reads = name in _ONLY_READ or name.startswith("math.")
+    result = (opaque_result if only_reads else unknown_result)(vm, [*args, *kwargs.values()])
     if name.startswith(_PLAIN_MODULES) and not result.grad:
         return plain()
     return result
@@ -217,6 +220,7 @@ def _eval(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     """Only a definition's name, as in `"nn.ReLU()"`, where no fix could need an edit."""
     text = constant(args[0])
     if not isinstance(text, str) or not all(map(str.isidentifier, _dotted(text))):
+        escape(vm, vm.frame.scope.slots.values(), "not run")
         return opaque_result(vm, args)
     first, *rest = _dotted(text)
     value = names.lookup(vm, first)
@@ -272,6 +276,7 @@ def _progress(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
 def _namespace(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     made = Instance(None, vm.paths.clock)
     made.slots.update(kwargs)
+    note_stored(vm.seq("tuple", list(kwargs.values())))
     return made
 
 
@@ -288,6 +293,15 @@ def parser_method(vm: Machine, parser: Instance, name: str, args: Args, kwargs: 
     return vm.seq("tuple", [parser, plain()]) if name == "parse_known_args" else parser
 
 
-@_handles("copy.deepcopy", "copy.copy")
+@_handles("copy.copy")
+def _copy(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
+    escape(vm, args, "unknown call")  # A shallow copy shares its tensors.
+    copy = _deepcopy(vm, args, kwargs)
+    escape(vm, [copy], "unknown origin")
+    return copy
+
+
+@_handles("copy.deepcopy")
 def _deepcopy(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
+    opaque_result(vm, args)
     return deepcopy.copied(vm, args[0], {})

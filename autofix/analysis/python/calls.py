@@ -8,11 +8,12 @@ from autofix.analysis.iteration import by_position
 from autofix.analysis.limits import MAX_DEPTH, MAX_ENTRIES, MAX_RECURSION
 from autofix.analysis.machine import NEXT, Args, Frame, Kwargs, Machine
 from autofix.analysis.python import builtins, containers, decorators
-from autofix.analysis.python.definitions import class_member, fields_of, is_record
+from autofix.analysis.python.definitions import class_member, decorator_name, fields_of, is_record
 from autofix.analysis.pytorch import autograd, functions, layers, methods, replicas, weights
+from autofix.analysis.pytorch.escape import escape, note_stored
 from autofix.analysis.pytorch.graph import MAYBE
 from autofix.analysis.pytorch.operations import apply
-from autofix.analysis.pytorch.tensors import hand_over, opaque_result, promote
+from autofix.analysis.pytorch.tensors import opaque_result, promote, unknown_result
 from autofix.analysis.scopes import Scope
 from autofix.analysis.values import (
     NONE,
@@ -53,7 +54,10 @@ def call(vm: Machine, callee: Value, args: Args, kwargs: Kwargs) -> Value:
             return instantiate(vm, callee, args, kwargs)
         if callee.decorators and (wrapper := decorators.applied(vm, callee)):
             return call(vm, wrapper, args, kwargs)
-        return call_function(vm, callee, args, kwargs)
+        result = call_function(vm, callee, args, kwargs)
+        if not all(map(_is_transparent, callee.decorators)):
+            escape(vm, [result, *args, *kwargs.values()], "cached")
+        return result
     if vm.built.replicas and callee in vm.built.replicas:
         return replicas.call(vm, vm.built.replicas[callee], args, kwargs)
     if type(callee) is Instance:
@@ -80,27 +84,26 @@ def call(vm: Machine, callee: Value, args: Args, kwargs: Kwargs) -> Value:
     if args and type(args[0]) is Optimizer and _method_name(vm.node) == "step":
         autograd.step(vm, args[0])  # As a gradient scaler does.
     receiver = (callee.derived or {}).get("receiver") if type(callee) is Unknown else None
-    if type(callee) is Unknown and callee.plain:
-        opaque_result(vm, args)
-        return Unknown(True)
-    if type(callee) is Unknown and _may_keep_arguments(vm):
-        hand_over(vm, vm.seq("tuple", [*args, *kwargs.values()]))
     inputs = [receiver or NONE, *args, *kwargs.values()]
+    if _method_name(vm.node) in methods.DESCRIPTIONS and not args[1:]:
+        return opaque_result(vm, inputs, may_learn=True) if not _is_plain(callee) else Unknown(True)
+    if "hook" in _method_name(vm.node):
+        vm.built.unseen_hook = vm.site
+    if _is_plain(callee):
+        unknown_result(vm, inputs)
+        return Unknown(True)
     if type(callee) is Unknown and callee.pending:
         return demand.skip(vm, inputs, callee.pending)
-    return opaque_result(vm, inputs, may_learn=True)
+    return unknown_result(vm, inputs, may_learn=True)
+
+
+def _is_plain(value: Value) -> bool:
+    return type(value) is Unknown and value.plain
 
 
 def _method_name(node: ast.AST) -> str:
     callee = node.func if isinstance(node, ast.Call) else None
     return callee.attr if isinstance(callee, ast.Attribute) else ""
-
-
-def _may_keep_arguments(vm: Machine) -> bool:
-    """A container's method, or any whose result is dropped, so that it is called for an effect."""
-    name, statement = _method_name(vm.node), vm.frame.statement
-    is_alone = type(statement) is ast.Expr and statement.value is vm.node
-    return name in guesses.STORING_METHODS or (is_alone and bool(name) and not name.endswith("_"))
 
 
 def _call_option(vm: Machine, callee: Unknown, args: Args, kwargs: Kwargs) -> Value:
@@ -177,17 +180,19 @@ def _call_method(vm: Machine, receiver: Value, name: str, args: Args, kwargs: Kw
         # `accelerator.backward(loss)` and `loss.backward()` alike.
         takes_loss = args and not (type(receiver) is Unknown and receiver.nodes)
         return autograd.backward(vm, args if takes_loss else [receiver, *args], kwargs)
+    if type(receiver) is not Const:
+        escape(vm, [receiver, *args], "unknown call")
     return containers.string_method(vm, receiver, name, args)
 
 
 def _call_instance(vm: Machine, instance: Instance, args: Args, kwargs: Kwargs) -> Value:
     kind = instance.kind
     if kind is None:
-        return opaque_result(vm, args, may_learn=True)
+        return unknown_result(vm, [*args, *kwargs.values()], may_learn=True)
     instance.called = True
     if not weights.is_module_class(kind):
         method = class_member(vm, kind, "__call__")
-        return call(vm, method, [instance, *args], kwargs) if method else opaque_result(vm, args)
+        return call(vm, method, [instance, *args], kwargs) if method else unknown_result(vm, args)
     forward = partial(call, vm, vm.attribute(instance, "forward"), kwargs=kwargs)
     return layers.with_hooks(vm, instance, args, forward)
 
@@ -197,6 +202,7 @@ def instantiate(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Value:
     if is_record(kind):
         instance.slots.update(zip(fields_of(kind), args, strict=False))
         instance.slots.update(kwargs)
+        note_stored(vm.seq("tuple", list(instance.slots.values())))
         if any(name.endswith("NamedTuple") for name in kind.external):
             instance.base = vm.seq("tuple", [vm.attribute(instance, n) for n in fields_of(kind)])
         return instance
@@ -204,6 +210,7 @@ def instantiate(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Value:
     if type(constructor) is not Function:
         _initialise_base(vm, instance, args, kwargs)
     elif _is_exhausted(vm, constructor):
+        escape(vm, [*args, *kwargs.values()], "not run")
         return Unknown()
     else:
         named = (parameter.arg for parameter in constructor.node.args.args[1:])
@@ -221,6 +228,8 @@ def _initialise_base(vm: Machine, instance: Instance, args: Args, kwargs: Kwargs
             instance.base = containers.to_dict(vm, args, kwargs)
         elif name.startswith("torch.nn."):
             instance.base = layers.construct(vm, last, args, kwargs) or instance.base
+    if instance.base is None:
+        escape(vm, [*args, *kwargs.values()], "unknown call")
     return NONE
 
 
@@ -241,9 +250,10 @@ def _is_exhausted(vm: Machine, function: Function) -> bool:
 
 def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -> Value:
     if function.binding == "contextmanager":
+        escape(vm, [function, *args, *kwargs.values()], "not run")
         return _context_mode(function)
     if _is_exhausted(vm, function):
-        return opaque_result(vm, [*args, *kwargs.values()], may_learn=True)
+        return unknown_result(vm, [function, *args, *kwargs.values()], may_learn=True)
     node, paths = function.node, vm.paths
     vm.work.entered[node] = vm.work.entered.get(node, 0) + 1
     scope = Scope(function.scope.module, function.scope, paths.clock, function.name + ".<locals>.")
@@ -265,9 +275,21 @@ def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -
             frame.results.append((paths.guard - frame.entry_guard, NONE))
     finally:
         vm.frame, vm.node, vm.operands, vm.mode.grad_enabled, paths.guard = outer
+    if function.binding == "property" and any("cache" in ast.dump(d) for d in _decorators(node)):
+        escape(vm, [each for _, each in frame.results], "cached")
     if frame.yields is not None:
+        # A generator runs bit by bit, between whatever its consumer does.
+        escape(vm, [*frame.yields, *scope.slots.values()], "yielded")
         return vm.seq("list", frame.yields, True)
     return paths.join(frame.results) or Unknown()
+
+
+def _decorators(node: ast.AST) -> list[ast.expr]:
+    return getattr(node, "decorator_list", [])
+
+
+def _is_transparent(decorator: ast.expr) -> bool:
+    return guesses.TRANSPARENT_DECORATOR.search(decorator_name(decorator)) is not None
 
 
 def _context_mode(function: Function) -> Value:
@@ -292,7 +314,9 @@ def _bind(vm: Machine, signature: ast.arguments, args: Args, kwargs: Kwargs) -> 
         if parameter.arg in rest:
             slots[parameter.arg] = rest.pop(parameter.arg)
         else:
-            slots[parameter.arg] = vm.eval(default) if default else Unknown()
+            slots[parameter.arg] = value = vm.eval(default) if default else Unknown()
+            if type(value) is not Const:
+                escape(vm, [value], "stored")  # All calls share it.
     if signature.vararg:
         slots[signature.vararg.arg] = vm.seq("tuple", args[len(positional) :])
     if signature.kwarg:

@@ -7,8 +7,9 @@ from autofix.analysis.iteration import by_position, element, items_of, visible
 from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.python.definitions import class_member, fields_of, is_record
 from autofix.analysis.pytorch import layers, subscripts, weights
+from autofix.analysis.pytorch.escape import escape, note_stored
 from autofix.analysis.pytorch.graph import ARRAY, MAYBE
-from autofix.analysis.pytorch.tensors import hand_over, opaque_result, piece, promote, sureness
+from autofix.analysis.pytorch.tensors import opaque_result, piece, promote, sureness
 from autofix.analysis.values import (
     ARGUMENT,
     NONE,
@@ -63,17 +64,19 @@ def get_item(vm: Machine, owner: Value, index: Value) -> Value:
     if type(owner) is Dict:
         return _from_dict(vm, owner, key) or Unknown()
     if type(owner) is Pieces:
-        return piece(vm, owner, key) if type(key) is int else owner if _is_slice(index) else (
-            piece(vm, owner, 0)
-        )  # fmt: skip
+        if _is_slice(index):
+            return Pieces(owner.template)
+        # A negative position stands for one that may be any piece.
+        return piece(vm, owner, key if type(index) is Const and type(key) is int else -1)
     if type(owner) is Instance and owner.kind is not None:
         return _from_instance(vm, owner, owner.kind, index)
+    escape(vm, [owner], "lookup")
     return plain() if type(owner) is Const else Unknown()
 
 
 def picked(vm: Machine, among: Args) -> Unknown:
     """One of the tensors there, so that a write to any of them may show in it."""
-    hand_over(vm, vm.seq("tuple", among))
+    escape(vm, among, "lookup")
     return opaque_result(vm, among)
 
 
@@ -101,8 +104,7 @@ def _from_sequence(vm: Machine, owner: Seq, index: Value) -> Value:
     key = key_of(index)
     if type(key) is int and -len(items) <= key < len(items):
         return items[key]
-    if key is UNKNOWN_KEY:
-        hand_over(vm, owner)
+    escape(vm, [owner], "lookup")
     # Layers are alike enough to stand for each other. Tensors are not.
     if items and (weights.is_module(usual(items[-1])) or (owner.open and type(key) is int)):
         return items[-1] if sureness(items[-1]) < MAYBE else opaque_result(vm, [owner])
@@ -133,13 +135,18 @@ def _from_instance(vm: Machine, owner: Instance, kind: Class, index: Value) -> V
     method = class_member(vm, kind, "__getitem__")
     if method is not None:
         return vm.call(method, [owner, index], {})
-    return get_item(vm, owner.base, index) if owner.base else Unknown()
+    if owner.base is not None:
+        return get_item(vm, owner.base, index)
+    escape(vm, [owner], "lookup")
+    return Unknown()
 
 
 def set_item(vm: Machine, owner: Value, index: Value, value: Value) -> None:
     if type(owner) is Unknown and not owner.plain and subscripts.is_array_index(index):
         promote(vm, owner, ARRAY)
     key = key_of(index)
+    if sureness(owner) <= MAYBE:
+        note_stored(value)
     if sureness(owner) > MAYBE:
         subscripts.put(vm, owner, index, value)
     elif type(owner) is Choice:
@@ -148,8 +155,8 @@ def set_item(vm: Machine, owner: Value, index: Value, value: Value) -> None:
     elif type(owner) is Instance and owner.base is not None:
         set_item(vm, owner.base, index, value)
     elif type(owner) is Dict:
-        if owner.born < 0:
-            hand_over(vm, value)
+        if owner.born < 0 or key is UNKNOWN_KEY:
+            escape(vm, [value], "stored")
         # Under a key of its own, so that what the dict holds still reaches the loss.
         owner.open |= key is UNKNOWN_KEY and owner.born >= 0
         vm.paths.store(owner, object() if key is UNKNOWN_KEY else key, value)
@@ -160,18 +167,22 @@ def set_item(vm: Machine, owner: Value, index: Value, value: Value) -> None:
             vm.demand.outside_writes = True
         if not isinstance(key, str):
             vm.demand.wanted |= owner.pending
-        hand_over(vm, value)
+        escape(vm, [value], "stored")
         merged = opaque_result(vm, [owner, value])
         owner.grad, owner.nodes = max(owner.grad, merged.grad), merged.nodes
         others = {} if key is UNKNOWN_KEY else owner.derived or {}
         owner.derived = others | {("item", index if key is UNKNOWN_KEY else key): value}
+    else:
+        escape(vm, [value], "stored")
 
 
 def _set_in_sequence(vm: Machine, owner: Seq, key: Any, value: Value) -> None:
     length = len(owner.slots)
     if type(key) is int and -length <= key < length and Perhaps not in map(type, owner.slots):
         vm.paths.store(owner, key % length, value)
-    elif owner.born >= 0:
+        return
+    escape(vm, [owner, value], "lookup")
+    if owner.born >= 0:
         merged = opaque_result(vm, [owner, value])
         for position in range(length):
             if sureness(owner.slots[position]) >= MAYBE or sureness(value) >= MAYBE:
@@ -209,6 +220,7 @@ def sequence_method(vm: Machine, owner: Seq, name: str, args: Args, kwargs: Kwar
     elif owner.kind in weights.MODULE_CONTAINERS:
         return layers.module_method(vm, owner, name, args, kwargs)
     else:
+        escape(vm, [owner, *args, *kwargs.values()], "unknown call")
         return plain()
     return owner if owner.kind in weights.MODULE_CONTAINERS else NONE
 
@@ -230,9 +242,13 @@ def update(vm: Machine, owner: Dict, args: Args, kwargs: Kwargs) -> None:
                 if type(pair) is Seq and len(pair.slots) == 2:
                     set_item(vm, owner, *pair.slots)
         else:
+            escape(vm, [source], "lookup")
             is_open = True
         owner.open |= is_open and owner.born >= 0
     for key, value in kwargs.items():
+        note_stored(value)
+        if owner.born < 0:
+            escape(vm, [value], "stored")
         vm.paths.store(owner, key, value)
 
 

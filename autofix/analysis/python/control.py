@@ -1,12 +1,15 @@
 """Control flow: `if`, loops, `with`, `try` and `match`."""
 
 import ast
+import copy
 
+from autofix.analysis import liveness
 from autofix.analysis.branches import decide, fork, under
 from autofix.analysis.iteration import items_of
 from autofix.analysis.limits import MAX_ROUNDS, SAMPLE
 from autofix.analysis.machine import BREAK, CONTINUE, NEXT, RAISE, RETURN, Machine
 from autofix.analysis.python import last_round
+from autofix.analysis.pytorch.escape import escape, escape_names
 from autofix.analysis.values import NONE, Mode, Perhaps, Unknown, Value, plain, usual
 
 
@@ -20,7 +23,23 @@ def run_if(vm: Machine, node: ast.If) -> int:
             if type(tested := vm.frame.scope.slots.get(name)) is Unknown:
                 tested.single = True
     vm.paths.tests.append(((vm.frame.scope.module, node), outcome))
-    return fork(vm, outcome, lambda: vm.run(node.body), lambda: vm.run(node.orelse))
+    unexplored = [node.body, node.orelse]
+
+    def run(branch: list[ast.stmt]) -> int:
+        unexplored.remove(branch)
+        return vm.run(branch)
+
+    flow = fork(vm, outcome, lambda: run(node.body), lambda: run(node.orelse))
+    for branch in unexplored:
+        _pass_over(vm, branch)
+    return flow
+
+
+def _pass_over(vm: Machine, block: list[ast.stmt]) -> None:
+    """A block that is not run may make aliases, unless it only replaces a variable's value."""
+    for statement in block:
+        names = set(liveness.reads([statement])) - liveness.bound_by(statement) - {"self"}
+        escape_names(vm, [ast.Name(name, ast.Load()) for name in names], "not run")
 
 
 def run_for(vm: Machine, node: ast.For | ast.AsyncFor) -> int:
@@ -83,21 +102,24 @@ def _forget_counters(vm: Machine, loop: ast.For | ast.AsyncFor | ast.While) -> N
 
 
 def run_with(vm: Machine, node: ast.With | ast.AsyncWith) -> int:
-    modes = vm.mode.grad_enabled, vm.mode.autocast
+    modes = copy.copy(vm.mode)
     for item in node.items:
         manager = usual(vm.eval(item.context_expr))
         if type(manager) is Mode:
             enter(vm, manager)
+        else:
+            escape(vm, [manager], "not run")
         if item.optional_vars is not None:
             vm.assign(item.optional_vars, Unknown())
     flow = vm.run(node.body)
-    vm.mode.grad_enabled, vm.mode.autocast = modes
+    vm.mode = modes
     return flow
 
 
 def enter(vm: Machine, mode: Mode) -> None:
     vm.mode.grad_enabled = vm.mode.grad_enabled if mode.grad is None else mode.grad
     vm.mode.autocast = vm.mode.autocast if mode.autocast is None else mode.autocast
+    vm.mode.copies_saves |= mode.copies_saves
 
 
 def run_try(vm: Machine, node: ast.Try | ast.TryStar) -> int:
@@ -106,6 +128,8 @@ def run_try(vm: Machine, node: ast.Try | ast.TryStar) -> int:
     if flow == RAISE and node.handlers:
         flow = vm.run(node.handlers[0].body)
     elif flow == NEXT:
+        for handler in node.handlers:
+            _pass_over(vm, handler.body)
         flow = vm.run(node.orelse)
     return vm.run(node.finalbody) or flow
 
@@ -120,6 +144,7 @@ def run_match(vm: Machine, node: ast.Match, position: int = 0) -> int:
         )
         outcome = decide(vm, vm.eval(test), test)
     else:
+        escape_names(vm, [node.subject], "not run")
         catches_all = isinstance(case.pattern, ast.MatchAs) and not case.pattern.pattern
         outcome = (catches_all and case.guard is None) or decide(vm, plain(), node.subject)
     return fork(vm, outcome, lambda: vm.run(case.body), lambda: run_match(vm, node, position + 1))

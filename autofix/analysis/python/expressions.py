@@ -12,6 +12,7 @@ from autofix.analysis.python import attributes, containers, names, operators
 from autofix.analysis.python.calls import MORE_KEYWORDS, call
 from autofix.analysis.python.definitions import enclosing
 from autofix.analysis.pytorch import layers, unseen
+from autofix.analysis.pytorch.escape import escape, escape_names
 from autofix.analysis.pytorch.graph import shares_memory
 from autofix.analysis.pytorch.writes import follow_names
 from autofix.analysis.scopes import Scope
@@ -120,6 +121,7 @@ def _arguments(vm: Machine, node: ast.Call, operands: Operands) -> tuple[Args, K
         if type(mapping) is Dict:
             kwargs.update((key, each) for key, each in mapping.slots.items() if type(key) is str)
         if type(mapping) is not Dict or mapping.open:
+            escape(vm, [value], "lookup")
             kwargs[MORE_KEYWORDS] = value
     return args, kwargs
 
@@ -198,6 +200,8 @@ def _slice(vm: Machine, node: ast.Slice) -> Value:
 def _sequence(vm: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
     items: list[Value] = []
     is_open = len(node.elts) > MAX_ELEMENTS
+    if is_open:
+        escape_names(vm, node.elts[MAX_ELEMENTS:], "not run")
     for each in node.elts[:MAX_ELEMENTS]:
         if type(each) is ast.Starred:
             more, may_go_on = items_of(vm, vm.eval(each.value))
@@ -211,6 +215,8 @@ def _sequence(vm: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
 def _dict(vm: Machine, node: ast.Dict) -> Value:
     made = vm.mapping({})
     made.open = len(node.keys) > MAX_ELEMENTS
+    if made.open:
+        escape_names(vm, node.values[MAX_ELEMENTS:], "not run")
     for key, value in list(zip(node.keys, node.values, strict=True))[:MAX_ELEMENTS]:
         if key is None:
             containers.update(vm, made, [vm.eval(value)], {})
@@ -272,6 +278,7 @@ def _formatted(vm: Machine, node: ast.JoinedStr) -> Value:
 
 
 def _lambda(vm: Machine, node: ast.Lambda) -> Value:
+    escape_names(vm, [*node.args.defaults, *filter(None, node.args.kw_defaults)], "stored")
     scope = enclosing(vm.frame.scope)
     return Function(node, scope, scope.prefix + "<lambda>")
 
@@ -285,6 +292,7 @@ def _named(vm: Machine, node: ast.NamedExpr) -> Value:
 def _yield(vm: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
     value = vm.eval(node.value) if node.value else NONE
     items = [value] if isinstance(node, ast.Yield) else items_of(vm, value)[0]
+    escape(vm, items, "yielded")
     vm.frame.yields = [*(vm.frame.yields or ()), *items][:MAX_ELEMENTS]
     return Unknown()
 

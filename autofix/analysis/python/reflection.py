@@ -3,6 +3,7 @@
 from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.python import attributes
 from autofix.analysis.pytorch import weights
+from autofix.analysis.pytorch.escape import escape
 from autofix.analysis.pytorch.graph import MAYBE, TENSOR
 from autofix.analysis.pytorch.tensors import sureness
 from autofix.analysis.values import (
@@ -32,6 +33,7 @@ from autofix.analysis.values import (
 def call_getattr(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     name = constant(args[1])
     if not isinstance(name, str):
+        escape(vm, args, "lookup")
         return Unknown()
     owner = args[0]
     if args[2:] and not attributes.has_attribute(vm, owner, name):
@@ -45,6 +47,8 @@ def call_getattr(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
 def call_setattr(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     if isinstance(name := constant(args[1]), str):
         attributes.set_attribute(vm, args[0], name, args[2])
+    else:
+        escape(vm, args[2:], "stored")
     return NONE
 
 

@@ -45,6 +45,7 @@ def _import(vm: Machine, node: ast.Import | ast.ImportFrom) -> int:
 
 def _outer_names(vm: Machine, node: ast.Global | ast.Nonlocal) -> int:
     scope = vm.frame.scope
+    vm.frame.global_names += tuple(node.names)
     for name in node.names:
         outer: Scope | None = scope.parent
         while outer is not None and name not in outer.slots and outer.parent is not None:

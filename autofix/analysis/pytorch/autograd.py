@@ -1,10 +1,16 @@
 """`backward()`, optimizers, custom Functions and checkpoints."""
 
-from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.pytorch.graph import TENSOR, History, Node, SaveEvent
+import ast
+from functools import partial
+
+from autofix.analysis import guesses
+from autofix.analysis.machine import Args, Frame, Kwargs, Machine
+from autofix.analysis.pytorch.escape import escape
+from autofix.analysis.pytorch.graph import TENSOR, History, Node, SaveEvent, sharing
 from autofix.analysis.pytorch.tensors import (
     derived_result,
     held,
+    new_tensor,
     nodes_of,
     promote,
     sureness,
@@ -14,12 +20,17 @@ from autofix.analysis.pytorch.tensors import (
 from autofix.analysis.pytorch.writes import write
 from autofix.analysis.values import (
     ALWAYS,
+    FRESH,
     NO,
     NONE,
+    STATE,
+    YES,
     Choice,
     Class,
+    Const,
     Function,
     Instance,
+    Mode,
     Optimizer,
     Seq,
     Site,
@@ -36,6 +47,7 @@ def backward(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     loss = args[0] if args else kwargs.get("tensors") or kwargs.get("outputs") or NONE
     flags = [kwargs.get("retain_graph"), kwargs.get("create_graph"), *args[2:4]]
     retain = any(constant(flag) is True for flag in flags)
+    vm.graph.gradients_have_graphs |= _may_be_true(kwargs.get("create_graph"))
     vm.graph.backward_calls += 1
     for guard, found in held(loss, 1):
         if type(found) is Tensor:
@@ -45,23 +57,55 @@ def backward(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     return NONE
 
 
+def _may_be_true(flag: Value | None) -> bool:
+    return flag is not None and not (type(flag) is Const and not flag.value)
+
+
+def gradient_of(vm: Machine, tensor: Tensor) -> Tensor:
+    """`tensor.grad`."""
+    tensor.memory.gradient_wanted = True
+    # A rebound name would no longer be the leaf that collects it.
+    for event in tensor.memory.writes[: tensor.seen]:
+        event.keep(vm.site, "shared")
+    gradient = new_tensor(vm, tensor.dtype)
+    if vm.graph.gradients_have_graphs:
+        gradient.history = History(YES, Node(list(nodes_of(tensor))))
+        gradient.history.second_order = True
+    gradient.memory.origin = STATE
+    return gradient
+
+
+def saved_tensors_hooks(vm: Machine, pack: Value) -> Value:
+    probe = new_tensor(vm)
+    packed = vm.call(pack, [probe], {})
+    is_copy = type(packed) is Tensor and probe.memory not in sharing(packed.memory)
+    return Mode(copies_saves=is_copy)
+
+
 def gradients(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     """`torch.autograd.grad` runs only the part of the graph between its outputs and inputs."""
     outputs = args[0] if args else kwargs.get("outputs", NONE)
     inputs = args[1] if args[1:] else kwargs.get("inputs", NONE)
     starts = [node for _, found in held(outputs, 1) for node in nodes_of(found)]
     ends = {node for _, found in held(inputs, 2) for node in nodes_of(found)}
-    creates = constant(kwargs.get("create_graph")) is True
+    creates = _may_be_true(kwargs.get("create_graph"))
+    for _, found in held(inputs, 2):
+        if type(found) is Tensor:
+            found.memory.gradient_wanted = True
     between = Node([])
     between.saves = [save for node in _leading_to(starts, ends) for save in node.saves]
     retain = creates or constant(kwargs.get("retain_graph")) is True
     vm.graph.backward_calls += not creates
     vm.graph.backward([between], vm.paths.guard, retain, (vm.site, vm.frame, vm.loop.running))
     if not creates:
-        return Unknown()
+        detached = Unknown(origin=FRESH)
+        detached.graphless = True
+        return detached
     count = len(inputs.slots) if type(inputs) is Seq else 1 if sureness(inputs) == TENSOR else 2
-    made: Args = [promote(vm, derived_result(vm, [outputs]), TENSOR) for _ in range(count)]
-    return vm.seq("tuple", made, sureness(inputs) < TENSOR and getattr(inputs, "open", True))
+    made = [promote(vm, derived_result(vm, [outputs]), TENSOR) for _ in range(count)]
+    for each in made:
+        each.history.second_order = True
+    return vm.seq("tuple", list(made), sureness(inputs) < TENSOR and getattr(inputs, "open", True))
 
 
 def _leading_to(starts: list[Node], ends: set[Node]) -> list[Node]:
@@ -120,7 +164,12 @@ def apply_function(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Valu
             "input" if tensor.memory in given - dirty else "output",
             vm.site, vm.frame, operands, vm.loop.running,
         )  # fmt: skip
-        vm.graph.save(made, event)
+        if not vm.mode.copies_saves:
+            vm.graph.save(made, event)
+    escape(vm, [v for name, v in context.slots.items() if name not in (SAVED, DIRTY)], "stored")
+    method = vm.attribute(kind, "backward")
+    if type(method) is Function and made.saves and _may_write(method):
+        made.backward = partial(_run_backward, vm, method, context, vm.frame, node)
 
     def attach(value: Value) -> Value:
         if type(value) is Choice:
@@ -137,6 +186,37 @@ def apply_function(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Valu
         return output
 
     return attach(result)
+
+
+def _may_write(method: Function) -> bool:
+    text = method.scope.module.source.lines(method.node.lineno, method.node.end_lineno or 0)
+    return guesses.WRITES.search(text) is not None
+
+
+def _run_backward(
+    vm: Machine, method: Function, context: Instance, frame: Frame, call: ast.expr | ast.stmt
+) -> None:
+    """Its writes to saved tensors spoil other saves of them, and its own for a second pass."""
+    saved = {tensor.memory for _, tensor in tensors_of(vm, context.slots[SAVED])}
+    outer = vm.frame, vm.node, vm.operands, vm.mode.grad_enabled
+    vm.frame, vm.node, vm.operands, vm.mode.grad_enabled = frame, call, [], False
+    since = len(vm.graph.writes)
+    gradients: Args = [new_tensor(vm) for _ in method.node.args.args[1:]]
+    vm.call(method, [context, *gradients], {})
+    vm.frame, vm.node, vm.operands, vm.mode.grad_enabled = outer
+    for event in vm.graph.writes[since:]:
+        if event.tensor.memory in saved and event.frame.function is method:
+            event.is_private, event.effects.without_grad = True, False
+            name = event.effects.name
+            if event.effects.escaped and name and not _has_an_alias(method.node, name):
+                event.alias_read, event.effects.escaped = None, None
+
+
+def _has_an_alias(function: ast.AST, name: str) -> bool:
+    """Whether the variable is given another name, or `saved_tensors` is read more than once."""
+    nodes = list(ast.walk(function))
+    copies = (n for n in nodes if isinstance(n, ast.Assign) and getattr(n.value, "id", "") == name)
+    return any(copies) or sum(getattr(n, "attr", "") == SAVED for n in nodes) > 1
 
 
 def checkpoint(vm: Machine, args: Args, kwargs: Kwargs) -> Value:

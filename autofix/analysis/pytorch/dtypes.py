@@ -1,5 +1,7 @@
 """Just enough about dtypes to tell masks from indices, and to keep a fix from promoting."""
 
+import re
+
 from autofix.analysis.machine import Kwargs, Machine
 from autofix.analysis.values import External, Layer, Tensor, Value, usual
 from autofix.optable.table import Output
@@ -16,6 +18,10 @@ ALIASES = {
 }  # fmt: skip
 # What autocast makes of a layer's result: narrower than float32, but not known exactly.
 AUTOCAST = "bfloat16"
+_LOW_PRECISION = re.compile(
+    r"(lazy)?(linear|conv(_?transpose)?\dd)|(addb?|b|baddb)?mm|(__r?)?matmul(__)?|prelu|"
+    r"scaled_dot_product_attention"
+)
 
 
 def named(value: Value | None) -> str | None:
@@ -43,7 +49,7 @@ def of_result(
     if output.dtype is not None and not (output.dtype == "float32" and operands):
         bitwise = output.dtype == "int64" and all(each.dtype == "bool" for each in operands)
         return "bool" if bitwise and operands and "arg" not in name else output.dtype
-    if vm.mode.autocast and (layer is not None or "m" in name[:3] or "linear" in name):
+    if vm.mode.autocast and is_autocast(name):
         return AUTOCAST
     known = [each.dtype for each in operands]
     if layer is not None and layer.operation.weights:
@@ -61,13 +67,27 @@ _KEEP_INTEGERS = frozenset(
 )
 
 
+def is_autocast(name: str) -> bool:
+    """Whether autocast runs the operation in low precision, on cast copies of its inputs."""
+    return _LOW_PRECISION.fullmatch(name.lower()) is not None
+
+
 def is_float(dtype: str | None) -> bool:
     return dtype is not None and "float" in dtype
 
 
-def would_change(vm: Machine, target: Tensor, operands: list[Tensor]) -> bool:
+def would_change(target: Tensor, operands: list[Tensor]) -> bool:
     """`a += b` keeps the dtype of `a`, and `a + b` takes the wider one."""
-    if vm.mode.autocast:
-        return any(each.dtype != target.dtype or each.dtype is None for each in operands)
     own = _WIDTH.get(target.dtype or "float32", 0)
     return any(_WIDTH.get(each.dtype or "bool", 0) > own for each in operands)
+
+
+def may_change(vm: Machine, target: Tensor, operands: list[Tensor]) -> bool:
+    """A model's own tensors share one dtype, unless the code gives a reason to doubt it."""
+    if vm.built.mixes_precision:
+        return bool(operands)
+    if target.own_dtype:
+        return target.dtype != "float32" and any(each.dtype != target.dtype for each in operands)
+    return any(
+        each.own_dtype and (each.dtype is None or each.dtype != target.dtype) for each in operands
+    )

@@ -1,14 +1,17 @@
 """Calls of `torch.*` by name, and of the libraries whose operations have no Python source."""
 
+import ast
 import re
 
 from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.pytorch import autograd, dtypes, layers, methods, replicas, views
-from autofix.analysis.pytorch.graph import ARRAY, TENSOR
+from autofix.analysis.pytorch import autograd, dtypes, layers, methods, replicas, sparse, views
+from autofix.analysis.pytorch.escape import escape
+from autofix.analysis.pytorch.graph import ARRAY, MAYBE, TENSOR
 from autofix.analysis.pytorch.operations import apply
 from autofix.analysis.pytorch.subscripts import table_entry
 from autofix.analysis.pytorch.tensors import (
     derived_result,
+    device_named,
     held,
     make_leaf,
     new_tensor,
@@ -16,14 +19,19 @@ from autofix.analysis.pytorch.tensors import (
     promote,
     sureness,
     tensors_of,
+    unknown_result,
 )
 from autofix.analysis.values import (
+    ASSUMED,
     DENSE,
     FALSE,
     FOREIGN,
+    FRESH,
+    NO,
     NONE,
     PERMUTED,
     TRUE,
+    YES,
     Const,
     External,
     Mode,
@@ -75,7 +83,7 @@ def call(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
 
 def _distribution(vm: Machine, kind: str, args: Args, kwargs: Kwargs) -> Value:
     """Unknown, apart from the methods that the table has, which take its parameters by name."""
-    made = opaque_result(vm, [*args, *kwargs.values()])
+    made = unknown_result(vm, [*args, *kwargs.values()])
     made.derived = {}
     for method in DISTRIBUTION_METHODS:
         if entry := operation(f"torch.distributions.{kind}.{method}"):
@@ -107,7 +115,19 @@ def _by_name(vm: Machine, name: str, family: str, last: str, args: Args, kwargs:
     if family.startswith("torch.optim") and "scheduler" not in family and last[:1].isupper():
         found = list(held(first or kwargs.get("params", NONE), objects=False))
         vm.demand.wanted.update(*(each.pending for _, each in found if type(each) is Unknown))
-        return Optimizer(list(dict.fromkeys(t for _, t in found if type(t) is Tensor)))
+        trained = list(dict.fromkeys(t for _, t in found if type(t) is Tensor))
+        for each in trained:
+            each.memory.gradient_wanted = True
+        escape(vm, trained, "stored")
+        return Optimizer(trained)
+    if last == "saved_tensors_hooks" and first is not None:
+        return autograd.saved_tensors_hooks(vm, first)
+    if last == "device":
+        device = plain()
+        device.device = device_named(first)
+        return device
+    if "hook" in last:
+        vm.built.unseen_hook = vm.site
     if name == "torch.autograd.backward":
         return autograd.backward(vm, args, kwargs)
     if name == "torch.autograd.grad":
@@ -126,7 +146,7 @@ def _by_name(vm: Machine, name: str, family: str, last: str, args: Args, kwargs:
         return TRUE if sureness(first) == TENSOR else plain()
     if _ALWAYS_FALSE.match(name):
         return FALSE
-    if last in ("device", "Size", "finfo", "iinfo", "manual_seed") or last.startswith("is_"):
+    if last in ("Size", "finfo", "iinfo", "manual_seed") or last.startswith("is_"):
         return plain()
     if last.startswith("_foreach_") and last.endswith("_") and type(first) is Seq:
         for position, item in enumerate(first.slots):
@@ -138,9 +158,9 @@ def _by_name(vm: Machine, name: str, family: str, last: str, args: Args, kwargs:
         if constant(args[1] if args[1:] else kwargs.get("batch_first")):
             padded.layout = PERMUTED
         return vm.seq("tuple", [padded, new_tensor(vm, "int64")])
-    if family == "torch.sparse":
-        return derived_result(vm, args)
-    return opaque_result(vm, [*args, *kwargs.values()])
+    if family == "torch.sparse" or last.startswith("sparse_"):
+        return sparse.call(vm, last, args, kwargs)
+    return unknown_result(vm, [*args, *kwargs.values()])
 
 
 def _item(value: Value, position: int) -> Value:
@@ -151,19 +171,36 @@ def _item(value: Value, position: int) -> Value:
 
 def _mode(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
     if name == "autocast":
-        return Mode(autocast=constant(kwargs.get("enabled")) is not False)
+        return _autocast(vm, args, kwargs)
     flag = args[0] if args else kwargs.get("mode")
     if name == "set_grad_enabled":
         return Mode(grad=constant(flag) is not False)
     return Mode(grad=name == "enable_grad" or constant(flag) is False)
 
 
+def _autocast(vm: Machine, args: Args, kwargs: Kwargs) -> Mode:
+    enabled = kwargs.get("enabled", TRUE)
+    if type(enabled) is Const and not enabled.value:
+        return Mode(autocast=NO)
+    vm.built.mixes_precision = True
+    # For a device that the code may not be on, it does nothing.
+    kind = args[0] if args else kwargs.get("device_type", Const("cuda"))
+    may_lack_a_gpu = "is_available" in (text := vm.frame.scope.module.source.text)
+    on_a_gpu = not may_lack_a_gpu and (".cuda(" in text or ".to(" in text)
+    applies = device_named(kind) == "cpu" or (device_named(kind) == "cuda" and on_a_gpu)
+    return Mode(autocast=YES if applies and type(enabled) is Const else ASSUMED)
+
+
 def _from_data(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
     data = args[0] if args else NONE
     if name == "as_tensor" and type(data) is Tensor:
         return methods.call(vm, data, "to", [], kwargs)
-    opaque_result(vm, args)
+    shares = name != "tensor" and type(data) is not Seq
+    (unknown_result if shares else opaque_result)(vm, args)
     made = new_tensor(vm)
+    made.memory.device = device_named(kwargs["device"]) if "device" in kwargs else None
+    if "device" not in kwargs and "cuda" not in ast.unparse(vm.node) and name != "as_tensor":
+        made.memory.device = "cpu"
     innermost, rank = data, 0
     while type(innermost) is Seq and innermost.slots:
         innermost, rank = innermost.slots[0], rank + 1
@@ -173,9 +210,11 @@ def _from_data(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
         kind = float if float in kinds else type(innermost.value)
         made.dtype = {bool: "bool", int: "int64", float: "float32"}.get(kind)
     if type(data) is Unknown:
-        made.dtype = data.dtype
+        made.dtype, made.own_dtype = data.dtype, not name.endswith("Tensor")
         made.memory.origin = FOREIGN if name != "tensor" else made.memory.origin
     if name.endswith("Tensor"):
+        # Given sizes it allocates, and given a tensor it shares the memory.
+        made.memory.origin = FOREIGN if sureness(data) >= MAYBE else FRESH
         made.dtype = dtypes.ALIASES.get(name.removesuffix("Tensor").lower(), "float32")
     if "dtype" in kwargs:
         made.dtype = dtypes.named(kwargs["dtype"])
@@ -184,6 +223,8 @@ def _from_data(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
 
 def call_numpy(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
     """An array is no tensor, but its dtype carries over to one made from it."""
+    escape(vm, [*args, *kwargs.values()], "array")
+    opaque_result(vm, args)
     result = plain()
     last = name.rpartition(".")[2]
     inherited = next((a.dtype for a in args if type(a) is Unknown and a.dtype), None)
@@ -207,12 +248,15 @@ def call_einops(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
         return Partial(External("einops.rearrange"), [], {"pattern": args[0]})
     pattern = pattern or constant(kwargs.get("pattern"))
     if last not in ("rearrange", "repeat", "reduce") or not args or not isinstance(pattern, str):
-        return opaque_result(vm, args)
+        return unknown_result(vm, args)
     source = args[0]
     if type(source) is Seq:
         return apply(vm, table_entry("torch.stack"), [source], {})
     if last != "rearrange":
-        return apply(vm, table_entry("Tensor.sum"), [source], {})
+        result = apply(vm, table_entry("Tensor.sum"), [source], {})
+        if type(result) is Tensor and type(source) is Tensor and last == "repeat":
+            result.memory.perhaps_of = source  # A new axis is only expanded.
+        return result
     found = [(g, _rearranged(vm, t, pattern)) for g, t in tensors_of(vm, source, ARRAY)]
     return vm.paths.join(found) or Unknown()
 

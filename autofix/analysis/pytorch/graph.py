@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from autofix.analysis.limits import MAX_LIVE_SAVES
 from autofix.analysis.paths import Paths, compatible
 from autofix.analysis.values import NO_CALLS, Choice, Function, Guard, Site, Tensor, Unknown, Value
-from autofix.hazard import Effects, Kind, Release, WriteForm
+from autofix.hazard import Effects, EscapeReason, Kind, Release, WriteForm
 
 if TYPE_CHECKING:
     from autofix.analysis.machine import Frame, Operands, Round
@@ -18,11 +19,18 @@ if TYPE_CHECKING:
 MAYBE, ARRAY, TENSOR = 0, 1, 2
 
 
+class Escape(NamedTuple):
+    site: Site
+    reason: EscapeReason
+
+
 class Memory:
     """What shares one version counter."""
 
     __slots__ = (
-        "kept",
+        "device",
+        "escaped",
+        "gradient_wanted",
         "kind",
         "loops",
         "origin",
@@ -31,6 +39,7 @@ class Memory:
         "perhaps_of",
         "saves",
         "site",
+        "stored",
         "trained",
         "unknown",
         "writes",
@@ -45,31 +54,45 @@ class Memory:
         self.pending = NO_CALLS
         self.unknown = False  # It was not seen being made.
         self.trained = False  # It is a leaf that needs a gradient.
-        self.kept: Site | None = None  # Where it was handed to something that is out of sight.
+        self.gradient_wanted = False  # An optimizer has it, or its gradient is asked for.
+        self.escaped: Escape | None = None
+        self.stored = False  # It was put into a container or an object.
+        self.device: str | None = None  # "cpu" or "cuda", where the code shows which.
         self.saves: list[SaveEvent] = []
         self.writes: list[WriteEvent] = []
         self.perhaps_of: Tensor | None = None  # Too doubtful to report, too likely to ignore.
 
 
+def sharing(memory: Memory) -> Iterator[Memory]:
+    """The memory, and what it may be a mere view of, as the result of a dropout or cast is."""
+    yield memory
+    while memory.perhaps_of is not None:
+        memory = memory.perhaps_of.memory
+        yield memory
+
+
 class Node:
-    __slots__ = ("leaf", "parents", "saves")
+    __slots__ = ("backward", "leaf", "parents", "saves")
 
     def __init__(self, parents: list[Node], leaf: History | None = None) -> None:
         self.parents = parents
         self.leaf = leaf
         self.saves: list[SaveEvent] = []
+        self.backward: Callable[[], None] | None = None  # Runs a custom Function's own.
 
 
 class History:
     """A tensor's place in the graph. Views share their base's, and `detach` starts a new one."""
 
-    __slots__ = ("grad", "has_gradient", "leaf", "node")
+    __slots__ = ("grad", "has_gradient", "leaf", "node", "second_order", "unsure")
 
     def __init__(self, grad: int, node: Node | None, leaf: bool = False) -> None:
         self.grad = grad
         self.node = node
         self.leaf = leaf
         self.has_gradient = False
+        self.unsure = False  # Part of it came from out of sight, where it may have got a graph.
+        self.second_order = False  # It was computed from a gradient that has a graph.
 
 
 @dataclass(slots=True, eq=False)
@@ -109,6 +132,14 @@ class WriteEvent:
     alias_read: Site | None = None
     name_read: Site | None = None
     saves_before: int = 0
+    result: History | None = None  # For a refused write to a leaf: what its repair would compute.
+    is_used: bool = False  # Later code reads the written value through the same variable.
+    is_private: bool = False  # It is a custom backward's, to a saved tensor. No alias needs that.
+
+    def keep(self, site: Site, reason: EscapeReason) -> None:
+        """No fix may stop this write."""
+        if self.alias_read is None and not self.is_private:
+            self.alias_read, self.effects.escaped = site, reason
 
 
 @dataclass(slots=True)
@@ -130,7 +161,9 @@ class Graph:
         self.saves: list[SaveEvent] = []
         self.writes: list[WriteEvent] = []
         self.conflicts: list[Conflict] = []
+        self.escaped: dict[Value, Escape] = {}  # Containers and objects that anybody may hold.
         self.any_spoiled = False
+        self.gradients_have_graphs = False  # `backward` was called with `create_graph`.
         self.backward_calls = 0
 
     def save(self, node: Node, event: SaveEvent) -> None:
@@ -147,18 +180,21 @@ class Graph:
         if tensor.stands_for is not None and compatible(guard, tensor.stands_for.guard):
             tensor.stands_for.name_read = tensor.stands_for.name_read or site
         for write in memory.writes[tensor.seen :][-MAX_LIVE_SAVES:]:
-            if write.alias_read or _disjoint(write.tensor, tensor):
+            seen = write.alias_read and not write.effects.escaped
+            if seen or write.is_private or write.effects.adapts or disjoint(write.tensor, tensor):
                 continue
             if compatible(guard, write.guard):
                 if write.tensor is tensor and write.statement is statement:
                     write.name_read = site
                 else:
-                    write.alias_read = site
+                    write.alias_read, write.effects.escaped = site, None
+        if tensor.seen:
+            memory.writes[tensor.seen - 1].is_used = True
         source = memory.perhaps_of
         if source is not None:
             for write in source.memory.writes[source.seen :]:
                 if write.tensor.memory is not memory:
-                    write.alias_read = write.alias_read or site
+                    write.keep(site, "shared")
 
     def write(self, event: WriteEvent) -> None:
         memory = event.tensor.memory
@@ -173,7 +209,7 @@ class Graph:
 
     def _spoil(self, save: SaveEvent, event: WriteEvent) -> None:
         """Only the first write to a save is to blame, on each path."""
-        if event.tensor.through_data and _disjoint(event.tensor, save.tensor):
+        if event.tensor.through_data and disjoint(event.tensor, save.tensor):
             return
         guard = _excluding(save.guard | event.guard, save.released)
         if guard is not None:
@@ -207,6 +243,8 @@ class Graph:
                         )
                 if not retain and len(save.released) < 4:
                     save.released.append(guard)
+            if node.backward is not None:
+                node.backward()
             for parent in node.parents:
                 if parent not in visited:
                     visited.add(parent)
@@ -224,9 +262,11 @@ def _excluding(guard: Guard, others: list[Guard]) -> Guard | None:
     return guard
 
 
-def _disjoint(first: Tensor, second: Tensor) -> bool:
+def disjoint(first: Tensor, second: Tensor) -> bool:
     one, other = first.piece, second.piece
-    return one is not None and other is not None and one[0] is other[0] and one[1] != other[1]
+    if one is None or other is None or one[0] is not other[0]:
+        return False
+    return one[1] != other[1] and min(one[1], other[1]) >= 0
 
 
 def shares_memory(value: Value, memory: Memory) -> bool:

@@ -1,26 +1,28 @@
 """torch's own modules: building them, calling them, and the methods that every module has."""
 
+import ast
 from collections.abc import Callable
 
 from autofix.analysis.branches import choose, decide, under
 from autofix.analysis.iteration import items_of, visible
 from autofix.analysis.limits import MAX_VISITED_INSTANCES, MAX_VISITED_MODULES
 from autofix.analysis.machine import NEXT, Args, Kwargs, Machine
-from autofix.analysis.pytorch import weights
+from autofix.analysis.pytorch import dtypes, weights
 from autofix.analysis.pytorch.autograd import through_backward_hook
+from autofix.analysis.pytorch.escape import escape, note_stored
 from autofix.analysis.pytorch.operations import apply
 from autofix.analysis.pytorch.tensors import (
-    hand_over,
     make_leaf,
     new_tensor,
-    opaque_result,
     tensors_of,
+    unknown_result,
 )
 from autofix.analysis.pytorch.writes import write
 from autofix.analysis.scopes import Scope
 from autofix.analysis.values import (
     ALWAYS,
     FALSE,
+    FRESH,
     NONE,
     STATE,
     TRUE,
@@ -48,7 +50,7 @@ _RETURN_THE_MODULE = frozenset(
 MODULE_METHODS = _RETURN_THE_MODULE | frozenset(
     "parameters named_parameters modules named_modules children named_children apply zero_grad "
     "requires_grad_ register_buffer register_parameter add_module register_module "
-    "register_forward_hook load_state_dict "
+    "register_forward_hook register_forward_pre_hook register_backward_hook load_state_dict "
     "register_full_backward_hook register_full_backward_pre_hook".split()
 )
 _REMOVE_HOOK = "remove hook"
@@ -86,6 +88,8 @@ def with_hooks(
     hook = module.hooked
     args = [through_backward_hook(vm, each, hook) for each in args] if hook else args
     result = forward(args)
+    if vm.built.unseen_hook is not None:
+        escape(vm, [*args, result], "hooked")
     for function in module.forward_hooks:
         replaced = vm.call(function, [module, vm.seq("tuple", args), result], {})
         result = result if replaced is NONE else replaced
@@ -99,19 +103,29 @@ def dropout(
     given = dict(zip(entry.forms[0].params, args, strict=False)) | kwargs
     settings = layer.slots if layer else given
     source = given.get("input")
-    if source is None or not vm.mode.training or constant(given.get("training")) is False:
-        return source or Unknown()
+    if source is None:
+        return Unknown()
+    if not vm.mode.training or constant(settings.get("training")) is False:
+        return source
     rate = settings.get("p", TRUE)
     if constant(settings.get("inplace")) is not True:
         # A rate that is merely 0 by default is meant to be set, and then the result is a copy.
         if type(rate) is Const and not rate.value:
             return source
         result = apply(vm, entry, args, kwargs, layer)
-        if type(result) is Tensor and type(source) is Tensor:
-            result.memory.perhaps_of = source  # As it is in evaluation.
+        if type(result) is Tensor:
+            _may_share(vm, result, source)  # As it does in evaluation.
         return result
     active = decide(vm, rate) if type(rate) is Const or constant(rate) == 0 else True
     return choose(vm, active, lambda: apply(vm, entry, args, kwargs, layer), lambda: source)
+
+
+def _may_share(vm: Machine, result: Tensor, source: Value) -> None:
+    found = tensors_of(vm, source)
+    if found:
+        result.memory.perhaps_of = found[0][1]
+        if any(each.memory.origin != FRESH or each.memory.stored for _, each in found[1:]):
+            escape(vm, [result], "shared")
 
 
 def call_sequential(vm: Machine, sequence: Seq, value: Value) -> Value:
@@ -147,8 +161,19 @@ def layer_attribute(vm: Machine, layer: Layer, name: str) -> Value:
 
 
 def module_method(vm: Machine, module: Value, name: str, args: Args, kwargs: Kwargs) -> Value:
+    if name in ("train", "eval"):
+        _set_mode(
+            vm, module, FALSE if name == "eval" else next(iter([*args, *kwargs.values(), TRUE]))
+        )
+    elif name in ("half", "bfloat16", "double") or (
+        name in ("to", "type") and _casts(vm, args, kwargs)
+    ):
+        vm.built.mixes_precision = True
     if name in _RETURN_THE_MODULE:
         return module
+    if name.startswith("register_") and "hook" in name and _may_hook_others(vm, module, name):
+        vm.built.unseen_hook = vm.site
+        escape(vm, args, "hooked")
     if name in ("parameters", "named_parameters"):
         return _listing(vm, name, list(weights.parameters(vm, module)))
     if name in ("children", "named_children"):
@@ -162,6 +187,7 @@ def module_method(vm: Machine, module: Value, name: str, args: Args, kwargs: Kwa
             vm.call(args[0], [each], {})
         return module
     if name == "requires_grad_":
+        vm.built.froze_a_model = True
         for weight in weights.parameters(vm, module):
             make_leaf(weight, constant(args[0] if args else kwargs.get(name[:-1], TRUE)) is True)
         return module
@@ -180,7 +206,28 @@ def module_method(vm: Machine, module: Value, name: str, args: Args, kwargs: Kwa
             write(vm, weight, ALWAYS, "step", name)
     elif name.startswith(("register_", "add_")) and args:
         _register(vm, module, args[0], args[1] if args[1:] else next(iter(kwargs.values()), NONE))
-    return NONE if name in MODULE_METHODS else opaque_result(vm, args)
+    return NONE if name in MODULE_METHODS else unknown_result(vm, [module, *args, *kwargs.values()])
+
+
+def _set_mode(vm: Machine, module: Value, training: Value) -> None:
+    # Whoever trains the model calls `train()` after its constructor has run.
+    if not vm.frame.in_constructor:
+        for each in weights.descendants(module):
+            if isinstance(each, (Layer, Instance)):
+                vm.paths.store(each, "training", training if type(training) is Const else TRUE)
+
+
+def _casts(vm: Machine, args: Args, kwargs: Kwargs) -> bool:
+    named = {dtypes.named(each) for each in (*args, *kwargs.values())} - {None, "float32"}
+    return bool(named) or any("dtype" in ast.unparse(node) for node, _ in vm.operands[1:])
+
+
+def _may_hook_others(vm: Machine, module: Value, method: str) -> bool:
+    """A loop or a visitor sees only a sample of the modules. Other kinds of hook are not run."""
+    is_followed = method == "register_forward_hook" or method.startswith("register_full_backward")
+    is_repeated = bool(vm.loop.running) or vm.frame.variables is not vm.frame.scope
+    is_visitor = vm.frame.call is not None and "apply(" in ast.unparse(vm.frame.call[1])
+    return not is_followed or type(module) is Seq or is_repeated or is_visitor
 
 
 def _register(vm: Machine, module: Value, name: Value, value: Value) -> None:
@@ -192,12 +239,15 @@ def _register(vm: Machine, module: Value, name: Value, value: Value) -> None:
         vm.paths.store(module, key if isinstance(key, str) else f"#{len(module.slots)}", value)
     if type(value) is Tensor:
         value.memory.origin = STATE
+    elif type(value) is Unknown:
+        escape(vm, [value], "stored")
 
 
 def append(vm: Machine, sequence: Seq, value: Value) -> None:
     if sequence.born < 0:
-        hand_over(vm, value)
+        escape(vm, [value], "stored")
         return
+    note_stored(value)
     sequence.open |= sequence.born < vm.loop.sampling
     extra = vm.paths.guard - sequence.guard
     sequence.slots.append(Perhaps(extra, value) if extra and type(value) is not Perhaps else value)
@@ -236,6 +286,7 @@ def has_flag(value: Value) -> bool:
 def parameter(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     """`nn.Parameter(data)`."""
     data = tensors_of(vm, args[0]) if args else []
+    escape(vm, args[:1], "stored")
     made = new_tensor(vm, data[0][1].dtype if data else None)
     made.memory.parameter, made.memory.origin = True, STATE
     trainable = usual(args[1] if args[1:] else kwargs.get("requires_grad", TRUE))

@@ -3,17 +3,17 @@
 import ast
 
 from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.pytorch import autograd, dtypes, views
+from autofix.analysis.pytorch import autograd, conversions, views
+from autofix.analysis.pytorch.escape import escape
 from autofix.analysis.pytorch.graph import ARRAY, TENSOR, History
 from autofix.analysis.pytorch.operations import apply
 from autofix.analysis.pytorch.subscripts import table_entry
 from autofix.analysis.pytorch.tensors import (
-    DISCRETE,
-    hand_over,
     make_leaf,
     new_tensor,
     opaque_result,
     sureness,
+    unknown_result,
     use,
 )
 from autofix.analysis.pytorch.writes import write
@@ -22,7 +22,6 @@ from autofix.analysis.values import (
     FALSE,
     NO,
     PERMUTED,
-    STATE,
     TRUE,
     YES,
     Const,
@@ -41,11 +40,10 @@ OPERATORS: dict[type[ast.AST], str] = {
     ast.MatMult: "matmul", ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.BitAnd: "and",
     ast.BitOr: "or", ast.BitXor: "xor", ast.LShift: "lshift", ast.RShift: "rshift",
 }  # fmt: skip
-_CONVERSIONS = frozenset({"to", "type", "type_as", "cuda", "cpu", *dtypes.ALIASES})
 _TO_PYTHON = frozenset({"item", "tolist", "numpy"})
-_DESCRIPTIONS = frozenset(
+DESCRIPTIONS = frozenset(
     "size dim numel nelement ndimension stride is_contiguous is_floating_point element_size "
-    "get_device data_ptr retain_grad register_hook".split()
+    "get_device".split()
 )
 _PLAIN_ATTRIBUTES = frozenset({"shape", "ndim", "device", "is_cuda", "is_leaf", "layout"})
 # Modules and other objects have these too, so that they do not show a value to be a tensor.
@@ -79,38 +77,40 @@ def attribute(vm: Machine, tensor: Tensor, name: str) -> Value:
     if name == "requires_grad":
         return {NO: FALSE, YES: TRUE}.get(tensor.history.grad, TRUE)
     if name == "grad":
-        # A rebound name would no longer be the leaf that collects it.
-        for event in tensor.memory.writes[: tensor.seen]:
-            event.alias_read = event.alias_read or vm.site
-        gradient = new_tensor(vm, tensor.dtype)
-        gradient.memory.origin = STATE
-        return gradient
+        return autograd.gradient_of(vm, tensor)
     return Method(tensor, name)
 
 
 def set_attribute(vm: Machine, tensor: Tensor, name: str, value: Value) -> None:
     if name == "requires_grad":
         make_leaf(tensor, constant(value) is True)
+    else:
+        # `a.data = b` makes the two share their storage.
+        escape(vm, [value, *[tensor] * (name == "data")], "stored")
 
 
 def call(vm: Machine, tensor: Tensor, name: str, args: Args, kwargs: Kwargs) -> Value:
-    if name in _DESCRIPTIONS:
+    if name in DESCRIPTIONS:
+        return plain()
+    if name in ("retain_grad", "register_hook"):
+        escape(vm, [tensor, *args], "hooked")
         return plain()
     if name in _TO_PYTHON:
         use(vm, tensor)
-        if name == "numpy" and getattr(vm.frame.statement, "value", None) is vm.node:
-            hand_over(vm, tensor.memory.perhaps_of or tensor)
+        if name == "numpy":
+            escape(vm, [tensor], "array")
         result = plain()
         result.dtype = tensor.dtype if name == "numpy" else None
         return result
-    if name in _CONVERSIONS:
-        return _convert(vm, tensor, name, args, kwargs)
+    if name in conversions.METHODS:
+        return conversions.convert(vm, tensor, name, args, kwargs)
     if name == "backward":
         return autograd.backward(vm, [tensor, *args], kwargs)
     if name == "requires_grad_":
         flag = args[0] if args else kwargs.get("requires_grad", TRUE)
         return make_leaf(tensor, constant(flag) is True)
-    if name in ("resize_", "resize_as_"):
+    if name in ("resize_", "resize_as_", "set_"):
+        escape(vm, [tensor, *args], "unknown call")
         return tensor
     if name == "detach_":
         tensor.history = History(NO, None)
@@ -121,44 +121,9 @@ def call(vm: Machine, tensor: Tensor, name: str, args: Args, kwargs: Kwargs) -> 
             tensor.memory.kind = TENSOR
         return apply(vm, entry, [tensor, *args], kwargs)
     if name in ("new", "new_tensor"):
-        opaque_result(vm, args)
+        (unknown_result if name == "new" else opaque_result)(vm, args)
         return make_leaf(new_tensor(vm), constant(kwargs.get("requires_grad")) is True)
-    return opaque_result(vm, [tensor, *args])
-
-
-def _convert(vm: Machine, tensor: Tensor, name: str, args: Args, kwargs: Kwargs) -> Value:
-    """A conversion returns its argument when there is nothing to convert."""
-    given = [*args, *kwargs.values()]
-    if name == "type" and not given:
-        return plain()
-    like = next((each for each in given if type(each) is Tensor), None)
-    wanted = dtypes.ALIASES.get(name) or next(filter(None, map(dtypes.named, given)), None)
-    wanted = wanted or (like.dtype if like else None)
-    differs = wanted is not None and (
-        wanted != tensor.dtype if tensor.dtype else wanted != "float32"
-    )
-    moves_leaf = name == "cuda" and tensor.history.leaf and not tensor.memory.parameter
-    if differs or moves_leaf or name == "cpu" or constant(kwargs.get("copy")):
-        copy = apply(vm, table_entry("Tensor.clone"), [tensor], {})
-        if type(copy) is Tensor:
-            copy.dtype = wanted or tensor.dtype
-            if wanted in DISCRETE:
-                copy.history = History(NO, None)
-            # `model.half()` and the like change what the code seems to say.
-            if not differs or not {tensor.dtype, wanted} & DISCRETE or tensor.dtype is None:
-                copy.memory.perhaps_of = tensor
-        return copy
-    same = views.alias(vm, tensor)
-    same.history = tensor.history
-    if wanted is None or tensor.dtype is None:
-        same.doubt = f"`{name}` returns the same memory, as it does when nothing changes"
-    names_dtype = "dtype" in kwargs or name != "to" or _mentions_dtype(vm)
-    same.dtype = wanted or (None if names_dtype and name != "cuda" else tensor.dtype)
-    return same
-
-
-def _mentions_dtype(vm: Machine) -> bool:
-    return any("dtype" in ast.unparse(node) for node, _ in vm.operands[1:])
+    return unknown_result(vm, [tensor, *args, *kwargs.values()])
 
 
 def binary(vm: Machine, name: str, left: Value, right: Value) -> Value:

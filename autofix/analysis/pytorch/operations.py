@@ -6,10 +6,19 @@ from typing import Any, Literal
 from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.pytorch import dtypes, platforms, views
 from autofix.analysis.pytorch.forms import classify, flags_of, match
-from autofix.analysis.pytorch.graph import ARRAY, MAYBE, TENSOR, Node, SaveEvent, WriteEvent
+from autofix.analysis.pytorch.graph import (
+    ARRAY,
+    MAYBE,
+    TENSOR,
+    History,
+    Node,
+    SaveEvent,
+    WriteEvent,
+)
 from autofix.analysis.pytorch.tensors import (
     DISCRETE,
     Guarded,
+    device_named,
     make_leaf,
     needs_gradient,
     new_tensor,
@@ -24,6 +33,7 @@ from autofix.analysis.values import (
     NO,
     PERMUTED,
     SLICED,
+    YES,
     Const,
     Guard,
     Layer,
@@ -173,8 +183,21 @@ class _Application:
         dtype = dtypes.of_result(self.vm, self.name, output, operands, self.kwargs, self.layer)
         grad = NO if dtype in DISCRETE else self._grad_of(output)
         result = new_tensor(self.vm, dtype, grad, self.node if grad else None, self.kind)
+        result.memory.device = device_named(self.kwargs.get("device"))
+        if "device" not in self.kwargs:
+            result.memory.device = operands[0].memory.device if operands else "cpu"
+        for each in operands:
+            result.own_dtype |= each.own_dtype and self.layer is None
+            result.history.unsure |= each.history.unsure
+            result.history.second_order |= each.history.second_order
+        if "dtype" in self.kwargs:
+            result.own_dtype = dtypes.is_float(dtype)
+        if "memory_format" in self.kwargs:
+            result.layout = PERMUTED
         if operands:
             first = operands[0]
+            if len(operands) == 1 and self.name == "einsum":
+                result.memory.perhaps_of = first  # It only permutes, unless it sums.
             if output.keeps_strides and first.layout not in (DENSE, SLICED):
                 result.layout = first.layout
             elif output.restrides:
@@ -188,12 +211,16 @@ class _Application:
     def _overwrite(self, name: str, output: Output) -> Guarded:
         vm, results = self.vm, []
         others = [t for n, found in self.inputs.items() if n != name for _, t in found]
+        floats = [each for each in others if each.dtype not in DISCRETE]
         operand_grad = self._grad_of(output, without=name)
         form = self._write_form(name)
         configured = self._configured("inplace") if form == "flag" else None
         for guard, tensor in self.inputs[name]:
-            event = write(vm, tensor, guard, form, self.name, configured, operand_grad)
-            event.effects.changes_dtype = dtypes.would_change(vm, tensor, others)
+            event = write(vm, tensor, guard, form, self.name, configured, operand_grad, others)
+            event.effects.changes_dtype = dtypes.would_change(tensor, others)
+            event.effects.may_change_dtype = dtypes.may_change(vm, tensor, floats)
+            event.effects.mixes_tensors = bool(floats)
+            event.effects.strided = tensor.layout not in (DENSE, SLICED)
             event.effects.own_flag = configured is not None and self._owns(configured)
             self.by_write = event
             grad = self._grad_of(output)
@@ -201,6 +228,9 @@ class _Application:
             if self.node is not None and grad and not history.leaf:
                 history.grad, history.node = max(history.grad, grad), self.node
             result = after_write(tensor)
+            if history.leaf and operand_grad:
+                # Autograd refuses this write, and the repair that learns gives a new tensor.
+                result.history = event.result = History(max(history.grad, operand_grad), self.node)
             if output.restrides:
                 result.layout = views.layout_after(tensor, self.name.rstrip("_"), self.args)
             if not output.same_shape:
@@ -304,6 +334,11 @@ class _Application:
         if often == "sometimes" or (often == "contiguous" and copies):
             event.doubt = f"`{self.name}` keeps that tensor, as it does in only some cases"
         platforms.qualify(event, self.form, what, often, self.grads)
-        if self.node is not None:
+        copied = vm.mode.copies_saves
+        if vm.mode.autocast and role != "output" and dtypes.is_autocast(self.name):
+            if tensor.dtype != dtypes.AUTOCAST and tensor.dtype != "float16":
+                copied |= vm.mode.autocast == YES and tensor.dtype == "float32"
+                event.doubt = "autocast does not cast that tensor, and so saves no copy of it"
+        if self.node is not None and not copied:
             vm.graph.save(self.node, event)
         return event

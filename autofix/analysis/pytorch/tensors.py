@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 from autofix.analysis.machine import Machine
-from autofix.analysis.pytorch.graph import ARRAY, MAYBE, TENSOR, History, Memory, Node
+from autofix.analysis.pytorch.escape import escape
+from autofix.analysis.pytorch.graph import ARRAY, MAYBE, TENSOR, Escape, History, Memory, Node
 from autofix.analysis.values import (
     ALWAYS,
     ASSUMED,
+    FOREIGN,
     FRESH,
     NO,
     STATE,
@@ -59,7 +61,13 @@ def promote(vm: Machine, value: Unknown, kind: int) -> Tensor:
         node = Node(list(value.nodes)) if value.grad else None
         memory = Memory(kind, value.origin, vm.site, ())
         memory.pending, memory.unknown = value.pending, True
+        memory.escaped, memory.stored = value.escaped, value.stored
+        if value.indexed:
+            memory.escaped = memory.escaped or Escape(vm.site, "lookup")
         tensor = value.tensor = Tensor(memory, History(value.grad, node))
+        tensor.history.unsure = not value.graphless
+        # What needs no gradient and was not seen being made is data, with a dtype of its own.
+        tensor.own_dtype = value.origin == FOREIGN and not value.grad and not value.graphless
     elif tensor.memory.kind < kind:
         tensor.memory.kind = kind
     return tensor
@@ -138,15 +146,14 @@ def use(vm: Machine, tensor: Tensor, guard: Guard = ALWAYS) -> None:
         vm.graph.read(tensor, vm.paths.guard | guard, vm.site, vm.frame.statement)
 
 
-def hand_over(vm: Machine, value: Value) -> None:
-    """Whoever keeps these tensors would see a later write, so a fix has to keep that write."""
-    for _, found in held(value, 2, False):
-        for _, tensor in tensors_of(vm, found) if getattr(found, "grad", YES) else ():
-            tensor.memory.kept = vm.site
+def unknown_result(vm: Machine, inputs: list[Value], may_learn: bool = False) -> Unknown:
+    """What unknown code returns. It is not seen to save or write, and it may keep its inputs."""
+    escape(vm, inputs, "unknown call")
+    return opaque_result(vm, inputs, may_learn)
 
 
 def opaque_result(vm: Machine, inputs: list[Value], may_learn: bool = False) -> Unknown:
-    """What unknown code returns. It reads its inputs, and saves and writes nothing."""
+    """The result of code that only reads its inputs."""
     grad, any_input = NO, False
     nodes: list[Node] = []
     for value in inputs:
@@ -169,10 +176,18 @@ def opaque_result(vm: Machine, inputs: list[Value], may_learn: bool = False) -> 
 def derived_result(vm: Machine, inputs: list[Value]) -> Unknown:
     """The same for an operation that is sure to pass a gradient on."""
     result = opaque_result(vm, inputs)
+    result.origin = FRESH
+    result.graphless = all(_is_graphless(each) for value in inputs for _, each in held(value, 2))
     for _, found in (each for value in inputs if result.grad for each in held(value, 2, False)):
         if getattr(found.history if type(found) is Tensor else found, "grad", NO) == YES:
             result.grad = YES
     return result
+
+
+def _is_graphless(value: Value) -> bool:
+    if type(value) is Tensor:
+        return not value.history.grad and not value.history.unsure
+    return type(value) is Unknown and (value.plain or value.graphless)
 
 
 def piece(vm: Machine, pieces: Pieces, position: int) -> Value:
@@ -184,3 +199,10 @@ def piece(vm: Machine, pieces: Pieces, position: int) -> Value:
             views.append((guard, view))
         pieces.made[position] = vm.paths.join(views) or Unknown()
     return pieces.made[position]
+
+
+def device_named(value: Value | None) -> str | None:
+    """The kind of device that a string or a `torch.device` names, whatever the options are."""
+    if type(value) is Const and isinstance(value.value, str):
+        return kind if (kind := value.value.partition(":")[0]) in ("cpu", "cuda") else None
+    return value.device if type(value) is Unknown else None

@@ -3,7 +3,7 @@
 from autofix.analysis.limits import MAX_VIA
 from autofix.analysis.machine import Args, Machine
 from autofix.analysis.pytorch.graph import History
-from autofix.analysis.values import DENSE, NO, PERMUTED, SLICED, Layout, Tensor, constant
+from autofix.analysis.values import DENSE, NO, PERMUTED, SLICED, External, Layout, Tensor, constant
 from autofix.optable.table import Output
 
 
@@ -24,6 +24,8 @@ def view(vm: Machine, tensor: Tensor, name: str, output: Output, args: Args) -> 
             return None
         often = "sometimes"
     result = alias(vm, tensor, bool(output.grad))
+    if name == "contiguous" and any(type(each) is External for each in args):
+        result.layout = PERMUTED
     if often == "sometimes":
         result.doubt = f"`{name}` returns the same memory, as it does when it need not copy"
     if not output.same_shape:

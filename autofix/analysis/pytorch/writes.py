@@ -1,12 +1,16 @@
 """In-place writes: which ones autograd refuses, and what a fix would have to preserve."""
 
 import ast
+from collections.abc import Sequence
 
+from autofix.analysis import guesses
 from autofix.analysis.machine import Machine
-from autofix.analysis.pytorch.graph import Conflict, WriteEvent, shares_memory
+from autofix.analysis.pytorch.graph import Conflict, Node, WriteEvent, shares_memory, sharing
+from autofix.analysis.pytorch.holders import find_holders, is_read_later
 from autofix.analysis.pytorch.tensors import use
 from autofix.analysis.values import (
     ARGUMENT,
+    FOREIGN,
     NO,
     STATE,
     Choice,
@@ -27,30 +31,54 @@ def write(
     operation: str,
     configured: Site | None = None,
     operand_grad: int = NO,
+    operands: Sequence[Tensor] = (),
 ) -> WriteEvent:
     memory, control = tensor.memory, vm.paths.guard
     use(vm, tensor, guard)
+    if memory.writes:
+        memory.writes[-1].is_used = False  # Overwriting a value is no use of it.
     effects = Effects(argument=memory.origin == ARGUMENT, without_grad=not vm.mode.grad_enabled)
     event = WriteEvent(
         tensor, control | guard, control, form, operation, vm.site, vm.frame,
         vm.frame.statement, vm.loop.running, configured, effects,
     )  # fmt: skip
     vm.demand.wanted |= memory.pending
-    if memory.origin == STATE or memory.parameter:
-        event.alias_read = vm.site
-    event.alias_read = event.alias_read or memory.kept
+    effects.value_has_graph = operand_grad > NO
+    _keep_if_shared(event)
     if memory.origin == ARGUMENT and not vm.frame.in_constructor:
         vm.demand.outside_writes = True
     if vm.mode.grad_enabled and form not in ("hidden", "step"):
-        _check_refusals(vm, event, operand_grad)
+        _check_refusals(vm, event, operand_grad, operands)
     vm.graph.write(event)
     return event
 
 
-def _check_refusals(vm: Machine, event: WriteEvent, operand_grad: int) -> None:
+def _keep_if_shared(event: WriteEvent) -> None:
+    for memory in sharing(event.tensor.memory):
+        if memory.escaped is not None:
+            event.keep(*memory.escaped)
+        elif memory.origin == STATE or memory.parameter:
+            event.keep(event.site, "stored")
+        elif memory.origin == FOREIGN:
+            event.keep(memory.site, "unknown origin")
+
+
+def keep_side_effects(events: list[WriteEvent], function: ast.AST) -> None:
+    """A function without callers may stop writing to an argument only if it returns the outcome."""
+    serves_a_result = returns_something(function) and not guesses.promises_a_write(function)
+    for event in events:
+        if any(each.origin == ARGUMENT for each in sharing(event.tensor.memory)):
+            if not serves_a_result or not event.tensor.memory.writes[-1].is_used:
+                event.keep(event.site, "side effect")
+
+
+def _check_refusals(
+    vm: Machine, event: WriteEvent, operand_grad: int, operands: Sequence[Tensor]
+) -> None:
     tensor, history = event.tensor, event.tensor.history
     if history.leaf:
-        event.effects.setup = _is_setup(vm, operand_grad)
+        event.effects.adapts = operand_grad > NO and any(t.history.second_order for t in operands)
+        event.effects.setup = not event.effects.adapts and _is_setup(vm, event, operands)
         origin = tensor.memory.site, "leaf"
         vm.graph.conflicts.append(Conflict("leaf", event, event.guard, history.grad, None, origin))
     elif tensor.refusal and (history.grad or operand_grad):
@@ -72,21 +100,40 @@ def check_stale_view(vm: Machine, tensor: Tensor, guard: Guard) -> None:
             vm.graph.conflicts.append(conflict)
 
 
-def _is_setup(vm: Machine, operand_grad: int) -> bool:
+def _is_setup(vm: Machine, event: WriteEvent, operands: Sequence[Tensor]) -> bool:
+    """Whether `no_grad` is what a write to a leaf lacks. It must not cut a graph."""
     frame = vm.frame
     if frame.in_constructor or frame.in_forward:
         return frame.in_constructor
-    parts = list(ast.walk(frame.statement)) if frame.statement else []
-    if any(isinstance(part, ast.Attribute) and part.attr == "grad" for part in parts):
-        return True
-    if operand_grad:
-        return False
+    statement = frame.statement
+    if event.effects.value_has_graph:
+        # Weight decay has a graph, but one that leads only to the weight itself.
+        own = event.tensor.history.node
+        uses_grad = statement and any(getattr(n, "attr", "") == "grad" for n in ast.walk(statement))
+        return bool(uses_grad) and all(_leads_only_to(each.history.node, own) for each in operands)
+    memory = event.tensor.memory
+    if any(each.history.unsure for each in operands):
+        trained = memory.parameter or memory.gradient_wanted or event.tensor.history.has_gradient
+        if not trained or "create_graph" in frame.scope.module.source.text:
+            return False
     if frame.function is None:
         return True
     body = list(ast.walk(frame.function.node))
-    trains = any(isinstance(n, ast.Attribute) and n.attr in ("backward", "Parameter") for n in body)
+    if any(getattr(n, "attr", "") in ("backward", "grad", "Parameter") for n in body):
+        return True
     makes_leaf = any(isinstance(n, ast.keyword) and n.arg == "requires_grad" for n in body)
-    return trains or makes_leaf or not returns_something(frame.function.node)
+    return makes_leaf or not returns_something(frame.function.node)
+
+
+def _leads_only_to(start: Node | None, leaf: Node | None) -> bool:
+    pending, seen = [start] if start else [], set()
+    while pending:
+        node = pending.pop()
+        if node is not leaf and not node.parents:
+            return False
+        pending += [each for each in node.parents if each not in seen]
+        seen.update(node.parents)
+    return True
 
 
 def returns_something(function: ast.AST) -> bool:
@@ -121,6 +168,19 @@ def follow_names(vm: Machine, since: int, node: ast.AST, is_statement: bool) -> 
         if name and old is not None and shares_memory(old, memory):
             event.effects.name = name
             vm.paths.store(scope, name, _rebound(old, event, is_statement))
+        find_holders(vm, event, (type(node) is ast.Subscript and vm.frame.statement) or node)
+        if event.effects.adapts:
+            _settle_adaptation(vm, event, node)
+
+
+def _settle_adaptation(vm: Machine, event: WriteEvent, node: ast.AST) -> None:
+    """Adapted weights are meant to leave the old ones alone, but somebody has to use them."""
+    target, name = event.target, _root_name(event.target)
+    in_a_list = isinstance(target, ast.Subscript) and isinstance(target.value, ast.Name)
+    is_variable = isinstance(target, ast.Name) or (in_a_list and event.effects.whole)
+    event.alias_read, event.effects.escaped = None, None
+    if not (name and is_variable and is_read_later(vm, name, node)):
+        event.keep(event.site, "shared")
 
 
 def _rebound(value: Value, event: WriteEvent, is_statement: bool) -> Value:
@@ -130,6 +190,8 @@ def _rebound(value: Value, event: WriteEvent, is_statement: bool) -> Value:
     if type(tensor) is not Tensor or tensor.memory is not event.tensor.memory:
         return value
     fixed = after_write(tensor)
+    if event.result is not None:
+        fixed.history = event.result
     if tensor.refusal is None or event.tensor.refusal is tensor.refusal:
         fixed.stands_for = None if is_statement else event
         return fixed

@@ -1,0 +1,121 @@
+"""Giving up: the one place where the interpreter admits that it has lost sight of a value.
+
+A fix may stop a write only if nothing else shares the memory. Whatever takes part in something
+that the interpreter cannot follow has escaped, and escaped memory keeps its writes.
+"""
+
+import ast
+from collections.abc import Iterable
+
+from autofix.analysis import liveness
+from autofix.analysis.machine import Machine
+from autofix.analysis.pytorch.graph import Escape, Memory, sharing
+from autofix.analysis.values import (
+    Choice,
+    Const,
+    Dict,
+    Function,
+    Instance,
+    Layer,
+    Method,
+    Partial,
+    Perhaps,
+    Pieces,
+    Seq,
+    Tensor,
+    Unknown,
+    Value,
+)
+from autofix.hazard import EscapeReason
+
+
+def escape(vm: Machine, values: Iterable[Value], reason: EscapeReason) -> None:
+    """Anybody may now hold these values, and what is put into them later."""
+    event = Escape(vm.site, reason)
+    pending, seen = list(values), set()
+    while pending:
+        value = pending.pop()
+        if type(value) is Const or value in seen:
+            continue
+        seen.add(value)
+        if type(value) is Tensor:
+            for memory in sharing(value.memory):
+                memory.escaped = memory.escaped or event
+        elif type(value) is Unknown:
+            if not value.plain:
+                value.escaped = value.escaped or event
+                pending += parts(value)
+        else:
+            is_object = isinstance(value, (Instance, Layer, Function))
+            if is_object or type(value) is Dict or (type(value) is Seq and value.kind != "tuple"):
+                vm.graph.escaped.setdefault(value, event)
+            # Objects can be large, so they are searched only when a write asks.
+            pending += () if is_object else parts(value)
+
+
+def escape_names(vm: Machine, nodes: Iterable[ast.AST], reason: EscapeReason) -> None:
+    """For code that is not run: the variables that it reads."""
+    names = set(liveness.reads(nodes))
+    scope = vm.frame.scope
+    found = [value for name in names if (value := scope.slots.get(name))]
+    while (outer := scope.parent) is not None:
+        found += [value for name in names if (value := outer.slots.get(name))]
+        scope = outer
+    escape(vm, found, reason)
+
+
+def note_stored(value: Value) -> None:
+    """Only memory that was put into a container or an object is looked for in models."""
+    if type(value) is Tensor:
+        for memory in sharing(value.memory):
+            memory.stored = True
+    elif type(value) is Unknown:
+        value.stored = True
+        if value.tensor is not None:
+            note_stored(value.tensor)
+    elif isinstance(value, (Choice, Perhaps, Pieces, Seq, Dict)):
+        for each in parts(value):
+            if not isinstance(each, (Seq, Dict)) or type(value) is Choice:
+                note_stored(each)
+            else:
+                for inner in parts(each):
+                    if not isinstance(inner, (Seq, Dict)):
+                        note_stored(inner)
+
+
+def parts(value: Value) -> Iterable[Value]:
+    """The values that this one refers to."""
+    if type(value) is Seq:
+        return value.slots
+    if type(value) is Choice:
+        return [each for _, each in value.alternatives]
+    if type(value) is Unknown:
+        items = (each for key, each in (value.derived or {}).items() if key != "receiver")
+        return [value.tensor, *items] if value.tensor else items
+    if type(value) is Instance:
+        return [*value.slots.values(), *filter(None, [value.base]), *value.forward_hooks]
+    if type(value) is Layer:
+        return [*value.slots.values(), *value.forward_hooks]
+    if type(value) is Dict:
+        return value.slots.values()
+    if type(value) is Perhaps:
+        return [value.value]
+    if type(value) is Pieces:
+        return [each for _, each in value.template]
+    if type(value) is Partial:
+        return [value.function, *value.args, *value.kwargs.values()]
+    if type(value) is Method:
+        return [value.receiver]
+    return _closure(value) if type(value) is Function else ()
+
+
+def _closure(function: Function) -> list[Value]:
+    found, scope = [], function.scope
+    while scope.bindings is None and scope.parent is not None:
+        found += [v for name in liveness.free_names(function.node) if (v := scope.slots.get(name))]
+        scope = scope.parent
+    return found
+
+
+def escape_of(memory: Memory) -> Escape | None:
+    return next((each.escaped for each in sharing(memory) if each.escaped), None)

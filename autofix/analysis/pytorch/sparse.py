@@ -1,0 +1,25 @@
+"""Sparse tensors, which the table has no samples of. tests/analysis holds these facts to torch."""
+
+from autofix.analysis.machine import Args, Kwargs, Machine
+from autofix.analysis.pytorch.escape import escape
+from autofix.analysis.pytorch.graph import TENSOR, SaveEvent
+from autofix.analysis.pytorch.operations import apply
+from autofix.analysis.pytorch.subscripts import table_entry
+from autofix.analysis.pytorch.tensors import derived_result, promote
+from autofix.analysis.values import Value
+
+# These save what their dense namesakes save.
+_LIKE_DENSE = ("mm", "addmm", "softmax", "log_softmax")
+
+
+def call(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
+    if name in _LIKE_DENSE:
+        return apply(vm, table_entry(f"torch.{name}"), args, kwargs)
+    given = [*args, *kwargs.values()]
+    result = promote(vm, derived_result(vm, given), TENSOR)
+    if name == "sparse_coo_tensor" or name.endswith("Tensor"):
+        escape(vm, given, "stored")  # It keeps its indices and values without a copy.
+        if (node := result.history.node) is not None and not vm.mode.copies_saves:
+            grad, place = result.history.grad, (vm.site, vm.frame, vm.operands, vm.loop.running)
+            vm.graph.save(node, SaveEvent(result, vm.paths.guard, grad, name, "output", *place))
+    return result
