@@ -12,6 +12,7 @@ EscapeReason = Literal[
     "unknown call", "unknown origin", "not run", "lookup", "stored", "shared", "yielded", "cached",
     "hooked", "array", "side effect",
 ]  # fmt: skip
+DEPEND_ON_ARGUMENTS = ("lookup", "unknown origin")
 WriteForm = Literal["index", "augmented", "method", "out", "flag", "hidden", "step", "call"]
 Release = tuple[int, int]
 BUFFER_BROADCAST = "DistributedDataParallel"
@@ -44,6 +45,10 @@ class Call:
     """The file and name of the class of `self`."""
     constructor: str = "{}"
     """The constant arguments that `self` was built with, as a JSON object."""
+    callee: str = ""
+    """What the line calls, as it is written, such as `self.act`. Empty for an operator."""
+    operation: str = ""
+    """In the last frame of a save, the layer or function of torch that the callee stands for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +117,8 @@ class Effects:
     """An initialisation or an update, as opposed to part of a forward pass."""
     value_has_graph: bool = False
     """What is written needs a gradient."""
+    graph_is_seen: bool = False
+    """That was seen, and not just assumed of unknown code."""
     adapts: bool = False
     """It is computed from gradients that have a graph, as in meta-learning."""
     leaf_needed: bool = False
@@ -122,7 +129,8 @@ class Effects:
     def merge(self, other: "Effects") -> None:
         self.target = self.target if self.target == other.target else None
         self.name = self.name if self.name == other.name else None
-        if other.alias_read and (not self.alias_read or (self.escaped and not other.escaped)):
+        is_weak = not self.alias_read or self.escaped in DEPEND_ON_ARGUMENTS
+        if other.alias_read and (is_weak or (self.escaped and not other.escaped)):
             self.alias_read, self.escaped = other.alias_read, other.escaped
         self.name_read = self.name_read or other.name_read
         self.argument |= other.argument
@@ -132,6 +140,7 @@ class Effects:
         self.mixes_tensors |= other.mixes_tensors
         self.strided |= other.strided
         self.value_has_graph |= other.value_has_graph
+        self.graph_is_seen &= other.graph_is_seen
         self.adapts |= other.adapts
         self.leaf_needed |= other.leaf_needed
         self.whole &= other.whole

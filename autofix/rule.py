@@ -18,6 +18,7 @@ Strategy = Literal[
     "clone-at-save",
     "single-views",
     "no-grad",
+    "plain-buffer",
     "keep-buffers",
     "reorder",
     "recompute",

@@ -26,8 +26,15 @@ with torch.no_grad():
 
 ## Fixes
 
-An initialisation, or an update after `backward()`, goes under `torch.no_grad()`. A write that
-nobody needs to see becomes out-of-place.
+An initialisation, or an update after `backward()`, goes under `torch.no_grad()`. That is right only
+where the written value has no graph. Where it has one, `no_grad` would stop the error and the
+learning too, so the fix is another:
+
+| the leaf | fix |
+|---|---|
+| a sum of losses, or weights adapted with `create_graph=True` | `total = total + loss` |
+| a buffer that is filled with results | drop its `requires_grad=True` |
+| an embedding's output that features are spliced into | write to a clone |
 
 A write to a parameter inside `forward` has no safe fix. Under `no_grad` it changes the stored
 weight; out of place it changes only this pass, and the gradient differs. `--unsafe-fixes` picks the
@@ -48,7 +55,7 @@ RULE = Rule(
     page=__doc__,
     matches=lambda hazard: hazard.kind == "leaf",
     message=_message,
-    fixes=("no-grad", "out-of-place", "clone"),
+    fixes=("no-grad", "out-of-place", "plain-buffer", "clone"),
     unsafe_fixes=("no-grad",),
     advice=(
         "to change the stored tensor, write under `torch.no_grad()`; to change only this pass, "

@@ -8,8 +8,9 @@ import ast
 
 from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.python.definitions import is_record
-from autofix.analysis.pytorch.tensors import held, unknown_result
+from autofix.analysis.pytorch.tensors import held, opaque_result, unknown_result
 from autofix.analysis.values import (
+    FRESH,
     Class,
     Const,
     Function,
@@ -64,7 +65,10 @@ def _carries_flag(value: Value) -> bool:
 
 
 def skip(vm: Machine, inputs: Args, calls: frozenset[ast.AST]) -> Unknown:
-    result = unknown_result(vm, inputs, may_learn=True)
+    # A layer that a caller passes is seen with that caller, like the caller's other arguments.
+    is_choice = calls == {CALLERS_CHOICE}
+    result = (opaque_result if is_choice else unknown_result)(vm, inputs, may_learn=True)
+    result.origin = FRESH if is_choice else result.origin
     mark([result, *inputs], calls)
     if inputs and type(inputs[0]) is Instance:
         inputs[0].pending |= calls  # The method may set attributes.

@@ -55,6 +55,11 @@ def is_under_no_sync(site: Site) -> bool:
     )
 
 
+# A script that runs its model in more than one precision.
+MIXED_PRECISION = re.compile(
+    rb"autocast\(|\.half\(\)|\.bfloat16\(\)|amp\.initialize|mixed_precision|"
+    rb"precision\s*=\s*(?!32)|\b(fp|bf)16\s*="
+)
 # Text that may write in place.
 WRITES = re.compile(r"[-+*/]= |\] = |\.[a-z]\w*[^\W_]_\(|\bout=")
 # A decorator that neither keeps nor reuses what passes through it.

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from autofix.analysis.outcome import Outcome, Suspicion, Visit, distinct
-from autofix.hazard import Effects, Hazard, Span
+from autofix.hazard import DEPEND_ON_ARGUMENTS, Effects, Hazard, Span
 
 WriteKey = tuple[Span, Span | None]
 
@@ -17,6 +17,8 @@ def merge(outcomes: Iterable[Outcome]) -> list[Hazard]:
         suspicions += outcome.suspicions
         for visit in outcome.visits:
             visits[visit.span, visit.configured].append((outcome, visit))
+    for same in visits.values():
+        same[:] = [(outcome, _informed(visit, same)) for outcome, visit in same]
     groups: dict[object, list[Hazard]] = defaultdict(list)
     for suspicion in suspicions:
         write = suspicion.hazard.write
@@ -29,6 +31,14 @@ def merge(outcomes: Iterable[Outcome]) -> list[Hazard]:
     }
     merged = [_combined(group, visits, needed) for group in groups.values()]
     return sorted(_one_per_flag(merged), key=lambda hazard: hazard.write.span)
+
+
+def _informed(visit: Visit, same: list[tuple[Outcome, Visit]]) -> Visit:
+    """What was out of sight only for lack of real arguments is in sight for a real caller."""
+    if visit.effects.escaped in DEPEND_ON_ARGUMENTS:
+        if any(visit.entry in other.callers for _, other in same):
+            return replace(visit, effects=replace(visit.effects, alias_read=None, escaped=None))
+    return visit
 
 
 def _is_overruled(suspicion: Suspicion, visits: list[tuple[Outcome, Visit]]) -> bool:

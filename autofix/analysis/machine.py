@@ -122,6 +122,8 @@ class Built:
     replicas: dict[Value, Replica] = field(default_factory=dict)
     synchronised: set[Value] = field(default_factory=set)
     """The batch norms that were converted to `SyncBatchNorm`."""
+    patches: dict[tuple[Value, str], Value] = field(default_factory=dict)
+    """Methods that were assigned to a class, by class and name."""
     unseen_hook: Site | None = None
     """Where a hook was registered that may be on any module."""
     mixes_precision: bool = False

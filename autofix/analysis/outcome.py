@@ -28,6 +28,8 @@ class Visit:
     """The functions on the way that had a caller, as `path:name`."""
     differentiable: bool
     passages: list[Passage] = field(default_factory=list)
+    entry: str = ""
+    """The outermost function, in the same form."""
     frozen: bool = False
     """The caller switched the gradients of a model's weights off."""
 
@@ -111,10 +113,12 @@ def _places(frame: Frame, site: Site) -> list[tuple[Frame, Site]]:
     return list(zip(frames, sites, strict=False))
 
 
-def _stack(frame: Frame, site: Site) -> tuple[Call, ...]:
+def _stack(frame: Frame, site: Site, operation: str = "") -> tuple[Call, ...]:
     calls = []
     for each, (module, node) in _places(frame, site):
         call = Call(module.path, each.function.name if each.function else "", node.lineno)
+        if isinstance(node, ast.Call):
+            call = replace(call, callee=module.source.excerpt(module.source.span(node.func)))
         receiver = each.receiver
         if type(receiver) is Instance and receiver.kind is not None:
             known = {n: v.value for n, v in receiver.arguments.items() if type(v) is Const}
@@ -122,7 +126,7 @@ def _stack(frame: Frame, site: Site) -> tuple[Call, ...]:
             owner = receiver.kind.body.module.path, receiver.kind.name
             call = replace(call, owner=owner, constructor=json.dumps(known))
         calls.append(call)
-    return tuple(calls)
+    return (*calls[:-1], *(replace(each, operation=operation) for each in calls[-1:]))
 
 
 def _users_site(frame: Frame, site: Site) -> Site | None:
@@ -159,6 +163,8 @@ def _visits(vm: Machine) -> list[Visit]:
         if visit is None:
             visit = Visit(_write_span(event), _configured(event), effects, callers, differentiable)
             visit.frozen = frozen
+            if frames and (outermost := frames[0].function):
+                visit.entry = f"{frames[0].scope.module.path}:{outermost.name}"
             visits[event.site[1], event.configured] = visit
         else:
             visit.effects.merge(effects)
@@ -265,7 +271,7 @@ def _saves(event: SaveEvent) -> list[Save]:
         span=span_of(site),
         operation=event.operation,
         role=event.role,
-        stack=_stack(event.frame, event.site),
+        stack=_stack(event.frame, event.site, event.operation),
         old_release=TABLE_RELEASE in event.spared and MEASURED[-1] in event.spared,
         spared=event.spared,
         configured=_configured(event.by_write) if event.by_write else None,

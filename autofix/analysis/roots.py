@@ -13,12 +13,14 @@ from autofix.analysis.python import names
 from autofix.analysis.python.calls import instantiate
 from autofix.analysis.python.definitions import class_member
 from autofix.analysis.pytorch import autograd, weights
-from autofix.analysis.pytorch.tensors import held, nodes_of, use
+from autofix.analysis.pytorch.graph import TENSOR
+from autofix.analysis.pytorch.tensors import held, nodes_of, tensors_of, use
 from autofix.analysis.pytorch.writes import keep_side_effects
 from autofix.analysis.scopes import Scope
 from autofix.analysis.survey import SCRIPT, Survey
 from autofix.analysis.values import (
     ALWAYS,
+    YES,
     Class,
     Const,
     Function,
@@ -54,7 +56,9 @@ def run_root(
             value = names.member(vm, module.scope, unit)
             if type(value) is Function:
                 _run_function(vm, survey, value)
-            elif type(value) is Class and not autograd.is_function_class(value):
+            elif type(value) is Class and autograd.is_function_class(value):
+                _run_custom_function(vm, value)
+            elif type(value) is Class:
                 _run_class(vm, survey, value)
         sequentials.run_uncalled(vm)
         _run_uncalled_models(vm)
@@ -102,6 +106,24 @@ def _run_class(vm: Machine, survey: Survey, kind: Class) -> None:
         method = class_member(vm, kind, name)
         if type(method) is Function and method.node not in vm.work.entered:
             _enter(vm, method, instance)
+
+
+def _run_custom_function(vm: Machine, kind: Class) -> None:
+    """A `backward` that writes what `forward` saved breaks a second pass through the graph."""
+    forward = class_member(vm, kind, "forward")
+    if type(forward) is not Function or not isinstance(forward.node, ast.FunctionDef):
+        return
+    arguments = unknown_arguments(vm, forward, not class_member(vm, kind, "setup_context"), False)
+    for each in list(arguments.values())[:1]:
+        tensors_of(vm, each, TENSOR)
+    vm.node = forward.node
+    result = autograd.apply_function(vm, kind, list(arguments.values()), {})
+    starts = [node for _, found in held(result) for node in nodes_of(found)]
+    vm.graph.backward(starts, ALWAYS, True, None)
+    vm.graph.conflicts.clear()
+    for save in vm.graph.saves:
+        save.grad, save.doubt = YES, "backward runs twice on one graph, as with `retain_graph=True`"
+    vm.graph.backward(starts, ALWAYS, True, None)
 
 
 def _run_uncalled_models(vm: Machine) -> None:

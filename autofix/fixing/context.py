@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from autofix.fixing.precision import Precision
 from autofix.fixing.syntax import Syntax
 from autofix.hazard import Hazard
 
@@ -14,6 +15,7 @@ class Context:
     syntax_of: Callable[[str], Syntax]
     others: list[Hazard]
     unsafe: bool = False
+    precision: Callable[[], Precision] = Precision
 
     @property
     def syntax(self) -> Syntax:
@@ -36,6 +38,14 @@ class Context:
         if effects.target is None or effects.alias_read or effects.without_grad:
             return False
         return not (self.hazard.kind == "leaf" and effects.setup)
+
+    def doubts_dtype(self) -> bool:
+        """Whether an out-of-place operation might give a wider dtype than the write did."""
+        effects = self.hazard.effects
+        return effects.may_change_dtype or (effects.mixes_tensors and self.precision().mixed)
+
+    def doubts_layout(self) -> bool:
+        return self.hazard.effects.strided or self.precision().channels_last
 
     def rebindable_name(self) -> str | None:
         """The variable that holds the written tensor, if it can be assigned here."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import cache, partial
 
 from autofix.analysis.engine import Analysis, reanalyse
 from autofix.analysis.hazards import merge
@@ -13,13 +14,15 @@ from autofix.fixing.codemods import (
     drop_inplace,
     fills,
     keep_buffers,
+    leaves,
     no_grad,
     out_of_place,
     single_views,
 )
 from autofix.fixing.context import Context
+from autofix.fixing.precision import precision_of
 from autofix.fixing.syntax import Syntax
-from autofix.hazard import Hazard, Span
+from autofix.hazard import Hazard, Save, Span
 from autofix.rule import Rule, Strategy
 from autofix.source.edits import TextEdit, by_file, edited, original_offset, overlap
 from autofix.source.file import SourceError
@@ -35,9 +38,14 @@ CODEMODS: dict[Strategy, Callable[[Context], Iterator[Candidate]]] = {
     "clone-at-save": clones.at_save,
     "single-views": single_views.candidates,
     "no-grad": no_grad.candidates,
+    "plain-buffer": leaves.plain_buffer,
     "keep-buffers": keep_buffers.candidates,
 }
 MAX_ROOTS = 6
+# How often a fix is extended to the hazards that it leaves or uncovers.
+MAX_EXTENSIONS = 3
+# The first release of torch that has saved-tensor hooks.
+HAS_HOOKS = (1, 10)
 
 
 class FixFinder:
@@ -48,6 +56,7 @@ class FixFinder:
         self.analysis = analysis
         self.parsed = parsed
         self._syntax: dict[str, Syntax] = {}
+        self._precision = cache(partial(precision_of, project))
 
     def syntax_of(self, path: str) -> Syntax:
         if path not in self._syntax:
@@ -64,30 +73,54 @@ class FixFinder:
     def candidates(self, hazard: Hazard, rule: Rule) -> Iterator[Candidate]:
         """Best first, and the unsafe ones last."""
         for strategies, unsafe in ((rule.fixes, False), (rule.unsafe_fixes, True)):
-            context = Context(hazard, self.syntax_of, self.analysis.hazards, unsafe)
+            context = Context(
+                hazard, self.syntax_of, self.analysis.hazards, unsafe, self._precision
+            )
             for candidate in self._cures(context, strategies):
                 yield replace(candidate, safe=not unsafe)
 
     def _cures(self, context: Context, strategies: tuple[Strategy, ...]) -> Iterator[Candidate]:
-        hazard, partial = context.hazard, []
-        for strategy in strategies:
-            for candidate in CODEMODS[strategy](context):
-                left = self._left_after(hazard, candidate)
-                if left == []:
-                    yield candidate
-                elif left:
-                    partial.append((candidate, left))
-        # One write can spoil several saves, of which a single rewrite may reach only some.
-        for candidate, left in partial:
-            operations = {save.operation for each in left for save in each.saves}
-            rest = clones.of_saves(context, [s for s in hazard.saves if s.operation in operations])
-            if rest is not None and rest.edits != candidate.edits:
-                both = replace(candidate, edits=candidate.edits + rest.edits)
-                if self._left_after(hazard, both) == []:
-                    yield both
+        hazard, unfinished, cured = context.hazard, [], False
+        codemods = [CODEMODS[each] for each in _shared_copy_first(context, strategies)]
+        codemods += [clones.in_each_iteration] * ("clone" in strategies)
+        for candidate in (each for codemod in codemods for each in codemod(context)):
+            left = self._left_after(hazard, candidate)
+            if left == []:
+                cured = True
+                yield candidate
+            elif left and not context.unsafe:
+                unfinished.append((candidate, left))
+        for candidate, left in unfinished:
+            if (whole := self._extended(context, candidate, left)) is not None:
+                cured = True
+                yield whole
+        has_hooks = (self.project.oldest_torch or HAS_HOOKS) >= HAS_HOOKS
+        if not cured and not context.unsafe and "clone-at-save" in strategies and has_hooks:
+            snapshot = clones.snapshot(context)
+            if snapshot is not None and self._left_after(hazard, snapshot) == []:
+                yield snapshot
+
+    def _extended(
+        self, context: Context, candidate: Candidate, left: list[Hazard]
+    ) -> Candidate | None:
+        """A rewrite may reach only some of the saves, or make one that a later write spoils."""
+        for _ in range(MAX_EXTENSIONS):
+            rest = clones.of_saves(context, [save for each in left for save in each.saves])
+            if rest is None or set(rest.edits) <= set(candidate.edits):
+                return None
+            edits = tuple(dict.fromkeys(candidate.edits + rest.edits))
+            candidate = replace(candidate, edits=edits)
+            remaining = self._left_after(context.hazard, candidate)
+            if not remaining:
+                return None if remaining is None else candidate
+            left = remaining
+        return None
 
     def _left_after(self, hazard: Hazard, candidate: Candidate) -> list[Hazard] | None:
-        """What remains of the hazard. None if the edits break the code or add a hazard."""
+        """What remains of the hazard, and any new one. None if the edits break the code.
+
+        The saves of the result are positioned in the text as it was read.
+        """
         if overlap(candidate.edits):
             return None
         roots, ordered = self._roots_of(hazard), by_file(candidate.edits)
@@ -97,20 +130,26 @@ class FixFinder:
         except SourceError:
             return None
 
+        def original(span: Span) -> Span:
+            source, edits = self.project.pin(span.path), ordered.get(span.path, [])
+            start, end = changed.read(span.path).offsets(span)
+            start, end = original_offset(start, edits), original_offset(end - 1, edits) + 1
+            return Span(span.path, *source.position(start), *source.position(end))
+
         def start(span: Span | None) -> tuple[str, int] | None:
-            if span is None:
-                return None
-            offset = changed.read(span.path).offset(span.line, span.column)
-            return span.path, original_offset(offset, ordered.get(span.path, []))
+            return self._start(span and original(span))
 
         def identity(each: Hazard, locate: Callable[[Span | None], object]) -> object:
             return locate(each.write.span), locate(each.write.configured)
 
-        known = {identity(each, self._start) for each in [*merge(roots), *self.analysis.hazards]}
-        own = identity(hazard, self._start)
-        if any(identity(each, start) not in known for each in remaining):
-            return None
-        return [each for each in remaining if identity(each, start) == own]
+        def moved(save: Save) -> Save:
+            operand, written = (each and original(each) for each in (save.operand, save.written))
+            return replace(save, span=original(save.span), operand=operand, written=written)
+
+        others = {identity(each, self._start) for each in [*merge(roots), *self.analysis.hazards]}
+        others.discard(identity(hazard, self._start))
+        left = (each for each in remaining if identity(each, start) not in others)
+        return [replace(each, saves=tuple(map(moved, each.saves))) for each in left]
 
     def _start(self, span: Span | None) -> tuple[str, int] | None:
         return span and (span.path, self.project.pin(span.path).offset(span.line, span.column))
@@ -124,3 +163,19 @@ class FixFinder:
             elif any(visit.span == hazard.write.span for visit in outcome.visits):
                 ran.append(outcome)
         return (found + ran)[:MAX_ROOTS]
+
+
+def _shared_copy_first(context: Context, strategies: tuple[Strategy, ...]) -> list[Strategy]:
+    """Where two writes spoil the same saves, one copy there spares a clone at each write."""
+    hazard = context.hazard
+    operands = {save.operand for save in hazard.saves}
+    twins = [
+        each
+        for each in context.others
+        if each.key != hazard.key and operands == {save.operand for save in each.saves}
+    ]
+    if not twins or None in operands or "clone-at-save" not in strategies:
+        return list(strategies)
+    is_forced = any(each.effects.alias_read for each in twins)
+    later = [each for each in strategies if is_forced or each == "clone"]
+    return [*dict.fromkeys([*(s for s in strategies if s not in later), "clone-at-save", *later])]

@@ -128,7 +128,8 @@ def _notes(project: Project, hazard: Hazard, rule: Rule, candidate: Candidate | 
         return [rule.advice] if rule.advice else []
     if candidate.stops_write and effects.argument:
         notes.append("the fix stops a write to an argument; no caller is seen to rely on it")
-    reader = effects.name_read or (effects.alias_read if not candidate.stops_write else None)
+    is_read = not candidate.stops_write and not effects.escaped
+    reader = effects.name_read or (effects.alias_read if is_read else None)
     if reader and hazard.write.form == "method" and reader != hazard.write.span:
         place = project.pin(reader.path).locate(reader, shown(reader.path))
         line = f"line {place.line}" + (f" of cell {place.cell}" if place.cell else "")

@@ -239,6 +239,8 @@ def set_attribute(vm: Machine, owner: Value, name: str, value: Value) -> None:
             layer.weights[name] = value
         note_stored(value)
         vm.paths.store(owner, name, value)
+    elif type(owner) is Class and type(value) is Function:
+        vm.built.patches[owner, name] = value
     elif type(owner) is Seq and name.isdecimal() and int(name) < len(owner.slots):
         vm.paths.store(owner, int(name), value)
     elif type(owner) is Unknown and owner.option is None:

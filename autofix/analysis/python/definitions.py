@@ -66,6 +66,8 @@ def define_class(vm: Machine, node: ast.ClassDef) -> Value:
 def class_member(vm: Machine, kind: Class, name: str, after: Class | None = None) -> Value | None:
     searched = kind.mro[kind.mro.index(after) + 1 :] if after in kind.mro else kind.mro
     for each in searched:
+        if vm.built.patches and (each, name) in vm.built.patches:
+            return vm.built.patches[each, name]
         if each.body.bindings and name in each.body.bindings:
             value = names.member(vm, each.body, name)
             if type(value) is Function and value.owner is None:

@@ -11,7 +11,7 @@ from autofix.analysis.machine import NEXT, Args, Kwargs, Machine, Operands
 from autofix.analysis.python import attributes, containers, names, operators
 from autofix.analysis.python.calls import MORE_KEYWORDS, call
 from autofix.analysis.python.definitions import enclosing
-from autofix.analysis.pytorch import layers, unseen
+from autofix.analysis.pytorch import layers, unseen, weights
 from autofix.analysis.pytorch.escape import escape, escape_names
 from autofix.analysis.pytorch.graph import shares_memory
 from autofix.analysis.pytorch.writes import follow_names
@@ -24,6 +24,7 @@ from autofix.analysis.values import (
     Dict,
     Function,
     Instance,
+    Layer,
     Perhaps,
     Seq,
     Unknown,
@@ -80,12 +81,23 @@ def _call(vm: Machine, node: ast.Call) -> Value:
         for save in vm.graph.saves[saves:]:
             if save.site[1] is node:
                 # Only what the call returns can be cloned there, not the middle of a `Sequential`.
-                is_hooked = bool(getattr(callee, "forward_hooks", ()))
-                save.is_result = shares_memory(result, save.tensor.memory) and not is_hooked
+                save.is_result = shares_memory(result, save.tensor.memory)
+                if _may_be_hooked(vm, callee):
+                    # A hook would get the copy, and miss the write.
+                    save.is_result, save.operands = False, []
     if len(vm.graph.writes) > since:
         vm.operands = operands
         follow_names(vm, since, node, _is_statement(vm, node))
     return result
+
+
+def _may_be_hooked(vm: Machine, callee: Value) -> bool:
+    if type(callee) is Choice:
+        return any(_may_be_hooked(vm, each) for _, each in callee.alternatives)
+    if not weights.is_module(callee):
+        return False
+    modules = weights.descendants(callee) if type(callee) is not Layer else [callee]
+    return bool(vm.built.unseen_hook) or any(getattr(m, "forward_hooks", ()) for m in modules)
 
 
 def _is_statement(vm: Machine, node: ast.expr) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from autofix.analysis import liveness
 from autofix.analysis.machine import Machine
-from autofix.analysis.pytorch.graph import Escape, Memory, sharing
+from autofix.analysis.pytorch.graph import Escape, sharing
 from autofix.analysis.values import (
     Choice,
     Const,
@@ -26,7 +26,7 @@ from autofix.analysis.values import (
     Unknown,
     Value,
 )
-from autofix.hazard import EscapeReason
+from autofix.hazard import DEPEND_ON_ARGUMENTS, EscapeReason
 
 
 def escape(vm: Machine, values: Iterable[Value], reason: EscapeReason) -> None:
@@ -40,10 +40,10 @@ def escape(vm: Machine, values: Iterable[Value], reason: EscapeReason) -> None:
         seen.add(value)
         if type(value) is Tensor:
             for memory in sharing(value.memory):
-                memory.escaped = memory.escaped or event
+                memory.escaped = _stronger(memory.escaped, event)
         elif type(value) is Unknown:
             if not value.plain:
-                value.escaped = value.escaped or event
+                value.escaped = _stronger(value.escaped, event)
                 pending += parts(value)
         else:
             is_object = isinstance(value, (Instance, Layer, Function))
@@ -51,6 +51,10 @@ def escape(vm: Machine, values: Iterable[Value], reason: EscapeReason) -> None:
                 vm.graph.escaped.setdefault(value, event)
             # Objects can be large, so they are searched only when a write asks.
             pending += () if is_object else parts(value)
+
+
+def _stronger(old: Escape | None, new: Escape) -> Escape:
+    return new if old is None or old.reason in DEPEND_ON_ARGUMENTS else old
 
 
 def escape_names(vm: Machine, nodes: Iterable[ast.AST], reason: EscapeReason) -> None:
@@ -115,7 +119,3 @@ def _closure(function: Function) -> list[Value]:
         found += [v for name in liveness.free_names(function.node) if (v := scope.slots.get(name))]
         scope = scope.parent
     return found
-
-
-def escape_of(memory: Memory) -> Escape | None:
-    return next((each.escaped for each in sharing(memory) if each.escaped), None)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from autofix.analysis.limits import MAX_LIVE_SAVES
 from autofix.analysis.paths import Paths, compatible
 from autofix.analysis.values import NO_CALLS, Choice, Function, Guard, Site, Tensor, Unknown, Value
-from autofix.hazard import Effects, EscapeReason, Kind, Release, WriteForm
+from autofix.hazard import DEPEND_ON_ARGUMENTS, Effects, EscapeReason, Kind, Release, WriteForm
 
 if TYPE_CHECKING:
     from autofix.analysis.machine import Frame, Operands, Round
@@ -136,9 +136,14 @@ class WriteEvent:
     is_used: bool = False  # Later code reads the written value through the same variable.
     is_private: bool = False  # It is a custom backward's, to a saved tensor. No alias needs that.
 
+    @property
+    def is_settled(self) -> bool:
+        """It has to stay, for a reason that no caller's arguments can remove."""
+        return self.alias_read is not None and self.effects.escaped not in DEPEND_ON_ARGUMENTS
+
     def keep(self, site: Site, reason: EscapeReason) -> None:
         """No fix may stop this write."""
-        if self.alias_read is None and not self.is_private:
+        if not self.is_private and not self.is_settled:
             self.alias_read, self.effects.escaped = site, reason
 
 

@@ -20,7 +20,7 @@ from autofix.analysis.values import Choice, Const, Perhaps, Tensor, Unknown, Val
 def find_holders(vm: Machine, event: WriteEvent, node: ast.AST) -> None:
     """Call this once the write's own variable has been rebound, as a fix would rebind it."""
     search = _Search(event)
-    if search.is_stored and not event.alias_read:
+    if search.is_stored and not event.is_settled:
         for value, escaped in vm.graph.escaped.items():
             if search.reaches(value):
                 event.keep(escaped.site, escaped.reason)
@@ -29,7 +29,7 @@ def find_holders(vm: Machine, event: WriteEvent, node: ast.AST) -> None:
             event.keep(event.site, "stored")
     frame: Frame | None = vm.frame
     running: ast.AST | None = node
-    while frame is not None and not event.alias_read:
+    while frame is not None and not event.is_settled:
         if frame.function is not None or frame.is_script:
             _search_frame(search, frame, running)
         running, frame = frame.call[1] if frame.call else None, frame.parent

@@ -13,6 +13,7 @@ from autofix.analysis.values import (
     FOREIGN,
     NO,
     STATE,
+    YES,
     Choice,
     Guard,
     Site,
@@ -43,7 +44,7 @@ def write(
         vm.frame.statement, vm.loop.running, configured, effects,
     )  # fmt: skip
     vm.demand.wanted |= memory.pending
-    effects.value_has_graph = operand_grad > NO
+    effects.value_has_graph, effects.graph_is_seen = operand_grad > NO, operand_grad == YES
     _keep_if_shared(event)
     if memory.origin == ARGUMENT and not vm.frame.in_constructor:
         vm.demand.outside_writes = True
@@ -57,7 +58,7 @@ def _keep_if_shared(event: WriteEvent) -> None:
     for memory in sharing(event.tensor.memory):
         if memory.escaped is not None:
             event.keep(*memory.escaped)
-        elif memory.origin == STATE or memory.parameter:
+        if memory.origin == STATE or memory.parameter:
             event.keep(event.site, "stored")
         elif memory.origin == FOREIGN:
             event.keep(memory.site, "unknown origin")

@@ -15,6 +15,8 @@ def _assignment(context: Context) -> tuple[ast.Assign, str, ast.expr] | None:
     node, name = context.write_node(), context.rebindable_name()
     if not isinstance(node, ast.Assign) or name is None or len(node.targets) > 1:
         return None
+    if context.doubts_layout():
+        return None  # These operations return contiguous tensors.
     target = node.targets[0]
     if not isinstance(target, ast.Subscript) or context.syntax.text(target.value) != name:
         return None

@@ -4,29 +4,38 @@ import ast
 from collections.abc import Iterator
 
 from autofix.fixing.candidate import Candidate
+from autofix.fixing.codemods import leaves
 from autofix.fixing.context import Context
+from autofix.fixing.precedence import binds_tighter
 from autofix.fixing.syntax import Syntax
 from autofix.optable.table import operation
 from autofix.source.edits import TextEdit
 
-_LOOSEST_FIRST = [
-    (ast.BitOr,), (ast.BitXor,), (ast.BitAnd,), (ast.LShift, ast.RShift), (ast.Add, ast.Sub),
-    (ast.Mult, ast.MatMult, ast.Div, ast.FloorDiv, ast.Mod), (ast.Pow,),
-]  # fmt: skip
-_PRECEDENCE = {op: level for level, ops in enumerate(_LOOSEST_FIRST) for op in ops}
-_TIGHT = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.Constant, ast.Await)
 # The name without the underscore exists, and means something else.
 _FALSE_TWINS = ("bernoulli_", "normal_", "fill_", "detach_", "polygamma_")
 
 
 def candidates(context: Context) -> Iterator[Candidate]:
     node = context.write_node()
+    if isinstance(node, ast.AugAssign) and context.hazard.effects.adapts:
+        yield from leaves.adapted_list(context, node)
     if not context.may_stop_write():
         return
     if isinstance(node, ast.AugAssign):
         yield from _augmented(context, node)
-    elif isinstance(node, ast.Call) and not context.hazard.effects.changes_dtype:
+    elif isinstance(node, ast.Call) and _keeps_dtype_and_layout(context):
         yield from _call(context, node)
+
+
+def _keeps_dtype_and_layout(context: Context) -> bool:
+    hazard = context.hazard
+    if hazard.effects.changes_dtype or context.doubts_dtype():
+        return False
+    twin = operation(f"Tensor.{hazard.write.operation.removesuffix('_')}")
+    keeps_strides = twin is not None and all(
+        each.keeps_strides for form in twin.forms for each in form.outputs
+    )
+    return keeps_strides or not context.doubts_layout()
 
 
 def _augmented(context: Context, node: ast.AugAssign) -> Iterator[Candidate]:
@@ -38,21 +47,18 @@ def _augmented(context: Context, node: ast.AugAssign) -> Iterator[Candidate]:
         return
     (start, end), value_start, parenthesised = syntax.operator_and_value(node)
     symbol, path = syntax.source.text[start : end - 1], syntax.source.path
-    wrap = not parenthesised and not _binds_tighter(node.value, node.op)
-    for cast in (True,) if effects.changes_dtype else (False, True):
+    wrap = not parenthesised and not binds_tighter(node.value, node.op)
+    casts: tuple[bool, ...] = (True,) if effects.changes_dtype else (False, True)
+    if not effects.changes_dtype and context.doubts_dtype():
+        # A clone before the write reads better than a cast, where there is a variable to clone.
+        casts = () if target == context.rebindable_name() else (True,)
+    for cast in casts:
         opening = f"{'(' * cast}{target} {symbol} {'(' * wrap}"
         closing = ")" * wrap + f").to({target}.dtype)" * cast
         edits = [TextEdit(path, start, end, "="), syntax.insert(value_start, opening)]
         edits += [syntax.insert(syntax.range(node)[1], closing)] * bool(closing)
         title = f"use `{symbol}` instead of `{symbol}=`" + ", and keep the dtype" * cast
         yield Candidate("out-of-place", title, tuple(edits), stops_write=True)
-
-
-def _binds_tighter(value: ast.expr, operator: ast.operator) -> bool:
-    if isinstance(value, ast.BinOp):
-        return _PRECEDENCE[type(value.op)] > _PRECEDENCE[type(operator)]
-    is_sign = isinstance(value, ast.UnaryOp) and not isinstance(value.op, ast.Not)
-    return is_sign or isinstance(value, _TIGHT)
 
 
 def _call(context: Context, node: ast.Call) -> Iterator[Candidate]:

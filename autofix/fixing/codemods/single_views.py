@@ -68,14 +68,33 @@ def _split(syntax: Syntax, node: ast.AST | None, name: str) -> Iterator[tuple[as
         )
     elif name in ("chunk", "split") and rest:
         axis = rest[1] if rest[1:] else "0"
-        length, sizes = f"{base}.size({axis})", given[1]
-        if isinstance(sizes, (ast.List, ast.Tuple)):
-            parts = [syntax.text(each) for each in sizes.elts]
-            cuts = f"[{', '.join(' + '.join(parts[:n]) for n in range(1, len(parts)))}]"
-        elif name == "chunk":
-            cuts = f"list(range(0, {length}, -(-{length} // {rest[0]})))[1:]"
-        elif isinstance(sizes, ast.Constant):
-            cuts = f"list(range({rest[0]}, {length}, {rest[0]}))"
-        else:
-            return
-        yield node, f"{base}.tensor_split({cuts}, {axis})"
+        if cuts := _cuts(syntax, node, name, given[1], rest[0], f"{base}.size({axis})"):
+            yield node, f"{base}.tensor_split({cuts}, {axis})"
+
+
+def _cuts(
+    syntax: Syntax, call: ast.Call, name: str, sizes: ast.expr, size: str, length: str
+) -> str | None:
+    """The argument of `tensor_split` that gives the same pieces, whatever the length is."""
+    if isinstance(sizes, (ast.List, ast.Tuple)):
+        parts = [syntax.text(each) for each in sizes.elts]
+        return f"[{', '.join(' + '.join(parts[:n]) for n in range(1, len(parts)))}]"
+    if name == "chunk" and size == "2":
+        return size
+    # Of more pieces, `tensor_split(n)` shortens several where `chunk` shortens the last.
+    count = int(size) if name == "chunk" and size.isdigit() else _unpacked_into(syntax, call)
+    if count is None:
+        is_number = name == "split" and size.isdigit()
+        return f"[*range({size}, {length}, {size})]" if is_number else None
+    if name == "chunk":
+        step = f"({length} + {count - 1}) // {count}"
+        return f"[{step} * n for n in range(1, {count})]" if size.isdigit() else None
+    # A variable may hold a list of sizes as well as one size.
+    return str([int(size) * n for n in range(1, count)]) if size.isdigit() else None
+
+
+def _unpacked_into(syntax: Syntax, call: ast.Call) -> int | None:
+    match syntax.parent(call):
+        case ast.Assign([ast.Tuple(names)]) if ast.Starred not in map(type, names):
+            return len(names)
+    return None
