@@ -2,10 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from autofix.config import targets
 from autofix.findings import Report
 from autofix.pipeline import commands
+
+if TYPE_CHECKING:
+    from autofix.tracebacks.failure import Failure
 
 PathNames = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -13,6 +17,7 @@ PathNames = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 def check(
     paths: PathNames = ".",
     *,
+    traceback: str | BaseException | None = None,
     settings: Mapping[str, object] | None = None,
     jobs: int | None = None,
     cache: bool = True,
@@ -24,8 +29,14 @@ def check(
     in the file, raises `SettingsError`. `jobs` defaults to the number of cores. `progress` is told
     a stage, and how many of its steps are done out of how many. A path that cannot be analysed is
     an entry in the report's `errors`.
+
+    `traceback` is an exception, or a log that holds one. The finding that accounts for it comes
+    first and has `explains` set. If it is no error about an in-place write, `ValueError` is raised.
     """
-    return commands.check(_targets(paths, settings), commands.Effort(jobs, cache, progress))
+    effort = commands.Effort(jobs, cache, progress)
+    if traceback is not None:
+        return commands.explain(_targets(paths, settings), effort, _failure(traceback))
+    return commands.check(_targets(paths, settings), effort)
 
 
 def apply(
@@ -36,6 +47,7 @@ def apply(
     require_verified: bool = False,
     unsafe_fixes: bool = False,
     run: str | None = None,
+    traceback: str | BaseException | None = None,
     settings: Mapping[str, object] | None = None,
     jobs: int | None = None,
     cache: bool = True,
@@ -46,13 +58,29 @@ def apply(
     With `verify`, the code around each fix is run in a guarded process, and a refuted fix is never
     written. With `write=False` the files stay as they are, and the report's `patch` has the edits.
     `run` is a command that trains: it is run as it is, unguarded and more than once, to find what
-    reading cannot and to verify on real data.
+    reading cannot and to verify on real data. With a `traceback`, as in `check`, only the finding
+    that explains it is fixed.
     """
     from autofix.pipeline.apply import Choices
 
     choices = Choices(write, unsafe_fixes, require_verified)
     effort = commands.Effort(jobs, cache, progress)
+    if traceback is not None:
+        if run is not None:
+            raise ValueError("give either `traceback` or `run`, which meets the error itself")
+        failure = _failure(traceback)
+        return commands.explain(_targets(paths, settings), effort, failure, choices, verify)
     return commands.apply(_targets(paths, settings), effort, choices, verify, run)
+
+
+def _failure(traceback: str | BaseException) -> "Failure":
+    from traceback import format_exception
+
+    from autofix.tracebacks.log import read_text
+
+    return read_text(
+        traceback if isinstance(traceback, str) else "".join(format_exception(traceback))
+    )
 
 
 def _targets(paths: PathNames, settings: Mapping[str, object] | None) -> targets.Targets:

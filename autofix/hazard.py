@@ -67,6 +67,12 @@ class Save:
     """What the saver writes to, if it is itself in-place."""
     spared: tuple[Release, ...] = ()
     """The measured releases of torch that do not make it. Empty if all that count do."""
+    assumed: bool = False
+    """Unknown code is taken to make it, on the evidence of a traceback."""
+    computed: bool = False
+    """The tensor is known to have a place in the graph, and to be no leaf."""
+    sizes: tuple[int, ...] = ()
+    """Sizes that the tensor's shape is known to include."""
 
 
 @dataclass(frozen=True, slots=True)

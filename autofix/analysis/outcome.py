@@ -12,7 +12,8 @@ from autofix.analysis.machine import Frame, Machine
 from autofix.analysis.passages import Passage, passages_of
 from autofix.analysis.pytorch.graph import TENSOR, Conflict, SaveEvent, WriteEvent, shares_memory
 from autofix.analysis.pytorch.platforms import is_older_only
-from autofix.analysis.values import ASSUMED, Const, Guard, Instance, Site
+from autofix.analysis.pytorch.sizes import sizes_of
+from autofix.analysis.values import ASSUMED, YES, Const, Guard, Instance, Site
 from autofix.hazard import Call, Effects, Hazard, Save, Span, Write
 from autofix.optable.releases import MEASURED, TABLE_RELEASE
 
@@ -274,6 +275,9 @@ def _saves(event: SaveEvent) -> list[Save]:
         stack=_stack(event.frame, event.site, event.operation),
         old_release=TABLE_RELEASE in event.spared and MEASURED[-1] in event.spared,
         spared=event.spared,
+        assumed=event.assumed,
+        computed=event.tensor.history.grad == YES and not event.tensor.history.leaf,
+        sizes=sizes_of(event.tensor),
         configured=_configured(event.by_write) if event.by_write else None,
         written=span_of((site[0], written)) if written else None,
     )

@@ -18,6 +18,7 @@ from autofix.analysis.pytorch.tensors import held, nodes_of, tensors_of, use
 from autofix.analysis.pytorch.writes import keep_side_effects
 from autofix.analysis.scopes import Scope
 from autofix.analysis.survey import SCRIPT, Survey
+from autofix.analysis.suspects import SuspectingInterpreter
 from autofix.analysis.values import (
     ALWAYS,
     YES,
@@ -41,6 +42,8 @@ def run_root(
 ) -> Machine:
     """`callees` names the units whose writes this one may reach. See demand.py for `demanded`."""
     module = survey.module
+    if machine is Interpreter and modules.project.unseen_saver is not None:
+        machine = SuspectingInterpreter
     lines = sum((each.end_lineno or 0) - each.lineno + 1 for each in survey.parts(unit))
     vm = machine(modules, module, BUDGET + BUDGET_PER_LINE * lines)
     vm.demand.enabled, vm.demand.demanded, vm.demand.callees = (

@@ -3,15 +3,17 @@
 import contextlib
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from autofix.cli import output
+from autofix.cli import logs, output
+from autofix.cli.logs import STDIN as STDIN
 from autofix.config import targets
 from autofix.config.values import KEYS, SettingsError
 from autofix.report.concise import printable
 from autofix.source.limits import max_bytes
 
-STDIN = "-"
+if TYPE_CHECKING:
+    from autofix.tracebacks.failure import Failure
 
 
 @contextlib.contextmanager
@@ -45,7 +47,27 @@ def _by_glob(pairs: list[str]) -> dict[str, list[str]]:
     return codes
 
 
-def piped(paths: list[str] | None, stdin_filename: str | None) -> bytes | None:
+def read(parameters: dict[str, Any]) -> tuple[bytes | None, "Failure | None"]:
+    """The source on standard input, and the error of a traceback. A log leaves `paths`."""
+    paths, filename, named = (parameters[key] for key in ("paths", "stdin_filename", "traceback"))
+    if named == STDIN and (filename is not None or STDIN in (paths or ())):
+        output.fail("standard input cannot hold both the traceback and a source file")
+    found = [*filter(None, [named]), *filter(logs.is_log, paths or ())]
+    if len(found) > 1:
+        output.fail(f"give one traceback at a time, not {' and '.join(found)}")
+    parameters["paths"] = paths = [
+        each for each in paths or () if each not in found or each == STDIN
+    ]
+    data = _piped(paths, filename)
+    if found:
+        return data, logs.failure_of(found[0])
+    if data is not None and filename is None and logs.is_traceback(data):
+        parameters["paths"] = []
+        return None, logs.failure_in(data + sys.stdin.buffer.read())
+    return data, None
+
+
+def _piped(paths: list[str] | None, stdin_filename: str | None) -> bytes | None:
     """Standard input, if that is what the arguments ask for."""
     if stdin_filename is None and STDIN not in (paths or ()):
         return None

@@ -13,6 +13,14 @@ PathArguments = Annotated[
         metavar="PATH", help="Files or folders, or - for standard input. Default: here."
     ),
 ]
+Traceback = Annotated[
+    str | None,
+    typer.Option(
+        "--traceback",
+        metavar="FILE",
+        help="A log with the error, or - to paste it. The write that caused it comes first.",
+    ),
+]
 OutputFormat = Annotated[Format, typer.Option("--output-format", help="How to print the report.")]
 OutputFile = Annotated[
     Path | None, typer.Option("--output-file", "-o", help="Write the report to this file.")

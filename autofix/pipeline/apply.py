@@ -26,6 +26,8 @@ class Choices:
     confirm: Confirm | None = None
     """Asked about each fix after it was verified, and before any is saved."""
     save: Writer = atomic.replace
+    only: frozenset[object] | None = None
+    """Repair only the hazards with these keys."""
 
     def policy(self, inspection: Inspection) -> Policy:
         return Policy(frozenset(inspection.files), self.unsafe_fixes, self.require_verified)
@@ -35,13 +37,15 @@ def fix(
     inspection: Inspection, worker: Worker | None, choices: Choices, progress: Progress
 ) -> Report:
     verifier = WorkerVerifier(inspection.project, worker, choices.budget) if worker else None
-    policy = choices.policy(inspection)
+    policy = replace(choices.policy(inspection), wanted=choices.only)
     repairs = plan(inspection.claimed, inspection.candidates, policy, verifier, progress)
     return carry_out(inspection, repairs, choices)
 
 
 def carry_out(inspection: Inspection, repairs: list[Repair], choices: Choices) -> Report:
     """Write the chosen fixes. The report has a finding for each repair, in order."""
+    for repair in repairs:
+        repair.chosen &= choices.only is None or repair.hazard.key in choices.only
     if choices.confirm is not None:
         _ask(inspection, repairs, choices.confirm)
     save = choices.save if choices.write else None

@@ -15,6 +15,7 @@ from autofix.source.discovery import shown
 if TYPE_CHECKING:
     from autofix.pipeline.apply import Choices
     from autofix.pipeline.inspection import Inspection
+    from autofix.tracebacks.failure import Failure
 
 
 class Effort(NamedTuple):
@@ -34,6 +35,32 @@ def check(targets: Targets, effort: Effort) -> Report:
     return _joined(
         targets, [_naming_it(each, each.report(each.findings())) for each in inspections]
     )
+
+
+def explain(
+    targets: Targets,
+    effort: Effort,
+    failure: "Failure",
+    choices: "Choices | None" = None,
+    verify: bool = False,
+) -> Report:
+    """`check` with the cause of a failure first. With `choices`, that alone is repaired."""
+    from autofix.pipeline import explanation
+    from autofix.pipeline.apply import fix
+    from autofix.verify.client import Worker
+
+    def repair(inspection: "Inspection", keys: frozenset[object]) -> Report:
+        assert choices is not None
+        own = replace(choices, budget=inspection.settings.budget, only=keys)
+        with Worker(inspection.project.environment.python) as worker:
+            return fix(inspection, worker if verify else None, own, effort.tell)
+
+    for target in targets.found if choices else ():
+        target.project.pin_all(target.files)
+    reads = [_inspect(target, effort) for target in targets.found]
+    found = explanation.explain(failure, reads, effort.jobs)
+    reports = [_naming_it(each.read, each.report(repair if choices else None)) for each in found]
+    return explanation.with_verdict(_joined(targets, reports), failure, found)
 
 
 def apply(

@@ -41,6 +41,21 @@ def left_out(report: Report) -> str:
 
 
 def summary(report: Report) -> str:
+    explaining = sum(each.explains for each in report.findings)
+    if report.explained is None:
+        return _tally(report)
+    if not report.findings:
+        omitted = left_out(report)
+        detail = f"; {omitted}" if omitted else ""
+        return (
+            f"Found nothing that explains the traceback in {counted(report.files, 'file')}{detail}."
+        )
+    subject = {0: "No finding explains", 1: "The first finding explains"}
+    verdict = subject.get(explaining, f"Each of the first {explaining} findings fits")
+    return f"{verdict} the traceback. {_tally(report)}"
+
+
+def _tally(report: Report) -> str:
     findings, omitted = report.findings, left_out(report)
     if not findings and report.errors:
         detail = f", and {omitted}" if omitted else ""
@@ -75,6 +90,7 @@ def line(finding: Finding) -> str:
     mark = " [*]" if finding.fix and finding.fix.safe and not finding.applied else ""
     if finding.applied and finding.verification:
         mark = f" [fixed, {finding.verification.status}]"
+    mark += " [explains the traceback]" * finding.explains
     return printable(f"{where(finding)}: {finding.severity} {finding.code}{mark} {finding.message}")
 
 

@@ -31,6 +31,8 @@ def one(finding: Finding, text_of: TextOf) -> Text:
 def _finding(finding: Finding, text_of: TextOf) -> Iterator[Text]:
     colour = _COLOURS[finding.severity]
     heading = f"{finding.severity}[{finding.code}]"
+    if finding.explains:
+        yield Text("This write explains the traceback:", "bold")
     yield Text.assemble((heading, colour), (f": {printable(finding.message)}", "bold"))
     marks: dict[object, list[tuple[Location, str, str]]] = defaultdict(list)
     marks[finding.path, finding.cell].append((finding, "written here", colour))

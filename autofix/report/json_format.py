@@ -15,6 +15,8 @@ def render(report: Report) -> str:
         "errors": encode(report.errors),
         "notes": list(report.notes),
     }
+    if report.explained is not None:
+        document["explained"] = report.explained
     return json.dumps(document, indent=2) + "\n"
 
 

@@ -29,6 +29,8 @@ class Project:
         self._pinned: dict[str, SourceFile] = {}
         self.oldest_torch: Release | None = None
         """The first release whose saves count."""
+        self.unseen_saver: str | None = None
+        """From a traceback: what unknown code may end in. See analysis/suspects.py."""
 
     @cached_property
     def environment(self) -> Environment:
@@ -40,6 +42,7 @@ class Project:
         project = Project(self.root, self.overlay | changed)
         project._pinned = self._pinned
         project.environment, project.oldest_torch = self.environment, self.oldest_torch
+        project.unseen_saver = self.unseen_saver
         project.__dict__["files"] = self.files
         return project
 

@@ -9,7 +9,7 @@ from autofix.analysis.iteration import items_of
 from autofix.analysis.limits import MAX_ELEMENTS, SAMPLE
 from autofix.analysis.machine import NEXT, Args, Kwargs, Machine, Operands
 from autofix.analysis.python import attributes, containers, names, operators
-from autofix.analysis.python.calls import MORE_KEYWORDS, call
+from autofix.analysis.python.calls import MORE_KEYWORDS
 from autofix.analysis.python.definitions import enclosing
 from autofix.analysis.pytorch import layers, unseen, weights
 from autofix.analysis.pytorch.escape import escape, escape_names
@@ -73,7 +73,7 @@ def _call(vm: Machine, node: ast.Call) -> Value:
     vm.node, vm.operands = node, operands
     vm.work.budget -= 1
     since, saves = len(vm.graph.writes), len(vm.graph.saves)
-    result = call(vm, callee, args, kwargs)
+    result = vm.call(callee, args, kwargs)
     if vm.demand.home.steps_an_optimizer:
         vm.node, vm.operands = node, operands
         unseen.note_call(vm, node, callee, result)

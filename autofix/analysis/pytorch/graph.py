@@ -108,6 +108,7 @@ class SaveEvent:
     loops: tuple[Round, ...]
     doubt: str | None = None
     spared: tuple[Release, ...] = ()  # The releases of torch that do not make it.
+    assumed: bool = False  # See suspects.py.
     by_write: WriteEvent | None = None
     is_result: bool = True  # The call at `site` returns this memory.
     unchecked: bool = False  # Under a checkpoint, where autograd checks no versions.

@@ -7,7 +7,7 @@ from autofix.analysis.branches import choose, decide, under
 from autofix.analysis.iteration import items_of, visible
 from autofix.analysis.limits import MAX_VISITED_INSTANCES, MAX_VISITED_MODULES
 from autofix.analysis.machine import NEXT, Args, Kwargs, Machine
-from autofix.analysis.pytorch import dtypes, weights
+from autofix.analysis.pytorch import dtypes, sizes, weights
 from autofix.analysis.pytorch.autograd import through_backward_hook
 from autofix.analysis.pytorch.escape import escape, note_stored
 from autofix.analysis.pytorch.operations import apply
@@ -79,7 +79,7 @@ def call_layer(vm: Machine, layer: Layer, args: Args, kwargs: Kwargs) -> Value:
     layer.called = True
     if "Dropout" in layer.operation.name:
         return dropout(vm, layer.operation, args, kwargs, layer)
-    return apply(vm, layer.operation, args, kwargs, layer)
+    return sizes.noted(layer, apply(vm, layer.operation, args, kwargs, layer))
 
 
 def with_hooks(

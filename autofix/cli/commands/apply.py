@@ -33,6 +33,7 @@ UnsafeFixes = Annotated[
 def apply(
     context: typer.Context,
     paths: options.PathArguments = None,
+    traceback: options.Traceback = None,
     diff: DiffOption = False,
     interactive: Interactive = False,
     run: RunOption = None,
@@ -71,7 +72,11 @@ def apply(
         output.fail("--interactive needs standard input for its answers")
     if run is not None and is_piped:
         output.fail("--run needs the files on disk, not standard input")
-    data = inputs.piped(paths, stdin_filename)
+    if interactive and traceback == inputs.STDIN:
+        output.fail("--interactive needs standard input for its answers")
+    data, failure = inputs.read(context.params)
+    if run is not None and failure is not None:
+        output.fail("give either a traceback or --run, which meets the error itself")
     in_memory: list[FileUpdate] = []
     choices = Choices(not diff, unsafe_fixes, require_verified)
     if interactive:
@@ -83,7 +88,10 @@ def apply(
     with inputs.failing_on_bad_settings(), bar as progress:
         effort = commands.Effort(jobs, not no_cache and data is None, progress)
         targets = inputs.find(context.params, data)
-        report = commands.apply(targets, effort, choices, not no_verify, run)
+        if failure is None:
+            report = commands.apply(targets, effort, choices, not no_verify, run)
+        else:
+            report = commands.explain(targets, effort, failure, choices, not no_verify)
     # A patch or a source has standard output to itself.
     output.emit(
         report, output_format, output_file, sys.stderr if diff or data is not None else None

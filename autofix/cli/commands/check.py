@@ -20,13 +20,17 @@ Statistics = Annotated[
 UpdateBaseline = Annotated[
     bool, typer.Option("--update-baseline", help="Accept today's findings into the baseline.")
 ]
-_TRACE_HINT = "If backward() still fails, `autofix trace -- python train.py` watches a real run."
+_TRACE_HINT = (
+    "If backward() still fails, give its error to `autofix check --traceback FILE`, or watch a "
+    "real run with `autofix trace -- python train.py`."
+)
 _FOR_PEOPLE = (output.Format.full, output.Format.concise)
 
 
 def check(
     context: typer.Context,
     paths: options.PathArguments = None,
+    traceback: options.Traceback = None,
     output_format: options.OutputFormat = output.Format.full,
     output_file: options.OutputFile = None,
     statistics: Statistics = False,
@@ -50,20 +54,26 @@ def check(
     """Report in-place writes that break backward(). Runs none of your code."""
     if statistics and output_format not in (*_FOR_PEOPLE, output.Format.json):
         output.fail(f"--statistics cannot be printed as {output_format}; use full or json")
-    data = inputs.piped(paths, stdin_filename)
+    data, failure = inputs.read(context.params)
+    if update_baseline and failure is not None:
+        output.fail("--update-baseline takes no traceback")
     with inputs.failing_on_bad_settings():
         targets = inputs.find(context.params, data)
         effort = commands.Effort(jobs, cache=not no_cache and data is None)
         if update_baseline:
             raise typer.Exit(_update_baselines(targets, effort))
         with output.progress() as progress:
-            report = commands.check(targets, effort._replace(progress=progress))
+            effort = effort._replace(progress=progress)
+            if failure is None:
+                report = commands.check(targets, effort)
+            else:
+                report = commands.explain(targets, effort, failure)
     if statistics:
         plain.emit(_statistics(report, output_format), output_file, report)
     else:
         output.emit(report, output_format, output_file)
     on_a_terminal = output_format in _FOR_PEOPLE and output_file is None and sys.stdout.isatty()
-    if on_a_terminal and not report.findings and _uses_torch(targets):
+    if on_a_terminal and not report.findings and not failure and _uses_torch(targets):
         print(_TRACE_HINT, file=sys.stderr)
     status = output.status(report, strict)
     raise typer.Exit(output.OK if exit_zero and status == output.FINDINGS else status)

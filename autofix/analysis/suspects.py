@@ -1,0 +1,110 @@
+"""Assume that unknown code saves what it takes and returns, once an error says that something does.
+
+Without a traceback, unknown code saves nothing. With one, each write to the result or to an
+argument of an unknown call is a suspect, which is kept only if it fits that error.
+"""
+
+import ast
+from typing import Literal
+
+from autofix.analysis.interpreter import Interpreter
+from autofix.analysis.machine import Args, Kwargs
+from autofix.analysis.modules import Modules
+from autofix.analysis.paths import Paths
+from autofix.analysis.pytorch.graph import MAYBE, TENSOR, Graph, Node, SaveEvent, WriteEvent
+from autofix.analysis.pytorch.tensors import promote, tensors_of
+from autofix.analysis.scopes import Module
+from autofix.analysis.values import (
+    YES,
+    Choice,
+    External,
+    Guard,
+    Instance,
+    Partial,
+    Site,
+    Tensor,
+    Unknown,
+    Value,
+)
+from autofix.rule import quoted
+
+_KNOWN_LIBRARIES = ("builtins.", "math.", "numpy.", "torch.", "copy.", "einops.")
+
+
+class _Graph(Graph):
+    def write(self, event: WriteEvent) -> None:
+        memory = event.tensor.memory
+        if any(save.assumed for save in memory.saves):
+            memory.kind = TENSOR
+        super().write(event)
+
+    def read(self, tensor: Tensor, guard: Guard, site: Site, statement: ast.stmt | None) -> None:
+        """The call may return its argument, whose readers would miss a write to a clone."""
+        for write in tensor.memory.writes:
+            if write.tensor.memory is not tensor.memory:
+                for save in write.tensor.memory.saves:
+                    save.is_result &= not save.assumed
+        super().read(tensor, guard, site, statement)
+
+
+class SuspectingInterpreter(Interpreter):
+    def __init__(self, modules: Modules, module: Module, budget: int) -> None:
+        super().__init__(modules, module, budget)
+        self.graph = _Graph(self.paths)
+
+    def call(self, callee: Value, args: Args, kwargs: Kwargs) -> Value:
+        node, operands, saves = self.node, self.operands, len(self.graph.saves)
+        result = super().call(callee, args, kwargs)
+        if self.mode.grad_enabled and isinstance(node, ast.Call) and _may_be_unknown(callee):
+            self.node, self.operands = node, operands
+            if not any(each.assumed for each in self.graph.saves[saves:]):
+                self._assume_saves(node, result, [*args, *kwargs.values()])
+        return result
+
+    def _assume_saves(self, call: ast.Call, result: Value, inputs: Args) -> None:
+        name, saver = quoted(ast.unparse(call.func)), self.modules.project.unseen_saver
+        given = [found for each in inputs for found in tensors_of(self, each)]
+        for guard, value in _alternatives(self.paths, result):
+            if type(value) is not Unknown or value.plain or not value.grad or value in inputs:
+                continue
+            tensor = promote(self, value, MAYBE)
+            node = tensor.history.node = tensor.history.node or Node([])
+            value.nodes = (node,)
+            tensor.history.grad = YES  # The error shows it.
+            if saver:
+                doubt = f"{name} ends in `{saver}`, as the traceback suggests"
+                self._save(node, tensor, guard, saver, "output", doubt)
+                memories = (each for _, each in given if each.memory is not tensor.memory)
+                tensor.memory.perhaps_of = tensor.memory.perhaps_of or next(memories, None)
+            for inner, each in given:
+                doubt = f"{name} saves its input, as the traceback suggests"
+                self._save(node, each, guard | inner, name.strip("`"), "input", doubt)
+
+    def _save(
+        self,
+        node: Node,
+        tensor: Tensor,
+        guard: Guard,
+        operation: str,
+        role: Literal["input", "output"],
+        doubt: str,
+    ) -> None:
+        event = SaveEvent(
+            tensor, self.paths.guard | guard, YES, operation, role, self.site, self.frame,
+            self.operands, self.loop.running, doubt, assumed=True,
+        )  # fmt: skip
+        self.graph.save(node, event)
+
+
+def _may_be_unknown(callee: Value) -> bool:
+    if type(callee) is Choice:
+        return any(_may_be_unknown(each) for _, each in callee.alternatives)
+    if type(callee) is Partial:
+        return _may_be_unknown(callee.function)
+    if type(callee) is External:
+        return not callee.name.startswith(_KNOWN_LIBRARIES)
+    return (type(callee) is Unknown and not callee.plain) or type(callee) is Instance
+
+
+def _alternatives(paths: Paths, value: Value) -> list[tuple[Guard, Value]]:
+    return paths.live(value) if type(value) is Choice else [(frozenset(), value)]

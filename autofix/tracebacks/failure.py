@@ -1,0 +1,90 @@
+"""What a traceback says about an in-place error, and the wordings that torch has had for it."""
+
+import re
+from dataclasses import dataclass
+
+from autofix.hazard import Kind, Release
+
+
+class TracebackError(ValueError):
+    """The text holds no error that an in-place write caused."""
+
+
+@dataclass(frozen=True, slots=True)
+class PrintedFrame:
+    path: str
+    """As printed, with forward slashes. Empty for a notebook's cell."""
+    line: int
+    code: str = ""
+    """The line of the log that quotes the source, with whatever the log put before it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    kind: Kind
+    node: str | None = None
+    """The graph node that the error names. Empty if the tensor has none, None if it is not said."""
+    tensor_type: str = ""
+    shape: tuple[int, ...] | None = None
+    version: int | None = None
+    expected_version: int | None = None
+    at_write: bool = False
+    """The write itself raised, so the frames end there."""
+    frames: tuple[PrintedFrame, ...] = ()
+    """Outermost first."""
+    save_frames: tuple[PrintedFrame, ...] = ()
+    """The forward call that saved the tensor, as `detect_anomaly` prints it."""
+    oldest_release: Release = (1, 9)
+    """The first measured release of torch that can have printed it."""
+
+    @property
+    def names_writer(self) -> bool:
+        """A saved input is named after its last write. Up to 1.9 it is named after its maker."""
+        return self.oldest_release > (1, 9)
+
+
+# Terminals and PowerShell break lines anywhere, so these match text without its white space.
+_SAVED = re.compile(
+    r"hasbeenmodifiedbyaninplaceoperation"
+    r"(?::\[(?P<type>[\w.]+)(?:\{[^}]*\})?\[(?P<shape>[\d,]*)\]\]"
+    r"(?:,whichisoutput\d+of(?P<node>[^,]{1,200}),)?"
+    r"(?:isatversion(?P<version>\d+);expectedversion(?P<expected>\d+))?)?"
+)
+_LEAF = re.compile(r"leafVariablethatrequiresgrad(?:isbeing|hasbeen)usedinanin-placeoperation")
+_MOVED_LEAF = re.compile(r"leafvariablehasbeenmovedintothegraphinterior")
+_VIEW = re.compile(
+    r"(?:Output\d+of(?P<node>[\w:]{1,200}?)isaview|Aviewwascreatedin(?:no_grad|inference)mode)and"
+    r"(?:isbeing|(?P<base>itsbaseoranotherviewofitsbasehasbeen))modifiedinplace"
+)
+_SECOND_BACKWARD = "Trying to backward through the graph a second time"
+
+
+def failure_in(message: str) -> Failure | None:
+    """From the message alone, without frames."""
+    text = "".join(message.split())
+    if saved := _SAVED.search(text):
+        shape, version, expected = saved["shape"], saved["version"], saved["expected"]
+        return Failure(
+            "saved",
+            node=saved["node"] or ("" if version else None),
+            tensor_type=saved["type"] or "",
+            shape=None if shape is None else tuple(map(int, filter(None, shape.split(",")))),
+            version=int(version) if version else None,
+            expected_version=int(expected) if expected else None,
+        )
+    if view := _VIEW.search(text):
+        kind: Kind = "stale-view" if view["base"] else "multi-view"
+        return Failure(kind, view["node"], at_write=not view["base"])
+    if _LEAF.search(text):
+        return Failure("leaf", at_write=True)
+    return Failure("leaf") if _MOVED_LEAF.search(text) else None
+
+
+def another_error(last_error: str) -> TracebackError:
+    if _SECOND_BACKWARD in last_error:
+        return TracebackError(
+            "this error is about a graph that an earlier backward() freed, not about an in-place "
+            "write; detach what is kept from one step to the next, and do not add retain_graph=True"
+        )
+    ending = f"; its last error is {last_error[:120]}" if last_error else ""
+    return TracebackError(f"the traceback holds no error about an in-place write{ending}")
