@@ -12,7 +12,7 @@ from autofix.analysis.machine import Frame, Machine
 from autofix.analysis.passages import Passage, passages_of
 from autofix.analysis.pytorch.graph import TENSOR, Conflict, SaveEvent, WriteEvent, shares_memory
 from autofix.analysis.pytorch.platforms import is_older_only
-from autofix.analysis.pytorch.sizes import sizes_of
+from autofix.analysis.pytorch.sizes import agreed, sizes_of
 from autofix.analysis.values import ASSUMED, YES, Const, Guard, Instance, Site
 from autofix.hazard import Call, Effects, Hazard, Save, Span, Write
 from autofix.optable.releases import MEASURED, TABLE_RELEASE
@@ -192,7 +192,7 @@ def _suspicion(vm: Machine, group: list[Conflict]) -> Suspicion | None:
     hazard = Hazard(
         kind=best.kind,
         write=_write(best),
-        saves=distinct(saves),
+        saves=distinct(agreed(vm, saves)),
         origin=span_of(best.origin[0]) if best.origin and best.origin[0][0].owned else None,
         origin_operation=best.origin[1] if best.origin else "",
         aliases=_aliases(best),

@@ -79,7 +79,7 @@ def call_layer(vm: Machine, layer: Layer, args: Args, kwargs: Kwargs) -> Value:
     layer.called = True
     if "Dropout" in layer.operation.name:
         return dropout(vm, layer.operation, args, kwargs, layer)
-    return sizes.noted(layer, apply(vm, layer.operation, args, kwargs, layer))
+    return sizes.noted(vm, layer, apply(vm, layer.operation, args, kwargs, layer))
 
 
 def with_hooks(

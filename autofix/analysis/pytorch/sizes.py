@@ -1,8 +1,10 @@
 """The sizes that a layer's constructor fixes, to tell tensors apart by the shape in an error."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from autofix.analysis.machine import Machine
 from autofix.analysis.values import Const, Layer, Tensor, Value
+from autofix.hazard import Save
 
 _WIDTHS = ("out_features", "out_channels", "embedding_dim")
 
@@ -14,7 +16,9 @@ class _Shape:
     sizes: tuple[int, ...]
 
 
-def noted(layer: Layer, result: Value) -> Value:
+def noted(vm: Machine, layer: Layer, result: Value) -> Value:
+    if vm.loop.sampling:  # The iterations that are skipped may call wider layers.
+        return result
     if type(result) is Tensor and layer.weights and (width := _constants(layer, _WIDTHS)):
         result.shape = _Shape(width)
         weight = layer.weights.get("weight")
@@ -26,6 +30,14 @@ def noted(layer: Layer, result: Value) -> Value:
 def sizes_of(tensor: Tensor) -> tuple[int, ...]:
     """Those that its shape is sure to include."""
     return tensor.shape.sizes if type(tensor.shape) is _Shape else ()
+
+
+def agreed(vm: Machine, saves: list[Save]) -> list[Save]:
+    """One line can save tensors of several shapes, some in calls that were not followed."""
+    is_whole = not vm.work.exhausted and not vm.work.cut_short
+    if is_whole and len({each.sizes for each in saves}) < 2:
+        return saves
+    return [replace(each, sizes=()) for each in saves]
 
 
 def _constants(layer: Layer, names: tuple[str, ...]) -> tuple[int, ...]:
