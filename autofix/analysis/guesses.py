@@ -1,6 +1,7 @@
 """Every guess that the analysis makes from a name or from text, where the code does not tell."""
 
 import ast
+import os
 import re
 
 from autofix.analysis.values import Site
@@ -77,3 +78,8 @@ def promises_a_write(function: ast.AST) -> bool:
     name, summary = function.name, (ast.get_docstring(function) or "").partition("\n\n")[0]
     marked = (name.endswith("_") and not name.endswith("__")) or "inplace" in name
     return marked or _SAYS_IN_PLACE.search(summary) is not None
+
+
+def is_test(path: str) -> bool:
+    name = os.path.basename(path)
+    return name.startswith("test_") or name.endswith(("_test.py", "_tests.py"))

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
+from autofix.analysis import guesses
 from autofix.analysis.outcome import Outcome, Suspicion, Visit, distinct
 from autofix.hazard import DEPEND_ON_ARGUMENTS, Effects, Hazard, Span
 
@@ -43,7 +44,13 @@ def _informed(visit: Visit, same: list[tuple[Outcome, Visit]]) -> Visit:
 
 def _is_overruled(suspicion: Suspicion, visits: list[tuple[Outcome, Visit]]) -> bool:
     """Real callers know better than made-up arguments."""
-    called = [(outcome, visit) for outcome, visit in visits if suspicion.entry in visit.callers]
+    # A test that passes plain data does not show that no user of the function needs a gradient.
+    called = [
+        (outcome, visit)
+        for outcome, visit in visits
+        if suspicion.entry in visit.callers
+        and (outcome.trains or not guesses.is_test(outcome.path))
+    ]
     if not called:
         return False
     if suspicion.assumed or not suspicion.entry.endswith(".forward"):

@@ -216,7 +216,7 @@ def distinct(saves: Iterable[Save]) -> tuple[Save, ...]:
     """The first of each, whatever stack it was reached by."""
     found: dict[object, Save] = {}
     for save in saves:
-        found.setdefault((save.span, save.operand, save.spared), save)
+        found.setdefault((save.span, save.operand, save.hooked, save.spared), save)
     return tuple(found.values())[:MAX_SAVES]
 
 
@@ -279,6 +279,7 @@ def _saves(event: SaveEvent) -> list[Save]:
         computed=event.tensor.history.grad == YES and not event.tensor.history.leaf,
         sizes=sizes_of(event.tensor),
         configured=_configured(event.by_write) if event.by_write else None,
+        hooked=event.hooked,
         written=span_of((site[0], written)) if written else None,
     )
     operands = _operands(event) if is_direct else []
@@ -295,6 +296,8 @@ def _operands(event: SaveEvent) -> list[ast.expr]:
     # After an in-place saver, others may hold the result, and would miss writes to a clone.
     if any(w.alias_read or w.name_read or isinstance(w.statement, ast.Expr) for w in writes):
         return []
+    if event.variable is not None:
+        return [event.variable]
     usable = event.role == "output" and event.is_result
     return [node] if usable and isinstance(node, (ast.Call, ast.BinOp)) else []
 

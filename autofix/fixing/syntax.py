@@ -95,6 +95,14 @@ class Syntax:
         line = statement.lineno
         return self.insert(self.source.offset(line, 1), indentation + text + self.line_ending(line))
 
+    def insert_after(self, statement: ast.stmt, text: str) -> TextEdit:
+        line, end = statement.end_lineno or statement.lineno, self.range(statement)[1]
+        rest = self.source.line(line)[self.source.position(end)[1] - 1 :].rstrip("\r\n")
+        indentation = self.indentation(statement)
+        if indentation is None or rest.strip()[:1] not in ("", "#"):
+            return self.insert(end, f"; {text}")
+        return self.insert(end + len(rest), self.line_ending(line) + indentation + text)
+
     def operator_and_value(self, node: ast.AugAssign) -> tuple[tuple[int, int], int, bool]:
         """The operator's range, where the value starts, and whether it is in parentheses."""
         piece = _Piece(self.text(node), self.range(node)[0])

@@ -54,7 +54,7 @@ def call(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
         return handler(vm, args, kwargs)
     only_reads = name in _ONLY_READ or name.startswith("math.")
     result = (opaque_result if only_reads else unknown_result)(vm, [*args, *kwargs.values()])
-    if name.startswith(_PLAIN_MODULES) and not result.grad:
+    if only_reads or (name.startswith(_PLAIN_MODULES) and not result.grad):
         return plain()
     return result
 

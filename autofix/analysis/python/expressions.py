@@ -27,6 +27,7 @@ from autofix.analysis.values import (
     Layer,
     Perhaps,
     Seq,
+    Tensor,
     Unknown,
     Value,
     plain,
@@ -83,12 +84,23 @@ def _call(vm: Machine, node: ast.Call) -> Value:
                 # Only what the call returns can be cloned there, not the middle of a `Sequential`.
                 save.is_result = shares_memory(result, save.tensor.memory)
                 if _may_be_hooked(vm, callee):
-                    # A hook would get the copy, and miss the write.
-                    save.is_result, save.operands = False, []
+                    save.hooked = True
+                elif save.role == "output" and save.by_write is None:
+                    save.variable = _unpacked_name(vm, node, result, save.tensor)
     if len(vm.graph.writes) > since:
         vm.operands = operands
         follow_names(vm, since, node, _is_statement(vm, node))
     return result
+
+
+def _unpacked_name(vm: Machine, call: ast.Call, result: Value, saved: Tensor) -> ast.Name | None:
+    """The `r` of `q, r = torch.linalg.qr(a)`."""
+    match vm.frame.statement:
+        case ast.Assign([ast.Tuple(targets)], value) if value is call and type(result) is Seq:
+            for target, item in zip(targets, result.slots, strict=False):
+                if item is saved and type(target) is ast.Name:
+                    return target
+    return None
 
 
 def _may_be_hooked(vm: Machine, callee: Value) -> bool:

@@ -111,6 +111,8 @@ class SaveEvent:
     assumed: bool = False  # See suspects.py.
     by_write: WriteEvent | None = None
     is_result: bool = True  # The call at `site` returns this memory.
+    variable: ast.Name | None = None  # The name that it is unpacked into, if the call returns more.
+    hooked: bool = False
     unchecked: bool = False  # Under a checkpoint, where autograd checks no versions.
     released: list[Guard] = field(default_factory=list)
     spoiled: list[tuple[Guard, WriteEvent]] = field(default_factory=list)

@@ -271,6 +271,8 @@ def _names_in(module: Value) -> dict[Value, Value]:
 
 def _visited(vm: Machine, module: Value, visitor: Scope) -> list[Value]:
     """Code that visits every module treats layers of one kind alike, and may reset the others."""
+    if "_hook(" in visitor.module.source.text:
+        vm.built.unseen_hook = vm.site  # It may be meant for a layer that the sample leaves out.
     below = weights.descendants(module)
     kinds = {each.operation: each for each in below if type(each) is Layer}
     weighted: list[Value] = [each for each in kinds.values() if each.operation.weights]

@@ -45,6 +45,9 @@ def write(
     )  # fmt: skip
     vm.demand.wanted |= memory.pending
     effects.value_has_graph, effects.graph_is_seen = operand_grad > NO, operand_grad == YES
+    # `no_grad` would cut nothing here. A leaf is judged below.
+    is_made_up = memory.unknown and memory.origin == STATE and operand_grad < YES
+    effects.setup = is_made_up or not (tensor.history.grad or operand_grad or tensor.history.unsure)
     _keep_if_shared(event)
     if memory.origin == ARGUMENT and not vm.frame.in_constructor:
         vm.demand.outside_writes = True

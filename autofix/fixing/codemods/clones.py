@@ -82,12 +82,17 @@ def at_save(context: Context) -> Iterator[Candidate]:
 
 
 def of_saves(context: Context, saves: Sequence[Save]) -> Candidate | None:
-    edits = []
+    edits, hooked = [], {save.span for save in context.hazard.saves if save.hooked}
+    saves = [save for save in saves if save.span not in hooked]
     for place in dict.fromkeys(save.operand for save in saves if save.operand is not None):
         syntax = context.syntax_of(place.path)
         node = syntax.find(place, ast.expr)
         if node is not None and isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
             edits += syntax.call_method(node, "clone()")
+        elif isinstance(node, ast.Name):
+            above = next(each for each in syntax.ancestors(node) if isinstance(each, ast.stmt))
+            if isinstance(above, ast.Assign):
+                edits.append(syntax.insert_after(above, f"{node.id} = {node.id}.clone()"))
     for save in saves:
         edits += _detour(context, save) if save.operand is None and save.written else []
     if not edits:
