@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 from autofix.config.settings import Settings
 from autofix.hazard import release_name
-from autofix.source.discovery import shown
 from autofix.source.environment import Environment, own_environment, read_environment
 
 OF_THE_COMMAND = "the command's environment"
@@ -48,7 +47,7 @@ def environment_note(environment: Environment) -> str:
     python, torch = environment.python_release, environment.torch
     facts = [f"Python {release_name(python)}"] if python else []
     facts.append(f"torch {release_name(torch)}" if torch else "no torch was found in its files")
-    which = f"{environment.origin}: {shown(environment.python)}"
+    which = f"{environment.origin}: {environment.python}"
     return (
         f"used {which if environment.origin else 'the environment of autofix'} ({', '.join(facts)})"
     )

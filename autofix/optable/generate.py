@@ -3,7 +3,8 @@
 import json
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,7 @@ from autofix.optable.table import FLAGS, POOLS_TO_ONE, TABLE_PATH, changes_path,
 
 Json = dict[str, Any]
 FormKey = tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]
+Runs = dict[FormKey, list[tuple[bool, Observation]]]
 
 _NAMESPACES: dict[str, tuple[Any, str]] = {
     "torch": (torch, ""),
@@ -77,6 +79,37 @@ def _assign(self: torch.Tensor, key: Any, value: Any) -> torch.Tensor:
     return self
 
 
+@dataclass
+class ProbedCall:
+    name: str
+    function: Callable[..., Any]
+    names: tuple[str, ...]
+    sample: Sample
+    constructor: Sample | None = None
+    """The arguments that a layer was built with."""
+
+    @property
+    def positional(self) -> tuple[str, ...]:
+        return self.names[: len(self.sample.args)]
+
+    @property
+    def arguments(self) -> Json:
+        return dict(zip(self.positional, self.sample.args, strict=True)) | self.sample.kwargs
+
+    @property
+    def key(self) -> FormKey:
+        settings, given = {}, self.arguments
+        if built := self.constructor:
+            settings = dict(zip(python_names(type(self.function)), built.args, strict=False))
+            settings = {n: value for n, value in (settings | built.kwargs).items() if n != "dim"}
+        settings |= given
+        tensors = tuple(sorted(n for n, v in given.items() if any(True for _ in tensors_in(v))))
+        flags = tuple(f for f in FLAGS if settings.get(f) is not None and settings[f] is not False)
+        if repr(settings.get("output_size")) in ("1", "(1,)", "(1, 1)", "(1, 1, 1)"):
+            flags += (POOLS_TO_ONE,)
+        return self.names, tensors, flags
+
+
 def measure(wanted: Callable[[str], bool] = lambda name: True) -> Json:
     torch.manual_seed(0)
     with warnings.catch_warnings():
@@ -86,50 +119,65 @@ def measure(wanted: Callable[[str], bool] = lambda name: True) -> Json:
         for name, family, function in operations():
             if wanted(name):
                 own = pool.get(family.removesuffix("_"), [])
-                forms = _operation(name, family, function, own)
-                forms = forms or _operation(name, family, function, generic)
+                forms = _observed(_calls(name, family, function, own))
+                forms = forms or _observed(_calls(name, family, function, generic))
                 if forms:
                     entries[name] = {"forms": forms}
         return entries | _layers(wanted) | _distributions(wanted)
 
 
-def _operation(
+def probed_calls() -> Iterator[ProbedCall]:
+    """The calls that `measure` tries, without running them."""
+    pool, generic = samples.operation_samples(), samples.generic_samples()
+    for name, family, function in operations():
+        yield from _calls(name, family, function, pool.get(family.removesuffix("_")) or generic)
+    yield from _layer_calls(lambda name: True)
+    for name, _, function, own in distributions.probes():
+        yield from _calls(name, "", function, own)
+
+
+def _calls(
     name: str, family: str, function: Callable[..., Any], pool: list[Sample]
-) -> list[Json]:
-    seen: dict[FormKey, list[tuple[bool, Observation]]] = defaultdict(list)
+) -> Iterator[ProbedCall]:
     for sample in _with_inplace(function, pool):
-        if name.startswith("Tensor.") and not isinstance(sample.args[0], torch.Tensor):
-            continue
-        names = parameter_names(function, name[7:] if "__" in name else family, sample)
-        _record(seen, function, names, sample, {}, {})
+        if not name.startswith("Tensor.") or isinstance(sample.args[0], torch.Tensor):
+            names = parameter_names(function, name[7:] if "__" in name else family, sample)
+            yield ProbedCall(name, function, names, sample)
+
+
+def _layer_calls(wanted: Callable[[str], bool]) -> Iterator[ProbedCall]:
+    for kind, constructor, call in samples.layer_samples():
+        name = f"nn.{kind.__name__}"
+        if wanted(name) and getattr(torch.nn, kind.__name__, None) is kind:
+            for built in _with_inplace(kind, [constructor]):
+                layer = kind(*built.args, **built.kwargs)
+                if any(map(torch.nn.parameter.is_lazy, layer.parameters())):
+                    layer(*call.args, **call.kwargs)
+                yield ProbedCall(name, layer, parameter_names(layer.forward, "", call), call, built)
+
+
+def _observed(calls: Iterable[ProbedCall]) -> list[Json]:
+    seen: Runs = defaultdict(list)
+    for call in calls:
+        _record(seen, call, {})
     return _forms(seen)
 
 
 def _layers(wanted: Callable[[str], bool]) -> Json:
-    seen: dict[Any, dict[FormKey, list[tuple[bool, Observation]]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
-    weight_names: dict[Any, dict[str, None]] = defaultdict(dict)
-    for kind, constructor, call in samples.layer_samples():
-        if not wanted(f"nn.{kind.__name__}") or getattr(torch.nn, kind.__name__, None) is not kind:
-            continue
-        for built in _with_inplace(kind, [constructor]):
-            layer = kind(*built.args, **built.kwargs)
-            options = dict(zip(python_names(kind), built.args, strict=False)) | built.kwargs
-            options.pop("dim", None)
-            if any(map(torch.nn.parameter.is_lazy, layer.parameters())):
-                layer(*call.args, **call.kwargs)
-            weights: dict[str, torch.Tensor] = dict(layer.named_parameters())
-            weight_names[kind] |= dict.fromkeys(weights)
-            names = parameter_names(layer.forward, "", call)
-            _record(seen[kind], layer, names, call, weights, options)
+    seen: dict[str, Runs] = defaultdict(lambda: defaultdict(list))
+    weight_names: dict[str, dict[str, None]] = defaultdict(dict)
+    for call in _layer_calls(wanted):
+        layer: Any = call.function
+        weights = dict(layer.named_parameters())
+        weight_names[call.name] |= dict.fromkeys(weights)
+        _record(seen[call.name], call, weights)
     return {
-        f"nn.{kind.__name__}": {
-            "constructor": python_names(kind),
-            "weights": list(weight_names[kind]),
+        name: {
+            "constructor": python_names(getattr(torch.nn, name[3:])),
+            "weights": list(weight_names[name]),
             "forms": _forms(observed),
         }
-        for kind, observed in seen.items()
+        for name, observed in seen.items()
         if observed
     }
 
@@ -138,7 +186,7 @@ def _distributions(wanted: Callable[[str], bool]) -> Json:
     return {
         name: {"constructor": constructor, "forms": forms}
         for name, constructor, function, pool in distributions.probes()
-        if wanted(name) and (forms := _operation(name, "", function, pool))
+        if wanted(name) and (forms := _observed(_calls(name, "", function, pool)))
     }
 
 
@@ -152,28 +200,14 @@ def _with_inplace(function: Callable[..., Any], pool: list[Sample]) -> Iterator[
             yield Sample(sample.args[: names.index("inplace")], {**sample.kwargs, "inplace": flag})
 
 
-def _record(
-    seen: dict[FormKey, list[tuple[bool, Observation]]],
-    function: Callable[..., Any],
-    names: tuple[str, ...],
-    sample: Sample,
-    weights: dict[str, torch.Tensor],
-    options: Json,
-) -> None:
-    positional = names[: len(sample.args)]
-    arguments = dict(zip(positional, sample.args, strict=True)) | sample.kwargs
-    settings = options | arguments
-    tensors = tuple(sorted(n for n, v in arguments.items() if any(True for _ in tensors_in(v))))
-    flags = tuple(f for f in FLAGS if settings.get(f) is not None and settings[f] is not False)
-    if repr(settings.get("output_size")) in ("1", "(1,)", "(1, 1)", "(1, 1, 1)"):
-        flags += (POOLS_TO_ONE,)
-    call = partial(_call, function, positional)
+def _record(seen: Runs, probed: ProbedCall, weights: dict[str, torch.Tensor]) -> None:
+    call = partial(_call, probed.function, probed.positional)
     for strided in (False, True):
         try:
-            observation = observe(call, arguments, weights, strided)
+            observation = observe(call, probed.arguments, weights, strided)
         except Exception:  # Samples are shared between spellings, and not all of them fit.
             return
-        seen[names, tensors, flags].append((strided, observation))
+        seen[probed.key].append((strided, observation))
 
 
 def _call(function: Callable[..., Any], positional: tuple[str, ...], arguments: Json) -> Any:
@@ -181,7 +215,7 @@ def _call(function: Callable[..., Any], positional: tuple[str, ...], arguments: 
     return function(*(arguments[name] for name in positional), **keywords)
 
 
-def _forms(seen: dict[FormKey, list[tuple[bool, Observation]]]) -> list[Json]:
+def _forms(seen: Runs) -> list[Json]:
     forms = []
     for (names, tensors, flags), runs in sorted(seen.items()):
         dense = [observation for strided, observation in runs if not strided]
@@ -207,7 +241,7 @@ def _saves(dense: list[Observation], every: list[Observation]) -> list[list[str]
             all((what, trigger) in run.saves for run in runs if run.could_save(what, trigger))
             for runs in (dense, every)
         )
-        rows.append([what, trigger, _how_often(*always)])
+        rows.append([what, trigger, how_often(*always)])
     return rows
 
 
@@ -220,7 +254,7 @@ def _unless(runs: list[Observation]) -> list[list[str]]:
     return sorted([what, by] for what in dropped for by in triggers if (what, by) not in saves)
 
 
-def _how_often(when_contiguous: bool, in_any_layout: bool) -> str:
+def how_often(when_contiguous: bool, in_any_layout: bool) -> str:
     return "always" if in_any_layout else "contiguous" if when_contiguous else "sometimes"
 
 
@@ -235,7 +269,7 @@ def _results(dense: list[Observation], every: list[Observation]) -> Json:
         all_layouts = [each.outputs[position] for each in every if each.outputs[position:]]
         alias = next((each["alias"] for each in ordinary if each["alias"]), None)
         dtypes = {each["dtype"] for each in ordinary}
-        often = _how_often(*(all(o["alias"] for o in runs) for runs in (ordinary, all_layouts)))
+        often = how_often(*(all(o["alias"] for o in runs) for runs in (ordinary, all_layouts)))
         output = {
             "alias": alias and [alias, often],
             "grad": sorted(set().union(*(each["grad"] for each in ordinary))),
@@ -251,11 +285,16 @@ def _results(dense: list[Observation], every: list[Observation]) -> Json:
 
 
 def render(entries: Json) -> str:
-    """One entry a line, so that a release's changes read as a diff."""
     not_only_torch = {*dir(numpy.ndarray), *dir(list), *dir(dict), *dir(str), *dir(set)}
     shared = sorted(n for n in not_only_torch if hasattr(torch.Tensor, n) and n[0] != "_")
+    version = torch.__version__.split("+")[0]
+    return render_entries({"torch": version, "shared_methods": shared}, entries)
+
+
+def render_entries(facts: Json, entries: Json) -> str:
+    """One entry a line, so that a release's changes read as a diff."""
     lines = [f"{json.dumps(name)}:{_compact(entries[name])}" for name in sorted(entries)]
-    head = f'"torch":"{torch.__version__.split("+")[0]}",\n"shared_methods":{_compact(shared)}'
+    head = ",\n".join(f'"{key}":{_compact(value)}' for key, value in facts.items())
     return "{" + head + ',\n"entries":{\n' + ",\n".join(lines) + "\n}}\n"
 
 

@@ -6,16 +6,23 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from autofix.config.environments import environment_note
+from autofix.config.environments import (
+    OF_THE_COMMAND,
+    choose_environment,
+    environment_note,
+    environment_of_command,
+)
 from autofix.config.settings import SettingsError
 from autofix.config.targets import Target, Targets
 from autofix.findings import FileError, Finding, Report
 from autofix.source.discovery import shown
+from autofix.source.environment import Environment, read_environment
 
 if TYPE_CHECKING:
     from autofix.pipeline.apply import Choices
     from autofix.pipeline.inspection import Inspection
     from autofix.tracebacks.failure import Failure
+    from autofix.verify.client import Worker
 
 
 class Effort(NamedTuple):
@@ -71,20 +78,43 @@ def apply(
 
     reports = []
     with ExitStack() as stack:
-        workers = cache(lambda python: stack.enter_context(Worker(python)))
+        workers = cache(lambda python: stack.enter_context(Worker(python)) if verify else None)
         for target in targets.found:
             # Before the analysis, so that a file which changes during it is not written.
             target.project.pin_all(target.files)
-            inspection = _inspect(target, effort)
-            worker = workers(target.project.environment.python) if verify else None
             own = replace(choices, budget=target.settings.budget)
             if run is None:
+                inspection = _inspect(target, effort)
+                worker = workers(target.project.environment.python)
                 reports.append(_naming_it(inspection, fix(inspection, worker, own, effort.tell)))
             else:
-                from autofix.pipeline.traced.apply import fix_with_run
-
-                reports.append(fix_with_run(inspection, run, worker, own, effort.tell))
+                reports.append(_apply_with_run(target, effort, own, run, workers))
     return _joined(targets, reports)
+
+
+def _apply_with_run(
+    target: Target,
+    effort: Effort,
+    choices: "Choices",
+    run: str,
+    workers: Callable[[str], "Worker | None"],
+) -> Report:
+    """A command such as `conda run` or `sh train.sh` shows its environment only once it runs."""
+    from autofix.pipeline.traced.apply import fix_with_run
+
+    def read_for(of_command: Environment | None) -> tuple["Inspection", "Worker | None"]:
+        environment = choose_environment(target.settings, target.project.root, of_command)
+        return _inspect(target, effort, environment), workers(environment.python)
+
+    def reopen(python: str) -> tuple["Inspection", "Worker | None"] | None:
+        used = read_environment(python, OF_THE_COMMAND)
+        is_other = target.settings.python is None and used != target.project.environment
+        return read_for(used) if is_other else None
+
+    inspection, worker = read_for(environment_of_command(run.split()))
+    return _naming_it(
+        inspection, fix_with_run(inspection, run, worker, choices, effort.tell, reopen)
+    )
 
 
 def update_baselines(targets: Targets, effort: Effort) -> tuple[dict[str, int], list[FileError]]:
@@ -115,11 +145,15 @@ def update_baselines(targets: Targets, effort: Effort) -> tuple[dict[str, int], 
     return sizes, errors
 
 
-def _inspect(target: Target, effort: Effort) -> "Inspection":
+def _inspect(
+    target: Target, effort: Effort, environment: Environment | None = None
+) -> "Inspection":
     from autofix.pipeline.inspection import inspect
 
     project, files, settings = target
-    return inspect(project, files, effort.jobs, effort.tell, None, effort.cache, settings)
+    return inspect(
+        project, files, effort.jobs, effort.tell, None, effort.cache, settings, environment
+    )
 
 
 def _naming_it(inspection: "Inspection", report: Report) -> Report:

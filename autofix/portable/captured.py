@@ -4,22 +4,23 @@ The project's classes and functions are stored by name, so that either version o
 provide them. What cannot be stored, such as an open file, is left out and raises when it is used.
 """
 
+from __future__ import annotations
+
 import io
 import os
 import pickle
 import sys
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Tuple
 
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from autofix.source.project import Project
-
 MAX_BYTES = 512 << 20
-CallEnd = tuple[str, int, int]
+CallEnd = Tuple[str, int, int]
 """A file, a line, and a column in UTF-8 bytes."""
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, list, tuple, dict, set, frozenset)
 
@@ -55,16 +56,24 @@ def dump(
     built_at: Callable[[object], list[CallEnd]],
 ) -> None:
     stream = io.BytesIO()
-    pickler = _Pickler(stream, Project(root))
+    pickler = _Pickler(stream, root)
     pickler.dump((arguments, variables))
     pickler.dump([(layer, built_at(layer)) for layer in list(pickler.layers.values())])
     tensors = [tensor for _, tensor in pickler.tensors.values()]
     if sum(each.numel() * each.element_size() for each in tensors) > MAX_BYTES:
         raise MemoryError("too large to verify on")
-    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
-    dtype = torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else dtype
+    dtype = _autocast_dtype()
     detached = [each.detach() for each in tensors]
     torch.save((stream.getvalue(), detached, [_kind(each) for each in tensors], dtype), file)
+
+
+def _autocast_dtype() -> torch.dtype | None:
+    """By the names that torch 1.13 has, of which later releases warn."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        if torch.is_autocast_enabled():
+            return torch.get_autocast_gpu_dtype()
+        return torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else None
 
 
 def read(file: str) -> Stored:
@@ -98,9 +107,9 @@ def _kind(tensor: torch.Tensor) -> str:
 
 
 class _Pickler(pickle.Pickler):
-    def __init__(self, stream: io.BytesIO, project: Project) -> None:
+    def __init__(self, stream: io.BytesIO, root: str) -> None:
         super().__init__(stream, pickle.HIGHEST_PROTOCOL)
-        self._project = project
+        self._root = os.path.join(root, "")
         self.tensors: dict[int, tuple[int, torch.Tensor]] = {}
         self.layers: dict[int, torch.nn.Module] = {}
 
@@ -117,12 +126,16 @@ class _Pickler(pickle.Pickler):
             self.layers[id(value)] = value
         return None if _can_be_stored(value) else ("left out", type(value).__name__)
 
+    def _owns(self, path: str) -> bool:
+        inside = path[len(self._root) :].split(os.sep)
+        return path.startswith(self._root) and "site-packages" not in inside
+
     def _definition(self, value: Any) -> tuple[str, ...] | None:
         name, module = value.__qualname__, sys.modules.get(value.__module__)
         if "<" in name:
             return "left out", name
         path = getattr(module, "__file__", None)
-        if path and self._project.owns(os.path.abspath(path)):
+        if path and self._owns(os.path.abspath(path)):
             return "definition", os.path.abspath(path), name
         try:
             pickle.dumps(value)

@@ -9,30 +9,40 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
+
 _PATIENCE_SECONDS = 5.0
 
 
 def end(process: "subprocess.Popen[bytes]", folder: Path) -> None:
     """With no warning, on which a trainer might save a checkpoint over a good one."""
-    if sys.platform == "win32":
-        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
-    else:
-        # A child may have a session of its own, as `torchrun` gives each rank, or be an orphan.
-        left = [*_signed_in(folder), *(_descendants(process.pid) if process.poll() is None else ())]
+    # A child may have a session of its own, as `torchrun` gives each rank, or be an orphan.
+    left = [*[process.pid] * (process.poll() is None), *_signed_in(folder)]
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while left and time.monotonic() < deadline:
+        for each in [member for pid in left for member in _family(pid)]:
+            with contextlib.suppress(psutil.Error):
+                each.kill()
+        time.sleep(0.01)
+        left = list(_signed_in(folder))
+    if sys.platform != "win32":
         with contextlib.suppress(OSError):
             os.killpg(process.pid, signal.SIGKILL)
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while left and time.monotonic() < deadline:
-            for pid in left:
-                with contextlib.suppress(OSError):
-                    (os.killpg if os.getpgid(pid) == pid else os.kill)(pid, signal.SIGKILL)
-            time.sleep(0.01)
-            left = list(_signed_in(folder))
     process.wait()
+
+
+def _family(pid: int) -> list[psutil.Process]:
+    try:
+        parent = psutil.Process(pid)
+        return [parent, *parent.children(recursive=True)]
+    except psutil.Error:
+        return []
 
 
 def _signed_in(folder: Path) -> Iterator[int]:
     """A process holds its lock until it ends, so a number that was reused is never among these."""
+    if sys.platform == "win32":
+        return
     import fcntl
 
     for path in folder.glob("*.alive"):
@@ -41,23 +51,3 @@ def _signed_in(folder: Path) -> Iterator[int]:
                 fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except (BlockingIOError, PermissionError):
                 yield int(path.stem)
-
-
-def _descendants(pid: int) -> list[int]:
-    parents, found = dict(_parents()), [pid]
-    for ancestor in found:
-        found += [child for child, parent in parents.items() if parent == ancestor]
-    return found[1:]
-
-
-def _parents() -> Iterator[tuple[int, int]]:
-    if os.path.isdir("/proc/self"):
-        for name in filter(str.isdigit, os.listdir("/proc")):
-            with contextlib.suppress(OSError, IndexError):
-                fields = Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()
-                yield int(name), int(fields[1])
-        return
-    with contextlib.suppress(OSError):
-        listing = subprocess.run(["ps", "-A", "-o", "pid=", "-o", "ppid="], capture_output=True)
-        for child, parent in map(bytes.split, listing.stdout.splitlines()):
-            yield int(child), int(parent)

@@ -5,12 +5,16 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from autofix.hazard import Effects, Hazard, Save, Span, Write, WriteForm
+from autofix.hazard import BUFFER_BROADCAST, Effects, Hazard, Save, Span, Write, WriteForm
 from autofix.tracing.places import Place, Places, SyntaxNode, in_torch
 from autofix.tracing.probe.events import Sighting, Stack
 
 UNSEEN = "a write that the tracer could not see"
-_KNOWN_AS = {"BackwardHookFunction": "register_full_backward_hook", "Addmm": "linear"}
+_KNOWN_AS = {
+    "BackwardHookFunction": "register_full_backward_hook",
+    "Addmm": "linear",
+    "addmm": "linear",
+}
 
 
 def hazards_of(sightings: Iterable[Sighting], places: Places) -> list[Hazard]:
@@ -96,7 +100,7 @@ def _form(sighting: Sighting, node: SyntaxNode | None, below: Stack) -> WriteFor
         return "call"
     if any(in_torch(each, "optim") or each.function.endswith(".step") for each in below):
         return "step" if sighting.kind == "saved" and sighting.without_grad else "call"
-    if sighting.operation.startswith("embedding_renorm"):
+    if sighting.operation.startswith("embedding_renorm") or _is_broadcast(below):
         return "hidden"
     keywords = {each.arg for each in node.keywords} if isinstance(node, ast.Call) else set()
     functional = bool(below) and in_torch(below[-1], "nn", "functional.py")
@@ -109,6 +113,10 @@ def _form(sighting: Sighting, node: SyntaxNode | None, below: Stack) -> WriteFor
     if isinstance(node, ast.Call) and not below:
         return "out" if "out" in keywords else "method" if _callee(node).endswith("_") else "call"
     return "call"
+
+
+def _is_broadcast(below: Stack) -> bool:
+    return bool(below) and below[-1].function.endswith("._distributed_broadcast_coalesced")
 
 
 def _target(node: SyntaxNode | None, form: WriteForm, below: Stack) -> ast.expr | None:
@@ -137,6 +145,8 @@ def _callee(node: SyntaxNode | None) -> str:
 
 
 def _operation(sighting: Sighting, node: SyntaxNode | None, form: WriteForm, below: Stack) -> str:
+    if _is_broadcast(below):
+        return BUFFER_BROADCAST
     layers = [each.function for each in below if each.function.endswith(".forward")]
     if form == "flag" and layers:
         return layers[-1].partition(".")[0]
@@ -188,7 +198,7 @@ def _save(sighting: Sighting, place: Place, places: Places) -> Save:
 
 def _node_name(node: str) -> str:
     """`NativeLayerNormBackward0` gives `layer_norm`."""
-    name = re.sub(r"^(torch::autograd::|Native|Cudnn)|Backward\d*$", "", node)
+    name = re.sub(r"^(torch::autograd::|Native|Cudnn|native_|_)|Backward\d*$", "", node)
     if name in _KNOWN_AS or not node[-1:].isdigit():
         return _KNOWN_AS.get(name, name)
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()

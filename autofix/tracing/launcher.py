@@ -14,20 +14,31 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from autofix.config.environments import environment_of_command
+from autofix.hazard import release_name
 from autofix.portable.codec import decode, encode
-from autofix.tracing import cleanup
-from autofix.tracing.probe.events import REQUEST_FILE, Event, Request, Sighting
+from autofix.source.environment import Environment
+from autofix.tracing import OLDEST_PYTHON, OLDEST_TORCH, cleanup
+from autofix.tracing.probe.events import REQUEST_FILE, Event, Readings, Request, Sighting
 
 # After one process has taken its steps, how long the other ranks get to finish theirs.
 GRACE_SECONDS = 5.0
 _POLL_SECONDS = 0.05
+_INSTEAD = (
+    "`autofix check --python PYTHON` reads the code for any release, and `--traceback` adds its "
+    "error; `autofix apply --python PYTHON` verifies from Python 3.8 and torch 1.10 on"
+)
 
 
 @dataclass
 class Run:
     sightings: list[Sighting] = field(default_factory=list)
-    losses: list[list[float]] = field(default_factory=list)
-    """For each process, those of its first passes."""
+    readings: dict[str, list[Readings]] = field(default_factory=dict)
+    """By process, in order."""
+    cells: dict[str, str] = field(default_factory=dict)
+    """The code of each IPython cell in a sighting, by the path that its frames have."""
+    python: str | None = None
+    """The interpreter that ran the backward passes."""
     passes: int = 0
     stopped: bool = False
     compiled: bool = False
@@ -37,34 +48,51 @@ class Run:
 
 
 def run(command: Sequence[str], request: Request) -> Run:
-    with tempfile.TemporaryDirectory(prefix="autofix-", ignore_cleanup_errors=True) as name:
+    if obstacle := _too_old(environment_of_command(command)):
+        return Run(failure=f"{obstacle}; {_INSTEAD}")
+    scratch = tempfile.TemporaryDirectory(prefix="autofix-", ignore_cleanup_errors=True)
+    with interrupted_by_signals(), scratch as name:
         folder = Path(name)
         (folder / REQUEST_FILE).write_text(json.dumps(encode(request)), encoding="utf-8")
         shutil.copy(Path(__file__).parent / "probe" / "startup.py", folder / "sitecustomize.py")
         sys.stderr.flush()
         try:
             process = subprocess.Popen(
-                command, env=_environment(name), stdout=2, start_new_session=True
+                command, env=_environment(name, request), stdout=2, start_new_session=True
             )
         except OSError as error:
             return Run(failure=f"cannot run the command: {error.strerror}")
         journals = _Journals(folder)
         try:
-            with _interrupted_by_signals():
-                status = _wait(process, journals)
+            status = _wait(process, journals, folder)
         except KeyboardInterrupt:
+            if request.comparable:  # Half a run decides nothing, and more runs would follow.
+                raise
             status = -signal.SIGINT
         finally:
             cleanup.end(process, folder)
         return _summary(folder, journals.read(), status)
 
 
-def _environment(folder: str) -> dict[str, str]:
+def _too_old(environment: Environment | None) -> str | None:
+    if environment is not None:
+        for name, found, oldest in (
+            ("Python", environment.python_release, OLDEST_PYTHON),
+            ("torch", environment.torch, OLDEST_TORCH),
+        ):
+            if found is not None and found < oldest:
+                needed = release_name(oldest)
+                return f"tracing needs {name} {needed} or later, not {release_name(found)}"
+    return None
+
+
+def _environment(folder: str, request: Request) -> dict[str, str]:
     path = filter(None, (folder, os.environ.get("PYTHONPATH")))
     return {
+        **({"PYTHONHASHSEED": "0"} if request.comparable else {}),
         **os.environ,
         "PYTHONPATH": os.pathsep.join(path),
-        "AUTOFIX_PACKAGE": str(Path(__file__).resolve().parent.with_name("__init__.py")),
+        "AUTOFIX_PACKAGE": str(Path(__file__).resolve().parent.parent),
         # Compiled code hides its saves and writes, so it runs as written.
         "TORCHDYNAMO_DISABLE": "1",
         "TORCH_COMPILE_DISABLE": "1",
@@ -79,7 +107,7 @@ class _Journals:
 
     def read(self) -> list[list[Event]]:
         """Each process's events so far."""
-        for path in self._folder.glob("*.events"):
+        for path in sorted(self._folder.glob("*.events"), key=lambda each: int(each.stem)):
             with path.open("rb") as file:
                 file.seek(self._done.get(path, 0))
                 whole = [line for line in file if line.endswith(b"\n")]
@@ -88,12 +116,14 @@ class _Journals:
         return list(self._events.values())
 
 
-def _wait(process: "subprocess.Popen[bytes]", journals: _Journals) -> int | None:
-    """The exit status. None if the command has taken enough steps."""
+def _wait(process: "subprocess.Popen[bytes]", journals: _Journals, folder: Path) -> int | None:
+    """The exit status. None if the command has taken enough steps, or cannot be traced."""
     deadline = None
     while process.poll() is None:
         time.sleep(_POLL_SECONDS)
         names = [{event.name for event in events} for events in journals.read()]
+        if any("trouble" in each for each in names) or (folder / "trouble").exists():
+            return None
         stopped = ["stopped" in each for each in names if "backward" in each]
         if any(stopped):
             deadline = deadline or time.monotonic() + GRACE_SECONDS
@@ -103,7 +133,7 @@ def _wait(process: "subprocess.Popen[bytes]", journals: _Journals) -> int | None
 
 
 @contextlib.contextmanager
-def _interrupted_by_signals() -> Iterator[None]:
+def interrupted_by_signals() -> Iterator[None]:
     """The command has a session of its own, so what ends autofix would not reach it."""
     names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
     numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
@@ -120,20 +150,25 @@ def _interrupted_by_signals() -> Iterator[None]:
 def _summary(folder: Path, journals: list[list[Event]], status: int | None) -> Run:
     events = [event for journal in journals for event in journal]
     names = {event.name for event in events}
-    losses = ([e.loss for e in journal if e.loss is not None] for journal in journals)
+    trained = [each for each in journals if any(e.name == "backward" for e in each)]
+    pythons = (e.path for each in (*trained, *journals) for e in each if e.name == "torch")
     result = Run(
         sightings=list(dict.fromkeys(event.sighting for event in events if event.sighting)),
-        losses=sorted(filter(None, losses)),
+        cells={event.path: event.text for event in events if event.name == "cell"},
+        python=next(pythons, None),
         passes=max((sum(e.name == "backward" for e in each) for each in journals), default=0),
-        stopped=status is None,
+        stopped=status is None and "stopped" in names,
         compiled="compiled" in names,
         replaced={event.text for event in events if event.name == "replaced"},
     )
+    for event in events:
+        if event.readings is not None:
+            result.readings.setdefault(event.text, []).append(event.readings)
     trouble = [event.text for event in events if event.name == "trouble"]
-    if "torch" not in names and (folder / "trouble").exists():
+    if (folder / "trouble").exists():
         trouble.append((folder / "trouble").read_text(encoding="utf-8"))
     if trouble:
-        result.failure = f"the tracer could not start: {trouble[0]}"
+        result.failure = f"the tracer could not start: {trouble[0]}; {_INSTEAD}"
     elif status:
         how = f"failed with status {status}" if status > 0 else f"was ended by signal {-status}"
         when = "" if result.passes else " before any backward pass"

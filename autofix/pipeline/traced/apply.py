@@ -1,9 +1,9 @@
 """`apply --run`: trace a command, fix what it and reading show, and run it again on the fixes."""
 
-import math
 import os
 import shlex
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 
 from autofix.findings import FileError, Report
@@ -13,16 +13,19 @@ from autofix.pipeline.inspection import Inspection
 from autofix.pipeline.plan import Repair, edits_of, plan
 from autofix.pipeline.scheduler import Progress
 from autofix.pipeline.traced.evidence import Evidence, is_same
+from autofix.pipeline.traced.runs import Runs
 from autofix.pipeline.traced.trace import with_outcome
 from autofix.pipeline.traced.verifier import RunVerifier
 from autofix.source.edits import TextEdit, by_file, original_offset
 from autofix.tracing import DEFAULT_STEPS, launcher
 from autofix.tracing.hazards import hazards_of, identity
 from autofix.tracing.places import Places
-from autofix.tracing.probe.events import Request
 from autofix.verify.client import Worker
 
 MAX_RERUNS = 6
+Reopen = Callable[[str], tuple[Inspection, Worker | None] | None]
+"""Reads the project again for the interpreter that the command turned out to use, if need be."""
+_UNREPEATABLE = "the command's results differ from run to run, so not all of them were compared"
 _SHELL_SYNTAX = frozenset("();<>|&")
 
 
@@ -32,15 +35,25 @@ def fix_with_run(
     worker: Worker | None,
     choices: apply.Choices,
     progress: Progress,
+    reopen: Reopen = lambda python: None,
 ) -> Report:
     try:
         words = split(command)
     except ValueError as error:
         problem = FileError(path=command or "--run", message=f"cannot run the command: {error}")
         return replace(inspection.report(inspection.findings()), errors=(problem,))
-    with tempfile.TemporaryDirectory(prefix="autofix-", ignore_cleanup_errors=True) as folder:
+    scratch = tempfile.TemporaryDirectory(prefix="autofix-", ignore_cleanup_errors=True)
+    with launcher.interrupted_by_signals(), scratch as folder:
+        runs = Runs(inspection, words, progress)
         verifier = RunVerifier(inspection, worker, choices.budget, folder, progress)
-        return _RunLoop(inspection, words, verifier, choices, progress).report()
+        first = runs.capturing(verifier.targets(verifier.evidence))
+        if (
+            first.python
+            and (first.passes or first.sightings)
+            and (reopened := reopen(first.python))
+        ):
+            runs.read, verifier.worker = reopened
+        return _RunLoop(runs, verifier, choices).report()
 
 
 def split(command: str) -> list[str]:
@@ -54,25 +67,18 @@ def split(command: str) -> list[str]:
 
 
 class _RunLoop:
-    def __init__(
-        self,
-        read: Inspection,
-        command: list[str],
-        verifier: RunVerifier,
-        choices: apply.Choices,
-        progress: Progress,
-    ) -> None:
-        self.read, self.command, self.verifier = read, command, verifier
-        self.choices, self.progress = choices, progress
-        self.policy = choices.policy(read)
+    def __init__(self, runs: Runs, verifier: RunVerifier, choices: apply.Choices) -> None:
+        self.runs, self.verifier, self.choices = runs, verifier, choices
+        self.read, self.command = runs.read, runs.command
+        self.policy = choices.policy(self.read)
         self.traced: list[Hazard] = []
-        self.evidence = Evidence(read, [], only_traced=False)
+        self.evidence = Evidence(self.read, [], only_traced=False)
         self.misread: set[object] = set()
         self.rejections: dict[object, str] = {}
         self.notes: list[str] = []
 
     def report(self) -> Report:
-        first = last = self._run([])
+        first = last = self.runs.of([])
         if first.failure and not first.sightings:
             report = self.read.report(self.read.findings())
             return with_outcome(report, self.command, first, DEFAULT_STEPS)
@@ -82,7 +88,7 @@ class _RunLoop:
         self._add(hazards)
         tried: list[TextEdit] = []
         if self.verifier.wants_arguments(self.evidence):
-            self._run([])
+            self.runs.capturing(self.verifier.targets(self.evidence))
         for remaining in range(MAX_RERUNS, -1, -1):
             chosen = self._choose()
             if not chosen or edits_of(chosen) == tried:
@@ -91,20 +97,9 @@ class _RunLoop:
                 self._give_up()
                 break
             tried = edits_of(chosen)
-            last = self._run(tried)
+            last = self.runs.of(tried)
             self._review(chosen, first, last)
         return self._finish(last if chosen else first)
-
-    def _run(self, edits: list[TextEdit]) -> launcher.Run:
-        self.progress("Running the command", 0, 1)
-        texts = self.read.finder.texts_after(edits) if edits else {}
-        request = Request(
-            targets=() if edits else self.verifier.targets(self.evidence),
-            root=self.read.project.root,
-            texts={os.path.realpath(path): text for path, text in texts.items()},
-            comparable=True,
-        )
-        return launcher.run(self.command, request)
 
     def _add(self, hazards: list[Hazard]) -> None:
         """Named paths choose what is reported, as they do for reading."""
@@ -138,7 +133,8 @@ class _RunLoop:
             ]
             if refuted:
                 self.evidence.rejected |= refuted
-                self.rejections |= {key: "verification refuted it" for key, _ in refuted}
+                for key, _ in refuted:
+                    self.rejections.setdefault(key, "verification refuted it")
             elif doubtful:
                 self._reject(doubtful[:1], "it could not be verified")
             else:
@@ -170,9 +166,28 @@ class _RunLoop:
             self.misread |= {each.hazard.key for each in exhausted}
         elif last.failure and not refused and (unproven or not first.failure):
             self._reject((unproven or chosen)[:1], f"with it, {last.failure}")
-        elif not _same_losses(first, last):
-            self._reject(unproven[:1], "the command's losses were not the same with it")
+        elif not refused:
+            self._compare(chosen, first)
         self._add([h for h in remaining if not any(is_same(r.hazard, h) for r in chosen)])
+
+    def _compare(self, chosen: list[Repair], first: launcher.Run) -> None:
+        """A fix that changes what the command computes is refuted, whatever a replay said."""
+        stopped = any(each.kind != "saved" for each in first.sightings)
+        needed = [each for each in chosen if stopped and each.hazard.kind != "saved"]
+        judged = [each for each in chosen if each not in needed and self._must_agree(each)]
+        judgement = self.runs.judge(needed, judged)
+        if judgement.culprit is not None and judgement.culprit.shown is not None:
+            reason = f"with it, the command changed {judgement.agreement.change}"
+            self.verifier.overrule(judgement.culprit.hazard, judgement.culprit.shown, reason)
+            self.rejections[judgement.culprit.hazard.key] = reason
+        elif not judgement.agreement.repeatable:
+            self.notes.append(_UNREPEATABLE)
+
+    def _must_agree(self, repair: Repair) -> bool:
+        """An unsafe fix is meant to change results. So is one for a wrong gradient that the
+        tracer did not see, and so did not put right in the reference."""
+        unseen = repair.hazard.silent and repair.hazard.key not in self.evidence.seen
+        return repair.shown is not None and repair.shown.safe and not unseen
 
     def _places_after(self, edits: list[TextEdit]) -> Places:
         project, ordered = self.read.project, by_file(edits)
@@ -215,15 +230,3 @@ class _RunLoop:
 def _keeps_write(repair: Repair) -> bool:
     """The write stays, so whoever else reads the memory sees what they saw."""
     return repair.shown is not None and repair.shown.strategy in ("clone-at-save", "no-grad")
-
-
-def _same_losses(first: launcher.Run, last: launcher.Run) -> bool:
-    """The first run had the right gradients, and so the right steps, unless a hazard was silent."""
-    passes = 1 if any(each.silent for each in first.sightings) else None
-    if not first.losses or len(first.losses) != len(last.losses):
-        return False
-    return all(
-        math.isclose(one, other, rel_tol=1e-4, abs_tol=1e-9)
-        for before, after in zip(first.losses, last.losses, strict=True)
-        for one, other in zip(before[:passes], after, strict=False)
-    )

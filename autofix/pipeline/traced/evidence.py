@@ -7,6 +7,7 @@ from autofix.findings import Finding
 from autofix.fixing.candidate import Candidate
 from autofix.hazard import Hazard
 from autofix.pipeline.inspection import Inspection
+from autofix.pipeline.severity import breaks_here
 from autofix.rule import Rule
 from autofix.tracing.hazards import with_saves
 from autofix.tracing.places import contains
@@ -33,7 +34,7 @@ class Evidence:
         trusted = [each for each in read.analysis.hazards if each.key not in misread]
         hazards = {} if only_traced else {each.key: each for each in trusted}
         for hazard in traced:
-            known = [h for h in trusted if is_same(h, hazard) and not h.old_release]
+            known = [h for h in trusted if is_same(h, hazard) and breaks_here(h, read.project)]
             if not known:
                 self.guessed.add(hazard.key)
             for each in known or [hazard]:

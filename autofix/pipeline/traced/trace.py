@@ -5,11 +5,13 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
+from autofix.config.environments import OF_THE_COMMAND
 from autofix.config.settings import Settings, load_settings
 from autofix.findings import FileError, Report
 from autofix.pipeline.inspection import inspect
 from autofix.pipeline.traced.evidence import Evidence
 from autofix.source.discovery import project_root
+from autofix.source.environment import Environment, read_environment
 from autofix.source.file import SourceFile
 from autofix.source.project import Project
 from autofix.tracing import DEFAULT_STEPS, launcher
@@ -25,7 +27,8 @@ def trace(command: Sequence[str], steps: int = DEFAULT_STEPS) -> tuple[Report, i
     project = Project(project_root(os.getcwd()))
     settings = load_settings(os.getcwd())  # A mistake in them should not cost a run.
     run = launcher.run(command, Request(steps))
-    evidence = evidence_of(project, run.sightings, settings)
+    used = read_environment(run.python, OF_THE_COMMAND) if run.python else None
+    evidence = evidence_of(project, run.sightings, settings, used)
     report = evidence.inspection.report(evidence.findings())
     return with_outcome(
         replace(report, errors=(), notes=(), omissions=()), command, run, steps
@@ -33,7 +36,10 @@ def trace(command: Sequence[str], steps: int = DEFAULT_STEPS) -> tuple[Report, i
 
 
 def evidence_of(
-    project: Project, sightings: list[Sighting], settings: Settings | None = None
+    project: Project,
+    sightings: list[Sighting],
+    settings: Settings | None = None,
+    environment: Environment | None = None,
 ) -> Evidence:
     """The files with a write are read too, so that findings and fixes are those of `check`."""
     _stand_in_for_missing_sources(project, sightings)
@@ -41,7 +47,11 @@ def evidence_of(
     spans = (span for hazard in traced for span in (hazard.write.span, hazard.write.configured))
     paths = dict.fromkeys(span.path for span in spans if span)
     files = [path for path in paths if project.owns(path) and os.path.isfile(path)]
-    return Evidence(inspect(project, files, settings=settings), traced, only_traced=True)
+    return Evidence(
+        inspect(project, files, settings=settings, environment=environment),
+        traced,
+        only_traced=True,
+    )
 
 
 def _stand_in_for_missing_sources(project: Project, sightings: list[Sighting]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from autofix.config.budget import Budget
+from autofix.findings import Verification
 from autofix.fixing.candidate import Candidate
 from autofix.hazard import Call, Hazard, Span
 from autofix.pipeline.inspection import Inspection
@@ -37,6 +38,7 @@ class RunVerifier:
         self._budget, self._folder, self._progress = budget, folder, progress
         self._targets: dict[tuple[str, str, tuple[str, int]], CaptureTarget] = {}
         self._verdicts: dict[tuple[object, Candidate, tuple[TextEdit, ...]], Verdict] = {}
+        self._overruled: dict[tuple[object, Candidate], Verdict] = {}
         self._trusts_reruns = True
 
     def targets(self, evidence: Evidence) -> tuple[CaptureTarget, ...]:
@@ -62,11 +64,16 @@ class RunVerifier:
         return self.worker is not None and any(key not in self._targets for key in wanted)
 
     def refuted_guesses(self) -> set[tuple[object, Candidate]]:
-        return {
+        return {each for each in self._overruled if each[0] in self.evidence.guessed} | {
             (key, candidate)
             for (key, candidate, _), verdict in self._verdicts.items()
             if key in self.evidence.guessed and verdict.verification.status == "refuted"
         }
+
+    def overrule(self, hazard: Hazard, candidate: Candidate, reason: str) -> None:
+        """The whole command has shown the fix to be wrong."""
+        refuted = Verification(status="refuted", scope="run", examples=1, reason=reason)
+        self._overruled[hazard.key, candidate] = Verdict(refuted)
 
     def distrust_reruns(self) -> None:
         """No run has executed the lines that build layers, so no verdict may rest on one."""
@@ -75,6 +82,8 @@ class RunVerifier:
             self._verdicts = {k: v for k, v in self._verdicts.items() if not _drops_flag(k[1])}
 
     def verify(self, hazard: Hazard, candidate: Candidate, others: list[TextEdit]) -> Verdict:
+        if (hazard.key, candidate) in self._overruled:
+            return self._overruled[hazard.key, candidate]
         if self.worker is None:
             return unverified("verification was turned off")
         key = hazard.key, candidate, tuple(others)

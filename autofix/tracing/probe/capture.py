@@ -1,5 +1,7 @@
 """Store the arguments of the call that reaches a write, for verification to run it again."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import sys
@@ -20,7 +22,7 @@ MAX_CALLS = 24
 class Capturer:
     def __init__(self, targets: Sequence[CaptureTarget], root: str) -> None:
         self._waiting, self._root = list(targets), root
-        self._names = {target.function for target in targets}
+        self._names = {target.function.rpartition(".")[2] for target in targets}
         self._calls: Counter[CaptureTarget] = Counter()
 
     def start(self) -> None:
@@ -39,9 +41,9 @@ class Capturer:
 
     def _called(self, frame: FrameType, event: str, argument: object) -> None:
         code = frame.f_code
-        if code.co_qualname not in self._names or not torch.is_grad_enabled():
+        if code.co_name not in self._names or not torch.is_grad_enabled():
             return
-        place = os.path.abspath(code.co_filename), code.co_qualname
+        place = stacks.path_of(code), stacks.name_of(code)
         for target in self._waiting:
             if (target.path, target.function) == place:
                 self._calls[target] += 1

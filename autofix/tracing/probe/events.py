@@ -1,12 +1,14 @@
 """What a traced process is asked, and what it reports. Both cross a temporary folder as JSON."""
 
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from __future__ import annotations
 
-from autofix.hazard import Kind
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Tuple
+
 from autofix.tracing import DEFAULT_STEPS
 
 REQUEST_FILE = "request.json"
+SightingKind = Literal["saved", "leaf", "multi-view", "stale-view"]
 
 
 class TracedFrame(NamedTuple):
@@ -20,32 +22,32 @@ class TracedFrame(NamedTuple):
     end_column: int
 
 
-Stack = tuple[TracedFrame, ...]
+Stack = Tuple[TracedFrame, ...]
 """Outermost first."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Sighting:
     """One write, with one save that it spoiled or with autograd's refusal."""
 
-    kind: Kind
+    kind: SightingKind
     write: Stack
     """Empty if a version moved without a write that the watcher could see."""
     operation: str = ""
     save: Stack = ()
     saver: str = ""
-    """The graph node that read the save, or that made the views."""
+    """The graph node that read the save, or that made the views. On torch 1.13, the operator."""
     role: Literal["input", "output", "weight"] = "input"
     backward: Stack = ()
     configured: Stack = ()
-    """Where the `inplace=True` layer that wrote was built."""
+    """Where the `inplace=True` layer or the distributed wrapper that wrote was built."""
     silent: bool = False
     carried: bool = False
     without_grad: bool = False
     parameter: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class CaptureTarget:
     """A function whose arguments are wanted, from the call that reaches a write."""
 
@@ -55,7 +57,7 @@ class CaptureTarget:
     file: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Request:
     steps: int = DEFAULT_STEPS
     targets: tuple[CaptureTarget, ...] = ()
@@ -63,12 +65,44 @@ class Request:
     texts: dict[str, str] = field(default_factory=dict)
     """By real path, code to run in place of what is on disk."""
     comparable: bool = False
-    """Seed the generators and report the losses, so that two runs can be compared."""
+    """Seed the generators and take readings, so that two runs can be compared."""
 
 
-@dataclass(frozen=True, slots=True)
+class Reading(NamedTuple):
+    """A tensor in two numbers."""
+
+    name: str
+    """Tensors of one name are compared in any order."""
+    kind: str
+    """Its dtype and shape, and how many elements are not finite."""
+    norm: float
+    projection: float
+    """On a fixed direction, which tells signs and positions apart."""
+    tolerance: float
+
+
+@dataclass(frozen=True)
+class Readings:
+    """What a process had computed at one point."""
+
+    subject: Literal["loss", "gradients", "state"]
+    values: tuple[Reading, ...]
+
+
+@dataclass(frozen=True)
 class Event:
-    name: Literal["torch", "backward", "stopped", "sighting", "replaced", "compiled", "trouble"]
+    name: Literal[
+        "torch",
+        "backward",
+        "readings",
+        "stopped",
+        "sighting",
+        "cell",
+        "replaced",
+        "compiled",
+        "trouble",
+    ]
     text: str = ""
+    path: str = ""
     sighting: Sighting | None = None
-    loss: float | None = None
+    readings: Readings | None = None

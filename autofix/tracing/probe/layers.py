@@ -1,4 +1,6 @@
-"""Remember where each `inplace=True` layer was built, since that is where its fix goes."""
+"""Remember where each layer that writes was built, since that is where its fix goes."""
+
+from __future__ import annotations
 
 import functools
 import sys
@@ -11,9 +13,10 @@ import torch
 
 from autofix.tracing.probe import stacks
 
-_built: "weakref.WeakKeyDictionary[Any, stacks.Raw]" = weakref.WeakKeyDictionary()
+_built: weakref.WeakKeyDictionary[Any, stacks.Raw] = weakref.WeakKeyDictionary()
 # From a layer's `forward` to the watcher there are a functional, a handler and little else.
 _NEARBY_FRAMES = 8
+_DISTRIBUTED = torch.nn.parallel.DistributedDataParallel
 
 
 def recording_constructors() -> Iterator[tuple[type, Callable[..., None]]]:
@@ -25,7 +28,7 @@ def recording_constructors() -> Iterator[tuple[type, Callable[..., None]]]:
         for base in kind.__mro__
         if "inplace" in vars(base).get("__constants__", ()) and "__init__" in vars(base)
     }
-    for kind in kinds:
+    for kind in (*kinds, _DISTRIBUTED):
         yield kind, _recording(vars(kind)["__init__"])
 
 
@@ -33,7 +36,7 @@ def _recording(construct: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(construct)
     def recorded(self: Any, *args: Any, **kwargs: Any) -> None:
         construct(self, *args, **kwargs)
-        if self.inplace and type(self).__hash__ is not None:
+        if (isinstance(self, _DISTRIBUTED) or self.inplace) and type(self).__hash__ is not None:
             _built[self] = stacks.here()
 
     return recorded
@@ -57,5 +60,8 @@ def origin_of_running() -> stacks.Raw:
 
 def origin_of_frame(frame: FrameType) -> stacks.Raw:
     in_torch = str(frame.f_globals.get("__name__")).startswith("torch.nn.")
-    is_forward = in_torch and frame.f_code.co_name == "forward"
-    return origin_of(frame.f_locals.get("self")) if is_forward else []
+    if not in_torch or frame.f_code.co_name not in ("forward", "_distributed_broadcast_coalesced"):
+        return []
+    layer = frame.f_locals.get("self")
+    wraps = isinstance(layer, _DISTRIBUTED) and frame.f_code.co_name == "forward"
+    return [] if wraps else origin_of(layer)

@@ -1,7 +1,10 @@
 """Run edited code in place of what is on disk, so that a fix is tried before it is written."""
 
+from __future__ import annotations
+
 import linecache
 import os
+import re
 import runpy
 import sys
 from collections.abc import Callable, Mapping
@@ -9,7 +12,7 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
 
-from autofix.source.file import LINE_END
+_LINE_END = re.compile(r"\r\n|\r|\n")
 
 
 def install(texts: Mapping[str, str], replaced: Callable[[str], None]) -> None:
@@ -18,8 +21,9 @@ def install(texts: Mapping[str, str], replaced: Callable[[str], None]) -> None:
         if real not in texts:
             return None
         replaced(real)
-        lines = [f"{line}\n" for line in LINE_END.split(texts[real])]
-        linecache.cache[path] = len(texts[real]), None, lines, path
+        lines = [f"{line}\n" for line in _LINE_END.split(texts[real])]
+        for name in (path, os.path.abspath(path)):
+            linecache.cache[name] = len(texts[real]), None, lines, name
         return compile(texts[real], path, "exec", dont_inherit=True)
 
     from_module, from_file = SourceFileLoader.get_code, runpy._get_code_from_file  # type: ignore[attr-defined]

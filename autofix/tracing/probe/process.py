@@ -1,18 +1,23 @@
 """One Python process of a traced command. It starts to watch once it has imported torch."""
 
+from __future__ import annotations
+
 import atexit
 import contextlib
 import importlib.util
 import json
 import os
+import re
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 from autofix.portable.codec import decode, encode
+from autofix.tracing import OLDEST_TORCH, PATIENCE_SECONDS
 from autofix.tracing.probe.events import REQUEST_FILE, Event, Request
 
 
@@ -36,6 +41,12 @@ class Journal:
         path = os.path.join(self.folder, f"{os.getpid()}.events")
         with contextlib.suppress(OSError), open(path, "a", encoding="utf-8") as file:
             file.write(json.dumps(encode(event)) + "\n")
+
+    def give_up(self, reason: str) -> NoReturn:
+        """A run that cannot be watched is not worth waiting for. autofix ends the command."""
+        self.add(Event("trouble", reason))
+        time.sleep(PATIENCE_SECONDS)
+        os._exit(1)
 
 
 class _AfterImport:
@@ -70,6 +81,7 @@ def start(folder: str) -> None:
     with open(os.path.join(folder, REQUEST_FILE), encoding="utf-8") as file:
         request = decode(Request, json.load(file))
     journal = Journal(folder)
+    importlib.import_module("autofix.tracing.probe.stacks")  # It notes the working folder.
     if request.texts:
         from autofix.tracing.probe import overlay
 
@@ -86,18 +98,22 @@ def start(folder: str) -> None:
 
 
 def _watch(journal: Journal, request: Request) -> None:
-    journal.add(Event("torch"))
+    journal.add(Event("torch", path=sys.executable))
+    version = sys.modules["torch"].__version__
     try:
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_TORCH:
+            needed = ".".join(map(str, OLDEST_TORCH))
+            journal.give_up(f"tracing needs torch {needed} or later, not {version}")
         from autofix.tracing.probe.reporter import Reporter
 
         reporter = Reporter(journal.add, request)
         undo = contextlib.ExitStack()
         undo.enter_context(reporter.watcher.watching())
     except Exception as error:
-        journal.add(Event("trouble", f"{type(error).__name__}: {error}"))
-        return
+        journal.give_up(f"{type(error).__name__}: {error}")
     if threading.current_thread() is threading.main_thread():
         atexit.register(_leave, undo)
+        atexit.register(reporter.finish)
     _on_failure(reporter.watcher.failed)
 
 

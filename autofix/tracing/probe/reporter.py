@@ -1,7 +1,11 @@
 """Turn what the watcher sees into events, and halt the process after enough steps."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
+import linecache
+import multiprocessing
 import os
 import sys
 import time
@@ -10,36 +14,55 @@ from typing import Any
 
 import torch
 
+from autofix.tracing import PATIENCE_SECONDS
 from autofix.tracing.probe import stacks
 from autofix.tracing.probe.capture import Capturer
-from autofix.tracing.probe.events import Event, Request, Sighting
+from autofix.tracing.probe.events import Event, Readings, Request, Sighting
+from autofix.tracing.probe.readings import MAX_PASSES, Meter
 from autofix.tracing.probe.watcher import Listener, Watcher
-
-COMPARED_PASSES = 3
-# How long a halted process waits to be ended, in case autofix itself was killed.
-_PATIENCE_SECONDS = 60
 
 
 class Reporter(Listener):
     def __init__(self, tell: Callable[[Event], None], request: Request) -> None:
         self._tell, self._request = tell, request
-        self.watcher = Watcher(self)
+        self.watcher = Watcher(self, restores=request.comparable)
+        self._meter = Meter() if request.comparable else None
+        self._cells: set[str] = set()
         self._capturer = Capturer(request.targets, request.root)
         if request.targets:
             self._capturer.start()
         if request.comparable:
             torch.default_generator.manual_seed(0)
+            torch.cuda.manual_seed_all(0)  # It waits until CUDA is first used.
+        if hasattr(torch, "compile"):
+            self._note_compilation()
+
+    def _note_compilation(self) -> None:
         compile_model = torch.compile
 
         @functools.wraps(compile_model)
         def noted(*args: Any, **kwargs: Any) -> Any:
-            tell(Event("compiled"))
+            self._tell(Event("compiled"))
             return compile_model(*args, **kwargs)
 
         torch.compile = noted
 
     def sighted(self, sighting: Sighting) -> None:
+        for frame in (*sighting.write, *sighting.save, *sighting.backward, *sighting.configured):
+            self._tell_of_cell(frame.path)
         self._tell(Event("sighting", sighting=sighting))
+
+    def _tell_of_cell(self, path: str) -> None:
+        """IPython keeps a cell's code in `linecache`, under the name of no real file."""
+        entry = linecache.cache.get(path, ())
+        is_cell = len(entry) == 4 and entry[1] is None and "IPython" in sys.modules
+        if (
+            is_cell
+            and path not in self._cells
+            and os.path.realpath(path) not in self._request.texts
+        ):
+            self._cells.add(path)
+            self._tell(Event("cell", "".join(linecache.getlines(path)), path))
 
     def overwritten(self, stack: stacks.Raw) -> None:
         self._capturer.reached(stack)
@@ -47,21 +70,33 @@ class Reporter(Listener):
     def before_backward(self, repeats: int, outputs: tuple[Any, ...]) -> None:
         if repeats >= self._request.steps:
             self._halt()
-        compared = self._request.comparable and self.watcher.passes < COMPARED_PASSES
-        self._tell(Event("backward", loss=_total(outputs) if compared else None))
+        self._tell(Event("backward"))
+        if self._meter is not None and self.watcher.passes < MAX_PASSES:
+            self._record(self._meter.loss(outputs))
+
+    def after_backward(self, returned: Any) -> None:
+        if self._meter is not None and self.watcher.passes <= MAX_PASSES:
+            self._record(self._meter.gradients(returned))
+
+    def finish(self) -> None:
+        """After an exception, the state is not one that another run would reach."""
+        if self._meter is not None and self.watcher.passes and not hasattr(sys, "last_value"):
+            self._record(self._meter.state(self.watcher.was_overwritten))
+
+    def _record(self, readings: Readings) -> None:
+        self._tell(Event("readings", _process_name(), readings=readings))
 
     def _halt(self) -> None:
         """Exiting would let a shell go on to its next command, and raising would run handlers."""
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()
+        self.finish()
         self._tell(Event("stopped"))
-        time.sleep(_PATIENCE_SECONDS)
+        time.sleep(PATIENCE_SECONDS)
         os._exit(1)
 
 
-def _total(outputs: tuple[Any, ...]) -> float | None:
-    try:
-        return sum(float(each.detach().abs().sum()) for each in outputs)
-    except (AttributeError, RuntimeError):
-        return None
+def _process_name() -> str:
+    """The same in each run of a command, and different for each of its ranks."""
+    return f"{os.environ.get('RANK', '')} {multiprocessing.current_process().name}"

@@ -1,16 +1,23 @@
 """Record call stacks cheaply, and work out their positions only when one is reported."""
 
+from __future__ import annotations
+
 import os
 import sys
 from functools import lru_cache
 from itertools import islice
 from types import CodeType, FrameType, TracebackType
+from typing import List, Tuple
 
+from autofix.tracing.probe import positions
 from autofix.tracing.probe.events import Stack, TracedFrame
 
-Raw = list[tuple[CodeType, int]]
+Raw = List[Tuple[CodeType, int]]
 """Each frame's code and instruction, innermost first."""
 _OWN_FOLDER = os.path.dirname(__file__) + os.sep
+# Before Python 3.9 a script's name stays relative, and the script may change folder.
+_FIRST_FOLDER = os.getcwd()
+_HAS_POSITIONS = hasattr(CodeType, "co_positions")
 
 
 def here() -> Raw:
@@ -36,18 +43,36 @@ def identity(raw: Raw) -> tuple[tuple[int, int], ...]:
 
 
 def resolved(raw: Raw) -> Stack:
-    frames = (_frame(code.co_filename, code, instruction) for code, instruction in reversed(raw))
-    return tuple(each for each in frames if not each.path.startswith(_OWN_FOLDER))
+    theirs = (each for each in reversed(raw) if not each[0].co_filename.startswith(_OWN_FOLDER))
+    return tuple(_frame(code.co_filename, code, instruction) for code, instruction in theirs)
+
+
+def path_of(code: CodeType) -> str:
+    name = code.co_filename
+    if name.startswith("<"):
+        return name
+    first = os.path.normpath(os.path.join(_FIRST_FOLDER, name))
+    return first if os.path.exists(first) else os.path.abspath(name)
+
+
+def name_of(code: CodeType) -> str:
+    """Qualified, and empty at a file's top level."""
+    if code.co_name == "<module>":
+        return ""
+    return code.co_qualname if _HAS_POSITIONS else positions.qualified_name(code, path_of(code))
 
 
 @lru_cache(maxsize=4096)
 def _frame(path: str, code: CodeType, instruction: int) -> TracedFrame:
     """The path is an argument because code from two files can compare equal."""
-    position = next(islice(code.co_positions(), max(instruction, 0) // 2, None), None)
+    if _HAS_POSITIONS:
+        position = next(islice(code.co_positions(), max(instruction, 0) // 2, None), None)
+    else:
+        position = positions.position(code, path_of(code), instruction)
     line, end_line, column, end_column = position or (None,) * 4
     return TracedFrame(
-        path if path.startswith("<") else os.path.abspath(path),
-        "" if code.co_name == "<module>" else code.co_qualname,
+        path_of(code),
+        name_of(code),
         line or code.co_firstlineno,
         -1 if column is None else column,
         end_line or line or code.co_firstlineno,

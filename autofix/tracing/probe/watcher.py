@@ -1,9 +1,10 @@
 """Watch this thread's saves, writes and backward passes, and report where they collide."""
 
+from __future__ import annotations
+
 import os
 import re
 import traceback
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -11,10 +12,10 @@ from typing import Any
 
 import torch
 
-from autofix.hazard import Kind
 from autofix.tracing.probe import layers, stacks
-from autofix.tracing.probe.events import Sighting
+from autofix.tracing.probe.events import Sighting, SightingKind
 from autofix.tracing.probe.ledger import (
+    KNOWS_NODES,
     Ledger,
     Saved,
     Written,
@@ -25,13 +26,14 @@ from autofix.tracing.probe.ledger import (
 )
 from autofix.tracing.probe.writes import WriteMode
 
-_REFUSALS: dict[Kind, re.Pattern[str]] = {
+_REFUSALS: dict[SightingKind, re.Pattern[str]] = {
     "leaf": re.compile(r"leaf Variable that requires grad is being used in an in-place"),
     "multi-view": re.compile(r"(?:Output \d+ of (\w+) is a view and|A view was .*) is being mod"),
     "stale-view": re.compile(r"Output \d+ of (\w+) is a view and its base .* has been modified"),
 }
 # They free and refill the parameters that they manage, behind autograd's back and on purpose.
 _SHARDING = tuple(os.sep + name + os.sep for name in ("fsdp", "deepspeed", "fairscale"))
+_MAX_REMEMBERED = 10_000
 _hooks: Any = torch._C._autograd
 
 
@@ -44,13 +46,17 @@ class Listener:
     def before_backward(self, repeats: int, outputs: tuple[Any, ...]) -> None:
         """`repeats` counts the earlier passes that had this very call stack."""
 
+    def after_backward(self, returned: Any) -> None:
+        """With the gradients, if the pass was a call of `torch.autograd.grad`."""
+
     def overwritten(self, stack: stacks.Raw) -> None:
         """A write has hit a save, which backward may or may not come to read."""
 
 
 class Watcher:
-    def __init__(self, listener: Listener) -> None:
-        self.passes = 0
+    def __init__(self, listener: Listener, restores: bool = False) -> None:
+        """With `restores`, backward gets the saved values even where autograd would not notice."""
+        self.passes, self._restores = 0, restores
         self._listener = listener
         self._ledger = Ledger()
         self._mode = WriteMode(self._before_write)
@@ -61,7 +67,9 @@ class Watcher:
         self._latest_backward: stacks.Raw = []
         self._previous_pass = 0
         self._recomputed: list[Saved] = []
-        self._last_writes: weakref.WeakKeyDictionary[Any, stacks.Raw] = weakref.WeakKeyDictionary()
+        # By the address of a storage.
+        self._last_writes: dict[int, stacks.Raw] = {}
+        self._spoiled: dict[int, object] = {}
         self._push = _hooks._push_saved_tensors_default_hooks
         self._suspended = False
 
@@ -97,7 +105,7 @@ class Watcher:
             if kind == "stale-view":
                 values = (value for frame in frames[::-1] for value in frame.f_locals.values())
                 views = (v for v in values if isinstance(v, torch.Tensor) and v._base is not None)
-                storages = (each for each in map(storage_of, views) if each is not None)
+                storages = (each._cdata for each in map(storage_of, views) if each is not None)
                 stack = next(filter(None, map(self._last_writes.get, storages)), stack)
             built = next(filter(None, map(layers.origin_of_frame, frames[-3:])), [])
             if self._is_new(stack):
@@ -110,6 +118,11 @@ class Watcher:
                     configured=stacks.resolved(built),
                 )
                 self._listener.sighted(sighting)
+
+    def was_overwritten(self, tensor: torch.Tensor) -> bool:
+        """Whether a write to its memory has hit a save."""
+        storage = storage_of(tensor)
+        return storage is not None and storage._cdata in self._spoiled
 
     def run_backward(self, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if self._backward or not self._is_active():
@@ -124,9 +137,11 @@ class Watcher:
         self._backward_sites[site] = repeats + 1, self.passes, stack
         self._backward = self._latest_backward = stack
         try:
-            return run(*args, **kwargs)
+            returned = run(*args, **kwargs)
         finally:
             self._backward, self._recomputed = [], []
+        self._listener.after_backward(returned)
+        return returned
 
     def _is_active(self) -> bool:
         modes = map(torch._C._get_dispatch_stack_at, range(torch._C._len_torch_dispatch_stack()))
@@ -136,6 +151,8 @@ class Watcher:
         saved = Saved(tensor, stacks.here(), self.passes)
         saved.tensor = kept(tensor)
         self._ledger.add(tensor, saved)
+        if not KNOWS_NODES and not saved.saver:
+            self._mode.unnamed.append(saved)
         return saved
 
     def _unpack(self, saved: Any) -> Any:
@@ -144,9 +161,7 @@ class Watcher:
             self._report(saved, saved.last, silent=False)
             # Untraced, the run would end here. With the old values it can show what else is wrong.
             return tensor if saved.snapshot is None else saved.snapshot
-        if saved.first is not None:
-            self._check_values(saved, tensor)
-        return tensor
+        return tensor if saved.first is None else self._checked(saved, tensor)
 
     def _push_inner(self, pack: Callable[..., Any], unpack: Callable[..., Any]) -> None:
         """An inner hook, such as `checkpoint`'s, wins over ours and turns version checks off."""
@@ -168,7 +183,7 @@ class Watcher:
         twins = (s for s in known if s in self._recomputed and _is_repeat(s, own))
         for saved in [own] if own in known else twins:
             if saved.first is not None and saved.layout == layout_of(tensor):
-                self._check_values(saved, tensor)
+                return self._checked(saved, tensor)
         return tensor
 
     def _suspend(self, disable: Callable[..., None], *args: Any) -> None:
@@ -196,7 +211,7 @@ class Watcher:
             if storage is None:
                 continue
             if recorded and tensor.requires_grad:
-                self._last_writes[storage] = stacks.here()
+                _remember(self._last_writes, storage._cdata, stacks.here())
             for saved in self._ledger.within(storage):
                 if write is None:
                     origin, weight = layers.origin_of_running(), is_parameter(tensor)
@@ -205,12 +220,16 @@ class Watcher:
                         return
                     self._listener.overwritten(write.stack)
                 saved.overwrite(storage, write)
+                _remember(self._spoiled, storage._cdata, saved.company)
 
-    def _check_values(self, saved: Saved, tensor: torch.Tensor) -> None:
+    def _checked(self, saved: Saved, tensor: torch.Tensor) -> torch.Tensor:
         if saved.first and saved.differs_from(tensor) and not _is_unused_statistic(saved):
             # These move the version too, except under a dispatch mode.
             raises = saved.first.operation.startswith("_foreach") and saved.tensor is not None
             self._report(saved, saved.first, silent=not raises)
+            if self._restores and saved.snapshot is not None:
+                return saved.snapshot
+        return tensor
 
     def _is_new(self, *raws: stacks.Raw) -> bool:
         key = tuple(map(stacks.identity, raws))
@@ -219,14 +238,13 @@ class Watcher:
     def _report(self, saved: Saved, write: Written | None, silent: bool) -> None:
         if not self._is_new(saved.stack, write.stack if write else [], self._backward):
             return
-        node = _running_node()
         write = write or Written([], "", False, False, [])
         sighting = Sighting(
             kind="saved",
             write=stacks.resolved(write.stack),
             operation=write.operation,
             save=stacks.resolved(saved.stack),
-            saver=node.name() if node else "",
+            saver=_saver(saved),
             role=saved.role,
             backward=stacks.resolved(self._backward),
             configured=stacks.resolved(write.configured),
@@ -250,7 +268,19 @@ class _Engine:
 
 
 def _running_node() -> Any:
-    return torch._C._current_autograd_node()
+    return torch._C._current_autograd_node() if KNOWS_NODES else None
+
+
+def _saver(saved: Saved) -> str:
+    node = _running_node()
+    return str(node.name()) if node else saved.saver
+
+
+def _remember(latest: dict[int, Any], address: int, value: Any) -> None:
+    latest.pop(address, None)
+    latest[address] = value
+    if len(latest) > _MAX_REMEMBERED:
+        del latest[next(iter(latest))]
 
 
 def _is_repeat(saved: Saved, original: Saved) -> bool:
@@ -264,5 +294,6 @@ def _is_sharding(stack: stacks.Raw) -> bool:
 def _is_unused_statistic(saved: Saved) -> bool:
     """In training mode `batch_norm` saves its running statistics, and never uses them."""
     node, values = _running_node(), saved.snapshot
-    is_training = node and "BatchNorm" in node.name() and getattr(node, "_saved_training", True)
+    is_norm = "batchnorm" in _saver(saved).lower().replace("_", "")
+    is_training = is_norm and getattr(node, "_saved_training", True)
     return bool(is_training) and saved.role == "input" and values is not None and values.ndim == 1

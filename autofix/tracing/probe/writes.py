@@ -1,14 +1,16 @@
 """See every write to a tensor, by the schema of the operator that makes it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Tuple
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 # An operator fills these after it has saved them, and its backward expects that.
 _OWN_STATE = frozenset({"noise", "running_mean", "running_var"})
-Arguments = tuple[tuple[int, str], ...]
+Arguments = Tuple[Tuple[int, str], ...]
 # By identity, since an operator's hash is computed in Python. Entries keep them alive.
 _operators: dict[int, tuple[Callable[..., Any], Arguments, str, object]] = {}
 
@@ -21,6 +23,8 @@ class WriteMode(TorchDispatchMode):
     def __init__(self, before_write: Callable[[list[torch.Tensor], str], None]) -> None:
         super().__init__()
         self._before_write = before_write
+        self.unnamed: list[Any] = []
+        """Saves of inputs, which learn the name of the next operator as their `saver`."""
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -39,6 +43,8 @@ class WriteMode(TorchDispatchMode):
             name = func.__name__.partition(".")[0]
             direct = func._op if type(func) is torch._ops.OpOverload else func
             known = _operators[id(func)] = direct, _written_arguments(func), name, func
+        while self.unnamed:
+            self.unnamed.pop().saver = known[2]
         if known[1]:
             self._before_write(_tensors(known[1], args, kwargs or {}), known[2])
         return known[0](*args, **kwargs) if kwargs else known[0](*args)
