@@ -43,8 +43,8 @@ def convert(vm: Machine, tensor: Tensor, name: str, args: Args, kwargs: Kwargs) 
         if moves:
             result.memory.device = device
         if named is not None or like is not None or _mentions_dtype(vm, kwargs):
-            # `.to(x.dtype)` and `.type_as(x)` follow the model, and `.float()` does not.
-            result.own_dtype = dtypes.is_float(named) and not _follows_a_tensor(vm)
+            is_named = dtypes.is_float(dtypes.ALIASES.get(name))
+            result.own_dtype = is_named or any(map(dtypes.is_spelled_out, given))
         if "memory_format" in kwargs:
             result.layout = PERMUTED
     return result
@@ -67,7 +67,3 @@ def _changes_kind(old: str | None, new: str | None) -> bool:
 
 def _mentions_dtype(vm: Machine, kwargs: Kwargs) -> bool:
     return "dtype" in kwargs or any("dtype" in ast.unparse(node) for node, _ in vm.operands[1:])
-
-
-def _follows_a_tensor(vm: Machine) -> bool:
-    return any(getattr(node, "attr", "") == "dtype" for node, _ in vm.operands[1:])

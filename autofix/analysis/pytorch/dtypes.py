@@ -1,5 +1,6 @@
 """Just enough about dtypes to tell masks from indices, and to keep a fix from promoting."""
 
+from functools import cache
 import re
 
 from autofix.analysis.machine import Kwargs, Machine
@@ -22,6 +23,17 @@ _LOW_PRECISION = re.compile(
     r"(lazy)?(linear|conv(_?transpose)?\dd)|(addb?|b|baddb)?mm|(__r?)?matmul(__)?|prelu|"
     r"scaled_dot_product_attention"
 )
+
+
+@cache
+def of_a_tensor(name: str) -> External:
+    """`x.dtype`. A cast to it follows the model, where `.float()` does not."""
+    return External(f"torch.{name}")
+
+
+def is_spelled_out(value: Value | None) -> bool:
+    name = named(value)
+    return name is not None and is_float(name) and value is not of_a_tensor(name)
 
 
 def named(value: Value | None) -> str | None:

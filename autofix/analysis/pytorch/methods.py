@@ -3,7 +3,7 @@
 import ast
 
 from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.pytorch import autograd, conversions, views
+from autofix.analysis.pytorch import autograd, conversions, dtypes, views
 from autofix.analysis.pytorch.escape import escape
 from autofix.analysis.pytorch.graph import ARRAY, TENSOR, History
 from autofix.analysis.pytorch.operations import apply
@@ -65,7 +65,7 @@ def attribute(vm: Machine, tensor: Tensor, name: str) -> Value:
     if name in _PLAIN_ATTRIBUTES:
         return plain()
     if name == "dtype":
-        return External("torch." + tensor.dtype) if tensor.dtype else plain()
+        return dtypes.of_a_tensor(tensor.dtype) if tensor.dtype else plain()
     if name == "data":
         data = views.alias(vm, tensor, differentiable=False)
         data.through_data = True

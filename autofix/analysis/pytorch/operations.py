@@ -191,7 +191,7 @@ class _Application:
             result.history.unsure |= each.history.unsure
             result.history.second_order |= each.history.second_order
         if "dtype" in self.kwargs:
-            result.own_dtype = dtypes.is_float(dtype)
+            result.own_dtype = dtypes.is_spelled_out(self.kwargs["dtype"])
         if "memory_format" in self.kwargs:
             result.layout = PERMUTED
         if operands:
