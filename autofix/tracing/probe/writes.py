@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Tuple
 
 import torch
@@ -10,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 # An operator fills these after it has saved them, and its backward expects that.
 _OWN_STATE = frozenset({"noise", "running_mean", "running_var"})
+_DETACHES_NUMBERS = torch.__version__.startswith("1.")
 Arguments = Tuple[Tuple[int, str], ...]
 # By identity, since an operator's hash is computed in Python. Entries keep them alive.
 _operators: dict[int, tuple[Callable[..., Any], Arguments, str, object]] = {}
@@ -42,12 +44,20 @@ class WriteMode(TorchDispatchMode):
         if known is None:
             name = func.__name__.partition(".")[0]
             direct = func._op if type(func) is torch._ops.OpOverload else func
+            direct = partial(_detach, direct) if name == "detach" and _DETACHES_NUMBERS else direct
             known = _operators[id(func)] = direct, _written_arguments(func), name, func
         while self.unnamed:
             self.unnamed.pop().saver = known[2]
         if known[1]:
             self._before_write(_tensors(known[1], args, kwargs or {}), known[2])
         return known[0](*args, **kwargs) if kwargs else known[0](*args)
+
+
+def _detach(detach: Callable[..., Any], value: Any) -> Any:
+    """torch 1.13 saves the 2 of `x * 2` as a tensor, and hands it to a mode as a number."""
+    if isinstance(value, torch.Tensor):
+        return detach(value)
+    return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
 
 
 def _written_arguments(operator: Any) -> Arguments:
