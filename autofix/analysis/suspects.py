@@ -11,7 +11,7 @@ from autofix.analysis.interpreter import Interpreter
 from autofix.analysis.machine import Args, Kwargs
 from autofix.analysis.modules import Modules
 from autofix.analysis.paths import Paths
-from autofix.analysis.pytorch.graph import MAYBE, TENSOR, Graph, Node, SaveEvent, WriteEvent
+from autofix.analysis.pytorch.graph import MAYBE, TENSOR, Graph, Node, SaveEvent
 from autofix.analysis.pytorch.tensors import promote, tensors_of
 from autofix.analysis.scopes import Module
 from autofix.analysis.values import (
@@ -32,12 +32,6 @@ _KNOWN_LIBRARIES = ("builtins.", "math.", "numpy.", "torch.", "copy.", "einops."
 
 
 class _Graph(Graph):
-    def write(self, event: WriteEvent) -> None:
-        memory = event.tensor.memory
-        if any(save.assumed for save in memory.saves):
-            memory.kind = TENSOR
-        super().write(event)
-
     def read(self, tensor: Tensor, guard: Guard, site: Site, statement: ast.stmt | None) -> None:
         """The call may return its argument, whose readers would miss a write to a clone."""
         for write in tensor.memory.writes:
@@ -51,6 +45,15 @@ class SuspectingInterpreter(Interpreter):
     def __init__(self, modules: Modules, module: Module, budget: int) -> None:
         super().__init__(modules, module, budget)
         self.graph = _Graph(self.paths)
+
+    def eval(self, node: ast.expr) -> Value:
+        value = super().eval(node)
+        if _is_written_like_a_tensor(node, self.frame.statement):
+            for _, each in _alternatives(self.paths, value):
+                tensor = each.tensor if type(each) is Unknown else each
+                if type(tensor) is Tensor and any(save.assumed for save in tensor.memory.saves):
+                    tensor.memory.kind = TENSOR
+        return value
 
     def call(self, callee: Value, args: Args, kwargs: Kwargs) -> Value:
         node, operands, saves = self.node, self.operands, len(self.graph.saves)
@@ -94,6 +97,21 @@ class SuspectingInterpreter(Interpreter):
             self.operands, self.loop.running, doubt, assumed=True,
         )  # fmt: skip
         self.graph.save(node, event)
+
+
+def _is_written_like_a_tensor(node: ast.expr, statement: ast.stmt | None) -> bool:
+    """`features[0] = ...` and `losses += [...]` are as likely to change a list."""
+    if isinstance(statement, ast.AugAssign) and node is statement.target:
+        return not isinstance(statement.value, (ast.List, ast.Tuple, ast.ListComp))
+    if not isinstance(statement, (ast.Assign, ast.AugAssign)):
+        return False
+    target = statement.target if isinstance(statement, ast.AugAssign) else statement.targets[0]
+    if not isinstance(target, ast.Subscript) or node is not target.value:
+        return False
+    is_key = isinstance(getattr(target.slice, "value", None), str)
+    value = statement.value.operand if isinstance(statement.value, ast.UnaryOp) else statement.value
+    is_number = isinstance(value, ast.Constant) and type(value.value) in (int, float)
+    return isinstance(target.slice, (ast.Tuple, ast.Compare)) or (is_number and not is_key)
 
 
 def _may_be_unknown(callee: Value) -> bool:

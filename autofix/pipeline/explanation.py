@@ -146,7 +146,7 @@ def _suspecting(failure: Failure, known: Explanation, jobs: int | None) -> Inspe
     settings = read.settings
     if settings.target_torch is None:
         settings = replace(settings, target_torch=failure.oldest_release)
-    is_narrow = program.places and not program.is_dynamic
+    is_narrow = program.places and not program.loads_by_name
     files = [path for path in read.files if not is_narrow or path in program.imported]
     again = inspect(project, files, jobs, settings=settings, environment=project.environment)
     return replace(again, files=read.files)

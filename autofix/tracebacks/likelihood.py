@@ -69,7 +69,8 @@ def _tie(failure: Failure, program: Program, account: Account) -> int | None:
     inner = [(path, name) for path, name in units if is_ours or (name and path != account.script)]
     if inner and all(p in program.imported and (not n or program.uses(n)) for p, n in inner):
         return USED
-    return POSSIBLE if program.is_dynamic else None
+    can_be_picked = program.picks_by_name and write.span.path in program.imported
+    return POSSIBLE if can_be_picked or program.loads_by_name else None
 
 
 def _is_a_frame(program: Program, call: Call) -> bool:

@@ -22,11 +22,14 @@ _TORCH = re.compile(r"(^|/)torch/(\w*tensor\.py|autograd/|nn/|optim/|utils/|_dyn
 _IMPORT = re.compile(
     r"(?m)^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]*\)|(?:[^\n#;\\]|\\\r?\n)*)"
 )
-# Text that can load a module or pick a class by a name that only a run knows.
-_DYNAMIC = re.compile(
-    r"import_module|__import__|spec_from_file|\bimp\.load|run_path|\b(eval|exec)\([^)]|getattr\(|"
-    r"globals\(\)|__dict__|instantiate|locate\(|(?i:regist(ry|er_model))|\bbuild_\w+\(|"
-    r"(torch|pickle|hub)\.load\(|trust_remote_code|LightningCLI|%run\b"
+# Text that can load a module, or pick a class, by a name that only a run knows.
+_LOADS_BY_NAME = re.compile(
+    r"import_module|__import__|spec_from_file|\bimp\.load|run_path|(?<![.\w])exec\(|%run\b|"
+    r"instantiate|locate\(|(torch|pickle|hub)\.load\(|trust_remote_code|LightningCLI"
+)
+_PICKS_BY_NAME = re.compile(
+    r"getattr\((?!\s*(torch|nn|F|optim|args|cfg|config)\b)|(?<![.\w])(eval|globals|vars)\(|"
+    r"__dict__|__subclasses__|@[\w.]*(?i:regist)"
 )
 
 
@@ -76,8 +79,12 @@ class Program:
         return found
 
     @cached_property
-    def is_dynamic(self) -> bool:
-        return any(_DYNAMIC.search(self.text(path)) for path in self.imported)
+    def loads_by_name(self) -> bool:
+        return any(_LOADS_BY_NAME.search(self.text(path)) for path in self.imported)
+
+    @cached_property
+    def picks_by_name(self) -> bool:
+        return any(_PICKS_BY_NAME.search(self.text(path)) for path in self.imported)
 
     def uses(self, name: str) -> bool:
         """Whether the imported code names a class or function, other than to define it."""
