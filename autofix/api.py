@@ -46,6 +46,7 @@ def apply(
     verify: bool = True,
     require_verified: bool = False,
     unsafe_fixes: bool = False,
+    prefer: str | None = None,
     run: str | None = None,
     traceback: str | BaseException | None = None,
     settings: Mapping[str, object] | None = None,
@@ -59,11 +60,14 @@ def apply(
     written. With `write=False` the files stay as they are, and the report's `patch` has the edits.
     `run` is a command that trains: it is run as it is, unguarded and more than once, to find what
     reading cannot and to verify on real data. With a `traceback`, as in `check`, only the finding
-    that explains it is fixed.
+    that explains it is fixed. `prefer` names a strategy, such as `"recompute"`: where a finding has
+    such a fix, that one is taken, safe or not.
     """
-    from autofix.pipeline.apply import Choices
+    from autofix.pipeline.apply import Choices, unknown_strategy
 
-    choices = Choices(write, unsafe_fixes, require_verified)
+    if problem := unknown_strategy(prefer):
+        raise ValueError(f"`prefer`: {problem}")
+    choices = Choices(write, unsafe_fixes, require_verified, prefer=prefer)
     effort = commands.Effort(jobs, cache, progress)
     if traceback is not None:
         if run is not None:

@@ -2,28 +2,38 @@
 
 import sys
 
-from autofix.findings import Finding, Texts
+from autofix.findings import Finding, Fix, Texts
 
 _QUESTION = "Apply this fix? [y]es, [n]o, [a]ll the rest, [q]uit and keep the accepted ones: "
-_ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
+_CHOICE = "Apply which repair? {}, [n]one, [q]uit and keep the accepted ones: "
 _FINAL_ANSWERS = {"a": True, "all": True, "q": False, "quit": False}
 
 
 class Asker:
-    def __init__(self) -> None:
+    def __init__(self, unsafe_fixes: bool = False) -> None:
+        self._unsafe_fixes = unsafe_fixes
         self._for_the_rest: bool | None = None
 
-    def __call__(self, finding: Finding, texts: Texts) -> bool:
+    def __call__(self, finding: Finding, texts: Texts) -> Fix | None:
+        answers = {"y": finding.fix, "yes": finding.fix, "n": None, "no": None, "none": None}
+        question = _QUESTION
+        if finding.fix and finding.fix.training:
+            repairs = dict(enumerate([finding.fix, *finding.alternatives], 1))
+            question = _CHOICE.format(", ".join(f"[{n}] {f.strategy}" for n, f in repairs.items()))
+            answers |= {key: f for n, f in repairs.items() for key in (str(n), f.strategy)}
+            # "All the rest" does not decide how a loop should train.
+            if self._for_the_rest and not self._unsafe_fixes:
+                return None
         if self._for_the_rest is None:
             _show(finding, texts)
         while self._for_the_rest is None:
-            print(_QUESTION, end="", file=sys.stderr, flush=True)
+            print(question, end="", file=sys.stderr, flush=True)
             answer = (sys.stdin.readline() or "quit").strip().lower()
             print(file=sys.stderr)
-            if answer in _ANSWERS:
-                return _ANSWERS[answer]
+            if answer in answers:
+                return answers[answer]
             self._for_the_rest = _FINAL_ANSWERS.get(answer)
-        return self._for_the_rest
+        return finding.fix if self._for_the_rest else None
 
 
 def _show(finding: Finding, texts: Texts) -> None:

@@ -2,19 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import get_args
 
 from autofix.config.budget import Budget
-from autofix.findings import Finding, Report, Texts, held_back_note
+from autofix.findings import Finding, Fix, Report, Texts, held_back_note
+from autofix.pipeline.diagnostics import fix_of
 from autofix.pipeline.inspection import Inspection
-from autofix.pipeline.plan import Policy, Repair, plan
+from autofix.pipeline.plan import Policy, Repair, obstacle_to, plan
 from autofix.pipeline.scheduler import Progress
 from autofix.pipeline.verifier import WorkerVerifier
 from autofix.pipeline.writer import Writer, save_fixes
+from autofix.rule import Strategy
 from autofix.source import atomic
 from autofix.source.edits import TextEdit
 from autofix.verify.client import Worker
 
-Confirm = Callable[[Finding, Texts], bool]
+Confirm = Callable[[Finding, Texts], Fix | None]
+"""Returns the fix to apply: the finding's, one of its alternatives, or none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,9 +32,19 @@ class Choices:
     save: Writer = atomic.replace
     only: frozenset[object] | None = None
     """Repair only the hazards with these keys."""
+    prefer: str | None = None
 
     def policy(self, inspection: Inspection) -> Policy:
-        return Policy(frozenset(inspection.files), self.unsafe_fixes, self.require_verified)
+        policy = Policy(frozenset(inspection.files), self.unsafe_fixes, self.require_verified)
+        return replace(policy, prefer=self.prefer, asks=self.confirm is not None)
+
+
+def unknown_strategy(name: str | None) -> str | None:
+    """What is wrong with a strategy that the user prefers."""
+    known = get_args(Strategy)
+    if name is None or name in known:
+        return None
+    return f"there is no strategy {name!r}; choose from {', '.join(sorted(known))}"
 
 
 def fix(
@@ -47,14 +61,14 @@ def carry_out(inspection: Inspection, repairs: list[Repair], choices: Choices) -
     for repair in repairs:
         repair.chosen &= choices.only is None or repair.hazard.key in choices.only
     if choices.confirm is not None:
-        _ask(inspection, repairs, choices.confirm)
+        _ask(inspection, repairs, choices.confirm, choices.policy(inspection))
     save = choices.save if choices.write else None
     patch = save_fixes(inspection.project, repairs, save, inspection.analysis.errors)
     return inspection.report([_finding(inspection, each, choices.write) for each in repairs], patch)
 
 
-def _ask(inspection: Inspection, repairs: list[Repair], confirm: Confirm) -> None:
-    answers: dict[tuple[TextEdit, ...], bool] = {}
+def _ask(inspection: Inspection, repairs: list[Repair], confirm: Confirm, policy: Policy) -> None:
+    answers: dict[tuple[TextEdit, ...], Fix | None] = {}
     for repair in repairs:
         if repair.chosen and repair.shown is not None:
             # Several findings can have one and the same fix.
@@ -62,8 +76,21 @@ def _ask(inspection: Inspection, repairs: list[Repair], confirm: Confirm) -> Non
             if edits not in answers:
                 finding = _finding(inspection, repair, written=False)
                 answers[edits] = confirm(finding, inspection.texts_for([finding]))
-            if not answers[edits]:
+            if (answer := answers[edits]) is None:
                 repair.chosen, repair.held_back = False, "it was declined"
+            elif answer.strategy != repair.shown.strategy:
+                _take_alternative(repair, answer.strategy, repairs, policy)
+
+
+def _take_alternative(repair: Repair, strategy: str, repairs: list[Repair], policy: Policy) -> None:
+    repair.shown = next(each for each in repair.choices if each.strategy == strategy)
+    repair.verification = verification = repair.choices[repair.shown] or repair.verification
+    repair.held_back = obstacle_to(repair.shown, repair, repairs, policy)
+    if verification and verification.status == "refuted":
+        repair.held_back = "verification refuted it"
+    elif policy.require_verified and (not verification or verification.status != "verified"):
+        repair.held_back = "it could not be verified"
+    repair.chosen = repair.held_back is None
 
 
 def _finding(inspection: Inspection, repair: Repair, written: bool) -> Finding:
@@ -71,6 +98,11 @@ def _finding(inspection: Inspection, repair: Repair, written: bool) -> Finding:
     held_back = [held_back_note(repair.held_back)] if repair.held_back else []
     return replace(
         finding,
+        alternatives=tuple(
+            replace(fix_of(inspection.project, candidate), verification=verification)
+            for candidate, verification in repair.choices.items()
+            if candidate != repair.shown
+        ),
         applied=repair.chosen and written,
         verification=repair.verification,
         held_back=repair.held_back,

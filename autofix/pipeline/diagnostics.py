@@ -1,6 +1,8 @@
 """Turn a hazard, and a candidate for it, into a finding."""
 
 import dataclasses
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from autofix.config.settings import Settings
@@ -9,8 +11,9 @@ from autofix.fixing.candidate import Candidate
 from autofix.hazard import BUFFER_BROADCAST, Hazard, Span
 from autofix.identity import Identity
 from autofix.optable.releases import named_releases
+from autofix.pipeline.loop_advice import advice_for
 from autofix.pipeline.severity import is_error
-from autofix.rule import Rule, operation_name
+from autofix.rule import Rule, operation_name, quoted
 from autofix.source.discovery import shown
 from autofix.source.edits import by_file
 from autofix.source.file import SourceFile
@@ -18,6 +21,11 @@ from autofix.source.lexer import TOKEN
 from autofix.source.project import Project
 
 MAX_SAVES_SHOWN = 3
+_FATES = {
+    "shared": "and used after the update",
+    "outside": "once, outside the loop",
+    "carried": "and carried into the next iteration",
+}
 
 
 def describe(
@@ -79,7 +87,11 @@ def fix_of(project: Project, candidate: Candidate) -> Fix:
             span = Span(path, *source.position(edit.start), *source.position(edit.end))
             edits.append(Edit(**_location(project, span), text=edit.text))
     return Fix(
-        strategy=candidate.strategy, title=candidate.title, safe=candidate.safe, edits=tuple(edits)
+        strategy=candidate.strategy,
+        title=candidate.title,
+        safe=candidate.safe,
+        edits=tuple(edits),
+        training=candidate.training,
     )
 
 
@@ -101,6 +113,7 @@ def _related(project: Project, hazard: Hazard, place: Span) -> list[tuple[Span, 
         what = {"output": "its result", "input": "its input", "weight": "its weight"}[save.role]
         related.append((save.span, "saved", f"{operation_name(save.operation)} saves {what} here"))
         related.append((save.configured, "configured", "the saver is made in-place here"))
+    related += _stale(hazard)
     made = "the leaf is made here" if hazard.kind == "leaf" else "the views are made here"
     related.append((hazard.origin, "alias", made))
     related += [(span, "alias", "this shares the memory") for span in hazard.aliases]
@@ -122,8 +135,23 @@ def _related(project: Project, hazard: Hazard, place: Span) -> list[tuple[Span, 
     ]
 
 
+def _stale(hazard: Hazard) -> Iterator[tuple[Span, Role, str]]:
+    for span, group in groupby(hazard.stale, lambda each: each.span):
+        first, *others = tensors = list(group)
+        names = " and ".join(quoted(each.name) for each in tensors)
+        weights = (
+            f"the weights of {quoted(first.optimizer)}" if first.optimizer else "those weights"
+        )
+        verb = "are" if others else "is"
+        yield span, "stale", f"{names} {verb} computed here with {weights}, {_FATES[first.cause]}"
+
+
 def _notes(project: Project, hazard: Hazard, rule: Rule, candidate: Candidate | None) -> list[str]:
     effects, notes = hazard.effects, []
+    if candidate is not None and candidate.training:
+        return []
+    if hazard.stale:
+        return advice_for(hazard.stale)
     if candidate is None or not candidate.safe:
         return [rule.advice] if rule.advice else []
     if candidate.stops_write and effects.argument:

@@ -1,12 +1,15 @@
 """Code frames in the manner of rustc: the save and the write, the fix, and the verdict."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from difflib import SequenceMatcher
 
 from rich.cells import cell_len
 from rich.text import Text
 
-from autofix.findings import Edit, Finding, Fix, Location, Report
+from autofix.findings import Edit, Finding, Fix, Location, Report, Verification
 from autofix.report.concise import printable, summary, verdict, where
 from autofix.source.edits import TextEdit, edited
 from autofix.source.file import LINE_END, SourceFile
@@ -17,6 +20,7 @@ _COLOURS = {"error": "bold red", "warning": "bold yellow"}
 _VERDICTS = {"verified": "green", "refuted": "red", "unverified": "yellow"}
 _FRAME = "bold blue"
 _MAX_WIDTH = 240
+_MAX_CONTEXT = 10
 
 
 def render(report: Report, text_of: TextOf) -> Text:
@@ -46,7 +50,9 @@ def _finding(finding: Finding, text_of: TextOf) -> Iterator[Text]:
         yield Text.assemble((f"{' ' * width}{arrow} ", _FRAME), printable(where(group[0][0])))
         source = text_of(group[0][0])
         yield from _frame(source, group, width, finding) if source else ()
-    if finding.fix is not None:
+    if finding.fix is not None and finding.fix.training:
+        yield from _repairs(finding, finding.fix, text_of, width)
+    elif finding.fix is not None:
         label = "fixed" if finding.applied else "fix" if finding.fix.safe else "unsafe fix"
         yield Text.assemble((label, "bold cyan"), f": {printable(finding.fix.title)}")
         yield from _diff(finding, finding.fix, text_of, width)
@@ -54,8 +60,28 @@ def _finding(finding: Finding, text_of: TextOf) -> Iterator[Text]:
         yield Text.assemble(
             ("note" if finding.fix else "help", "bold cyan"), f": {printable(note)}"
         )
-    if finding.verification is not None:
-        yield Text(printable(verdict(finding.verification)), _VERDICTS[finding.verification.status])
+    if finding.verification is not None and not (finding.fix and finding.fix.training):
+        yield _verdict(finding.verification)
+
+
+def _verdict(verification: Verification) -> Text:
+    return Text(printable(verdict(verification)), _VERDICTS[verification.status])
+
+
+def _repairs(finding: Finding, first: Fix, text_of: TextOf, width: int) -> Iterator[Text]:
+    """Those of a training loop, each with how it trains, its verdict, and its command."""
+    repairs = [replace(first, verification=finding.verification), *finding.alternatives]
+    for number, fix in enumerate(repairs[:1] if finding.applied else repairs, 1):
+        label = "fixed" if finding.applied else f"repair {number}"
+        yield Text.assemble((f"{label} ({fix.strategy})", "bold cyan"), f": {printable(fix.title)}")
+        yield from _diff(finding, fix, text_of, width)
+        yield Text(f"  {printable(fix.training or '')}")
+        if fix.verification is not None:
+            yield Text("  ") + _verdict(fix.verification)
+        if not finding.applied and not (fix.verification and fix.verification.status == "refuted"):
+            paths = dict.fromkeys([finding.path, *(edit.path for edit in fix.edits)])
+            command = shlex.join(["autofix", "apply", "--prefer", fix.strategy, *paths])
+            yield Text.assemble("  to apply it: ", (printable(command), "bold"))
 
 
 def _start(place: Location) -> tuple[str, int | None, int, int]:
@@ -95,9 +121,11 @@ def _frame(
 
 def _diff(finding: Finding, fix: Fix, text_of: TextOf, width: int) -> Iterator[Text]:
     hunks: list[list[Edit]] = []
+    # A statement that moves makes sense only beside those that it moves past.
+    reach = _MAX_CONTEXT if fix.training else 1
     for edit in fix.edits:
         last = hunks[-1][-1] if hunks else None
-        if last and _start(last)[:2] == _start(edit)[:2] and edit.line <= last.end_line + 1:
+        if last and _start(last)[:2] == _start(edit)[:2] and edit.line <= last.end_line + reach:
             hunks[-1].append(edit)
         else:
             hunks.append([edit])
@@ -110,12 +138,14 @@ def _diff(finding: Finding, fix: Fix, text_of: TextOf, width: int) -> Iterator[T
         old, base = source.lines(first, hunk[-1].end_line), source.offset(first, 1)
         new = edited(old, [_relative(source, edit, base) for edit in hunk])
         before, after = (LINE_END.split(text.rstrip("\r\n")) for text in (old, new))
-        for lines, others, sign, style in (
-            (before, after, "-", "red"),
-            (after, before, "+", "green"),
-        ):
-            for number, line in enumerate(lines, first):
-                if line not in others:
+        for tag, *bounds in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
+            sides = (
+                (before, bounds[0], bounds[1], "-", "red"),
+                (after, bounds[2], bounds[3], "+", "green"),
+            )
+            context = [(after, bounds[2], bounds[3], " ", "dim")] if fix.training else []
+            for lines, start, end, sign, style in sides if tag != "equal" else context:
+                for number, line in enumerate(lines[start:end], first + start):
                     yield Text.assemble(
                         (f"{number:>{width}} ", _FRAME), (f"{sign} {_shown(line)}", style)
                     )

@@ -7,6 +7,7 @@ from autofix.analysis import guesses
 from autofix.analysis.machine import Args, Frame, Kwargs, Machine
 from autofix.analysis.pytorch.escape import escape
 from autofix.analysis.pytorch.graph import TENSOR, History, Node, SaveEvent, sharing
+from autofix.analysis.pytorch.roles import role_of_model, role_of_optimizer
 from autofix.analysis.pytorch.tensors import (
     derived_result,
     held,
@@ -53,8 +54,31 @@ def backward(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
         if type(found) is Tensor:
             use(vm, found, guard)
         where = vm.site, vm.frame, vm.loop.running
-        vm.graph.backward(list(nodes_of(found)), vm.paths.guard | guard, retain, where)
+        starts = list(nodes_of(found))
+        if (inputs := kwargs.get("inputs", NONE)) is not NONE:
+            starts = [_confined(vm, starts, inputs)]
+        vm.graph.backward(starts, vm.paths.guard | guard, retain, where)
     return NONE
+
+
+def _confined(vm: Machine, starts: list[Node], inputs: Value) -> Node:
+    """`backward(inputs=...)` runs only the part of the graph that leads to those."""
+    ends = {node for _, found in held(inputs, 2) for node in nodes_of(found)}
+    # The weights of a model or an optimizer that is out of sight go by its name.
+    given = [each.value for each in getattr(vm.node, "keywords", ()) if each.arg == "inputs"]
+    for node in (node for each in given for node in ast.walk(each)):
+        if isinstance(node, ast.Attribute) and node.attr in ("param_groups", "parameters"):
+            role = role_of_optimizer(node.value)
+            weight = vm.built.unseen_weights.get(
+                role_of_model(node.value) if role is None else role
+            )
+            ends.update(nodes_of(weight or NONE))
+    leading = _leading_to(starts, ends)
+    between = Node(
+        [parent for node in leading for parent in node.parents if parent.leaf and parent in ends]
+    )
+    between.saves = [save for node in leading for save in node.saves]
+    return between
 
 
 def _may_be_true(flag: Value | None) -> bool:

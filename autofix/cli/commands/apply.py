@@ -28,6 +28,14 @@ RequireVerified = Annotated[
 UnsafeFixes = Annotated[
     bool, typer.Option("--unsafe-fixes", help="Also apply fixes that guess at what you meant.")
 ]
+Prefer = Annotated[
+    str | None,
+    typer.Option(
+        "--prefer",
+        metavar="STRATEGY",
+        help="Apply this kind of fix where there is one: reorder, recompute, detach-state, ...",
+    ),
+]
 
 
 def apply(
@@ -40,6 +48,7 @@ def apply(
     no_verify: NoVerify = False,
     require_verified: RequireVerified = False,
     unsafe_fixes: UnsafeFixes = False,
+    prefer: Prefer = None,
     output_format: options.OutputFormat = output.Format.full,
     output_file: options.OutputFile = None,
     strict: options.Strict = False,
@@ -62,9 +71,11 @@ def apply(
     seed: options.Seed = None,
 ) -> None:
     """Fix the writes, check values and gradients, and save the files."""
-    from autofix.pipeline.apply import Choices
+    from autofix.pipeline.apply import Choices, unknown_strategy
     from autofix.source.atomic import FileUpdate
 
+    if problem := unknown_strategy(prefer):
+        output.fail(f"--prefer: {problem}")
     if no_verify and require_verified:
         output.fail("--require-verified cannot be met with --no-verify")
     is_piped = stdin_filename is not None or inputs.STDIN in (paths or ())
@@ -78,9 +89,9 @@ def apply(
     if run is not None and failure is not None:
         output.fail("give either a traceback or --run, which meets the error itself")
     in_memory: list[FileUpdate] = []
-    choices = Choices(not diff, unsafe_fixes, require_verified)
+    choices = Choices(not diff, unsafe_fixes, require_verified, prefer=prefer)
     if interactive:
-        choices = replace(choices, confirm=Asker())
+        choices = replace(choices, confirm=Asker(unsafe_fixes))
     elif data is not None:
         choices = replace(choices, save=in_memory.extend)
     # A progress bar would draw over the questions, or over the command's output.
