@@ -42,6 +42,10 @@ class Frame:
     """The file and name of the class of `self`."""
     constructor: str = "{}"
     """The constant arguments that `self` was built with, as a JSON object."""
+    callee: str = ""
+    """What the line calls, as it is written, such as `self.act`. Empty for an operator."""
+    operation: str = ""
+    """In the last frame of a save, the layer or function of torch that the callee stands for."""
 
 
 @dataclass(frozen=True)

@@ -173,7 +173,7 @@ def test_code_that_cannot_run_is_fixed_and_labelled_unless_that_is_forbidden(sha
         class Net(nn.Module):
             def forward(self, x):
                 y = x.sigmoid()
-                y += absent_package.offset(x)
+                y.add_(**absent_package.offset(x))
                 return y
     """)  # fmt: skip
     before, verification = path.read_text(), only_verification(require_verified=True)
@@ -181,7 +181,7 @@ def test_code_that_cannot_run_is_fixed_and_labelled_unless_that_is_forbidden(sha
     assert "absent_package" in verification.reason
     assert path.read_text() == before
     assert only_verification().status == "unverified"
-    assert "y = y + absent_package" in path.read_text()
+    assert "y = y.add(**absent_package" in path.read_text()
 
 
 def test_missing_imports_around_the_write_leave_a_slice(shared_worker):

@@ -1,108 +1,62 @@
-"""Small stand-ins for what no call site provides, chosen by name and annotation.
+"""Small values for what no call site provides, chosen by name and annotation.
 
 A wrong guess costs a failed attempt, never a wrong verdict: both versions get the same values.
 """
 
 from __future__ import annotations
 
-import inspect
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, Dict, Tuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Tuple
 
 import torch
 from torch import nn
-from torch.nn.parameter import is_lazy
+from torch.nn.parameter import UninitializedTensorMixin
+
+from autofix.verify.worker.stand_ins import Record, Settings, Size, StandIn, mask, positions
 
 WIDTH = 8
 DROPOUT_RATE = 0.25
 Shape = Tuple[int, ...]
-RECORD, MODULE = "a record", "Module"
+# Annotations for what the use of a parameter shows.
+RECORD, MODULE, LIST, INDEX = "a record", "Module", "list[]", "LongTensor of positions"
+GIVEN = "any value but None"
 # With every axis of one size, most products and reshapes fit.
 SHAPES: list[Shape] = [
-    (2, WIDTH, WIDTH),
-    (2, WIDTH, WIDTH, WIDTH),
+    (WIDTH, WIDTH, WIDTH),
+    (WIDTH, WIDTH, WIDTH, WIDTH),
     (WIDTH, WIDTH),
     (2, WIDTH * WIDTH, WIDTH),
     (2, 2, WIDTH, WIDTH),
-    (WIDTH, WIDTH, WIDTH),
-    (WIDTH, WIDTH, WIDTH, WIDTH),
-    (2, WIDTH, WIDTH, WIDTH, WIDTH),
+    (2, WIDTH, 4, 4, 4),
 ]
 RATE = re.compile(r"(?i)(?!.*(path|layer|block)).*drop|^p$")
-_SETTINGS = re.compile(r"(\w+_)?(config|cfg|args|opts?|options|hparams|module)$")
+_SETTINGS = re.compile(r"(\w+_)?(config|cfg|conf|args|opts?|options|hparams|hp|module)$")
 _NUMBER = re.compile(
-    r"([HWBNCTdijkn]|dim|\w*size|\w*len(gth)?|(num|n)_\w+|training|scal(e|ing)|\w*steps|\w+_dim)$"
+    r"([HWBNCTDLbcdijkn]|bsz?|dim|axis|\w*size|\w*len(gth)?|(num|n)_\w+|training|scal(e|ing)|"
+    r"\w*steps|\w+_dim|height|width|\w*channels|\w*heads|eps|\w*layer_idx|(use|is|has|return)_\w+)$"
 )
+_COUNT = r".*(heads?|experts|layers|depths?|blocks)$"
 _BY_NAME: list[tuple[str, Any]] = [
     (r".*(drop_?path|layer_?drop)", 0.0),
-    (RATE.pattern, DROPOUT_RATE),
     (r"_|.*(device|dtype|cache|past_key)", None),
     (r"training$", True),
-    (r"(use|is|has|add|do|with|output|return)_|.*bias$", False),
+    (r"(use|is|has|add|do|with|output|return)_|.*(bias|pretrained)$", False),
     (r".*(eps|epsilon)$", 1e-5),
-    (r".*(act|activation)(_fn|_function)?$", "relu"),
-    (r".*head_(dim|size)$|d_kv$|d_head$", WIDTH // 2),
-    (r".*heads?$|.*experts$", 2),
+    (r"(\w*_)?(act|activation)(_fn|_function|_type)?$", "relu"),
+    (r".*head_(dim|size)$|d_kv$|d_head$|dim_head$", WIDTH // 2),
+    (_COUNT, 2),
     (r".*(idx|_id|index|padding)$", 0),
-    (r".*(stride|groups|dilation|layers|depth|blocks|ratio|top_?k|per_tok|kernel_size)$", 1),
+    (r".*(stride|groups|dilation|ratio|top_?k|per_tok|kernel_size|expansion)$", 1),
     (r".*(scale|scaling|alpha|beta|limit|temperature|factor|range|momentum|value|tau)$", 0.5),
 ]
+_SEQUENCE = re.compile(r"(?i)(optional\[|typing\.)*(tuple|list|sequence)\[")
 
 
-class AnySettings:
-    """A config object that has every setting."""
-
-    def __init__(self, rate: float = DROPOUT_RATE) -> None:
-        self._rate = rate
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or name == "_rate":
-            raise AttributeError(name)
-        return self._rate if RATE.match(name) else setting(name)
-
-    __getitem__ = __getattr__
-
-
-class Record(Dict[str, Any]):
-    """A batch or the like, whose entries and fields are made when they are first read."""
-
-    def __init__(self, shape: Shape) -> None:
-        vars(self)["_shape"] = shape
-
-    def __missing__(self, name: str) -> Any:
-        return self.setdefault(name, argument(name, "", self._shape))
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return self[name]
-
-    __setattr__ = dict.__setitem__
-
-
-class PassThrough(nn.Module):
-    """For a layer that cannot be built. It saves nothing, and returns new memory."""
-
-    def forward(self, value: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
-        return value.clone()
-
-
-def setting(name: str, annotation: str = "") -> Any:
-    if _SETTINGS.match(name):
-        return AnySettings()
-    if name.endswith(("_layer", "_cls")) or re.search(r"(?i)type\[|callable", annotation):
-        return nn.ReLU if "act" in name else lambda *args, **kwargs: PassThrough()
-    if "Module" in annotation:
-        return PassThrough()
-    if annotation == "bool":
-        return False
-    if re.match(r"(?i)(tuple|list|sequence)\[", annotation):
-        return [setting(name)] * 2
-    for pattern, value in _BY_NAME:
-        if re.match(pattern, name) and not (annotation == "int" and type(value) is not int):
-            return value
-    return 0.5 if annotation == "float" else WIDTH
+def is_data(name: str) -> bool:
+    """Whether nothing in the name speaks against a tensor of floats."""
+    return not name or _kind(name, "") == "tensor"
 
 
 def tensor(shape: Shape) -> torch.Tensor:
@@ -110,35 +64,100 @@ def tensor(shape: Shape) -> torch.Tensor:
     return torch.randn(shape, requires_grad=True).clone()
 
 
-def argument(name: str, annotation: str, shape: Shape) -> Any:
-    if "Tensor" not in annotation:
-        plain = re.match(r"(?i)(int|float|bool|str|(tuple|list)\[int)", annotation)
+@dataclass
+class Inputs:
+    shape: Shape = SHAPES[0]
+    rate: float = DROPOUT_RATE
+    positive: bool = False
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def tensor(self, shape: Shape) -> torch.Tensor:
+        return tensor(shape).sigmoid().clone() if self.positive else tensor(shape)
+
+    def setting(self, name: str, annotation: str = "") -> Any:
+        """For a constructor or a config."""
+        wanted = self.settings.get(name, GIVEN)
+        if wanted is not GIVEN:
+            return wanted
+        value = self._setting(name, annotation)
+        return True if name in self.settings and value is False else value
+
+    def _setting(self, name: str, annotation: str) -> Any:
+        if _SETTINGS.match(name):
+            return Settings(self.setting)
+        if name.endswith(("_layer", "_cls")) or re.search(r"(?i)type\[|callable", annotation):
+            return nn.ReLU if "act" in name else StandIn
+        if MODULE in annotation:
+            return StandIn()
+        if "Tensor" in annotation:
+            return torch.rand(WIDTH)
+        if annotation == "bool":
+            return False
+        if _SEQUENCE.match(annotation):
+            return [self._setting(name, "")] * 2
+        if RATE.match(name):
+            return self.rate or DROPOUT_RATE * (name in self.settings)
+        for pattern, value in _BY_NAME:
+            if re.match(pattern, name) and not (annotation == "int" and type(value) is not int):
+                return value if type(value) is not int or annotation == "int" else self._size(value)
+        return {"float": 0.5, "int": WIDTH}.get(annotation) or self._size(WIDTH)
+
+    def _size(self, value: int) -> Size:
+        size = Size(value)
+        size.settings = Settings(self.setting)
+        return size
+
+    def smaller(self, name: str, default: Any) -> Any:
+        """A default that fits the guessed sizes, and builds little."""
+        if type(default) in (list, tuple):
+            return type(default)(self.smaller(name, each) for each in default)
+        if type(default) is not int:
+            return default
+        if re.match(_COUNT, name):
+            return min(default, 2)
+        return default if default <= WIDTH else int(self._setting(name, "int")) or WIDTH
+
+    def argument(self, name: str, annotation: str = "") -> Any:
+        """For a function, or for a variable of one."""
+        kind, shape = _kind(name, annotation), self.shape
+        if self.settings.get(name, GIVEN) is not GIVEN or kind == "setting":
+            is_axis = name in ("dim", "axis", "i", "j") and name not in self.settings
+            return 1 if is_axis else self.setting(name, annotation)
+        if kind == "list":
+            return [self.tensor(shape), self.tensor(shape)]
+        if kind == "lengths":
+            return torch.full(shape[:1], shape[1])
+        if kind == "labels":
+            return torch.randint(2, shape[:2])
+        if kind in ("mask", "positions"):
+            return mask(shape) if kind == "mask" else positions(shape[:2])
+        if kind in ("module", "record"):
+            return StandIn() if kind == "module" else Record(self.argument)
+        return self.tensor(shape) if kind == "tensor" else None
+
+
+def _kind(name: str, annotation: str) -> str:
+    is_sequence = bool(_SEQUENCE.match(annotation))
+    if "Tensor" not in annotation and annotation not in (LIST, RECORD, MODULE):
+        plain = re.match(r"(?i)(int|float|bool|str|(tuple|list)\[int)\b", annotation)
         is_rate = RATE.match(name) and name != "p"
-        if plain or is_rate or _NUMBER.match(name) or _SETTINGS.match(name):
-            return 1 if name in ("dim", "i", "j") else setting(name, annotation)
+        is_option = name.endswith(("device", "dtype"))
+        if plain or is_rate or is_option or _NUMBER.match(name) or _SETTINGS.match(name):
+            return "setting"
+    if _SETTINGS.match(name) and annotation == RECORD:
+        return "setting"
     if "None" in annotation or ("Optional" in annotation and "mask" in name):
         if not re.match(r"x$|hidden_states$|input$|pixel_values$|.*embed", name):
-            return None
-    if annotation == MODULE:
-        return PassThrough()
-    if annotation == RECORD:
-        return Record(shape)
-    if re.match(r"(?i)(tuple|list|sequence)\[", annotation):
-        return [tensor(shape), tensor(shape)]
+            return "nothing"
+    if annotation.endswith(MODULE) or annotation == RECORD or is_sequence:
+        return "list" if is_sequence else "record" if annotation == RECORD else "module"
     if "Bool" in annotation or "mask" in name:
-        return torch.rand(shape) < 0.3
+        return "mask"
     if re.match(r"(\w+_)?(lens|lengths)$", name):
-        return torch.full(shape[:1], shape[1])
-    if "Long" in annotation or re.match(r".*(ids|idx|index|indices|labels|tokens?)$", name):
-        return torch.randint(2, shape[:2])
-    return tensor(shape)
-
-
-def parameters(function: Callable[..., Any]) -> Iterator[tuple[inspect.Parameter, str]]:
-    for parameter in inspect.signature(function).parameters.values():
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            annotation = parameter.annotation
-            yield parameter, "" if annotation is parameter.empty else str(annotation)
+        return "lengths"
+    if annotation == INDEX or re.match(r".*(idxs?|index|indices)$", name):
+        return "positions"
+    return "labels" if "Long" in annotation or re.match(r".*(ids|labels)$", name) else "tensor"
 
 
 def shapes_for(module: object) -> list[Shape]:
@@ -152,13 +171,15 @@ def shapes_for(module: object) -> list[Shape]:
         if isinstance(layer, nn.LayerNorm):
             size = layer.normalized_shape[-1]
         if isinstance(size, int) and size:
-            found += [(2, WIDTH, size), (2, size)]
+            found += [(WIDTH, WIDTH, int(size)), (WIDTH, int(size))]
         elif isinstance(layer, nn.modules.conv._ConvNd):
-            found += [(2, layer.in_channels, *[n] * len(layer.kernel_size)) for n in (WIDTH, 32)]
-    found = list(dict.fromkeys(found))[:4]
+            rank = len(layer.kernel_size)
+            sides = (WIDTH, 32) if rank < 3 else (4, 16)
+            found += [(3, int(layer.in_channels), *[side] * rank) for side in sides]
+    found = list(dict.fromkeys(found))[:3]
     # Then those of weights that are used by hand, and channels that are pooled for a `Linear`.
-    own = [*module.parameters(), *module.buffers()]
-    sizes = [each.shape[-1] for each in own if not is_lazy(each) and each.ndim in (1, 2)]
-    for size in list(dict.fromkeys(sizes))[:2]:
-        found += [(2, size), (2, WIDTH, size), (2, size, WIDTH, WIDTH)]
+    own = [*module.parameters(recurse=not found), *module.buffers(recurse=not found)]
+    ready = [each for each in own if not isinstance(each, UninitializedTensorMixin)]
+    for size in list(dict.fromkeys(each.shape[-1] for each in ready if each.ndim in (1, 2)))[:1]:
+        found += [(WIDTH, size), (WIDTH, WIDTH, size), (3, size, WIDTH, WIDTH)]
     return found

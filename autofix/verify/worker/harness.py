@@ -6,16 +6,18 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import torch
 
 from autofix.verify.protocol import Frame, Job, Scope, Text, shared_depth
-from autofix.verify.worker import guesses
+from autofix.verify.worker import builder, guesses
 from autofix.verify.worker.examples import Example
 from autofix.verify.worker.instrument import Instrumenter
 from autofix.verify.worker.loader import Loader
 from autofix.verify.worker.results import Results, flattened
+from autofix.verify.worker.route import Route
 from autofix.verify.worker.runtime import Steering
 from autofix.verify.worker.session import Session
 
@@ -28,12 +30,16 @@ def lines_in(path: str, job: Job, *stacks: tuple[Frame, ...]) -> set[int]:
 
 
 def make_loader(job: Job, texts: Mapping[str, Text]) -> Loader:
-    instrumenters = {}
-    for path, text in texts.items():
-        watched = lines_in(path, job, job.write)
-        essential = watched | lines_in(path, job, *job.saves[:1], job.backward)
-        instrumenters[path] = Instrumenter(path, text.lines, watched, essential)
-    return Loader(job.root, texts, instrumenters)
+    route = Route(job)
+    instrumenters = {
+        path: Instrumenter(
+            path, text.lines, lines_in(path, job, job.write), route.lines(path), route
+        )
+        for path, text in texts.items()
+    }
+    loader = Loader(job.root, texts, instrumenters, route)
+    loader.runtime.resolve = partial(builder.callee, loader)
+    return loader
 
 
 class Harness(ABC):

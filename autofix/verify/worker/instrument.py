@@ -1,132 +1,187 @@
-"""Rewrite a syntax tree so that the runtime sees each statement. It computes the same."""
+"""Rewrite a syntax tree so that the runtime sees each statement. It computes the same.
+
+The trees that come in are shared between runs, so they are copied and never changed.
+"""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+import copy
+from collections.abc import Sequence
+from typing import Any
 
-from autofix.verify.worker.runtime import Key
-from autofix.verify.worker.syntax import DEFINITIONS, dotted, parsed_like
+from autofix.verify.worker import holes
+from autofix.verify.worker.operands import MENDER, Operands
+from autofix.verify.worker.route import Key, Route
+from autofix.verify.worker.syntax import DEFINITIONS, RUNTIME, blocks, filled, header_lines
 
-RUNTIME = "__autofix__"
-_LEFT_ALONE = (ast.Global, ast.Nonlocal, ast.Pass, ast.Break, ast.Continue, *DEFINITIONS)
-BLOCKS = ("body", "orelse", "finalbody")
+__all__ = ["RUNTIME", "Instrumenter", "blocks", "header_lines"]
 
-
-def blocks(statement: ast.AST) -> Iterator[tuple[ast.AST, str]]:
-    """Each list of statements directly within a statement, as its owner and field."""
-    for owner in (statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())):
-        for name in BLOCKS:
-            if isinstance(getattr(owner, name, None), list) and getattr(owner, name):
-                yield owner, name
-
-
-def header_lines(statement: ast.stmt) -> range:
-    """A simple statement's lines, or those of a compound one before its body."""
-    body = getattr(statement, "body", None)
-    last = max(statement.lineno, body[0].lineno - 1) if body else statement.end_lineno
-    return range(statement.lineno, (last or statement.lineno) + 1)
+_HELD = "__held_by_autofix__"
+_LEFT_ALONE = (ast.Global, ast.Nonlocal, ast.Pass, ast.Break, ast.Continue)
+_MENDED = f"""\
+while True:
+ try:
+  BODY
+ except Exception:
+  {MENDER}.mend({{key!r}}, locals())
+ else:
+  {MENDER}.mended({{key!r}})
+  break
+"""
 
 
 class Instrumenter:
-    def __init__(self, path: str, lines: list[int], watched: set[int], essential: set[int]) -> None:
+    """With a route, essential statements can be mended, and holes are only made along it."""
+
+    def __init__(
+        self,
+        path: str,
+        lines: Sequence[int],
+        watched: set[int],
+        essential: set[int],
+        route: Route | None = None,
+    ) -> None:
         self.path = path
         self.lines = lines
         self.watched = watched  # Running these is recorded.
         self.essential = essential  # These are never replaced.
+        self.route = route
+        self._in_constructor, self._makes_holes = False, True
+        self._previous: Key | None = None
 
     def key(self, statement: ast.stmt) -> Key:
         return self.path, self.lines[statement.lineno - 1]
 
     def definition(self, statement: ast.stmt) -> list[ast.stmt]:
         """A top-level statement, which is run whole or not at all."""
+        marks, statement = self._marks(statement), _copied(statement)
         if isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef)):
-            statement.body = self.block(statement.body, statement.name == "__init__")
+            outer = self._in_constructor, self._makes_holes
+            self._in_constructor = statement.name == "__init__"
+            # A helper that fails is better left out whole than run with holes.
+            self._makes_holes = self._in_constructor or not self.route or self._leads(statement)
+            if self._makes_holes or self.essential or self.watched:
+                statement.body = self.block(statement.body)
+            self._in_constructor, self._makes_holes = outer
         else:
             for owner, name in blocks(statement):
                 setattr(owner, name, [n for s in getattr(owner, name) for n in self.definition(s)])
-        return [*self._marks(statement), statement]
+        return [*marks, statement]
 
-    def block(self, body: list[ast.stmt], constructor: bool = False) -> list[ast.stmt]:
-        return [new for statement in body for new in self._statement(statement, constructor)]
+    def block(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        return [new for statement in body for new in self._statement(statement)]
 
-    def _statement(self, statement: ast.stmt, constructor: bool) -> list[ast.stmt]:
-        if isinstance(statement, DEFINITIONS):
-            return self.definition(statement)
-        marks, key = self._marks(statement), self.key(statement)
-        if isinstance(statement, _LEFT_ALONE):
-            return [*marks, statement]
+    def _leads(self, statement: ast.stmt) -> bool:
         extent = self.lines[statement.lineno - 1 : statement.end_lineno]
-        fallback = _fallback(statement, key, constructor)
+        return not self.essential.isdisjoint(extent)
+
+    def _statement(self, original: ast.stmt) -> list[ast.stmt]:
+        if isinstance(original, DEFINITIONS):
+            return self.definition(original)
+        marks, key, leads = self._marks(original), self.key(original), self._leads(original)
+        if isinstance(original, _LEFT_ALONE):
+            return [*marks, original]
+        # A fix can make several statements of one. Operands are made before the first.
+        is_first, self._previous = key != self._previous, key
+        statement, made_holes = _copied(original), self._makes_holes
+        # What the user's own handlers expect is left to them.
+        self._makes_holes &= leads or not getattr(statement, "handlers", None)
         for owner, name in list(blocks(statement)):
-            setattr(owner, name, self.block(getattr(owner, name), constructor))
-        _steer(statement, key)
-        if not self.essential.isdisjoint(extent):
-            return [*marks, statement]
-        wrapper = parsed_like(
-            f"try:\n {RUNTIME}.enter({key!r})\nexcept Exception:\n{fallback}", statement
-        )
-        if isinstance(wrapper, ast.Try):
-            wrapper.body.append(statement)
-        return [*marks, wrapper]
+            setattr(owner, name, self.block(getattr(owner, name)))
+        self._makes_holes = made_holes
+        if leads and self.route:
+            return [*marks, *self._essential(statement, key, self.route, is_first)]
+        body = self._steered(statement, key)
+        if leads or not self._makes_holes:
+            return [*marks, *body]
+        return [*marks, self._optional(original, key, body)]
 
     def _marks(self, statement: ast.stmt) -> list[ast.stmt]:
         header = header_lines(statement)
         # A range, so that it takes in a line which a fix has removed.
         first, last = self.lines[header[0] - 1], self.lines[header[-1] - 1]
-        own = self.watched.intersection(range(first, last + 1))
-        return [
-            parsed_like(f"{RUNTIME}.reached({(self.path, n)!r})", statement) for n in sorted(own)
-        ]
+        keys = [(self.path, line) for line in sorted(self.watched) if first <= line <= last]
+        return [filled(f"{RUNTIME}.reached({key!r})", statement) for key in keys]
+
+    def _steered(self, statement: ast.stmt, key: Key) -> list[ast.stmt]:
+        def expression(code: str, own: ast.expr) -> Any:
+            return filled(code, own, OWN=own).value
+
+        if isinstance(statement, ast.For):
+            statement.iter = expression(f"{RUNTIME}.rounds(OWN)", statement.iter)
+        elif isinstance(statement, ast.While):
+            statement.test = expression(f"{RUNTIME}.goes_on({key!r}) and OWN", statement.test)
+        elif isinstance(statement, ast.If):
+            own = statement.test
+            code = f"{RUNTIME}.outcome({key!r}) if {RUNTIME}.forces({key!r}) else "
+            statement.test = expression(f"{code}{RUNTIME}.tested({key!r}, OWN)", own)
+            if self.route and self._makes_holes and key not in self.route.changed:
+                failed = f"{RUNTIME}.undecided({key!r})"
+                code = f"try:\n {_HELD} = OWN\nexcept Exception:\n {_HELD} = {failed}"
+                decide, statement.test = filled(code, own, OWN=statement.test), _held(own)
+                return [decide, statement]
+        return [statement]
+
+    def _optional(self, original: ast.stmt, key: Key, body: list[ast.stmt]) -> ast.stmt:
+        """If it fails, stand-ins are bound to whatever it would have bound."""
+        lines = [f"{RUNTIME}.forgive({key!r}, {holes.values_read(original)!r}, locals())"]
+        value = getattr(original, "value", None)
+        kind, viewed = holes.kind_of(value, self._in_constructor), holes.viewed(value)
+        if isinstance(original, ast.Return):
+            stand_in = f"{RUNTIME}.stand_in('', {kind!r}, locals(), {viewed!r})"
+            lines.append("return" if self._in_constructor else f"return {stand_in}")
+        for target in holes.targets(original):
+            name = target.rpartition(".")[2]
+            lines.append(f"{target} = {RUNTIME}.stand_in({name!r}, {kind!r}, locals(), {viewed!r})")
+        handler = "".join(f" {line}\n" for line in lines)
+        code = f"try:\n {RUNTIME}.enter({key!r})\n BODY\nexcept Exception:\n{handler}"
+        return filled(code, original, BODY=body)  # type: ignore[no-any-return]
+
+    def _essential(self, statement: Any, key: Key, route: Route, is_first: bool) -> list[ast.stmt]:
+        """The statement is tried again with other operands until it runs."""
+
+        def mendable(own: ast.stmt) -> ast.stmt:
+            operands = Operands(key, route)
+            own = operands.watched(own)
+            begin = f"{MENDER}.prepare({key!r}, {operands.parts!r}, locals(), {is_first})"
+            body = [filled(begin, statement)]
+            for name in route.variables.get(key, ()) if is_first else ():
+                place = (*key, name)
+                code = f"if {MENDER}.rebinds({place!r}): {name} = {MENDER}.given({place!r})"
+                body.append(filled(code, statement))
+            return filled(_MENDED.format(key=key), statement, BODY=[*body, own])  # type: ignore[no-any-return]
+
+        def held(check: str, own: ast.expr) -> ast.stmt:
+            return mendable(filled(f"{_HELD} = {RUNTIME}.{check}({key!r}, OWN)", own, OWN=own))
+
+        if isinstance(statement, ast.For):
+            # The line's negative is the key of the unpacking, which can fail by itself.
+            target, item = statement.target, ast.Name(_HELD, ast.Store())
+            unpack = filled(f"TARGET = {_HELD}", target, TARGET=target)
+            statement.body.insert(0, self._optional(unpack, (key[0], -key[1]), [unpack]))
+            before = held("items", statement.iter)
+            statement.target, statement.iter = ast.copy_location(item, target), _held(target)
+            return [before, *self._steered(statement, key)]
+        if isinstance(statement, ast.With) and len(statement.items) > 1:
+            inner = copy.copy(statement)
+            statement.items, inner.items = inner.items[:1], inner.items[1:]
+            statement.body = self._essential(inner, key, route, False)
+        if isinstance(statement, ast.With):
+            (only,) = statement.items
+            statement.items = [ast.withitem(_held(statement), only.optional_vars)]
+            return [held("manager", only.context_expr), statement]
+        return self._steered(statement, key) if any(blocks(statement)) else [mendable(statement)]
 
 
-def _call(method: str, argument: ast.expr) -> ast.expr:
-    return ast.Call(
-        ast.Attribute(ast.Name(RUNTIME, ast.Load()), method, ast.Load()), [argument], []
-    )
+def _held(like: ast.AST) -> ast.expr:
+    return ast.copy_location(ast.Name(_HELD, ast.Load()), like)
 
 
-def _steer(statement: ast.stmt, key: Key) -> None:
-    place = ast.Constant(key)  # type: ignore[arg-type]
-    if isinstance(statement, ast.If):
-        statement.test = ast.IfExp(_call("forces", place), _call("outcome", place), statement.test)
-    elif isinstance(statement, ast.For):
-        statement.iter = _call("rounds", statement.iter)
-    elif isinstance(statement, ast.While):
-        statement.test = ast.BoolOp(ast.And(), [_call("goes_on", place), statement.test])
-
-
-def _fallback(statement: ast.stmt, key: Key, constructor: bool) -> str:
-    """The handler that gives stand-ins to whatever the statement would have bound."""
-    read = sorted({n.id for n in ast.walk(statement) if isinstance(n, ast.Name)})
-    lines = [f"{RUNTIME}.forgive({key!r}, {tuple(read)!r}, locals())"]
-    value = getattr(statement, "value", None)
-    text = dotted(value.func if isinstance(value, ast.Call) else value)
-    if constructor:
-        builds = (
-            isinstance(value, (ast.Call, ast.Subscript, ast.IfExp)) and "config." not in text[:7]
-        )
-        source = "layer" if builds and not text.startswith(("getattr", "int", "max")) else "setting"
-    else:
-        source = "setting" if text.endswith((".shape", ".size")) else "tensor"
-    if isinstance(statement, ast.Return):
-        lines.append(
-            f"return {RUNTIME}.stand_in('', 'tensor', {{}})" if not constructor else "return"
-        )
-    for target in _targets(statement):
-        name = target.attr if isinstance(target, ast.Attribute) else dotted(target)
-        lines.append(f"{dotted(target)} = {RUNTIME}.stand_in({name!r}, {source!r}, locals())")
-    return "".join(f" {line}\n" for line in lines)
-
-
-def _targets(statement: ast.stmt) -> Iterator[ast.expr]:
-    pending = list(statement.targets) if isinstance(statement, ast.Assign) else []
-    pending += [statement.target] if isinstance(statement, ast.AnnAssign) else []
-    while pending:
-        target = pending.pop(0)
-        if isinstance(target, (ast.Tuple, ast.List)):
-            pending += target.elts
-        elif isinstance(target, ast.Name) or (
-            isinstance(target, ast.Attribute) and dotted(target.value) == "self"
-        ):
-            yield target
+def _copied(statement: Any) -> Any:
+    """Deep enough for its blocks to be replaced."""
+    statement = copy.copy(statement)
+    for name in ("handlers", "cases"):
+        if hasattr(statement, name):
+            setattr(statement, name, [copy.copy(each) for each in getattr(statement, name)])
+    return statement

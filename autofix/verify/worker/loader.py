@@ -18,8 +18,10 @@ import torch
 from autofix.verify.protocol import Text
 from autofix.verify.worker.imports import STAR_IMPORTS, Finder, bindings_of, bound_by
 from autofix.verify.worker.instrument import RUNTIME, Instrumenter
+from autofix.verify.worker.route import Route
 from autofix.verify.worker.runtime import Runtime
-from autofix.verify.worker.syntax import parse, parsed_like, words
+from autofix.verify.worker.stand_ins import Base
+from autofix.verify.worker.syntax import NewerSyntax, definition_named, filled, parse, words
 
 
 def compiled(path: str, body: list[ast.stmt]) -> types.CodeType:
@@ -44,21 +46,43 @@ class Loader:
     """One version of a project."""
 
     def __init__(
-        self, root: str, texts: Mapping[str, Text], instrumenters: Mapping[str, Instrumenter]
+        self,
+        root: str,
+        texts: Mapping[str, Text],
+        instrumenters: Mapping[str, Instrumenter],
+        route: Route | None = None,
     ) -> None:
         self.finder = Finder(root, {path: text.code for path, text in texts.items()})
         self.instrumenters = instrumenters
-        self.runtime = Runtime()
+        self.runtime = Runtime(route)
         self.simplified = False  # A base class or decorator could not be loaded, and was left out.
+        self.lenient: set[ast.stmt] = set()  # The definitions that needed that.
         self._modules: dict[str, LazyModule] = {}
         self._trees: dict[str, ast.Module] = {}
         self._code: dict[tuple[ast.stmt, bool], types.CodeType] = {}
 
     def reset(self) -> None:
-        """Forget every value that a run can have changed."""
+        """Forget every value that a run can have changed, which includes classes and functions."""
+        self._modules.pop("__main__", None)
         for module in self._modules.values():
             module.forget()
-        self._modules.pop("__main__", None)
+
+    def loaded(self) -> list[tuple[str, LazyModule]]:
+        return [(module._path, module) for module in self._modules.values()]
+
+    def member(self, path: str, qualified: str) -> Any:
+        """One that is defined in a function is taken out of it, without the variables around it."""
+        found: Any = self.module(path)
+        outer, _, inner = qualified.rpartition(".<locals>.")
+        names = inner.split(".")
+        if outer:
+            statement = definition_named(self.tree(path), f"{outer}.{names[0]}")
+            if statement is not None:
+                self.simplified = True
+                found._run(statement, names[0])
+        for name in names:
+            found = getattr(found, name)
+        return found
 
     def replace_tree(self, path: str, tree: ast.Module) -> None:
         self._trees[path] = tree
@@ -66,7 +90,12 @@ class Loader:
     def tree(self, path: str) -> ast.Module:
         if path in self._trees:
             return self._trees[path]
-        return parse(path, self.finder.source(path))
+        try:
+            return parse(path, self.finder.source(path))
+        except NewerSyntax as error:
+            if path in self.finder.texts:
+                raise
+            raise ImportError(str(error)) from None
 
     def module(self, path: str, as_main: bool = False) -> LazyModule:
         key = "__main__" if as_main else path
@@ -76,10 +105,10 @@ class Loader:
 
     def code(self, path: str, statement: ast.stmt, lenient: bool) -> types.CodeType:
         if (statement, lenient) not in self._code:
-            instrumenter = self.instrumenters.get(path)
-            own = copy.deepcopy(statement) if instrumenter or lenient else statement
-            own = _lenient(own) if lenient else own
-            body = instrumenter.definition(own) if instrumenter else [own]
+            # In any other file, only constructors may have holes.
+            plain = Instrumenter(path, range(1, sys.maxsize), set(), set(), self.runtime.route)
+            own = _lenient(statement) if lenient else statement
+            body = self.instrumenters.get(path, plain).definition(own)
             self._code[statement, lenient] = compiled(path, body)
         return self._code[statement, lenient]
 
@@ -100,31 +129,34 @@ class Loader:
         try:
             value = compute()
         except Exception:
-            return {"base": torch.nn.Module, "mixin": type("Mixin", (), {})}.get(kind)
+            return {"base": Base, "mixin": type("Mixin", (), {})}.get(kind)
         return value
 
 
 _KEPT_DECORATORS = ("staticmethod", "classmethod", "property", "dataclass", "no_grad", "setter")
 
 
-def _lenient(statement: ast.stmt) -> ast.stmt:
-    """The definition without what failed to load around it."""
+def _lenient(original: Any) -> Any:
+    """The definition without what may fail to load around it."""
 
-    def guarded(node: ast.expr, kind: str) -> ast.expr:
-        call: Any = parsed_like(f"__loader_of_autofix__.or_else(lambda: 0, {kind!r})", node)
-        call.value.args[0].body = node
-        return call.value  # type: ignore[no-any-return]
+    def guarded(node: Any, kind: str) -> Any:
+        code = f"__loader_of_autofix__.or_else(lambda: OWN, {kind!r})"
+        return node and filled(code, node, OWN=node).value
 
-    for node in [statement, *getattr(statement, "body", [])]:
-        if isinstance(node, (ast.FunctionDef, ast.ClassDef)):
-            decorators = node.decorator_list
-            node.decorator_list = [d for d in decorators if words(d).intersection(_KEPT_DECORATORS)]
-        if isinstance(node, ast.FunctionDef):
-            node.args.defaults = [guarded(each, "default") for each in node.args.defaults]
-    if isinstance(statement, ast.ClassDef):
+    if not isinstance(original, (ast.FunctionDef, ast.ClassDef)):
+        return filled("try: OWN\nexcept Exception: pass", original, OWN=[original])
+    statement: Any = copy.copy(original)
+    decorators = original.decorator_list
+    statement.decorator_list = [d for d in decorators if words(d).intersection(_KEPT_DECORATORS)]
+    if isinstance(original, ast.FunctionDef):
+        statement.args = copy.copy(original.args)
+        statement.args.defaults = [guarded(each, "default") for each in original.args.defaults]
+        statement.args.kw_defaults = [guarded(d, "default") for d in original.args.kw_defaults]
+    else:
         statement.bases = [
-            guarded(b, "mixin" if n else "base") for n, b in enumerate(statement.bases)
+            guarded(b, "mixin" if n else "base") for n, b in enumerate(original.bases)
         ]
+        statement.keywords, statement.body = [], [_lenient(each) for each in original.body]
     return statement
 
 
@@ -182,14 +214,15 @@ class LazyModule(types.ModuleType):
         if isinstance(statement, (ast.Import, ast.ImportFrom)):
             vars(self)[name] = self._imported(statement, name)
             return
-        if not isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
-            self._stateful.add(name)
+        self._stateful.add(name)
         try:
-            exec(self._loader.code(self._path, statement, False), vars(self))
+            is_lenient = statement in self._loader.lenient
+            exec(self._loader.code(self._path, statement, is_lenient), vars(self))
         except Exception:
             if not isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
                 raise
             self._loader.simplified = True
+            self._loader.lenient.add(statement)
             exec(self._loader.code(self._path, statement, True), vars(self))
 
     def _imported(self, statement: ast.Import | ast.ImportFrom, name: str) -> Any:
@@ -214,6 +247,7 @@ class LazyModule(types.ModuleType):
                     source, name
                 ):
                     vars(self)[name] = getattr(source, name)
+                    self._stateful.add(name)
                     return
 
     def _import(

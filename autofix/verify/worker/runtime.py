@@ -1,38 +1,28 @@
-"""What instrumented code calls: coverage, replaced statements, forced tests and capped loops."""
+"""What instrumented code calls: coverage, holes, mended operands, forced tests and capped loops."""
 
 from __future__ import annotations
 
-import re
+import itertools
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Tuple
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 import torch
 
-from autofix.verify.worker import guesses
+from autofix.verify.protocol import Frame
+from autofix.verify.worker.mender import Mender, TooBig
+from autofix.verify.worker.route import Key, Route
 from autofix.verify.worker.session import Session
+from autofix.verify.worker.stand_ins import StandIn
+from autofix.verify.worker.steering import IN_PLACE_ERROR, Steering, is_in_place_error
 
-# A statement's file, and its first line in the text as it was read.
-Key = Tuple[str, int]
-IN_PLACE_ERROR = re.compile(r"in-?place", re.IGNORECASE)
+__all__ = ["IN_PLACE_ERROR", "Key", "Runtime", "Steering"]
+
 # A loop that calls `backward()` stops after this many calls: a second step, but no training.
 MAX_BACKWARD_PASSES = 2
-
-
-@dataclass
-class Steering:
-    """How a harness departs from the code as written. It is the same for both versions."""
-
-    shape: guesses.Shape = guesses.SHAPES[0]
-    forced: dict[Key, bool] = field(default_factory=dict)
-    holes: set[Key] = field(default_factory=set)
-    forgiving: bool = False
-    """While the plan is being found, a statement that fails becomes a hole."""
-
-    @property
-    def is_faithful(self) -> bool:
-        return not self.forced and not self.holes
+# The parts of an object that would take it past this many parameters are left out.
+MAX_PARAMETERS = 80
 
 
 class _Hole(Exception):
@@ -40,53 +30,115 @@ class _Hole(Exception):
 
 
 class Runtime:
-    def __init__(self) -> None:
-        self.plan = Steering()
-        self.session: Session | None = None
-        self.ran: set[Key] = set()
-        self.observed: list[tuple[str, Any]] = []
-        self._while_began: dict[Key, int] = {}
+    def __init__(self, route: Route | None = None) -> None:
+        self.route = route
+        self.resolve: Callable[[Frame | str, Steering], Any] = lambda callee, plan: None
+        """Gives what to call in the place of a frame's function, or of a layer by its name."""
+        self.begin(Steering(), None)
 
-    def begin(self, plan: Steering, session: Session) -> None:
+    def begin(self, plan: Steering, session: Session | None) -> None:
         self.plan, self.session = plan, session
-        self.ran, self.observed, self._while_began = set(), [], {}
+        self.ran: set[Key] = set()
+        self.outcomes: dict[Key, set[bool]] = defaultdict(set)
+        self.observed: list[tuple[str, Any]] = []
+        self.building: Any = None
+        self._while_began: dict[Key, int] = {}
+        self._parameters = 0
+        self.mender = Mender(self)
+
+    def reached(self, key: Key) -> None:
+        self.ran.add(key)
+
+    def observe(self, names: tuple[str, ...], variables: Mapping[str, Any]) -> None:
+        """The variables that statements left out of a slice would have read, and any model."""
+        for name, value in variables.items():
+            if name in names or isinstance(value, torch.nn.Module):
+                self.observed.append((f"`{name}`", value))
+
+    # Holes
 
     def enter(self, key: Key) -> None:
         if self.session is not None:
             self.session.check_time()
         if key in self.plan.holes:
             raise _Hole
+        if self.building is not None and self.plan.forgiving and self.session is not None:
+            if len(self.session.leaves) > self._parameters + MAX_PARAMETERS:
+                if sys._getframe(1).f_locals.get("self") is not self.building:
+                    raise TooBig
 
-    def reached(self, key: Key) -> None:
-        self.ran.add(key)
-
-    def forgive(self, key: Key, read: tuple[str, ...], variables: Mapping[str, Any]) -> None:
+    def forgive(self, key: Key, read: Iterable[str], variables: Mapping[str, Any]) -> None:
         """Called while handling the statement's exception. What it would have read is a result."""
         error = sys.exc_info()[1]
         if key not in self.plan.holes:
-            is_the_bug = isinstance(error, RuntimeError) and IN_PLACE_ERROR.search(str(error))
-            if not self.plan.forgiving or is_the_bug:
+            if not self.plan.forgiving or is_in_place_error(error):
                 raise
+            if isinstance(error, TooBig) and self.session is not None:
+                if variables.get("self") is not self.building:
+                    raise
+                self._parameters = len(self.session.leaves)
             self.plan.holes.add(key)
-        for name in read:
-            if isinstance(value := variables.get(name), torch.Tensor) and value.requires_grad:
-                self.observed.append((f"`{name}` on line {key[1]}", value.clone()))
+        self.show(key, read, variables)
 
-    def stand_in(self, name: str, source: str, variables: Mapping[str, Any]) -> Any:
-        old = variables.get(name)
-        if source == "layer":
-            return guesses.PassThrough()
-        if source == "setting":
-            return guesses.setting(name)
-        if isinstance(old, torch.Tensor):
-            return old.clone()
-        return guesses.argument(name, "", self.plan.shape)
+    def stand_in(self, name: str, kind: str, variables: Mapping[str, Any], viewed: str = "") -> Any:
+        inputs, old = self.plan.inputs, variables.get(name)
+        if kind == "layer":
+            return StandIn()
+        if kind == "setting":
+            return inputs.setting(name)
+        if kind == "scalar":
+            return torch.nn.Parameter(torch.rand(()) + 0.5)
+        if isinstance(variables.get(viewed), torch.Tensor):
+            return variables[viewed]
+        if kind == "tensor" and isinstance(old, torch.Tensor):
+            return inputs.tensor(tuple(old.shape)) if old.is_floating_point() else old.clone()
+        return inputs.argument(name, "list[]" if kind == "list" else "")
+
+    def show(self, key: Key, read: Iterable[str], variables: Mapping[str, Any]) -> None:
+        for path in read:
+            name, *attributes = path.split(".")
+            value = variables.get(name)
+            for attribute in attributes:
+                if not isinstance(value, torch.Tensor):
+                    value = getattr(value, "__dict__", {}).get(attribute)
+            values = list(value.values()) if isinstance(value, dict) else value
+            for each in values if isinstance(values, (list, tuple)) else [values]:
+                if isinstance(each, torch.Tensor):
+                    self.observed.append((f"`{name}` on line {abs(key[1])}", each.clone()))
+
+    # The headers of essential statements
+
+    def items(self, key: Key, items: Iterable[Any]) -> Iterable[Any]:
+        """Of a loop that holds an essential statement."""
+        rest = iter(items)
+        first = list(itertools.islice(rest, 1))
+        if not self.tested(key, first) and key in self.plan.forced:
+            raise LookupError("the loop around the hazard has nothing to go over")
+        return itertools.chain(first, rest)
+
+    def manager(self, key: Key, value: Any) -> Any:
+        if not hasattr(type(value), "__enter__"):
+            raise TypeError(f"{type(value).__name__} is not a context manager")
+        return value
+
+    # Tests and loops
 
     def forces(self, key: Key) -> bool:
         return key in self.plan.forced
 
     def outcome(self, key: Key) -> bool:
         return self.plan.forced[key]
+
+    def tested(self, key: Key, value: Any) -> bool:
+        outcome = bool(value)
+        self.outcomes[key].add(outcome)
+        return outcome
+
+    def undecided(self, key: Key) -> bool:
+        """Called while handling the exception of a test."""
+        if not self.plan.forgiving or is_in_place_error(sys.exc_info()[1]) or self.route is None:
+            raise
+        return self.plan.forced.setdefault(key, self.route.wanted.get(key, False))
 
     def rounds(self, items: Iterable[Any]) -> Iterator[Any]:
         began = self._passes()
@@ -98,12 +150,6 @@ class Runtime:
     def goes_on(self, key: Key) -> bool:
         began = self._while_began.setdefault(key, self._passes())
         return self._passes() - began < MAX_BACKWARD_PASSES
-
-    def observe(self, names: tuple[str, ...], variables: Mapping[str, Any]) -> None:
-        """The variables that statements left out of a slice would have read, and any model."""
-        for name, value in variables.items():
-            if name in names or isinstance(value, torch.nn.Module):
-                self.observed.append((f"`{name}`", value))
 
     def _passes(self) -> int:
         if self.session is None:

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from autofix.verify.protocol import Job
 from autofix.verify.worker import guesses
 from autofix.verify.worker.examples import Example, OutOfTime
-from autofix.verify.worker.function_harness import function_attempts
 from autofix.verify.worker.harness import (
     BEFORE,
     Harness,
 )
+from autofix.verify.worker.rehearsal import Clock, function_plans, rehearse
 from autofix.verify.worker.results import Results, difference
-from autofix.verify.worker.runtime import IN_PLACE_ERROR, Steering
 from autofix.verify.worker.script_harness import ScriptHarness
+from autofix.verify.worker.steering import Steering, is_in_place_error
 from autofix.verify.worker.syntax import NewerSyntax
 
 # Of the whole budget: what one attempt may take, and what all of them may.
@@ -42,10 +41,6 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".splitlines()[0][:160]
 
 
-def is_in_place_error(error: BaseException | None) -> bool:
-    return isinstance(error, RuntimeError) and bool(IN_PLACE_ERROR.search(str(error)))
-
-
 def flaw(job: Job, expected: Results) -> str | None:
     """Why a run of the oracle cannot serve as an example."""
     if expected.error is not None:
@@ -69,15 +64,11 @@ def search(job: Job, started: float) -> Search:
 
 def _search(job: Job, started: float, state: Search) -> None:
     seconds = job.budget.seconds
+    clock = Clock(seconds * ATTEMPT_SHARE, started + seconds * SEARCH_SHARE)
     slow: set[Harness] = set()
-    for harness, plan in _attempts(job):
-        now = time.process_time()
-        if now > started + seconds * SEARCH_SHARE:
-            break
+    for harness, plan in _attempts(job, clock, state):
         try:
-            found = (
-                None if harness in slow else _attempt(harness, plan, now + seconds * ATTEMPT_SHARE)
-            )
+            found = None if harness in slow else _attempt(harness, plan, clock.deadline())
         except OutOfTime:
             slow.add(harness)
             found = "the code took too long"
@@ -93,9 +84,6 @@ def _search(job: Job, started: float, state: Search) -> None:
 
 
 def _attempt(harness: Harness, plan: Steering, deadline: float) -> Found | str:
-    if plan.forgiving:
-        harness.run(BEFORE, plan, Example(), True, deadline)
-        plan.forgiving = False
     for example in (Example(), Example(seed=1), Example(seed=2)):
         expected = harness.run(BEFORE, plan, example, True, deadline)
         problem = flaw(harness.job, expected)
@@ -111,7 +99,7 @@ def _attempt(harness: Harness, plan: Steering, deadline: float) -> Found | str:
     return Found(harness, plan, plain.error is not None or bool(difference(expected, plain)))
 
 
-def _attempts(job: Job) -> Iterator[tuple[Harness, Steering]]:
+def _attempts(job: Job, clock: Clock, state: Search) -> Iterator[tuple[Harness, Steering]]:
     """The most faithful first: as written, then steered to the hazard, then with holes."""
     if job.capture is not None:
         from autofix.verify.worker.run_harness import RunHarness  # Slow to import.
@@ -123,6 +111,8 @@ def _attempts(job: Job) -> Iterator[tuple[Harness, Steering]]:
     script = ScriptHarness(job) if job.write and not job.write[0].function else None
     if script is not None:
         yield from ((script, Steering(forced=each)) for each in steerings)
-    yield from function_attempts(job, steerings)
-    if script is not None:
-        yield from ((script, Steering(shape, forced, set(), True)) for shape in guesses.SHAPES)
+    # Where the script has built the layers itself, no belief of the analysis replaces them.
+    yield from function_plans(job, clock, may_resolve=state.harmless is None)
+    for shape in guesses.SHAPES if script is not None else ():
+        if script is not None and (outcome := rehearse(script, Steering(shape), clock)).runs:
+            yield script, outcome.plan

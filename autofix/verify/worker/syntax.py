@@ -5,8 +5,12 @@ from __future__ import annotations
 import ast
 import os
 import platform
+from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
 
+# The name under which instrumented code finds its `Runtime`.
+RUNTIME = "__autofix__"
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -57,3 +61,47 @@ def index_of(node: ast.Subscript) -> ast.AST:
         parts = [vars(each).get("value", each) for each in vars(index)["dims"]]
         return ast.Tuple(parts, ast.Load())
     return index
+
+
+def blocks(statement: ast.AST) -> Iterator[tuple[ast.AST, str]]:
+    """Each list of statements directly within a statement, as its owner and field."""
+    for owner in (statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())):
+        for name in ("body", "orelse", "finalbody"):
+            if isinstance(getattr(owner, name, None), list) and getattr(owner, name):
+                yield owner, name
+
+
+def header_lines(statement: ast.stmt) -> range:
+    """A simple statement's lines, or those of a compound one before its body."""
+    body = getattr(statement, "body", None)
+    last = max(statement.lineno, body[0].lineno - 1) if body else statement.end_lineno
+    return range(statement.lineno, (last or statement.lineno) + 1)
+
+
+def filled(template: str, like: ast.AST, **parts: Any) -> Any:
+    """Like `parsed_like`, with an expression or a list of statements for each name in `parts`."""
+
+    class Filler(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> Any:
+            return parts.get(node.id, node)
+
+        def visit_Expr(self, node: ast.Expr) -> Any:
+            part = parts.get(dotted(node.value))
+            return part if isinstance(part, list) else self.generic_visit(node)
+
+    return Filler().visit(parsed_like(template, like))
+
+
+@lru_cache(maxsize=256)
+def definition_named(tree: ast.AST, qualified: str) -> Any:
+    """The last one of that name, however deep in classes, functions and branches it lies."""
+    found: Any = tree
+    for name in qualified.replace(".<locals>", "").split("."):
+        pending, found = [found] if found else [], None
+        for parent in pending:
+            for statement in (s for owner, block in blocks(parent) for s in getattr(owner, block)):
+                if not isinstance(statement, DEFINITIONS):
+                    pending.append(statement)
+                elif statement.name == name:
+                    found = statement
+    return found

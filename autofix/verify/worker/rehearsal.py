@@ -1,0 +1,238 @@
+"""Find plans under which the functions around a hazard run, by running the original code."""
+
+from __future__ import annotations
+
+import ast
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from autofix.verify.protocol import Frame, Job
+from autofix.verify.worker import guesses
+from autofix.verify.worker.examples import Example, OutOfTime
+from autofix.verify.worker.function_harness import FunctionHarness
+from autofix.verify.worker.harness import BEFORE, Harness, make_loader
+from autofix.verify.worker.results import Results
+from autofix.verify.worker.route import Key, Route
+from autofix.verify.worker.steering import Restart, Steering, is_in_place_error
+from autofix.verify.worker.syntax import definition_named, dotted
+from autofix.verify.worker.usage import rank_in
+
+MAX_FRAMES = 3
+MAX_RUNS = 10  # For one plan.
+# Once a plan shows the hazard, so many more shapes are tried for one that runs more of the code.
+WIDENINGS = 3
+
+
+@dataclass(frozen=True)
+class Clock:
+    seconds: float
+    """For one attempt."""
+    end: float
+
+    def deadline(self) -> float:
+        return min(time.process_time() + self.seconds, self.end)
+
+
+@dataclass
+class Rehearsed:
+    plan: Steering
+    runs: bool
+    """To the end, through the write and the changed lines."""
+    shows_hazard: bool
+    has_gradients: bool
+
+    @property
+    def rank(self) -> tuple[bool, bool, bool, int]:
+        return not self.runs, not self.shows_hazard, not self.has_gradients, self.plan.departures
+
+    @property
+    def serves(self) -> bool:
+        return self.runs and self.shows_hazard and self.has_gradients
+
+
+def rehearse(harness: Harness, start: Steering, clock: Clock) -> Rehearsed:
+    """Run until nothing more has to be mended, steering further while the hazard does not show."""
+    deadline, job = clock.deadline(), harness.job
+    runtime = harness.loaders[BEFORE].runtime
+    plan = _fresh(start)
+    outcome = Rehearsed(plan, False, False, False)
+    for _ in range(MAX_RUNS):
+        departures, plan.forgiving = plan.departures, True
+        try:
+            results = harness.run(BEFORE, plan, Example(), True, deadline)
+        except Restart:
+            plan = _fresh(plan)
+            continue
+        except OutOfTime:
+            break
+        finally:
+            plan.forgiving = False
+        if plan.departures > departures and results.error is None:
+            continue  # What was left out can change what follows.
+        missed = _missed(runtime.route, runtime.outcomes, plan)
+        runs = results.error is None and _ran_the_fix(harness, results)
+        shows = runs and (not job.must_fail or _fails(harness, plan, results, deadline))
+        outcome = min(
+            Rehearsed(plan, runs, shows, runs and (results.has_gradients() or job.updates_leaf)),
+            outcome,
+            key=lambda each: each.rank,
+        )
+        if shows or not missed or runtime.route is None:
+            break
+        plan = _steered(plan, missed, runtime.route, isinstance(harness, FunctionHarness))
+    return outcome
+
+
+def function_plans(job: Job, clock: Clock, may_resolve: bool) -> Iterator[tuple[Harness, Steering]]:
+    """The innermost function that holds the save and the write first, and then its callers."""
+    loaders = [make_loader(job, texts) for texts in (job.before, job.after)]
+    spanning = reversed(job.write[: _spanning_depth(job)])
+    frames = [f for f in spanning if f.function and f.path in job.before]
+    tree = loaders[BEFORE].tree
+    frames = [each for each in frames if definition_named(tree(each.path), each.function)]
+    for frame in frames[:MAX_FRAMES]:
+        harness = FunctionHarness(job, loaders, frame)
+        resolves = may_resolve and frame != job.write[0]
+        yield from ((harness, plan) for plan in _plans(harness, clock, resolves))
+
+
+def _plans(harness: FunctionHarness, clock: Clock, may_resolve: bool) -> Iterator[Steering]:
+    # Dropout makes a copy, which hides some hazards. Others need it, being its own write.
+    rate = guesses.DROPOUT_RATE * _concerns_dropout(harness.job)
+    tried = sorted(_on_shapes(harness, Steering(rate=rate), clock), key=lambda each: each.rank)
+    yield from (each.plan for each in tried[:2] if each.serves or each is tried[0])
+    best = tried[0]
+    variations: list[dict[str, Any]] = [
+        {"rate": guesses.DROPOUT_RATE - rate},
+        *[{"resolves": True}] * may_resolve,
+        {"own_sizes": True},
+    ]
+    narrower: list[dict[str, Any]] = [{"positive": True}, {"skipped": _tail(harness)}]
+    narrower.append({**narrower[0], **narrower[1]})
+    for changes in [*narrower, *variations] if best.shows_hazard else [*variations, *narrower[1:2]]:
+        varied = rehearse(harness, replace(best.plan, forced={}, shrunk=False, **changes), clock)
+        if varied.serves:
+            yield varied.plan
+        elif varied.shows_hazard and not best.shows_hazard:
+            more = (rehearse(harness, replace(varied.plan, **each), clock) for each in narrower)
+            yield from (each.plan for each in more if each.serves)
+
+
+def _on_shapes(harness: FunctionHarness, plan: Steering, clock: Clock) -> Iterator[Rehearsed]:
+    """The first try builds the object, which shows what its layers take."""
+    frame = harness.frame
+    rank = rank_in(definition_named(harness.loaders[BEFORE].tree(frame.path), frame.function))
+    done: set[guesses.Shape] = set()
+    left = len(guesses.SHAPES) + 1
+    while left:
+        shapes = [each for each in (*harness.shapes, *guesses.SHAPES) if each not in done]
+        shape = min(shapes, key=lambda each: len(each) != rank, default=None)
+        if shape is None:
+            return
+        done.add(shape)
+        outcome = rehearse(harness, replace(plan, shape=shape), clock)
+        yield outcome
+        if outcome.runs and outcome.has_gradients and outcome.plan.is_faithful:
+            return
+        plan = replace(plan, shrunk=outcome.plan.shrunk)
+        left = min(left - 1, WIDENINGS) if outcome.serves else left - 1
+
+
+def _tail(harness: FunctionHarness) -> frozenset[Key]:
+    """What follows the hazard in the function. Left out, it still shows what it would read."""
+    route, frame = harness.loaders[BEFORE].runtime.route, harness.frame
+    lines = route.tails.get((frame.path, frame.line), ()) if route else ()
+    return frozenset((frame.path, line) for line in lines)
+
+
+def _fresh(plan: Steering) -> Steering:
+    """Holes and mends belong to the sizes and branches that they were found with."""
+    own: dict[str, Any] = {"forced": dict(plan.forced), "settings": dict(plan.settings)}
+    return replace(plan, holes=set(plan.skipped), mends={}, fitted=False, **own)
+
+
+def _ran_the_fix(harness: Harness, results: Results) -> bool:
+    job = harness.job
+    write = next((each for each in reversed(job.write) if each.path in job.before), job.write[-1])
+    return (write.path, write.line) in results.ran and (job.whole or harness.ran_changes(results))
+
+
+def _fails(harness: Harness, plan: Steering, oracle: Results, deadline: float) -> bool:
+    if oracle.spoiled:
+        return True
+    with suppress(OutOfTime):
+        return is_in_place_error(harness.run(BEFORE, plan, Example(), False, deadline).error)
+    return False
+
+
+def _missed(route: Route | None, outcomes: Any, plan: Steering) -> dict[Key, bool]:
+    """The tests on the way that were evaluated, and never came out as the hazard needs."""
+    wanted = route.wanted.items() if route else ()
+    return {
+        key: outcome
+        for key, outcome in wanted
+        if outcomes.get(key) and outcome not in outcomes[key] and key not in plan.forced
+    }
+
+
+def _steered(plan: Steering, missed: dict[Key, bool], route: Route, sets: bool) -> Steering:
+    """By the settings that the tests name if that is new, and otherwise by force."""
+    tests = [(route.tests[key], outcome) for key, outcome in missed.items() if key in route.tests]
+    asked = {name: value for test in tests for name, value in _settings_for(*test)}
+    if sets and not asked.keys() <= plan.settings.keys():
+        return _fresh(replace(plan, settings={**asked, **plan.settings}))
+    return _fresh(replace(plan, forced={**plan.forced, **missed}))
+
+
+def _settings_for(test: ast.expr, outcome: bool) -> Iterator[tuple[str, Any]]:
+    """Values for the names in a test, with which it should come out as wanted."""
+    name = dotted(test).rpartition(".")[2]
+    if name:
+        yield name, guesses.GIVEN if outcome else False
+    elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        yield from _settings_for(test.operand, not outcome)
+    elif isinstance(test, ast.BoolOp):
+        needs_all = isinstance(test.op, ast.And) == outcome
+        for each in test.values if needs_all else test.values[:1]:
+            yield from _settings_for(each, outcome)
+    elif isinstance(test, ast.Call) and len(test.args) == 1 and outcome:  # As in `exists(mask)`.
+        yield from _settings_for(test.args[0], outcome)
+    elif isinstance(test, ast.Compare) and dotted(test.left):
+        name, operator = dotted(test.left).rpartition(".")[2], test.ops[0]
+        with suppress(ValueError, TypeError, IndexError, KeyError):
+            value = ast.literal_eval(test.comparators[0])
+            is_equal = isinstance(operator, (ast.Is, ast.Eq, ast.In))
+            if is_equal or isinstance(operator, (ast.IsNot, ast.NotEq, ast.NotIn)):
+                value = value[0] if isinstance(operator, (ast.In, ast.NotIn)) else value
+                if is_equal == outcome or value is None:
+                    yield name, value if is_equal == outcome else guesses.GIVEN
+            elif isinstance(operator, (ast.Gt, ast.GtE)) == outcome:
+                yield name, value + 1 if value else guesses.GIVEN
+
+
+def _concerns_dropout(job: Job) -> bool:
+    code = [
+        text
+        for path, line in job.changed
+        if path in job.before
+        for text, number in zip(job.before[path].code.split("\n"), job.before[path].lines)
+        if line - 1 <= number <= line and (number == line or text.rstrip().endswith("("))
+    ]
+    return any("drop" in each.lower() for each in (*code, *(f.callee for f in job.write)))
+
+
+def _spanning_depth(job: Job) -> int:
+    """How many functions hold both the save and the write. One line can make two calls."""
+
+    def place(frame: Frame) -> tuple[str, int, str]:
+        return frame.path, frame.line, frame.callee
+
+    for depth, (write, save) in enumerate(zip(job.write, job.saves[0] if job.saves else ())):
+        if (write.path, write.function) != (save.path, save.function):
+            return depth
+        if place(write) != place(save):
+            return depth + 1
+    return min(map(len, (job.write, *job.saves[:1])))

@@ -1,0 +1,58 @@
+"""How a harness departs from the code as written. It is the same for both versions."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from autofix.verify.worker import guesses
+from autofix.verify.worker.recipes import Place, Recipe
+from autofix.verify.worker.route import Key
+
+IN_PLACE_ERROR = re.compile(r"in-?place", re.IGNORECASE)
+
+
+def is_in_place_error(error: BaseException | None) -> bool:
+    return isinstance(error, RuntimeError) and bool(IN_PLACE_ERROR.search(str(error)))
+
+
+class Restart(BaseException):
+    """The plan has changed so much that the run which is finding it must start again."""
+
+
+@dataclass
+class Steering:
+    shape: guesses.Shape = guesses.SHAPES[0]
+    forced: dict[Key, bool] = field(default_factory=dict)
+    holes: set[Key] = field(default_factory=set)
+    forgiving: bool = False
+    """While the plan is being found, what fails is mended or becomes a hole."""
+    mends: dict[Place, Recipe] = field(default_factory=dict)
+    fitted: bool = False
+    """Layers take whatever width arrives."""
+    shrunk: bool = False
+    """Wide layers are built narrow."""
+    resolves: bool = False
+    """What leads to the save is what the analysis found, whatever the constructor built."""
+    skipped: frozenset[Key] = frozenset()
+    """Statements that are holes from the start."""
+    rate: float = guesses.DROPOUT_RATE
+    own_sizes: bool = False
+    """Objects are built with their defaults and their callers' sizes, rather than small ones."""
+    positive: bool = False
+    """Generated tensors lie between 0 and 1."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The arguments and options, by name, that the tests on the way ask for."""
+
+    @property
+    def inputs(self) -> guesses.Inputs:
+        return guesses.Inputs(self.shape, self.rate, self.positive, self.settings)
+
+    @property
+    def departures(self) -> int:
+        return sum(map(len, (self.forced, self.holes, self.mends))) + self.fitted + self.shrunk
+
+    @property
+    def is_faithful(self) -> bool:
+        return not self.departures
