@@ -100,6 +100,8 @@ class Mender:
             if is_hopeless or not mending.advance(
                 self._plan.mends, self._plan.shape, self._callees(key)
             ):
+                for place in [each for each in self._plan.mends if each[:2] == key]:
+                    del self._plan.mends[place]
                 raise mending.error
         mending.retrying = True
 

@@ -154,7 +154,8 @@ def _written(statement: ast.stmt) -> Iterator[str]:
     targets = [statement.target] if isinstance(statement, ast.AugAssign) else []
     nodes = list(own_expressions(statement))
     for node in nodes:
-        if (isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)) or (isinstance(node, ast.Attribute) and node.attr.endswith("_")):
+        is_stored = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+        if is_stored or getattr(node, "attr", "").endswith("_"):
             targets.append(node)
     arguments = [each for node in nodes if isinstance(node, ast.Call) for each in node.args[:1]]
     for target in targets or arguments:

@@ -6,17 +6,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from autofix.verify.protocol import Job
-from autofix.verify.worker import guesses
+from autofix.verify.worker import guesses, obstacles
 from autofix.verify.worker.examples import Example, OutOfTime
 from autofix.verify.worker.harness import (
     BEFORE,
     Harness,
 )
+from autofix.verify.worker.obstacles import describe
 from autofix.verify.worker.rehearsal import Clock, function_plans, rehearse
 from autofix.verify.worker.results import Results, difference
 from autofix.verify.worker.script_harness import ScriptHarness
 from autofix.verify.worker.steering import Steering, is_in_place_error
 from autofix.verify.worker.syntax import NewerSyntax
+
+__all__ = ["Found", "describe", "flaw", "is_in_place_error", "search"]
 
 # Of the whole budget: what one attempt may take, and what all of them may.
 ATTEMPT_SHARE, SEARCH_SHARE = 0.3, 0.7
@@ -37,19 +40,15 @@ class Search:
     obstacle: str | None = None
 
 
-def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".splitlines()[0][:160]
-
-
 def flaw(job: Job, expected: Results) -> str | None:
     """Why a run of the oracle cannot serve as an example."""
     if expected.error is not None:
-        return f"the code could not be run ({describe(expected.error)})"
+        return obstacles.could_not_run(job, expected.error)
     write = next((c for c in reversed(job.write) if c.path in job.before), job.write[-1])
     if (write.path, write.line) not in expected.ran:
-        return "the write was not reached"
+        return obstacles.NOT_REACHED
     if not expected.has_gradients() and not (job.updates_leaf and expected.values):
-        return "the gradients were zero or not finite"
+        return obstacles.NO_GRADIENTS
     return None
 
 
@@ -59,6 +58,7 @@ def search(job: Job, started: float) -> Search:
         _search(job, started, state)
     except NewerSyntax as error:
         state.obstacle = str(error)
+    state.obstacle = state.obstacle or obstacles.NO_FUNCTION
     return state
 
 
@@ -71,7 +71,7 @@ def _search(job: Job, started: float, state: Search) -> None:
             found = None if harness in slow else _attempt(harness, plan, clock.deadline())
         except OutOfTime:
             slow.add(harness)
-            found = "the code took too long"
+            found = obstacles.TOO_SLOW
         if isinstance(found, str):
             state.obstacle = state.obstacle or found
         elif found is not None and (found.reproduced or not job.must_fail):
@@ -92,10 +92,10 @@ def _attempt(harness: Harness, plan: Steering, deadline: float) -> Found | str:
     if problem is not None:
         return problem
     if difference(expected, harness.run(BEFORE, plan, example, True, deadline)):
-        return "two runs of the original code differ"
+        return obstacles.NOT_REPEATABLE
     plain = harness.run(BEFORE, plan, example, False, deadline)
     if plain.error is not None and not is_in_place_error(plain.error):
-        return f"the code could not be run ({describe(plain.error)})"
+        return obstacles.could_not_run(harness.job, plain.error)
     return Found(harness, plan, plain.error is not None or bool(difference(expected, plain)))
 
 
