@@ -54,9 +54,10 @@ class WriteMode(TorchDispatchMode):
 
 
 def _detach(detach: Callable[..., Any], value: Any) -> Any:
-    """torch 1.13 saves the 2 of `x * 2` as a tensor, and hands it to a mode as a number."""
+    """torch 1.13 saves the 2 of `x * 2` as a tensor, which turns into a number in a mode."""
     if isinstance(value, torch.Tensor):
-        return detach(value)
+        result = detach(value)
+        return result if isinstance(result, torch.Tensor) else value
     return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
 
 
