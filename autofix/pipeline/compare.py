@@ -15,6 +15,7 @@ from autofix.source.file import SourceError, SourceFile
 from autofix.source.project import Project
 from autofix.verify.client import Worker
 from autofix.verify.job_builder import allowance, job_for
+from autofix.verify.loop_jobs import as_loop_job
 from autofix.verify.protocol import Frame, Job
 from autofix.verify.verdict import Verdict
 from autofix.verify.versions import ChangedLine, Pair, pair
@@ -80,6 +81,8 @@ class _Comparison:
         hazards, remaining = self._hazards(self.old), self._hazards(self.new)
         errors = [each for each in hazards if not each.condition and not each.old_release]
         left = [each for each in remaining if not each.condition and not each.old_release]
+        if loop := self._loop_verdict(hazards, errors, left):
+            return loop
         for job, is_guess in self._jobs(hazards):
             verdict = self._judged(job, is_guess)
             if verdict.verification.status == "refuted":
@@ -99,17 +102,47 @@ class _Comparison:
             reason=obstacle or (None if reproduced else NOT_REPRODUCED),
         )
 
+    def _loop_verdict(
+        self, hazards: list[Hazard], errors: list[Hazard], left: list[Hazard]
+    ) -> Verification | None:
+        """For the repair of a training loop, which may rightly change later values."""
+        loops = [each for each in errors or hazards if each.write.updates_weights]
+        if errors and not loops:
+            return None
+        scripts = tuple(path for path, _ in self._scripts())[:MAX_SCRIPTS]
+        if loops:
+            job = job_for(self.old, loops[0], [], [], self.settings.budget)
+        elif any("step(" in self.old.pin(path).text for path in (*scripts, *self.changed)):
+            job = self._job((), ())  # Reading missed it, if there is one.
+        else:
+            return None
+        found = self.worker.verify(as_loop_job(self._in_rows(job), None, scripts)).verification
+        if not found.reproduced:
+            return found if loops and errors else None
+        if found.status != "verified":
+            return found
+        is_mixed = found.scope == "slice" and len(loops) < len(errors)
+        remaining = [e for e in left if found.scope == "slice" or not e.write.updates_weights]
+        obstacle = "it also fixes writes that stand-ins cannot judge" if is_mixed else None
+        obstacle = obstacle or self._unchecked(remaining)
+        return replace(found, status="unverified", reason=obstacle) if obstacle else found
+
     def _obstacle(self, passed: list[Verification], left: list[Hazard]) -> str | None:
         if not passed and self.verdicts:
             return self.verdicts[0].verification.reason
         for path, change in self._not_run():
             place = shown(self._twin(path) if change.added else path)
             return f"{place}:{change.line} was changed and did not run"
+        return self._unchecked(left) or (
+            None if passed else "no function or script runs the change"
+        )
+
+    def _unchecked(self, left: list[Hazard]) -> str | None:
         for span in (each.write.span for each in left):
             return f"{shown(self._twin(span.path))}:{span.line} still has a hazard"
         for path in self._changed_settings():
             return f"{shown(path)} differs too, and only the code was compared"
-        return None if passed else "no function or script runs the change"
+        return None
 
     def _hazards(self, project: Project) -> list[Hazard]:
         """Those that a changed file takes part in."""

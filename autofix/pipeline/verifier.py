@@ -9,6 +9,7 @@ from autofix.source.edits import TextEdit
 from autofix.source.project import Project
 from autofix.verify.client import Worker
 from autofix.verify.job_builder import job_for
+from autofix.verify.loop_jobs import LOOP_STRATEGIES, as_loop_job
 from autofix.verify.verdict import Verdict
 
 
@@ -21,6 +22,8 @@ class WorkerVerifier:
     def __call__(self, hazard: Hazard, candidate: Candidate, others: list[TextEdit]) -> Verdict:
         own = list(candidate.edits)
         job = job_for(self.project, hazard, own, others, self.budget)
+        if candidate.strategy in LOOP_STRATEGIES:
+            return self.worker.verify(as_loop_job(job, candidate.strategy))
         verdict = self.worker.verify(job)
         found = verdict.verification
         if others and found.scope and not found.reproduced and job.must_fail:

@@ -98,6 +98,10 @@ class Job:
     """`after` is somebody's finished fix. No error may remain, and the caller checks what ran."""
     judge: str = "judge"
     """The module of `autofix.verify.worker` whose `judge(job, draws)` answers."""
+    strategy: str | None = None
+    """That of a training loop's repair, where it is known."""
+    scripts: tuple[str, ...] = ()
+    """Files that may run a training loop, besides those in the stacks."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,52 @@
+"""What the running code calls its optimizers and weights, for messages."""
+
+from __future__ import annotations
+
+import os
+import sys
+from types import FrameType
+from typing import Any, Iterator
+
+import torch
+
+_NOT_THE_USERS = (
+    os.path.dirname(torch.__file__) + os.sep,
+    os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))) + os.sep,
+)
+
+
+def user_frames() -> list[FrameType]:
+    """Innermost first."""
+    frames = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if not frame.f_code.co_filename.startswith(_NOT_THE_USERS):
+            frames.append(frame)
+        frame = frame.f_back
+    return frames
+
+
+def variables(frames: list[FrameType]) -> dict[int, str]:
+    """By `id`, a name for each optimizer, weight and leaf. A caller's beats a helper's."""
+    names: dict[int, str] = {}
+    for frame in reversed(frames):
+        for name, value in [*frame.f_locals.items(), *frame.f_globals.items()]:
+            for label, held in _within(name, value, 2) if name[0] not in "._" else ():
+                known = names.get(id(held))
+                if known is None or label.count("[") < known.count("["):
+                    names[id(held)] = label
+    return names
+
+
+def _within(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, (torch.Tensor, torch.optim.Optimizer)):
+        yield name, value
+        return
+    if isinstance(value, torch.nn.Module):
+        yield from ((f"{name}.{own}", weight) for own, weight in value.named_parameters())
+    if depth and isinstance(value, (list, tuple)):
+        for position, each in enumerate(value[:16]):
+            yield from _within(f"{name}[{position}]", each, depth - 1)
+    elif depth and not isinstance(value, (type, type(sys))):
+        for own, each in list(getattr(value, "__dict__", {}).items()):
+            yield from _within(f"{name}.{own}", each, depth - 1) if own[:1] != "_" else ()

@@ -1,0 +1,1 @@
+"""Judges the repair of a training loop, by running both versions for a few steps."""

@@ -1,0 +1,105 @@
+"""What rewritten code calls at each statement, test and loop: coverage, steering and limits."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+import time
+from collections import Counter
+from typing import Any, Callable, Iterable, Iterator
+
+import torch
+
+from autofix.portable.training.recorder import Recorder
+from autofix.verify.worker.examples import OutOfTime
+from autofix.verify.worker.training import guesses
+from autofix.verify.worker.training.plan import Place, Plan, Stopped, Trace
+
+
+class Flow:
+    def __init__(self, plan: Plan, recorder: Recorder, deadline: float) -> None:
+        self.plan, self.recorder = plan, recorder
+        self.trace = Trace(recorder.record)
+        self.statement: tuple[Place, int] = (("", 0, 0), 0)
+        self._deadline = deadline
+        self._forced = dict(plan.forced)
+        self._statements = 0
+        self._writer: int | None = None
+        self._stop: str | None = None
+
+    def stop(self, reason: str) -> Stopped:
+        """To be raised. A bare `except` may swallow it, so each later statement raises it too."""
+        self._stop = self._stop or reason
+        return Stopped(self._stop)
+
+    def at(self, place: Place, key: int) -> None:
+        self._statements += 1
+        if time.process_time() > self._deadline:
+            raise OutOfTime
+        if self._stop or self.recorder.record.stale or self._statements > guesses.MAX_STATEMENTS:
+            raise self.stop("it runs too long before it trains")
+        self.settle()
+        self.statement = place, key
+        self.trace.ran[place] += 1
+        if key in self.plan.updates:
+            self.recorder.start()
+
+    def settle(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer is not None and self.recorder.settle():
+            self.trace.updates.add(writer)
+
+    def written(self, value: Any = None) -> Any:
+        """The statement may change a weight."""
+        self._writer = self.statement[1]
+        return value
+
+    def forgivable(self) -> Any:
+        """What a statement may raise and be skipped."""
+        if self.plan.stand_ins and not self.recorder.record.stale:
+            return (Exception, SystemExit)
+        return ()
+
+    def forgive(self, key: int) -> None:
+        error = sys.exc_info()[1]
+        self.trace.failures.add(key)
+        if isinstance(error, NameError):
+            self.trace.undefined.add(str(error).split("'")[1] if "'" in str(error) else "")
+
+    def asserted(self, value: Any) -> Any:
+        return self.plan.stand_ins or value
+
+    def test(self, key: int, value: Any) -> bool:
+        outcome = self._forced[key] if key in self._forced else self._truth(value)
+        self.trace.outcomes.add((key, outcome))
+        return outcome
+
+    def _truth(self, value: Any) -> bool:
+        if self.plan.stand_ins and isinstance(value, torch.Tensor):
+            return bool(value.all()) and value.numel() == 1
+        return bool(value)
+
+    def rounds(self, key: int | None, items: Iterable[Any]) -> Iterator[Any]:
+        """The items, until the loop has trained for a few steps."""
+        self.trace.outcomes.add((key or 0, False))
+        updated = self.recorder.updated
+        iterations: Counter[int] = Counter()
+        is_empty = True
+        for item in items:
+            is_empty, start = False, len(updated)
+            self.trace.outcomes.add((key or 0, True))
+            yield item
+            self.settle()
+            own = Counter(map(id, updated[start:]))
+            iterations.update(own.keys())
+            is_outer = max(own.values(), default=0) >= guesses.ROUNDS
+            limit = guesses.OUTER_ROUNDS if is_outer else guesses.ROUNDS
+            if max(iterations.values(), default=0) >= limit:
+                return
+        if is_empty and self._forced.get(key or 0):
+            yield from self.rounds(key, range(guesses.ROUNDS))
+
+    def repeats(self, key: int, test: Callable[[], Any]) -> Iterator[Any]:
+        """The iterations of a `while`."""
+        counts = range(guesses.MAX_ITERATIONS) if self.plan.stand_ins else itertools.count()
+        return self.rounds(key, itertools.takewhile(lambda _: self._truth(test()), counts))

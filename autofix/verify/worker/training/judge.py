@@ -1,0 +1,186 @@
+"""Judge the repair of a training loop in the worker."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import Counter
+from dataclasses import replace
+
+from autofix.portable.training.record import Setup
+from autofix.verify.protocol import Answer, Job
+from autofix.verify.worker.examples import Draws, OutOfTime
+from autofix.verify.worker.imports import Finder
+from autofix.verify.worker.syntax import NewerSyntax
+from autofix.verify.worker.training import comparison, guesses, program
+from autofix.verify.worker.training.comparison import AFTER, BEFORE, SNAPSHOT, Outcome, Runner
+from autofix.verify.worker.training.outline import Guard
+from autofix.verify.worker.training.plan import Place, Plan, Trace
+from autofix.verify.worker.training.steering import Steering
+
+NOT_REPRODUCED = "the original did not fail here"
+WITH_STAND_INS = "on small stand-ins for the layers and the data"
+# Of the budget: what the user's real networks may take before stand-ins take over.
+REAL_SHARE = 0.4
+MAX_SEEDS = 3
+# Of the budget: no further seed is begun after this.
+SEEDS_SHARE = 0.03
+
+
+def judge(job: Job, draws: Draws) -> Answer:
+    """The examples differ by their seed alone, so there is nothing for Hypothesis to shrink."""
+    try:
+        return _Judge(job).answer()
+    except NewerSyntax as error:
+        return Answer("unverified", str(error))
+
+
+class _Judge:
+    def __init__(self, job: Job) -> None:
+        self._job, self._steering = job, Steering(job)
+        self._finders = [
+            Finder(job.root, {path: text.code for path, text in texts.items()})
+            for texts in (job.before, job.after)
+        ]
+        self._started = time.process_time()
+        self._traces: dict[tuple[int, Plan, Setup], Trace] = {}
+        self._obstacle: str | None = None
+
+    def _trace(self, version: int, plan: Plan, setup: Setup = SNAPSHOT) -> Trace:
+        key = version, plan, setup
+        if key not in self._traces:
+            share = 1 if plan.stand_ins else REAL_SHARE
+            deadline = self._started + self._job.budget.seconds * share
+            self._traces[key] = program.run(self._finders[version], plan, setup, deadline)
+        return self._traces[key]
+
+    def _runner(self, plan: Plan) -> Runner:
+        return lambda version, setup: self._trace(version, plan, setup).record
+
+    def answer(self) -> Answer:
+        for entry in self._steering.entries():
+            try:
+                plan = self._reproducing(replace(entry, seed=self._job.budget.seed))
+                if plan is not None:
+                    return self._verdict(plan)
+            except OutOfTime:
+                self._obstacle = f"the loop did not finish in {self._job.budget.seconds:g} seconds"
+        return Answer("unverified", self._obstacle or "no script or function runs the loop")
+
+    def _reproducing(self, entry: Plan) -> Plan | None:
+        for plan in self._steering.toward_hazard(entry, lambda each: self._trace(BEFORE, each)):
+            unfit = comparison.unfit(self._runner(plan))
+            if unfit is None and comparison.reproduces(self._runner(plan)):
+                return plan
+            if self._obstacle != NOT_REPRODUCED:
+                self._obstacle = unfit or NOT_REPRODUCED
+        return None
+
+    def _verdict(self, first: Plan) -> Answer:
+        main = self._outcome(first)
+        plans = [first]
+        outcome = main if main.status != "verified" else self._other_branches(plans) or main
+        if outcome.status == "verified":
+            outcome = self._other_seeds(plans) or self._not_run(plans) or outcome
+        is_faithful = not first.stand_ins and not first.forced
+        return Answer(
+            outcome.status,
+            f"{outcome.reason} ({WITH_STAND_INS})" if first.stand_ins else outcome.reason,
+            "function" if is_faithful else "slice",
+            len(plans) if outcome.status == "verified" else 0,
+            reproduced=True,
+        )
+
+    def _other_branches(self, plans: list[Plan]) -> Outcome | None:
+        """Compare again with each test around a change going the other way."""
+        done: set[Guard] = set()
+        tried = 0
+        for base in plans:
+            traces = [self._trace(version, base) for version in (BEFORE, AFTER)]
+            done |= traces[BEFORE].outcomes | traces[AFTER].outcomes
+            while tried < guesses.MAX_EXTRA_PLANS:
+                plan = self._steering.toward_change(base, traces, done)
+                if plan is None:
+                    break
+                tried += 1
+                if comparison.unfit(self._runner(plan)) is None:
+                    outcome = self._outcome(plan)
+                    if outcome.status != "verified":
+                        # The forced way may be one that the program never takes.
+                        return Outcome("unverified", f"on another branch, {outcome.reason}")
+                    plans.append(plan)
+        return None
+
+    def _other_seeds(self, plans: list[Plan]) -> Outcome | None:
+        budget = self._job.budget
+        for seed in range(budget.seed + 1, budget.seed + min(budget.examples, MAX_SEEDS)):
+            if time.process_time() > self._started + budget.seconds * SEEDS_SHARE:
+                break
+            plan = replace(plans[0], seed=seed)
+            if comparison.unfit(self._runner(plan)) is None:
+                if (outcome := self._outcome(plan)).status != "verified":
+                    return outcome
+                plans.append(plan)
+        return None
+
+    def _not_run(self, plans: list[Plan]) -> Outcome | None:
+        for version in (AFTER, BEFORE):
+            ran: set[Place] = {p for plan in plans for p in self._trace(version, plan).ran}
+            keys = {each.key for each in self._steering.statements[version] if each.place in ran}
+            for each in self._steering.changed[version]:
+                if each.place not in ran and (version == AFTER or each.key not in keys):
+                    place = f"{os.path.basename(each.path)}:{each.line}"
+                    return Outcome("unverified", f"{place} was changed and did not run")
+        return None
+
+    def _outcome(self, plan: Plan) -> Outcome:
+        """Compare with ever more of the noise held still, if the repair changes what is drawn."""
+        before, after = (self._trace(version, plan) for version in (BEFORE, AFTER))
+        old, new = Counter(before.draws), Counter(after.draws)
+        repeated = frozenset(site[-1][0] for site in (old - new) + (new - old) if site)
+        outcome = self._compared(replace(plan, repeated=repeated))
+        if outcome.status != "verified" and before.draws != after.draws:
+            late = {*before.draws[before.early_draws :], *after.draws[after.early_draws :]}
+            varied = frozenset(s for s in old if s not in late and old[s] == new[s])
+            calm = self._compared(replace(plan, varied=varied))
+            if calm.status == "verified" and not repeated:
+                return Outcome("unverified", "the versions agree only if all draws are alike")
+            return calm
+        return outcome
+
+    def _compared(self, plan: Plan) -> Outcome:
+        if unfit := comparison.unfit(self._runner(plan)):
+            return Outcome("unverified", unfit)
+        outcome = comparison.compare(self._runner(plan), self._job.strategy)
+        before, after = (self._trace(version, plan) for version in (BEFORE, AFTER))
+        if outcome.status == "verified":
+            doubt = _beyond_the_record(before, after, outcome.frozen)
+            if doubt is None and after.failures & self._changed_keys() - before.failures:
+                doubt = "a changed statement could not be run"
+            return Outcome("unverified", doubt) if doubt else outcome
+        is_sure = outcome.by_structure and not before.guessed and not after.guessed
+        if outcome.status == "refuted" and plan.stand_ins and not is_sure:
+            return Outcome("unverified", f"the stand-ins may be why {outcome.reason}")
+        return outcome
+
+    def _changed_keys(self) -> set[int]:
+        return {each.key for each in self._steering.changed[AFTER]}
+
+
+def _beyond_the_record(before: Trace, after: Trace, frozen: bool) -> str | None:
+    """A difference that the gradients of a few steps cannot show."""
+    for name in sorted(after.undefined - before.undefined):
+        return f"the repaired code reads `{name}` where it is not defined"
+    for name in sorted((before.effects - after.effects) + (after.effects - before.effects)):
+        counts = after.effects[name], before.effects[name]
+        return "`{}` is called {} times instead of {}".format(name, *counts)
+    for call in sorted(before.ignored ^ after.ignored):
+        return f"only one version has `{call}`, which stand-ins cannot judge"
+    most: Counter[int] = Counter()
+    for (_, key), count in after.constants.items():
+        most[key] = max(most[key], count)
+    for ((path, line, _), key), count in before.constants.items() if frozen else ():
+        if key not in before.differentiated and most[key] > count:
+            place = f"{os.path.basename(path)}:{line}"
+            return f"{place} computed a value to be kept across steps, and now runs more often"
+    return None

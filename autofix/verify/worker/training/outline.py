@@ -1,0 +1,135 @@
+"""The statements of a file, each with the tests that lead to it."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import zlib
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Iterator, Sequence, Tuple
+
+from autofix.verify.worker.syntax import DEFINITIONS, parse
+
+# The key of a test or of a loop's header, and the way that it has to go.
+Guard = Tuple[int, bool]
+_EXITS = (ast.Return, ast.Continue, ast.Break, ast.Raise)
+_INERT = (ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal, ast.Pass)
+_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
+
+
+@dataclass(frozen=True)
+class Statement:
+    path: str
+    line: int
+    column: int
+    last_line: int
+    """For a compound statement, the last before its body."""
+    key: int
+    """The same wherever the same code stands."""
+    function: str
+    """The name of the innermost one around it."""
+    calls: frozenset[str]
+    guards: tuple[Guard, ...]
+    context: tuple[int, ...]
+    """The keys of the statements around it."""
+
+    @property
+    def place(self) -> tuple[str, int, int]:
+        return self.path, self.line, self.column
+
+
+def key_of(*nodes: ast.AST) -> int:
+    return zlib.crc32("".join(map(ast.dump, nodes)).encode())
+
+
+def header(statement: ast.stmt) -> list[ast.AST]:
+    """A simple statement itself, or a compound one's parts outside its blocks."""
+    if not any(hasattr(statement, name) for name in _BLOCKS):
+        return [statement]
+    parts: list[ast.AST] = [
+        ast.Name(getattr(statement, "name", type(statement).__name__), ast.Load())
+    ]
+    for name, value in ast.iter_fields(statement):
+        values = value if isinstance(value, list) else [value]
+        parts += [each for each in values if isinstance(each, ast.AST) and name not in _BLOCKS]
+    return parts
+
+
+def bare_test(test: ast.expr) -> tuple[ast.expr, bool]:
+    """The test without its `not`s, and whether they cancel out."""
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        inner, is_kept = bare_test(test.operand)
+        return inner, not is_kept
+    return test, True
+
+
+def _guard(test: ast.expr, outcome: bool) -> Guard:
+    inner, is_kept = bare_test(test)
+    return key_of(inner), outcome == is_kept
+
+
+@lru_cache(maxsize=64)
+def outline(path: str, code: str) -> tuple[Statement, ...]:
+    return tuple(_statements(path, parse(path, code).body, "", (), ()))
+
+
+def _statements(
+    path: str,
+    body: Sequence[ast.stmt],
+    function: str,
+    guards: tuple[Guard, ...],
+    context: tuple[int, ...],
+) -> Iterator[Statement]:
+    for node in body:
+        is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        if is_docstring or isinstance(node, _INERT):
+            continue
+        own = header(node)
+        parts = [each for part in own for each in ast.walk(part)]
+        callees = (each.func for each in parts if isinstance(each, ast.Call))
+        calls = frozenset(
+            getattr(each, "attr", None) or getattr(each, "id", "") for each in callees
+        )
+        last = max(node.lineno, *(getattr(each, "end_lineno", None) or 0 for each in parts))
+        key = key_of(*own)
+        yield Statement(
+            path, node.lineno, node.col_offset, last, key, function, calls, guards, context
+        )
+        for number, (block, more) in enumerate(_blocks(node)):
+            if isinstance(node, DEFINITIONS):
+                yield from _statements(path, block, node.name, (), (*context, key))
+            else:
+                yield from _statements(
+                    path, block, function, (*guards, *more), (*context, key + number)
+                )
+        if isinstance(node, ast.If) and isinstance(node.body[-1], _EXITS):
+            guards = (*guards, _guard(node.test, False))
+
+
+def _blocks(node: ast.stmt) -> Iterator[tuple[list[ast.stmt], list[Guard]]]:
+    if isinstance(node, ast.If):
+        yield node.body, [_guard(node.test, True)]
+        yield node.orelse, [_guard(node.test, False)]
+    elif isinstance(node, (ast.For, ast.While)):
+        yield node.body, [(key_of(*header(node)), True)]
+        yield node.orelse, []
+    else:
+        for owner in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
+            yield from ((getattr(owner, name), []) for name in _BLOCKS[:3] if hasattr(owner, name))
+
+
+def changes(
+    before: Sequence[Statement], after: Sequence[Statement]
+) -> tuple[list[Statement], list[Statement]]:
+    """Each version's statements that the other lacks, or has in another place."""
+    sides = [[(each.context, each.key) for each in side] for side in (before, after)]
+    removed: list[Statement] = []
+    added: list[Statement] = []
+    for tag, start, end, new_start, new_end in difflib.SequenceMatcher(
+        None, *sides, autojunk=False
+    ).get_opcodes():
+        if tag != "equal":
+            removed += before[start:end]
+            added += after[new_start:new_end]
+    return removed, added

@@ -1,0 +1,64 @@
+"""How the harness runs both versions of a loop, and what it saw on the way."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Tuple
+
+from autofix.portable.training.record import Record
+from autofix.verify.protocol import Frame
+from autofix.verify.worker.training.outline import Guard
+
+Place = Tuple[str, int, int]
+# For each call under way, outermost first: the keys of its expression and of its statement.
+Site = Tuple[Tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    entry: Frame
+    """The script, or the function that is called over and over."""
+    stand_ins: bool
+    """Small stand-ins take the place of layers, data and whatever fails."""
+    forced: frozenset[Guard] = frozenset()
+    models: frozenset[str] = frozenset()
+    """The names of the values from out of sight that have weights."""
+    updates: frozenset[int] = frozenset()
+    """The statements that update weights by hand."""
+    seed: int = 0
+    repeated: frozenset[int] = frozenset()
+    """The calls that draw the same noise each time, since one version makes them more often."""
+    varied: frozenset[Site] | None = None
+    """If given, no other site draws fresh noise."""
+
+
+@dataclass
+class Trace:
+    record: Record = field(default_factory=Record)
+    ran: Counter[Place] = field(default_factory=Counter)
+    outcomes: set[Guard] = field(default_factory=set)
+    updates: set[int] = field(default_factory=set)
+    draws: list[Site] = field(default_factory=list)
+    early_draws: int = 0
+    """How many came before training started."""
+    effects: Counter[str] = field(default_factory=Counter)
+    """The calls out of the project that were made for their effect, by name."""
+    constants: Counter[tuple[Place, int]] = field(default_factory=Counter)
+    """By statement and its key, the passes through a model that no backward pass came back to."""
+    differentiated: set[int] = field(default_factory=set)
+    """The keys of the statements with a pass that one did come back to."""
+    ignored: set[str] = field(default_factory=set)
+    """The sizes, casts and the like that stand-ins took no notice of."""
+    undefined: set[str] = field(default_factory=set)
+    failures: set[int] = field(default_factory=set)
+    """The keys of the statements that failed, and were skipped."""
+    called: set[str] = field(default_factory=set)
+    unpaired: set[str] = field(default_factory=set)
+    """The names of the values from out of sight that were called, and of those that stepped."""
+    guessed: bool = False
+    """A stand-in may pass on a gradient that the real thing would not."""
+
+
+class Stopped(BaseException):
+    """Ends a run. Not an Exception, so that the user's handlers let it through."""

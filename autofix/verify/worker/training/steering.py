@@ -1,0 +1,117 @@
+"""Find a way through the original that reaches its hazard, and ways through a whole repair."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Callable, Iterator, Sequence
+
+from autofix.verify.protocol import Frame, Job
+from autofix.verify.worker.training import guesses
+from autofix.verify.worker.training.outline import Guard, Statement, changes, outline
+from autofix.verify.worker.training.plan import Plan, Trace
+
+
+class Steering:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        old = {path: outline(path, text.code) for path, text in job.before.items()}
+        new = {path: outline(path, text.code) for path, text in job.after.items()}
+        self.statements = tuple([s for each in side.values() for s in each] for side in (old, new))
+        pairs = [changes(old.get(path, ()), new.get(path, ())) for path in sorted({*old, *new})]
+        self.changed = tuple([s for pair in pairs for s in pair[side]] for side in (0, 1))
+        tests = [{key for s in side for key, _ in s.guards} for side in self.statements]
+        # To force a test that one version lacks would be to skip a part of the change.
+        self._shared = tests[0] & tests[1]
+        frames = (*job.write, *job.backward, *(each for save in job.saves for each in save))
+        self._anchors = [s for s in self.statements[0] if any(self._holds(s, f) for f in frames)]
+
+    def _holds(self, statement: Statement, frame: Frame) -> bool:
+        if statement.path != frame.path:
+            return False
+        lines = self._job.before[frame.path].lines
+        return frame.line in lines[statement.line - 1 : statement.last_line]
+
+    def entries(self) -> Iterator[Plan]:
+        """From the most faithful on."""
+        stacks = (self._job.write, self._job.backward, *self._job.saves)
+        roots = list(dict.fromkeys(replace(stack[0], line=0) for stack in stacks if stack))
+        scripts = [replace(root, function="", owner=None, constructor="{}") for root in roots]
+        scripts = [s for s, root in zip(scripts, roots) if self._is_started(root)]
+        scripts += [Frame(path, "", 0) for path in self._job.scripts]
+        for stand_ins in (False, True):
+            yield from (Plan(script, stand_ins) for script in dict.fromkeys(scripts))
+        inner = [replace(each, line=0) for each in self._job.write[1:]]
+        for entry in dict.fromkeys([*roots, *inner]):
+            if entry.function and "<" not in entry.function:
+                yield Plan(entry, True)
+
+    def _is_started(self, root: Frame) -> bool:
+        """Whether running its file may reach the function."""
+        own = [each for each in self.statements[0] if each.path == root.path]
+        callers = _callers(own, {root.function.rpartition(".")[2]})
+        return not root.function or any(not each.function for each in callers)
+
+    def toward_hazard(self, plan: Plan, run: Callable[[Plan], Trace]) -> Iterator[Plan]:
+        """The plan, then ever more steered ones while a statement of the hazard has not run."""
+        for _ in range(guesses.MAX_STEERING_RUNS):
+            trace = run(plan)
+            learned = replace(
+                plan, models=plan.models | _models(trace), updates=plan.updates | trace.updates
+            )
+            if learned != plan:
+                plan = learned
+                continue
+            yield plan
+            if trace.record.error:
+                return
+            guard = self._blocking(self._anchors, 0, trace, plan)
+            if guard is None:
+                return
+            plan = replace(plan, forced=plan.forced | {guard})
+
+    def toward_change(self, plan: Plan, traces: Sequence[Trace], done: set[Guard]) -> Plan | None:
+        """One that takes a way through the changed statements that no run in `done` has taken."""
+        for version, trace in enumerate(traces):
+            for statement in self._with_callers(self.changed[version], version, trace):
+                for key, outcome in statement.guards:
+                    seen = {(key, True), (key, False)} & trace.outcomes
+                    for guard in ((key, outcome), (key, not outcome)) if seen else ():
+                        if key in self._shared and guard not in done:
+                            done.add(guard)
+                            others = {each for each in plan.forced if each[0] != key}
+                            return replace(plan, forced=frozenset({*others, guard}))
+        return None
+
+    def _with_callers(
+        self, statements: Sequence[Statement], version: int, trace: Trace
+    ) -> list[Statement]:
+        missed = {each.function for each in statements if each.place not in trace.ran} - {""}
+        return [*statements, *_callers(self.statements[version], missed)]
+
+    def _blocking(
+        self, statements: Sequence[Statement], version: int, trace: Trace, plan: Plan
+    ) -> Guard | None:
+        """A test that was reached, and never went the way of a statement that has not run."""
+        forced = {key for key, _ in plan.forced}
+        for statement in self._with_callers(statements, version, trace):
+            for key, outcome in () if statement.place in trace.ran else statement.guards:
+                is_reached = (key, not outcome) in trace.outcomes
+                if is_reached and (key, outcome) not in trace.outcomes and key not in forced:
+                    return key, outcome
+        return None
+
+
+def _callers(statements: Sequence[Statement], functions: set[str]) -> list[Statement]:
+    """The statements that lead to a call of one of the functions, going by names."""
+    while True:
+        found = [each for each in statements if each.calls & functions]
+        more = {each.function for each in found} - functions - {""}
+        if not more:
+            return found
+        functions = functions | more
+
+
+def _models(trace: Trace) -> frozenset[str]:
+    """Which values from out of sight the optimizers from out of sight are taken to hold."""
+    named = {m for m in trace.called for each in trace.unpaired if guesses.holds(each, m)}
+    return frozenset(named)
