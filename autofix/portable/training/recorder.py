@@ -227,8 +227,7 @@ class Recorder:
             self.start()
         own = module._buffers.values() if self.setup.frozen else ()
         kept = (each for each in own if each is not None and each.grad_fn is None)
-        is_torch = type(module).__module__.startswith("torch.")
-        self._forwards.append([(each, each.clone()) for each in kept] if is_torch else [])
+        self._forwards.append([(each, each.clone()) for each in kept])
 
     def _after_forward(self, module: torch.nn.Module, inputs: object, output: object) -> None:
         """Spectral and batch norms keep state, which a repeated pass must not advance."""

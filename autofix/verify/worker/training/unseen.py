@@ -135,7 +135,8 @@ class Unseen:
             self._trace.guessed |= bool(weights) and not is_one_model
             inputs, more, constants = ingredients(given)
             key = key_for(own.key, *constants)
-            return tensors.mixed(key, inputs, [*weights, *more])
+            # Twice, since a first layer saves no weight unless its input needs a gradient.
+            return tensors.mixed(key, inputs, [*weights, *more] * 2)
         is_pure = own.is_pure or any(isinstance(each, Tensor) for each in given)
         if is_pure or (own.parent is not None and hasattr(Tensor, own.name)):
             if not any(isinstance(each, nn.Module) for each in given):
