@@ -5,6 +5,7 @@ from autofix.analysis.limits import MAX_EXACT_RANGE, SAMPLE
 from autofix.analysis.machine import Machine
 from autofix.analysis.paths import compatible
 from autofix.analysis.pytorch import subscripts
+from autofix.analysis.pytorch.escape import escape
 from autofix.analysis.pytorch.graph import MAYBE
 from autofix.analysis.pytorch.tensors import piece, sureness
 from autofix.analysis.values import (
@@ -52,6 +53,7 @@ def items_of(vm: Machine, value: Value, wanted: int = SAMPLE) -> tuple[list[Valu
         if type(given) is not bool:
             return [Perhaps(vm.paths.guard_of(given), each) for each in items], True
         return items if given else [], given
+    escape(vm, [value], "lookup")
     return [plain() if type(value) is Const else Unknown() for _ in range(wanted)], True
 
 

@@ -238,6 +238,12 @@ def set_attribute(vm: Machine, owner: Value, name: str, value: Value) -> None:
         if type(layer) is Layer and type(value) is Tensor and name in layer.operation.weights:
             layer.weights[name] = value
         note_stored(value)
+        if type(owner) is Instance and owner.kind is not None and not vm.frame.in_constructor:
+            setter = class_member(vm, owner.kind, "__setattr__") or class_member(
+                vm, owner.kind, name
+            )
+            if isinstance(setter, (Function, Instance)):
+                escape(vm, [value], "stored")
         vm.paths.store(owner, name, value)
     elif type(owner) is Class and type(value) is Function:
         vm.built.patches[owner, name] = value

@@ -104,7 +104,13 @@ def _len(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     return value.derive("len", plain) if type(value) is Unknown else plain()
 
 
-@_handles("list", "tuple", "sorted", "iter", "set", least=0)
+@_handles("sorted", "set", least=0)
+def _reordered(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
+    escape(vm, args, "lookup")
+    return _list(vm, args, kwargs)
+
+
+@_handles("list", "tuple", "iter", least=0)
 def _list(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     if args and type(args[0]) is Unknown and args[0].plain and args[0].default is None:
         return args[0]
@@ -169,6 +175,7 @@ def _chain(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
 
 @_handles("filter", least=2)
 def _filter(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
+    escape(vm, args[1:], "lookup")
     return vm.seq("list", items_of(vm, args[1])[0], True)
 
 

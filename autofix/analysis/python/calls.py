@@ -194,7 +194,10 @@ def _call_instance(vm: Machine, instance: Instance, args: Args, kwargs: Kwargs) 
         method = class_member(vm, kind, "__call__")
         return call(vm, method, [instance, *args], kwargs) if method else unknown_result(vm, args)
     forward = partial(call, vm, vm.attribute(instance, "forward"), kwargs=kwargs)
-    return layers.with_hooks(vm, instance, args, forward)
+    result = layers.with_hooks(vm, instance, args, forward)
+    if class_member(vm, kind, "__call__"):
+        escape(vm, [result, *args, *kwargs.values()], "not run")
+    return result
 
 
 def instantiate(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Value:
@@ -205,6 +208,8 @@ def instantiate(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Value:
         note_stored(vm.seq("tuple", list(instance.slots.values())))
         if any(name.endswith("NamedTuple") for name in kind.external):
             instance.base = vm.seq("tuple", [vm.attribute(instance, n) for n in fields_of(kind)])
+        if class_member(vm, kind, "__post_init__"):
+            escape(vm, list(instance.slots.values()), "not run")
         return instance
     constructor = class_member(vm, kind, "__init__")
     if type(constructor) is not Function:

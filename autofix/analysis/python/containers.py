@@ -152,6 +152,13 @@ def set_item(vm: Machine, owner: Value, index: Value, value: Value) -> None:
     elif type(owner) is Choice:
         for _, each in vm.paths.live(owner):
             set_item(vm, each, index, value)
+    elif (
+        method := type(owner) is Instance
+        and owner.kind
+        and class_member(vm, owner.kind, "__setitem__")
+    ):
+        escape(vm, [value], "stored")
+        vm.call(method, [owner, index, value], {})
     elif type(owner) is Instance and owner.base is not None:
         set_item(vm, owner.base, index, value)
     elif type(owner) is Dict:

@@ -1,7 +1,7 @@
 """Just enough about dtypes to tell masks from indices, and to keep a fix from promoting."""
 
-from functools import cache
 import re
+from functools import cache
 
 from autofix.analysis.machine import Kwargs, Machine
 from autofix.analysis.values import External, Layer, Tensor, Value, usual

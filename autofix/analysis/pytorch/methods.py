@@ -25,7 +25,6 @@ from autofix.analysis.values import (
     TRUE,
     YES,
     Const,
-    External,
     Method,
     Tensor,
     Unknown,

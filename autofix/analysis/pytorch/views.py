@@ -19,6 +19,10 @@ def view(vm: Machine, tensor: Tensor, name: str, output: Output, args: Args) -> 
     """None where the layout forces a copy."""
     often = output.alias[1] if output.alias else "always"
     reshapes = name != "contiguous"
+    if name in ("view", "view_as") and tensor.layout not in (DENSE, SLICED):
+        # This works only on strides that the code does not show, so a fix has to keep them.
+        for event in tensor.memory.writes:
+            event.effects.strided = True
     if often == "contiguous" and tensor.layout != DENSE:
         if tensor.layout != SLICED or not reshapes:
             return None
