@@ -14,7 +14,7 @@ Names = frozenset[str]
 ANY = "*"
 _NONE: Names = frozenset()
 _INTROSPECTION = frozenset({"locals", "globals", "vars", "eval", "exec"})
-_METADATA = frozenset("shape size dim ndim dtype device numel is_cuda requires_grad".split())
+_METADATA = frozenset("shape size dim ndim dtype device numel is_cuda requires_grad grad".split())
 _DEFERRED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 
@@ -109,6 +109,8 @@ def reads(
         if type(node) is ast.Name:
             if type(node.ctx) is ast.Load:
                 yield ANY if node.id in _INTROSPECTION else node.id
+        elif type(node) is ast.Call and getattr(node.func, "attr", "") == "grad":
+            pending += [*node.args[:1], *node.args[2:], *node.keywords]  # Not its `inputs`.
         elif isinstance(node, _DEFERRED):
             free = free_names(node)
             yield from free

@@ -171,13 +171,14 @@ class Seq(Mutable):
 
 
 class Dict(Mutable):
-    __slots__ = ("is_global", "open")
+    __slots__ = ("factory", "is_global", "open")
     slots: dict[Any, Value]
 
     def __init__(self, items: dict[Any, Value], born: int) -> None:
         self.slots = items
         self.born = born
         self.open = False
+        self.factory: Value | None = None  # For a `defaultdict`.
         self.is_global = False  # It was made while a module loaded, as registries are.
 
 

@@ -13,7 +13,7 @@ import autofix
 from autofix.rule import Strategy
 
 FOLDERS = sorted((FIXTURES / "codemods").iterdir())
-REFUSED_AT_ONCE = ("single-views", "no-grad")
+REFUSED_AT_ONCE = ("single-views", "no-grad", "plain-buffer")
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)

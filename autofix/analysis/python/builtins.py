@@ -261,7 +261,11 @@ def _dict(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
 
 @_handles("collections.defaultdict", least=0)
 def _defaultdict(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
-    return Unknown()
+    if vm.loading:
+        return Unknown()
+    made = containers.to_dict(vm, args[1:], kwargs)
+    made.factory, made.open = args[0] if args else None, True
+    return made
 
 
 @_handles("functools.partial")

@@ -62,6 +62,8 @@ def get_item(vm: Machine, owner: Value, index: Value) -> Value:
         return vm.each(owner, lambda each: get_item(vm, each, index))
     key = key_of(index)
     if type(owner) is Dict:
+        if owner.factory is not None and type(key) in (str, int) and key not in owner.slots:
+            vm.paths.store(owner, key, vm.call(owner.factory, [], {}))
         return _from_dict(vm, owner, key) or Unknown()
     if type(owner) is Pieces:
         if _is_slice(index):

@@ -126,7 +126,8 @@ def gradients(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
         detached.graphless = True
         return detached
     count = len(inputs.slots) if type(inputs) is Seq else 1 if sureness(inputs) == TENSOR else 2
-    made = [promote(vm, derived_result(vm, [outputs]), TENSOR) for _ in range(count)]
+    sources = [outputs, inputs] if not starts else [outputs]
+    made = [promote(vm, derived_result(vm, sources), TENSOR) for _ in range(count)]
     for each in made:
         each.history.second_order = True
     return vm.seq("tuple", list(made), sureness(inputs) < TENSOR and getattr(inputs, "open", True))

@@ -63,6 +63,8 @@ def call(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
     entry = operation("F." + last if family == "torch.nn.functional" else name)
     if entry is None and family == "torch.Tensor" and args:
         return vm.call(vm.attribute(args[0], last), args[1:], kwargs)
+    if last == "einsum" and len(args) == 2 and type(args[1]) is Seq:
+        args = [args[0], *args[1].slots]
     if entry is not None:
         if "dropout" in last and family != "torch":
             return layers.dropout(vm, entry, args, kwargs, None)

@@ -175,7 +175,8 @@ def module_method(vm: Machine, module: Value, name: str, args: Args, kwargs: Kwa
         vm.built.unseen_hook = vm.site
         escape(vm, args, "hooked")
     if name in ("parameters", "named_parameters"):
-        return _listing(vm, name, list(weights.parameters(vm, module)))
+        found = weights.parameters(vm, module)
+        return _listing(vm, name, list(found), _weight_names(module) if name[0] == "n" else None)
     if name in ("children", "named_children"):
         children = [each for each in weights.members(module) if weights.is_module(each)]
         return _listing(vm, name, children, _names_in(module))
@@ -259,6 +260,21 @@ def _listing(
     if method.startswith("named_"):
         items = [vm.seq("tuple", [(names or {}).get(each) or plain(), each]) for each in items]
     return vm.seq("list", items)
+
+
+def _weight_names(module: Value) -> dict[Value, Value]:
+    """Dotted names, for the weights that are reached through plain attributes and positions."""
+    found: dict[Value, Value] = {}
+    pending: list[tuple[Value, str]] = [(module, "")]
+    while pending:
+        owner, prefix = pending.pop()
+        if type(owner) is Layer:
+            found |= {weight: Const(prefix + name) for name, weight in owner.weights.items()}
+        for member, name in _names_in(owner).items():
+            if member not in found and (type(member) is Tensor or weights.is_module(member)):
+                found[member] = Const(f"{prefix}{constant(name)}")
+                pending.append((member, f"{prefix}{constant(name)}."))
+    return found
 
 
 def _names_in(module: Value) -> dict[Value, Value]:

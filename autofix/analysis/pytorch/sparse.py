@@ -1,4 +1,4 @@
-"""Sparse tensors, which the table has no samples of. tests/analysis holds these facts to torch."""
+"""Sparse tensors, which the table has no samples of. fixtures/programs runs these facts."""
 
 from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.pytorch.escape import escape

@@ -1,0 +1,72 @@
+"""Each program of fixtures/programs is repaired by reading alone, and computes what it meant."""
+
+import shutil
+
+import pytest
+import torch
+from support import FIXTURES, findings, run_program, run_with_snapshots, write
+
+import autofix
+
+PROGRAMS = sorted((FIXTURES / "programs").iterdir())
+
+
+@pytest.mark.parametrize("folder", PROGRAMS, ids=lambda folder: folder.name)
+def test_program(folder, project):
+    shutil.copytree(folder, project, dirs_exist_ok=True, ignore=shutil.ignore_patterns("meant.py"))
+    with pytest.raises(RuntimeError, match=r"in-?place"):
+        run_program()
+    meant = folder / "meant.py"
+    expected = (run_program(meant) if meant.exists() else run_with_snapshots())["result"]
+
+    autofix.apply(verify=False, cache=False)
+
+    torch.testing.assert_close(run_program()["result"], expected, rtol=1e-4, atol=1e-6)
+    assert not findings()
+
+
+def test_two_writes_to_one_save_share_a_clone(project):
+    shutil.copy(FIXTURES / "programs/two-ifs/main.py", project)
+    assert autofix.apply(verify=False).patch.count(".clone()") == 1
+
+
+def test_a_clone_stands_before_the_loop():
+    path = write("main.py", """
+        x = torch.randn(3, 3, requires_grad=True)
+        y = x.exp()
+        for i in range(3):
+            y[i, i] = 0
+        y.sum().backward()
+    """)  # fmt: skip
+    autofix.apply(verify=False)
+    assert "y = y.clone()\nfor i in" in path.read_text()
+    assert run_program()["x"].grad.diagonal().tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "switch", ["Trainer(precision='bf16-mixed')", "Arguments(fp16=True)", "model.half()"]
+)
+def test_a_script_that_mixes_precisions_keeps_the_dtype(switch):
+    path = write("model.py", """
+        def forward(x, y):
+            h = torch.relu(x)
+            h += y
+            return h
+    """)  # fmt: skip
+    write("launch.py", f"from trainers import *\n{switch}\n")
+    autofix.apply(verify=False)
+    x = torch.ones(2, dtype=torch.bfloat16, requires_grad=True)
+    h = run_program(path)["forward"](x, torch.ones(2))
+    h.sum().backward()
+    assert h.dtype == torch.bfloat16
+
+
+def test_a_sum_that_may_have_a_graph_never_goes_under_no_grad():
+    write("main.py", """
+        import trainers
+        total = torch.zeros((), requires_grad=True)
+        total += trainers.loss()
+        total.backward()
+    """)  # fmt: skip
+    (finding,) = autofix.apply(verify=False).findings
+    assert finding.applied and finding.fix.strategy != "no-grad"
