@@ -3,11 +3,16 @@
 The names here, and those of `autofix.rule`, are the public interface. The rest may change.
 """
 
-from autofix.api import apply, check
-from autofix.config.settings import SettingsError
-from autofix.findings import Edit, FileError, Finding, Fix, Related, Report, Verification
-from autofix.inprocess.watch import watch
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from autofix.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from autofix.api import apply, check
+    from autofix.config.settings import SettingsError
+    from autofix.findings import Edit, FileError, Finding, Fix, Related, Report, Verification
+    from autofix.inprocess.watch import watch
 
 __all__ = [
     "Edit",
@@ -23,3 +28,22 @@ __all__ = [
     "check",
     "watch",
 ]
+# pytest imports this package in every run, for its plugin. So each name loads on first use.
+_MODULES = {
+    "apply": "api",
+    "check": "api",
+    "SettingsError": "config.settings",
+    "watch": "inprocess.watch",
+    "load_ipython_extension": "inprocess.extension",
+    "unload_ipython_extension": "inprocess.extension",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__ and name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES.get(name, 'findings')}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -37,7 +37,7 @@ class Explanation:
     refused: list[Finding] = field(default_factory=list)
     """A write that only the traceback shows."""
 
-    def report(self, fix: Fixer | None = None) -> Report:
+    def report(self, fix: Fixer | None = None, with_others: bool = True) -> Report:
         keys = frozenset(each.key for each in self.causes)
         others = [each for each in self.read.analysis.hazards if each.key not in keys]
         rest = self.read.with_hazards(others) if keys else self.read
@@ -49,7 +49,7 @@ class Explanation:
         else:
             own = causes.report(causes.findings())
         found = [*own.findings[: len(causes.claimed)], *self.refused]
-        report = rest.report(rest.findings(), own.patch)
+        report = rest.report(rest.findings() if with_others else [], own.patch)
         silenced = (each for each in self.causes if all(each is not h for h, _ in causes.claimed))
         return replace(
             report,

@@ -5,7 +5,7 @@ import re
 from autofix.source.lexer import logical_line_end
 
 # These run their body in the notebook's own namespace. `%%timeit` and `%%python` do not.
-_PYTHON_BODIES = frozenset({"time", "capture", "prun", "debug"})
+_PYTHON_BODIES = frozenset({"time", "capture", "prun", "debug", "autofix"})
 _CELL_MAGIC = re.compile(r"(?:[ \t]*(?:#[^\r\n]*)?(?:\r\n|\n|\r))*+[ \t]*(%%(\w*)[^\r\n]*)")
 _TARGETS = r"(?:[\w.,()\[\] \t]++=[ \t]*+)"
 _TIMED = re.compile(rf"([ \t]*+)({_TARGETS}?)(%time[ \t]+)(?=[\w(\[])")

@@ -101,6 +101,10 @@ class Notebook(SourceFile):
             end_column=end_column,
         )
 
+    def first_line(self, cell: int) -> int:
+        """Where the cell starts in `text`. 0 if it is not there."""
+        return next((line for line, number in self._starts if number == cell), 0)
+
     def text_of(self, cell: int | None) -> str:
         return self.text if cell is None else self.cells[cell - 1] or ""
 

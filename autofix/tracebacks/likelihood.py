@@ -57,7 +57,8 @@ def _tie(failure: Failure, program: Program, account: Account) -> int | None:
         if any(covers(hazard.backward, place) for place in program.places):
             return AT_THE_FRAME + all(_is_a_frame(program, each) for each in hazard.backward_stack)
         if account.script is not None:
-            return None if _comes_later(program, hazard) else POSSIBLE
+            is_suspect = all(save.assumed for save in hazard.saves)
+            return None if is_suspect or _comes_later(program, hazard) else POSSIBLE
     if is_top_level and not write.configured:
         return USED if write.span.path in program.files else None
     if not is_ours and account.script not in program.imported:

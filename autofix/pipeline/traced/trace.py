@@ -1,5 +1,6 @@
 """`autofix trace`: run a command, and report the hazards that it meets."""
 
+import contextlib
 import os
 import shlex
 from collections.abc import Sequence
@@ -12,9 +13,12 @@ from autofix.pipeline.inspection import inspect
 from autofix.pipeline.traced.evidence import Evidence
 from autofix.source.discovery import project_root
 from autofix.source.environment import Environment, read_environment
-from autofix.source.file import SourceFile
+from autofix.source.file import SourceError, SourceFile
+from autofix.source.limits import is_notebook
+from autofix.source.notebook import Notebook
 from autofix.source.project import Project
 from autofix.tracing import DEFAULT_STEPS, launcher
+from autofix.tracing.cells import Cells
 from autofix.tracing.hazards import hazards_of
 from autofix.tracing.places import Places, is_installed
 from autofix.tracing.probe.events import Request, Sighting
@@ -28,11 +32,22 @@ def trace(command: Sequence[str], steps: int = DEFAULT_STEPS) -> tuple[Report, i
     settings = load_settings(os.getcwd())  # A mistake in them should not cost a run.
     run = launcher.run(command, Request(steps))
     used = read_environment(run.python, OF_THE_COMMAND) if run.python else None
-    evidence = evidence_of(project, run.sightings, settings, used)
+    evidence = evidence_of(project, _in_notebooks(project, command, run), settings, used)
     report = evidence.inspection.report(evidence.findings())
     return with_outcome(
         replace(report, errors=(), notes=(), omissions=()), command, run, steps
     ), run.passes
+
+
+def _in_notebooks(project: Project, command: Sequence[str], run: launcher.Run) -> list[Sighting]:
+    """The run's sightings, with each frame of a cell moved to its notebook."""
+    named = [os.path.abspath(each) for each in command if is_notebook(each)]
+    notebooks = []
+    for path in filter(is_notebook, [*named, *project.files] if run.cells else ()):
+        with contextlib.suppress(SourceError):
+            if isinstance(source := project.pin(path), Notebook):
+                notebooks.append(source)
+    return Cells(run.cells, notebooks).sightings(run.sightings)
 
 
 def evidence_of(
@@ -46,7 +61,7 @@ def evidence_of(
     traced = hazards_of(sightings, Places(project))
     spans = (span for hazard in traced for span in (hazard.write.span, hazard.write.configured))
     paths = dict.fromkeys(span.path for span in spans if span)
-    files = [path for path in paths if project.owns(path) and os.path.isfile(path)]
+    files = [path for path in paths if project.owns(path) and project.exists(path)]
     return Evidence(
         inspect(project, files, settings=settings, environment=environment),
         traced,
