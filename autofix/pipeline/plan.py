@@ -1,5 +1,6 @@
 """Choose a fix for each hazard. Every front end that changes code goes through `plan`."""
 
+import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -8,6 +9,7 @@ from autofix.fixing.candidate import Candidate
 from autofix.hazard import Hazard
 from autofix.pipeline.scheduler import Progress
 from autofix.rule import Rule
+from autofix.source.discovery import shown
 from autofix.source.edits import TextEdit, overlap
 from autofix.verify.verdict import Verdict, unverified
 
@@ -100,8 +102,10 @@ def obstacle_to(
         return (
             "choose how the loop should train" if candidate.training else "it needs --unsafe-fixes"
         )
+    paths = sorted({repair.hazard.write.span.path, *(edit.path for edit in candidate.edits)})
     if any(edit.path not in policy.editable for edit in candidate.edits):
-        return "it edits a file that was not named"
+        command = shlex.join(["autofix", "apply", *map(shown, paths)])
+        return f"it edits a file that was not named; `{command}` applies it"
     if overlap([*edits_of(repairs, but=repair), *candidate.edits]):
         return "it overlaps another fix"
     return None
