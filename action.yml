@@ -12,28 +12,44 @@ inputs:
     description: Set to true to check the gradients, which runs the pull request's code.
     default: "false"
   python:
-    description: Python 3.11 or later. With `verify`, the packages installed in it are used.
-    default: python3
+    description: >-
+      The project's Python, 3.8 or later, or its environment's folder. A relative path starts at the
+      workspace. It is run only with `verify`. The default is the first with torch of the active
+      environment, the project's `.venv` and `python3`.
+    default: ""
 
 runs:
   using: composite
   steps:
+    # The project's Python may be too old for autofix, and the job keeps it.
+    - id: own
+      uses: actions/setup-python@v6
+      with:
+        python-version: "3.12"
+        update-environment: false
+
     # Away from the checkout and with -I, so that no file of the pull request is imported.
     - name: Install autofix
       shell: bash
       working-directory: ${{ runner.temp }}
       env:
+        OWN_PYTHON: ${{ steps.own.outputs.python-path }}
         PYTHON: ${{ inputs.python }}
         VERIFY: ${{ inputs.verify }}
       run: |
         case "$VERIFY" in
-          true) package="${GITHUB_ACTION_PATH}[verify]" options=(--system-site-packages) ;;
-          false) package="$GITHUB_ACTION_PATH" options=() ;;
+          true | false) ;;
           *) echo "error: the input verify must be true or false" >&2; exit 2 ;;
         esac
         unset PYTHONPATH  # The processes that pip starts would honour it.
-        "$PYTHON" -I -m venv "${options[@]}" autofix-venv
-        autofix-venv/bin/python -I -m pip install --quiet --disable-pip-version-check "$package"
+        "$OWN_PYTHON" -I -m venv autofix-venv
+        own="$PWD/autofix-venv/bin/python"
+        install() { "$own" -I -m pip install --quiet --disable-pip-version-check "$1"; }
+        install "$GITHUB_ACTION_PATH"
+        (cd "$GITHUB_WORKSPACE" && "$own" -I -m autofix.review.interpreter "$PYTHON") > autofix-python
+        if [ "$VERIFY" = true ] && [ ! -s autofix-python ]; then
+          install "${GITHUB_ACTION_PATH}[verify]"  # The job has no torch.
+        fi
 
     - name: Review the pull request
       shell: bash
@@ -41,6 +57,6 @@ runs:
         GITHUB_TOKEN: ${{ inputs.token }}
         VERIFY: ${{ inputs.verify }}
       run: |
-        arguments=(review --github)
+        arguments=(review --github --python "$(cat "$RUNNER_TEMP/autofix-python")")
         if [ "$VERIFY" = true ]; then arguments+=(--verify); fi
         exec "$RUNNER_TEMP/autofix-venv/bin/python" -I -m autofix "${arguments[@]}"

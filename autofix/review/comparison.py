@@ -25,6 +25,7 @@ from autofix.review.errors import ReviewError
 from autofix.review.novelty import Occurrence, introduced, site_of
 from autofix.review.report_paths import reworded, with_paths
 from autofix.source.discovery import SUFFIXES, shown
+from autofix.source.environment import Environment
 from autofix.source.project import Project
 from autofix.verify.client import Worker
 
@@ -40,7 +41,7 @@ class Comparison:
     """One for each finding, which stays the same when its lines move."""
 
 
-def compare(diff: Diff, verify: bool) -> Comparison:
+def compare(diff: Diff, verify: bool, environment: Environment) -> Comparison:
     absent = tuple(
         Omission(path=path, kind="submodule", message="the submodule is not checked out")
         for path in diff.absent_submodules
@@ -54,7 +55,7 @@ def compare(diff: Diff, verify: bool) -> Comparison:
             return text.replace(head, "").replace(f"{_HEAD}/", "")
 
         try:
-            report, fingerprints = _compare(diff, verify)
+            report, fingerprints = _compare(diff, verify, environment)
         except SettingsError as error:
             raise ReviewError(tidy(str(error))) from None
         report = reworded(with_paths(report, _in_repository), tidy)
@@ -65,13 +66,17 @@ def compare(diff: Diff, verify: bool) -> Comparison:
     return Comparison(report, tuple(fingerprints))
 
 
-def _compare(diff: Diff, verify: bool) -> tuple[Report, list[str]]:
+def _compare(diff: Diff, verify: bool, environment: Environment) -> tuple[Report, list[str]]:
     # A change to one file can break a write in any other, so all of them are analysed.
     heads = []
     for target in targets.on_disk([_written(_HEAD, diff.head)]).found:
         # A stranger wrote these settings, so they may name no program and no file.
         settings = replace(target.settings, python=None, baseline=None)
-        heads.append(inspect(target.project, target.files, jobs=None, settings=settings))
+        heads.append(
+            inspect(
+                target.project, target.files, jobs=None, settings=settings, environment=environment
+            )
+        )
     sites = {
         hazard.key: site_of(each.project, hazard, rule, diff.previous_path(_name(hazard)))
         for each in heads
@@ -82,7 +87,7 @@ def _compare(diff: Diff, verify: bool) -> tuple[Report, list[str]]:
     fingerprints = dict(zip(sites, identity.fingerprints(keys), strict=True))
     found: dict[str, Finding] = {}
     reports = []
-    with Worker() as worker:
+    with Worker(environment.python) as worker:
         for each in heads:
             hazards = [hazard for hazard, _ in each.claimed if sites[hazard.key] in new]
             reports.append(_fixed(each, hazards, worker if verify else None))
@@ -112,7 +117,11 @@ def _old_sites(diff: Diff, heads: list[Inspection]) -> list[Occurrence]:
         if name in base and name.endswith(SUFFIXES)
     ]
     project = Project(root, named=files)
-    hazards = inspect(project, files, jobs=None, settings=Settings()).analysis.hazards
+    # Both sides are read for the same releases of torch.
+    oldest = min(filter(None, (each.project.oldest_torch for each in heads)), default=None)
+    settings, environment = Settings(target_torch=oldest), heads[0].project.environment
+    old = inspect(project, files, jobs=None, settings=settings, environment=environment)
+    hazards = old.analysis.hazards
     return [site_of(project, h, rule, _name(h)) for h in hazards if (rule := rule_for(h))]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+from autofix.config.environments import environment_note
 from autofix.findings import Report
 from autofix.report.concise import counted, left_out, printable
 from autofix.review import actions
@@ -14,6 +15,7 @@ from autofix.review.comments import Findings, Review, compose, without_marker
 from autofix.review.comparison import Comparison, compare
 from autofix.review.errors import ReviewError
 from autofix.review.git import Repository
+from autofix.review.interpreter import environment_for
 from autofix.review.pull_request import PullRequest, ReadOnly
 from autofix.review.report_paths import reworded, with_paths
 from autofix.source.discovery import shown
@@ -31,10 +33,10 @@ class Delivery:
     needs_annotations: bool = False
 
 
-def review_locally(base: str, verify: bool) -> Delivery:
+def review_locally(base: str, verify: bool, python: str | None = None) -> Delivery:
     checkout = Repository()
     diff = checkout.since(base)
-    comparison = compare(diff, verify)
+    comparison = compare(diff, verify, environment_for(checkout, python))
     findings = _by_fingerprint(comparison)
     report = comparison.report
     text = _as_text(compose(report, findings, diff)) if findings else _nothing_found(report)
@@ -42,7 +44,13 @@ def review_locally(base: str, verify: bool) -> Delivery:
 
 
 def review_on_github(
-    repo: str, number: int, token: str, verify: bool, dry_run: bool, tell: Callable[[str], None]
+    repo: str,
+    number: int,
+    token: str,
+    verify: bool,
+    dry_run: bool,
+    tell: Callable[[str], None],
+    python: str | None = None,
 ) -> Delivery:
     def redacted(text: str) -> str:
         return text.replace(token, "***")
@@ -55,7 +63,10 @@ def review_on_github(
             diff = pull.diff()
             for note in diff.notes:
                 tell(note)
-            comparison = compare(diff, verify)
+            environment = environment_for(checkout, python)
+            if environment.origin:
+                tell(environment_note(environment))
+            comparison = compare(diff, verify, environment)
             report, findings = reworded(comparison.report, redacted), {}
             if report.findings:
                 posted = pull.posted()

@@ -45,6 +45,10 @@ class Repository:
         """With several others, that of `first` and a merge of them."""
         return self._name("merge-base", "--end-of-options", first, *others)
 
+    def tracks(self, path: str) -> bool:
+        """Whether the index has this file, or one in this folder."""
+        return bool(self._git("ls-files", "--", path))
+
     def tree(self, commit: str, wanted: set[str] | None = None) -> Tree:
         entries = (each for each in self._entries(commit) if wanted is None or each.path in wanted)
         return self._contents(entries)

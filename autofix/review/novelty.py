@@ -7,6 +7,7 @@ from functools import cache
 
 from autofix.hazard import Hazard
 from autofix.pipeline.diagnostics import identity_of
+from autofix.pipeline.severity import breaks_here
 from autofix.rule import Rule
 from autofix.source.file import LINE_END
 from autofix.source.project import Project
@@ -31,7 +32,7 @@ def site_of(project: Project, hazard: Hazard, rule: Rule, path: str) -> Occurren
     return Occurrence(
         *identity_of(project, hazard, rule).review_key(path),
         line=span.line,
-        certain=not (hazard.condition or hazard.old_release),
+        certain=hazard.condition is None and breaks_here(hazard, project),
         file_text=project.pin(span.path).text,
     )
 

@@ -3,6 +3,8 @@
 They are not part of the test suite. With npm and actionlint on the path, run:
 
     pytest tests/review/check_integrations.py
+
+`PRE_COMMIT_PYTHON` can name an older Python that has pre-commit.
 """
 
 import json
@@ -87,31 +89,37 @@ def test_actionlint_accepts_the_example_and_the_action():
     assert run("actionlint").returncode == 1
 
 
-def test_the_actions_steps_install_autofix_and_post_a_review(github, tmp_path):
+@pytest.mark.parametrize("verify", ["false", "true"])
+def test_the_actions_steps_install_autofix_and_post_a_review(verify, github, tmp_path):
     trap = f"open({str(tmp_path / 'ran')!r}, 'w')\n".encode()
     traps = dict.fromkeys(["venv.py", "pip.py", "typer.py", "sitecustomize.py"], trap)
     open_pull(head={"model.py": BROKEN} | traps)
+    Path("project-env").symlink_to(sys.prefix)
     git("clone", "--quiet", str(REPOSITORY), str(tmp_path / "action"))
     (tmp_path / "event.json").write_text('{"pull_request": {"number": 7}}')
     runner = {
         "GITHUB_ACTION_PATH": str(tmp_path / "action"),
         "GITHUB_EVENT_PATH": str(tmp_path / "event.json"),
         "GITHUB_REPOSITORY": REPO,
+        "GITHUB_WORKSPACE": os.getcwd(),
         "RUNNER_TEMP": str(tmp_path),
         "PYTHONPATH": os.getcwd(),
     }
     values = {
         "${{ inputs.token }}": TOKEN,
-        "${{ inputs.verify }}": "false",
-        "${{ inputs.python }}": sys.executable,
+        "${{ inputs.verify }}": verify,
+        "${{ inputs.python }}": "project-env/bin/python",
+        "${{ steps.own.outputs.python-path }}": sys.executable,
         "${{ runner.temp }}": str(tmp_path),
     }
-    for step in yaml.safe_load((REPOSITORY / "action.yml").read_text())["runs"]["steps"]:
+    for step in yaml.safe_load((REPOSITORY / "action.yml").read_text())["runs"]["steps"][1:]:
         env = os.environ | runner | {name: values[each] for name, each in step["env"].items()}
         folder = values.get(step.get("working-directory"))
         result = run("bash", "-eo", "pipefail", "-c", step["run"], env=env, cwd=folder)
         assert result.returncode == 0, result.stderr
-    assert not (tmp_path / "ran").exists()
+    assert verify == "true" or not (tmp_path / "ran").exists()
+    assert ("verified" in json.dumps(github.reviews[0]).lower()) == (verify == "true")
+    assert "unverified" not in json.dumps(github.reviews[0]).lower()
     assert_cured_by(github.reviews[0])
 
 
@@ -121,7 +129,14 @@ def test_the_pre_commit_hooks_find_and_fix_a_bug(tmp_path):
     env = os.environ | {"PRE_COMMIT_HOME": str(tmp_path / "home")}
 
     def hook(name):
-        try_repo = [sys.executable, "-m", "pre_commit", "try-repo", "--ref", "HEAD"]
+        try_repo = [
+            os.environ.get("PRE_COMMIT_PYTHON", sys.executable),
+            "-m",
+            "pre_commit",
+            "try-repo",
+            "--ref",
+            "HEAD",
+        ]
         return run(*try_repo, REPOSITORY, name, "--all-files", env=env)
 
     found = hook("autofix-check")

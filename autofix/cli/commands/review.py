@@ -48,6 +48,7 @@ def review(
     output_format: OutputFormat = None,
     output_file: options.OutputFile = None,
     strict: options.Strict = False,
+    python: options.Python = None,
 ) -> None:
     """Suggest fixes for what a pull request breaks. Runs its code only with --verify."""
     from autofix.review import actions, delivery
@@ -69,10 +70,10 @@ def review(
         _fail("GITHUB_TOKEN is not set; `autofix review --base REF` needs none")
     try:
         if base is not None:
-            outcome = delivery.review_locally(base, verify)
+            outcome = delivery.review_locally(base, verify, python)
         else:
             name, number = actions.repository(repo), actions.pull_request_number(pr)
-            outcome = delivery.review_on_github(name, number, token, verify, dry_run, _note)
+            outcome = delivery.review_on_github(name, number, token, verify, dry_run, _note, python)
     except ReviewError as error:
         _fail(str(error))
     _print(outcome, output_format, output_file)
