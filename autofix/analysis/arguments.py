@@ -5,6 +5,7 @@ import re
 
 from autofix.analysis import guesses
 from autofix.analysis.machine import Frame, Kwargs, Machine
+from autofix.analysis.python.definitions import text_of
 from autofix.analysis.pytorch import weights
 from autofix.analysis.pytorch.graph import TENSOR
 from autofix.analysis.pytorch.tensors import promote
@@ -12,6 +13,7 @@ from autofix.analysis.values import (
     ARGUMENT,
     ASSUMED,
     NO,
+    YES,
     Class,
     Dict,
     Function,
@@ -20,11 +22,7 @@ from autofix.analysis.values import (
     option,
     plain,
 )
-
-_IS_TENSOR = re.compile(r"(Optional\[)?(torch\.)?(\w*)Tensor\]?( \| None)?$")
-_IS_PLAIN = re.compile(
-    r"(Optional\[)?(int|float|str|bool|np\.ndarray|numpy\.ndarray)\]?( \| None)?$"
-)
+from autofix.optable.table import operation
 
 
 def unknown_arguments(vm: Machine, function: Function, skip: int, constructor: bool) -> Kwargs:
@@ -55,19 +53,22 @@ def _argument(
         value = option(name, given)
         if not constructor and not value.plain:
             value.origin, value.grad = ARGUMENT, NO if guesses.DATA_NAME.match(name) else ASSUMED
-        value.plain |= bool(_IS_PLAIN.match(annotation))
+        value.plain |= bool(guesses.PLAIN_ANNOTATION.match(annotation))
         return value
-    if guesses.LIST_OF_NUMBERS_NAME.match(name) and not _IS_TENSOR.match(annotation):
-        return vm.seq("list", [plain(), plain()], True)
     if constructor or name in guesses.SETTINGS_NAMES:
         value = option(name, None)
-        value.plain = bool(_IS_PLAIN.match(annotation) or guesses.NUMBER_NAME.match(name))
+        value.plain = bool(
+            guesses.PLAIN_ANNOTATION.match(annotation) or guesses.NUMBER_NAME.match(name)
+        )
         value.schema = _schema(vm, function, parameter)
         return value
-    if _IS_PLAIN.match(annotation) or (not annotation and guesses.NUMBER_NAME.match(name)):
+    if guesses.PLAIN_ANNOTATION.match(annotation):
         return plain()
-    tensor = _IS_TENSOR.match(annotation)
-    discrete = guesses.DATA_NAME.match(name) or (tensor and tensor[3] in ("Long", "Bool", "Int"))
+    if not annotation and guesses.NUMBER_NAME.match(name) and not _used_as_a_tensor(function, name):
+        return plain()
+    tensor = guesses.TENSOR_ANNOTATION.match(annotation)
+    is_data = guesses.DATA_NAME.match(name) and not _differentiated(function, name)
+    discrete = is_data or (tensor and tensor[3] in ("Long", "Bool", "Int"))
     value = Unknown(grad=NO if discrete else ASSUMED, origin=ARGUMENT)
     if tensor and not tensor[1] and not tensor[4]:
         return promote(vm, value, TENSOR)
@@ -75,12 +76,42 @@ def _argument(
     return value
 
 
+def _used_as_a_tensor(function: Function, name: str) -> bool:
+    """The body indexes the parameter, calls a method of it, or gives it to an operation."""
+    text = text_of(function)
+    if re.search(rf"(?<![\w.]){name}(\[|\.[a-z]| @)", text):
+        return True
+    callees = re.findall(rf"\b((?:torch|F)\.\w+)\({name}[,)]", text)
+    forms = (each.forms[0] for each in map(operation, callees) if each)
+    return any(form.params[0] in form.tensors for form in forms if form.params)
+
+
+def _differentiated(function: Function, name: str) -> bool:
+    return re.search(rf"\b{name}\.(grad\b|detach\(|retain_grad)", text_of(function)) is not None
+
+
+def rests_on_names(function: Function, arguments: Kwargs) -> bool:
+    """Whether a name alone kept a write from being seen, so that a caller has to tell."""
+    guessed = [
+        each.arg
+        for each in function.node.args.args
+        if type(value := arguments.get(each.arg)) is Unknown and value.option is None
+        if not value.grad and (not value.plain or not each.annotation)
+    ]
+    if not guessed:
+        return False
+    text = text_of(function)
+    if any(re.search(rf"\n\s*{name} [-+*/]= ", text) for name in guessed):
+        return True
+    has_no_input = not any(getattr(each, "grad", YES) for each in arguments.values())
+    return has_no_input and guesses.WRITES.search(text) is not None
+
+
 def _schema(vm: Machine, function: Function, parameter: ast.arg) -> Class | None:
     """The class of a config object: as annotated here, or where the file annotates that name."""
     annotation = parameter.annotation
     if annotation is None and parameter.arg in guesses.SETTINGS_NAMES:
-        text = function.scope.module.source.text
-        found = re.search(rf"[\s(]{parameter.arg}: ([A-Z]\w+)[,)\n]", text)
-        annotation = ast.Name(found[1]) if found else None
+        found = guesses.annotated_as(function.scope.module.source.text, parameter.arg)
+        annotation = ast.Name(found) if found else None
     kind = vm.eval(annotation) if isinstance(annotation, (ast.Name, ast.Attribute)) else None
     return kind if type(kind) is Class and not weights.is_module_class(kind) else None

@@ -115,7 +115,7 @@ def fork(vm: Machine, outcome: int, then: Branch, otherwise: Branch) -> int:
     outer, began = paths.guard, paths.fork_began
     guards = paths.guard_of(outcome), paths.guard_of(-outcome)
     # Another file's options are explored from that file's own roots.
-    is_elsewhere = vm.demand.enabled and vm.frame.scope.module is not vm.demand.home
+    is_elsewhere = not vm.demand.explores and _is_elsewhere(vm)
     if is_elsewhere or (outer and len(outer & paths.unusual) >= MAX_UNUSUAL):
         for guard, other in ((guards[0], otherwise), (guards[1], then)):
             if (guard - outer) & paths.unusual:
@@ -144,6 +144,13 @@ def fork(vm: Machine, outcome: int, then: Branch, otherwise: Branch) -> int:
     if len(going_on) == 1 and RAISE not in (ends[0][0], ends[1][0]):
         paths.guard = paths.shortened(going_on[0][2])
     return min(ends[0][0], ends[1][0])
+
+
+def _is_elsewhere(vm: Machine) -> bool:
+    function = vm.frame.function
+    if vm.frame.scope.module is vm.demand.home:
+        return False
+    return function is None or function.name.partition(".")[0] not in vm.demand.followed
 
 
 def choose(

@@ -1,21 +1,29 @@
-"""In a large project, follow a call only once a write is seen to depend on it.
+"""Follow a call only once the answer is seen to depend on it.
 
 A first run skips calls into other functions and classes, and marks what went into them and what
 came out. A write to marked memory demands those calls, and the root runs again with them followed.
+A skipped function's own writes are judged when it is a root. If that depends on its callers, it is
+among their `callees`, and is never skipped.
 """
 
 import ast
 
+from autofix.analysis import guesses
 from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.python.definitions import is_record
-from autofix.analysis.pytorch.tensors import held, opaque_result, unknown_result
+from autofix.analysis.python import factories
+from autofix.analysis.python.definitions import is_record, text_of
+from autofix.analysis.pytorch import weights
+from autofix.analysis.pytorch.tensors import held, unknown_result
 from autofix.analysis.values import (
-    FRESH,
+    ASSUMED,
+    NO,
     Class,
     Const,
+    Dict,
     Function,
     Instance,
     Layer,
+    Optimizer,
     Partial,
     Tensor,
     Unknown,
@@ -28,10 +36,15 @@ CALLERS_CHOICE = ast.Pass()
 
 def can_skip(vm: Machine, callee: Function | Class, args: Args, kwargs: Kwargs) -> bool:
     is_entry = vm.frame.function is None and not vm.frame.is_script
-    if is_entry or vm.node in vm.demand.demanded or callee.name in vm.demand.callees:
+    if is_entry or vm.node in vm.demand.demanded or callee.name in vm.demand.followed:
         return False
-    skippable = _is_optional(vm, callee) if isinstance(callee, Function) else _is_part(vm, callee)
-    return skippable and not any(map(_carries_flag, (*args, *kwargs.values())))
+    if isinstance(callee, Function):
+        if not _is_optional(vm, callee) or ".backward(" in text_of(callee):
+            return False
+    elif not _is_part(vm, callee):
+        return False
+    receiver = vm.frame.receiver
+    return not any(_matters(vm, v, 1) for v in (*args, *kwargs.values()) if v is not receiver)
 
 
 def _is_optional(vm: Machine, function: Function) -> bool:
@@ -43,7 +56,7 @@ def _is_optional(vm: Machine, function: Function) -> bool:
         return True
     if name.endswith("__") or name == "forward":
         return False
-    if frame.in_constructor and "init" in name:
+    if frame.in_constructor and guesses.INITIALISES in name:
         return True  # Initialisers are roots of their own.
     module = function.scope.module
     return module is not vm.demand.home and not (module is frame.scope.module and frame.in_forward)
@@ -56,19 +69,37 @@ def _is_part(vm: Machine, kind: Class) -> bool:
     return not in_factory and not is_record(kind)
 
 
-def _carries_flag(value: Value) -> bool:
-    if type(value) is Partial:
-        return any(map(_carries_flag, value.kwargs.values()))
+def _matters(vm: Machine, value: Value, depth: int) -> bool:
+    """Whether whoever gets the value could write through it: a flag, an optimizer or a callee."""
+    kind = type(value)
+    if kind is Unknown or kind is Tensor:
+        return False
+    if type(value) is Const:
+        return value.site is not None
     if type(value) is Layer:
         return "inplace" in value.slots
-    return type(value) is Const and value.site is not None
+    if type(value) is Partial:
+        return any(_matters(vm, each, 0) for each in (value.function, *value.kwargs.values()))
+    followed = vm.demand.followed
+    if type(value) is Function:
+        is_closure = "<" in value.name and vm.frame.in_forward
+        return value.name in followed or (
+            is_closure and bool(guesses.WRITES.search(text_of(value)))
+        )
+    if kind is Optimizer or not followed:
+        return kind is Optimizer
+    owner = value.kind if type(value) is Instance else value
+    if type(owner) is Class and any(each.name in followed for each in owner.mro):
+        return True
+    if type(value) is Dict and factories.mentions(value, followed):
+        return True
+    return depth > 0 and any(_matters(vm, each, depth - 1) for each in weights.members(value))
 
 
 def skip(vm: Machine, inputs: Args, calls: frozenset[ast.AST]) -> Unknown:
-    # A layer that a caller passes is seen with that caller, like the caller's other arguments.
-    is_choice = calls == {CALLERS_CHOICE}
-    result = (opaque_result if is_choice else unknown_result)(vm, inputs, may_learn=True)
-    result.origin = FRESH if is_choice else result.origin
+    result = unknown_result(vm, inputs, may_learn=True)
+    if not result.grad and vm.mode.grad_enabled and not vm.frame.in_constructor:
+        result.grad = NO if CALLERS_CHOICE in calls else ASSUMED  # It may make a leaf.
     mark([result, *inputs], calls)
     if inputs and type(inputs[0]) is Instance:
         inputs[0].pending |= calls  # The method may set attributes.

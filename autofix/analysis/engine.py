@@ -5,19 +5,22 @@ Units with a possible write come first. Where one cannot be judged alone, its ca
 
 import gc
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from autofix.analysis.callers import calling_files
-from autofix.analysis.files import Result, Task, run_unit
+from autofix.analysis.callers import Mentions
+from autofix.analysis.calling_files import Calls
+from autofix.analysis.files import Result, Task
 from autofix.analysis.hazards import merge
 from autofix.analysis.limits import CALLER_ROUNDS, RECURSION_LIMIT
 from autofix.analysis.modules import Modules, ParsedFiles
 from autofix.analysis.outcome import Outcome
 from autofix.analysis.survey import survey
+from autofix.analysis.units import run_unit
+from autofix.analysis.unseen_callers import keeping_unseen_writes
 from autofix.hazard import Hazard
+from autofix.source.discovery import is_config
 from autofix.source.project import Project
 
 Runner = Callable[[list[Task]], Iterable[Result]]
@@ -31,32 +34,49 @@ class Analysis:
     inputs: set[str] = field(default_factory=set)
     crashed: list[str] = field(default_factory=list)
     """The files whose error is a bug of ours."""
+    unread_callers: dict[str, str] = field(default_factory=dict)
+    """For a file with callers that were left out, what they call and why."""
 
 
 def analyse(project: Project, paths: list[str], run: Runner) -> Analysis:
     """The hazards whose write, or whose flag, is in one of the files."""
-    analysis, named = Analysis(), set(paths)
+    analysis, named, mentions = Analysis(), set(paths), Mentions(project)
     outcomes: dict[tuple[str, str], Outcome] = {}
-    asked: set[tuple[str, str]] = set()
-    earlier: dict[str, frozenset[str]] = defaultdict(frozenset)
+    calls = Calls(mentions, analysis.unread_callers)
     tasks = [Task(path) for path in paths]
-    for remaining in range(CALLER_ROUNDS, -1, -1):
+    for _ in range(CALLER_ROUNDS + 1):
         for task, result in zip(tasks, run(tasks), strict=True):
-            if result.error is not None and task.path in named:
-                analysis.errors[task.path] = result.error
-                analysis.crashed += [task.path] * result.crashed
+            _note_trouble(analysis, task, result, task.path in named)
             analysis.inputs.update(result.inputs)
-            outcomes |= {(each.path, each.unit): each for each in result.outcomes}
-            earlier[task.path] |= task.callees | {
-                o.unit for o in result.outcomes if o.needs_callers
-            }
-        unsettled = {unit for unit, outcome in outcomes.items() if outcome.needs_callers} - asked
-        asked |= unsettled
-        callers = calling_files(project, unsettled) if remaining else {}
-        tasks = [Task(path, names, earlier[path]) for path, names in callers.items()]
+            for each in result.outcomes:
+                if each.ran or (each.path, each.unit) not in outcomes:
+                    outcomes[each.path, each.unit] = each
+                calls.note(each)
+        tasks = calls.next_tasks()
+    for task in (each for each in tasks if each.callees - each.idle):
+        why = f"its use of {_listed(task.callees)} is too many files away from the write to follow"
+        analysis.unread_callers.setdefault(task.path, why)
     analysis.outcomes = list(outcomes.values())
-    analysis.hazards = [each for each in merge(analysis.outcomes) if _is_in(each, named)]
+    hazards = [each for each in merge(analysis.outcomes) if _is_in(each, named)]
+    analysis.hazards = keeping_unseen_writes(mentions, hazards, analysis.outcomes)
     return analysis
+
+
+def _note_trouble(analysis: Analysis, task: Task, result: Result, is_named: bool) -> None:
+    if result.error is not None and is_named:
+        analysis.errors[task.path] = result.error
+        analysis.crashed += [task.path] * result.crashed
+    elif result.error is not None and not is_config(task.path):
+        why = f"it uses {_listed(task.callees)}, and was not read: {result.error}"
+        analysis.unread_callers[task.path] = why
+    elif result.capped:
+        why = f"too many functions build {_listed(result.capped)} to follow them all"
+        analysis.unread_callers.setdefault(task.path, why)
+
+
+def _listed(names: Iterable[str]) -> str:
+    first, *rest = sorted(set(names))
+    return f"`{first}`" + f" and {len(rest)} more" * bool(rest)
 
 
 def _is_in(hazard: Hazard, paths: set[str]) -> bool:

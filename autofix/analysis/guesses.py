@@ -8,8 +8,6 @@ from autofix.analysis.values import Site
 
 # A parameter that holds a number.
 NUMBER_NAME = re.compile(r"(dim|axis|i|j|n|t|idx|step|epoch|\w+_(dim|size|idx)|(num|n)_\w+)$")
-# A parameter that holds a list of numbers.
-LIST_OF_NUMBERS_NAME = re.compile(r"(\w+_)?parents$")
 # A parameter that holds data, as opposed to what a model computes.
 DATA_NAME = re.compile(r"(.*_)?(mask|label|target|id|index|indice|length|batch|gt)(e?s)?$")
 # A parameter that holds a config object.
@@ -19,8 +17,48 @@ TRAINING_METHOD = re.compile(r"step|loss|train|learn|update|code")
 # A function that runs without a backward pass, unless a caller shows one.
 INFERENCE_NAME = re.compile(
     r"(?i)(^|_)(predict\w*|infer\w*|eval\w*|test|val|validat\w+|generate|post_?process\w*|"
-    r"pre_?process\w*|visuali[sz]e\w*|plot|draw|export|convert|load|save|init\w*|reset|merge)(_|$)"
+    r"pre_?process\w*|visuali[sz]e\w*|plot|draw|export|convert|load|save|init\w*|reset)(_|$)"
 )
+# The text of a function that builds a graph, whatever its name says.
+BUILDS_A_GRAPH = re.compile(r"enable_grad|requires_grad_\(\)|requires_grad=True|return \w*loss\b")
+# The text of a function that matters although it runs under `no_grad`.
+TRAINS_OR_UPDATES = re.compile(r"backward\(|parameters\(\)")
+# The text of code that may hand a model to a training loop, and the words of its file.
+STARTS_TRAINING = re.compile(
+    r"\.backward\(|optim\.[A-Z]|(\bt|_t|T)rain(er|ing)?(_\w+)?\((?!\)|False|mode)|\.fit\("
+)
+TRAINING_WORDS = ("backward", "optim", "fit")
+# The text of a function that computes with tensors.
+COMPUTES = re.compile(
+    r"def (forward|__call__)|loss|\bF\.|torch\.(?!nn|load|save|jit|hub|no_grad)[a-z]\w*\("
+)
+# A step of an optimizer, as opposed to one of an environment or a sampler.
+STEPS_AN_OPTIMIZER = re.compile(r"\.step\(\s*([\w.]*opt\w*|closure)?\s*\)")
+# Text before a write that may be to the weights of a given model.
+LISTS_WEIGHTS = "parameters()"
+# Part of the name of a method that a constructor calls to fill its weights.
+INITIALISES = "init"
+# Annotations of a tensor, and of what is none.
+TENSOR_ANNOTATION = re.compile(r"(Optional\[)?(torch\.)?(\w*)Tensor\]?( \| None)?$")
+PLAIN_ANNOTATION = re.compile(
+    r"(Optional\[)?(int|float|str|bool|np\.ndarray|numpy\.ndarray)\]?( \| None)?$"
+)
+# The methods that a trainer calls on a model.
+CALLED_BY_A_TRAINER = ("training_step", "forward")
+# A decorator through which others can reach a function without its name.
+KEEPS_ITS_FUNCTION = re.compile(r"(?i)regist|hook|callback")
+# The keys of a config that name what to build, and those that hold its arguments.
+KIND_KEYS = ("_target_", "target", "class_path", "type", "class", "class_name", "name", "NAME")
+ARGUMENTS_KEYS = ("params", "init_args", "kwargs", "args")
+# Under these the arguments are built as well.
+RECURSIVE_KEYS = ("_target_", "class_path")
+# A function that builds what a config describes, and one that loads a config file.
+FACTORY_NAME = re.compile(r"(?i)build|instantiate|initiali[sz]e|from_(dict|cfg|config)|create|make")
+LOADS_A_CONFIG = re.compile(r"(?i)^(yaml|json|omegaconf)\.(safe_|full_|unsafe_)?load$")
+CONFIG_FILE_NAME = re.compile(r"""["'](?:\./)?([\w./-]+\.(?:ya?ml|json))["']""")
+# A table and a function without source that give an activation by its name.
+ACTIVATION_TABLE = re.compile(r"\.ACT(2FN|IVATIONS?)$")
+MAKES_AN_ACTIVATION = re.compile(r"^get_activation$")
 # A function whose result is backpropagated.
 BACKPROPAGATED_NAME = re.compile(r"forward|__call__|step|loss|train")
 # Text that may reach a parameter.
@@ -39,6 +77,23 @@ MODEL_WORDS = frozenset({"model", "net", "network", "module"})
 OPTIMIZER_WORDS = frozenset({"opt", "optim", "optimizer", "optimiser", "solver"})
 ROLE_ABBREVIATIONS = {"discriminator": "d", "disc": "d", "dis": "d", "generator": "g", "gen": "g"}
 _NAMES_A_DEVICE = re.compile(r"(?i)cuda|device|gpu|accelerat|lightning")
+
+
+def holds_only_optimizers(text: str) -> bool:
+    """A file of optimizers and their helpers, which run without a graph."""
+    return "Optimizer):" in text and ".backward(" not in text and "def forward" not in text
+
+
+def config_entry(name: bytes) -> re.Pattern[bytes]:
+    """An entry of a config, in Python or YAML, that names a definition."""
+    keys = "|".join(KIND_KEYS).encode()
+    return re.compile(rb"""\b(?:%b)["']? *[:=] *["']?[\w.]*\b%b(?![\w.(])""" % (keys, name))
+
+
+def annotated_as(text: str, parameter: str) -> str | None:
+    """The class that a file gives a parameter of this name elsewhere."""
+    found = re.search(rf"{parameter}: (?<=[\s(]{parameter}: )([A-Z]\w+)[,)\n]", text)
+    return found[1] if found else None
 
 
 def trains_on_the_cpu(text: str) -> bool:

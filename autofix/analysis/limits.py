@@ -5,6 +5,8 @@
 # Statements and calls that a root may run, plus an allowance for each of its own lines.
 BUDGET = 20_000
 BUDGET_PER_LINE = 40
+# The same for a run that follows every call, where one that skips some can stand in.
+OPTIONAL_BUDGET = 4000
 # Nested calls.
 MAX_DEPTH = 40
 # Python frames, enough for `MAX_DEPTH` calls within nested expressions.
@@ -22,17 +24,22 @@ MAX_VISITED_INSTANCES = 24
 
 # --- Callers
 
-# Up to this many files, every call is followed.
-SMALL_PROJECT = 40
 # Runs of a root with more of its calls followed.
 MAX_RERUNS = 4
-# Steps from a file to the files that call it, and from a definition to its callers in a file.
-CALLER_ROUNDS = 3
-MAX_CALLER_DEPTH = 2
-# Files that use one name, nearest first.
-MAX_CALLING_FILES = 16
-# Functions of a file that build one class. A file of model variants can have hundreds.
-MAX_CALLING_FUNCTIONS = 3
+# Steps from a file to the files that call it.
+CALLER_ROUNDS = 6
+# Files that use one name: those that train first, then the nearest.
+MAX_CALLING_FILES = 64
+# Functions of a file that build one class, and differ in more than numbers.
+MAX_BUILDERS = 8
+# Up to this many names, searching a file for each beats splitting it into words.
+FEW_NAMES = 12
+
+# --- Config files
+
+MAX_CONFIG_BYTES = 200_000
+MAX_CONFIG_VALUES = 5000
+MAX_CONFIG_DEPTH = 12
 
 # --- Loops and containers
 

@@ -139,6 +139,12 @@ class Demand:
     """The root's file."""
     enabled: bool = False
     callees: frozenset[str] = frozenset()
+    followed: frozenset[str] = frozenset()
+    """The callees, and the classes of those that are methods."""
+    explores: bool = False
+    """Options are tried away from their defaults in other files too."""
+    open_methods: set[str] = field(default_factory=set)
+    """The methods other than `forward` that wrote to memory from a caller."""
     demanded: set[ast.AST] = field(default_factory=set)
     wanted: set[ast.AST] = field(default_factory=set)
     skipped_calls: bool = False

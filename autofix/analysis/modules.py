@@ -9,11 +9,14 @@ import sys
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
+from autofix.analysis.config_files import as_python
 from autofix.analysis.limits import KEPT_TEXT, MAX_LOADED_TEXT, MAX_RELEASED_TEXT, NEIGHBOURS
-from autofix.analysis.registries import registered
+from autofix.analysis.registries import Index, registered
 from autofix.analysis.scopes import Module
 from autofix.analysis.values import External, Package, Value
+from autofix.source.discovery import is_config
 from autofix.source.file import SourceError, SourceFile
 from autofix.source.project import Project
 
@@ -27,6 +30,9 @@ ParsedFiles = dict[str, tuple[str, ast.Module]]
 
 
 class Modules:
+    skips_work = True
+    """The tests also run without skipping, and expect the same findings and fixes."""
+
     def __init__(self, project: Project, parsed: ParsedFiles | None = None) -> None:
         self.project = project
         self.parsed = parsed
@@ -36,7 +42,7 @@ class Modules:
         self._importer = ""
         self._imported: set[str] = set()
         self._size = 0
-        self._registered: dict[str, tuple[str, str] | None] | None = None
+        self._registered: tuple[Index, Index] | None = None
         self._released = 0
         self._finished: deque[str] = deque()
         self._exists: dict[str, bool] = {}
@@ -105,8 +111,10 @@ class Modules:
         self._touch(path)
         module = self.loaded.get(path)
         if module is None:
-            source = self.project.read(path)
-            module = self.loaded[path] = Module(source, self._tree(source), self.project.owns(path))
+            project, is_data = self.project, is_config(path)
+            source = as_python(path, project.data(path)) if is_data else project.read(path)
+            owned = not is_data and project.owns(path)
+            module = self.loaded[path] = Module(source, self._tree(source), owned)
             self._size += len(source.text)
         return module
 
@@ -120,7 +128,7 @@ class Modules:
     def try_load(self, path: str) -> Module | None:
         self._imported.add(path)
         try:
-            return self.load(path) if path.endswith(".py") else None
+            return self.load(path) if path.endswith(".py") or is_config(path) else None
         except SourceError:
             return None
 
@@ -146,12 +154,27 @@ class Modules:
         found = self._find(folder if file == "__init__.py" else package.path, [name])
         return Package(found) if found else None
 
-    def registered(self, key: str) -> tuple[Package, str] | None:
+    def registered(self, key: str, or_any_class: bool = False) -> tuple[Package, str] | None:
         if self._registered is None:
             self._registered = registered(self.project)
-        self.touched.update(self.project.files)
-        found = self._registered.get(key)
+        self._touch_all()
+        entered, classes = self._registered
+        found = entered.get(key) or (classes.get(key) if or_any_class else None)
         return (Package(found[0]), found[1]) if found else None
+
+    def _touch_all(self) -> None:
+        self.touched.update(self.project.files)
+        if self._importer:
+            self._imports[self._importer].update(self.project.files)
+
+    def config_named(self, importer: str, name: str) -> str | None:
+        """The file that a relative path means, from the nearest folder that it could start in."""
+        for base in self._project_path(os.path.dirname(importer)):
+            self._touch(path := os.path.normpath(os.path.join(base, name)))
+            if self.project.owns(path) and self._is_file(path):
+                return path
+        found = [each for each in self.project.configs if each.endswith(os.sep + name)]
+        return found[0] if len(found) == 1 else None
 
     def may_define(self, package: Package, name: str) -> bool:
         """A look at the text, which spares parsing every module behind a chain of `import *`."""
@@ -171,7 +194,7 @@ class Modules:
             return [] if self._is_file(os.path.join(folder, "__init__.py")) else [folder]
         if any(self._find(base, [top], namespaces=False) for base in bases):
             return bases
-        return [*bases, *filter(None, [self._installed_base(top)])]
+        return [*bases, *filter(None, [self._installed_base(top) or self._own_base(top)])]
 
     def _project_path(self, folder: str) -> list[str]:
         """The folders above the importer that are not packages, then those that are."""
@@ -180,7 +203,21 @@ class Modules:
             above.append(folder)
             folder = os.path.dirname(folder)
         above.sort(key=lambda each: self._is_file(os.path.join(each, "__init__.py")))
-        return [*above, os.path.join(root, "src")] if above else []
+        return [*above, *(os.path.join(each, "src") for each in above)]
+
+    def _own_base(self, top: str) -> str | None:
+        """Where the project keeps its one package or module of that name, off the usual paths."""
+        return self._top_level.get(top)
+
+    @cached_property
+    def _top_level(self) -> dict[str, str | None]:
+        files, found = set(self.project.files), dict[str, str | None]()
+        for path in files:
+            stem = path.removesuffix(os.sep + "__init__.py").removesuffix(".py")
+            base, name = os.path.split(stem)
+            if os.path.join(base, "__init__.py") not in files:
+                found[name] = None if name in found else base
+        return found
 
     def _installed_base(self, top: str) -> str | None:
         """Where a package is installed, if it builds on torch."""

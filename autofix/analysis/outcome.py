@@ -42,11 +42,6 @@ class Suspicion:
     """The function, as `path:name`, if the analysis called it on made-up arguments."""
     assumed: bool
 
-    @property
-    def is_settled(self) -> bool:
-        """No caller could make it more certain."""
-        return not self.hazard.condition and self.entry.endswith(".forward")
-
 
 @dataclass(slots=True)
 class Outcome:
@@ -59,8 +54,10 @@ class Outcome:
     cut_short: bool = False
     skipped_calls: bool = False
     callees: list[str] = field(default_factory=list)
-    open_methods: list[str] = field(default_factory=list)
-    """Methods that need their own callers, where the class as a whole does not."""
+    ran: bool = True
+    """False if its text alone showed that it could be left."""
+    open_functions: list[str] = field(default_factory=list)
+    """Functions and methods that only their callers can judge, where the unit needs none."""
 
 
 def outcome_of(vm: Machine, path: str, unit: str) -> Outcome:

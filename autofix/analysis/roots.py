@@ -2,18 +2,18 @@
 
 import ast
 
-from autofix.analysis import sequentials
-from autofix.analysis.arguments import unknown_arguments
+from autofix.analysis import guesses, sequentials
+from autofix.analysis.arguments import rests_on_names, unknown_arguments
 from autofix.analysis.entries import entries_of, is_for_inference
 from autofix.analysis.interpreter import Interpreter
-from autofix.analysis.limits import BUDGET, BUDGET_PER_LINE, MAX_UNCALLED_MODELS
+from autofix.analysis.limits import BUDGET, BUDGET_PER_LINE, MAX_UNCALLED_MODELS, OPTIONAL_BUDGET
 from autofix.analysis.machine import Frame, Machine, OutOfWork
 from autofix.analysis.modules import Modules
-from autofix.analysis.python import names
+from autofix.analysis.python import factories, names
 from autofix.analysis.python.calls import instantiate
-from autofix.analysis.python.definitions import class_member
+from autofix.analysis.python.definitions import class_member, text_of
 from autofix.analysis.pytorch import autograd, weights
-from autofix.analysis.pytorch.graph import TENSOR
+from autofix.analysis.pytorch.graph import TENSOR, WriteEvent
 from autofix.analysis.pytorch.tensors import held, nodes_of, tensors_of, use
 from autofix.analysis.pytorch.writes import keep_side_effects
 from autofix.analysis.scopes import Scope
@@ -21,15 +21,20 @@ from autofix.analysis.survey import SCRIPT, Survey
 from autofix.analysis.suspects import SuspectingInterpreter
 from autofix.analysis.values import (
     ALWAYS,
+    FRESH,
+    STATE,
     YES,
     Class,
     Const,
+    Dict,
     Function,
     Instance,
+    Seq,
     Tensor,
     Unknown,
     Value,
 )
+from autofix.source.discovery import is_config
 
 
 def run_root(
@@ -39,20 +44,25 @@ def run_root(
     callees: frozenset[str],
     demanded: set[ast.AST] | None,
     machine: type[Interpreter] = Interpreter,
+    is_optional: bool = False,
 ) -> Machine:
     """`callees` names the units whose writes this one may reach. See demand.py for `demanded`."""
     module = survey.module
     if machine is Interpreter and modules.project.unseen_saver is not None:
         machine = SuspectingInterpreter
     lines = sum((each.end_lineno or 0) - each.lineno + 1 for each in survey.parts(unit))
-    vm = machine(modules, module, BUDGET + BUDGET_PER_LINE * lines)
-    vm.demand.enabled, vm.demand.demanded, vm.demand.callees = (
-        demanded is not None,
-        demanded or set(),
-        callees,
+    vm = machine(
+        modules, module, OPTIONAL_BUDGET if is_optional else BUDGET + BUDGET_PER_LINE * lines
     )
+    demand = vm.demand
+    demand.enabled, demand.demanded = demanded is not None, demanded or set()
+    demand.callees = callees
+    demand.followed = callees | {name.partition(".")[0] for name in callees}
+    demand.explores = unit == SCRIPT or any(map(survey.trains, survey.parts(unit)))
     try:
-        if unit == SCRIPT:
+        if is_config(module.path):
+            _build_configured(vm, factories.contents(vm, module.path) or Unknown())
+        elif unit == SCRIPT:
             _run_script(vm, survey)
         else:
             vm.node = survey.units[unit]
@@ -82,6 +92,27 @@ def _run_script(vm: Machine, survey: Survey) -> None:
         if not isinstance(value, (Tensor, Unknown)):
             _read(vm, value)
     vm.frame = Frame(survey.module.scope, None, None, None)
+    if not vm.built.instances:
+        _build_configured(vm, vm.seq("list", list(scope.slots.values())))
+
+
+def _build_configured(vm: Machine, config: Value) -> None:
+    """Build the outermost models that a config describes with a callee among their parts."""
+    if not factories.mentions(config, vm.demand.followed):
+        return
+    if type(config) is Dict:
+        kind = factories.described(vm, config)[1]
+        if type(kind) is Function or (type(kind) is Class and weights.is_module_class(kind)):
+            vm.node = kind.node if isinstance(kind.node, ast.stmt) else vm.node
+            outer = vm.frame
+            home = kind.body.module if isinstance(kind, Class) else kind.scope.module
+            vm.frame = Frame(home.scope, None, None, None)
+            factories.built(vm, config, [], {})
+            vm.frame = outer
+            return
+    if type(config) is Dict or type(config) is Seq:
+        for each in list(config.slots.values() if type(config) is Dict else config.slots):
+            _build_configured(vm, each)
 
 
 def _run_function(vm: Machine, survey: Survey, function: Function) -> None:
@@ -108,7 +139,12 @@ def _run_class(vm: Machine, survey: Survey, kind: Class) -> None:
     for name in entries:
         method = class_member(vm, kind, name)
         if type(method) is Function and method.node not in vm.work.entered:
+            before, vm.demand.outside_writes = vm.demand.outside_writes, False
             _enter(vm, method, instance)
+            if vm.demand.outside_writes and name != "forward" and not name.endswith("__"):
+                vm.demand.open_methods.add(f"{kind.name}.{name}")
+                vm.demand.outside_writes = False
+            vm.demand.outside_writes |= before
 
 
 def _run_custom_function(vm: Machine, kind: Class) -> None:
@@ -138,7 +174,7 @@ def _run_uncalled_models(vm: Machine) -> None:
         else ()
     )
     for instance in [each for each in idle if each not in inner][-MAX_UNCALLED_MODELS:]:
-        for name in ("training_step", "forward"):
+        for name in guesses.CALLED_BY_A_TRAINER:
             method = instance.kind and class_member(vm, instance.kind, name)
             if type(method) is Function and method.node not in vm.work.entered:
                 _enter(vm, method, instance)
@@ -162,8 +198,15 @@ def _enter(vm: Machine, function: Function, receiver: Instance | None) -> Value:
     _read(vm, receiver or result)
     vm.frame = outer
     keep_side_effects(graph.writes[writes:], function.node)
+    text = text_of(function)
+    vm.demand.outside_writes |= any(map(_may_reach_a_callers_save, graph.writes[writes:]))
+    vm.demand.outside_writes |= rests_on_names(function, arguments) or (
+        ".step(" in text
+        and not graph.backward_calls
+        and bool(guesses.STEPS_AN_OPTIMIZER.search(text))
+    )
     if graph.backward_calls == backward_calls:
-        if is_for_inference(name):
+        if is_for_inference(name, text):
             kept = [each for each in graph.conflicts[conflicts:] if each.kind == "leaf"]
             graph.conflicts[conflicts:] = kept
         elif graph.any_spoiled:
@@ -174,6 +217,18 @@ def _enter(vm: Machine, function: Function, receiver: Instance | None) -> Value:
     for save in graph.saves[saves:]:
         save.released = [ALWAYS]
     return result
+
+
+def _may_reach_a_callers_save(event: WriteEvent) -> bool:
+    """State that one call saves and the next one writes, or the weights of a given model."""
+    memory = event.tensor.memory
+    if event.frame.in_constructor or memory.origin == FRESH or event.form == "step":
+        return False
+    if memory.origin == STATE and memory.saves and not memory.unknown:
+        return True
+    function, source = event.frame.function, event.site[0].source
+    text = source.lines(function.node.lineno, event.site[1].lineno) if function else ""
+    return guesses.LISTS_WEIGHTS in text
 
 
 def _read(vm: Machine, value: Value) -> None:

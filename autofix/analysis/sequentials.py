@@ -7,7 +7,7 @@ from autofix.analysis.machine import Machine
 from autofix.analysis.python.definitions import class_member
 from autofix.analysis.pytorch import layers, weights
 from autofix.analysis.pytorch.tensors import held, nodes_of
-from autofix.analysis.values import ALWAYS, Instance, Layer, Seq, Unknown, Value
+from autofix.analysis.values import ALWAYS, ARGUMENT, Instance, Layer, Seq, Unknown, Value
 
 
 def run_uncalled(vm: Machine) -> None:
@@ -27,7 +27,7 @@ def run_uncalled(vm: Machine) -> None:
         vm.frame.in_constructor, vm.frame.in_forward = False, True
         vm.paths.guard, vm.mode.grad_enabled = sequence.guard, True
         conflicts = len(graph.conflicts)
-        for guard, found in held(layers.call_sequential(vm, sequence, Unknown())):
+        for guard, found in held(layers.call_sequential(vm, sequence, Unknown(origin=ARGUMENT))):
             graph.backward(list(nodes_of(found)), guard, False, None)
         for conflict in graph.conflicts[conflicts:]:
             conflict.uncalled = True

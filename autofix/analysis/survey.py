@@ -20,6 +20,9 @@ _UNDERSCORE_CALL = re.compile(r"_[ \t]*\((?<!__\()")
 _WRITING_METHOD = re.compile(r"(?<!init)\.(?!requires_grad_)\w*[^\W_]_[ \t]*\(")
 _OUT = re.compile(r"out=(?<=[(, ]out=)(?!=)")
 _STEP = re.compile(r"\.step\(")
+_BACKWARD = re.compile(r"\.backward\(")
+_IS_QUOTED = re.compile(r"\s*(#|>>>|\.\.\.)|.*`")
+_ASSIGNMENTS = (ast.Assign, ast.AnnAssign)
 _RELOAD = re.compile(r"\.load_state_dict\(")
 _FLAGS = (
     re.compile(r"inplace[\"']?[ \t]*[=:](?![ \t]*False)"),
@@ -36,6 +39,15 @@ class Survey:
     script: list[ast.stmt]
     writes: list[int]
     flags: list[int]
+    backwards: list[int]
+
+    @cached_property
+    def uses_torch(self) -> bool:
+        return "torch" in self.module.source.text
+
+    @cached_property
+    def holds_only_optimizers(self) -> bool:
+        return guesses.holds_only_optimizers(self.module.source.text)
 
     @cached_property
     def texts(self) -> dict[str, str]:
@@ -43,6 +55,25 @@ class Survey:
 
     def may_write(self, node: ast.stmt) -> bool:
         return _any_within(self.writes, node) or self.sets_flag(node)
+
+    def trains(self, node: ast.stmt) -> bool:
+        return _any_within(self.backwards, node)
+
+    def is_root(self, unit: str) -> bool:
+        return any(self.may_write(each) or self.trains(each) for each in self.parts(unit))
+
+    def methods(self, kind: ast.ClassDef) -> dict[str, ast.FunctionDef]:
+        return {each.name: each for each in kind.body if isinstance(each, ast.FunctionDef)}
+
+    def tables_of(self, callee: str) -> list[str]:
+        """Variables such as `BLOCKS = {"basic": Block}`, whose users do the calling."""
+        return [
+            name
+            for name, statements in (self.module.scope.bindings or {}).items()
+            if name not in self.units and type(first := statements[0]) in _ASSIGNMENTS
+            if any(callee in self.text(each) for each in statements) and _holds_callables(first)
+            if any(getattr(n, "id", "") == callee for s in statements for n in ast.walk(s))
+        ]
 
     def sets_flag(self, node: ast.stmt) -> bool:
         return _any_within(self.flags, node)
@@ -84,7 +115,15 @@ def survey(module: Module) -> Survey:
     bindings = module.scope.bindings or {}
     units = {name: each[0] for name, each in bindings.items() if isinstance(each[0], _DEFINITIONS)}
     script = [each for each in module.tree.body if not _only_defines(each)]
-    return Survey(module, units, script, sorted(writes), sorted(flags))
+    backwards = [n for n in lines(_BACKWARD) if not _IS_QUOTED.match(source.line(n))]
+    return Survey(module, units, script, sorted(writes), sorted(flags), backwards)
+
+
+def _holds_callables(statement: ast.stmt) -> bool:
+    value = getattr(statement, "value", None)
+    if type(value) is not ast.Call:
+        return True
+    return ast.unparse(value.func).endswith(("partial", "dict", "Dict", "script", "compile"))
 
 
 def _only_defines(statement: ast.stmt) -> bool:

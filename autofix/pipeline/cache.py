@@ -5,6 +5,7 @@ the same content. Entries are replaced atomically, so two runs can share the fol
 """
 
 import contextlib
+import glob
 import hashlib
 import json
 import os
@@ -37,6 +38,12 @@ def _code_version() -> str:
     return digest(sorted(stamps), sys.version, sys.prefix)
 
 
+def _installed(project: Project) -> list[list[str]]:
+    """What the import paths outside the project hold. An install or an upgrade changes it."""
+    folders = (each for each in project.environment.paths if not project.owns(each))
+    return [sorted(glob.glob("[!_]*", root_dir=each)) for each in folders]
+
+
 class Cache:
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -47,7 +54,8 @@ class Cache:
     def _context(self) -> str:
         # Which files exist decides what an import means.
         project = self._project
-        return digest(_code_version(), project.files, project.environment, project.oldest_torch)
+        listing = project.files, project.configs, _installed(project)
+        return digest(_code_version(), listing, project.environment, project.oldest_torch)
 
     def content(self, path: str) -> str:
         if path not in self._hashes:

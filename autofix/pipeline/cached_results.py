@@ -23,6 +23,7 @@ class _Stored:
     outcomes: list[Outcome]
     errors: dict[str, str]
     crashed: list[str]
+    unread_callers: dict[str, str]
 
 
 def analysis(cache: Cache, project: Project, files: list[str], run: Runner) -> Analysis:
@@ -30,11 +31,10 @@ def analysis(cache: Cache, project: Project, files: list[str], run: Runner) -> A
     entry = cache.load(name)
     if (value := cache.value_of(entry)) is not None:
         stored = decode(_Stored, value)
-        return Analysis(
-            stored.hazards, stored.outcomes, stored.errors, set(entry[0]), stored.crashed
-        )
+        known = stored.hazards, stored.outcomes, stored.errors
+        return Analysis(*known, set(entry[0]), stored.crashed, stored.unread_callers)
     # Hashed before they are analysed, so that an edit in between is a miss next time.
-    for path in (*project.files, *files):
+    for path in (*project.files, *project.configs, *files):
         cache.content(path)
     tasks: dict[str, Any] = cache.load(_TASKS) or {}
     found = analyse(project, files, lambda batch: _results(cache, tasks, batch, run))
@@ -46,20 +46,16 @@ def analysis(cache: Cache, project: Project, files: list[str], run: Runner) -> A
         if each.cut_short or each.suspicions or any(v.span in writes for v in each.visits)
     ]
     # Any file of the project may turn out to be a caller.
-    found = replace(found, inputs={*found.inputs, *project.files, *files})
-    cache.store(
-        name,
-        cache.entry(
-            encode(_Stored(found.hazards, kept, found.errors, found.crashed)), found.inputs
-        ),
-    )
+    found = replace(found, inputs={*found.inputs, *project.files, *project.configs, *files})
+    stored = _Stored(found.hazards, kept, found.errors, found.crashed, found.unread_callers)
+    cache.store(name, cache.entry(encode(stored), found.inputs))
     return found
 
 
 def _results(
     cache: Cache, known: dict[str, Any], tasks: list[Task], run: Runner
 ) -> Iterator[Result]:
-    keys = [digest(t.path, sorted(t.callees), sorted(t.earlier)) for t in tasks]
+    keys = [digest(t.path, sorted(t.callees), sorted(t.known), sorted(t.idle)) for t in tasks]
     values = [cache.value_of(known.get(key)) for key in keys]
     fresh = iter(run([task for task, value in zip(tasks, values, strict=True) if value is None]))
     for task, key, value in zip(tasks, keys, values, strict=True):

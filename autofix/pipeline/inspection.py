@@ -151,6 +151,11 @@ class Inspection:
             if each.cut_short and each.path in named:
                 message = f"`{each.unit}` is too large to follow to its end"
                 yield Omission(path=shown(each.path), kind="function", message=message)
+            elif each.cut_short:
+                message = f"the caller `{each.unit}` is too large to follow to its end"
+                yield Omission(path=shown(each.path), kind="caller", message=message)
+        for path, message in self.analysis.unread_callers.items():
+            yield Omission(path=shown(path), kind="caller", message=message)
         for path, cell, why in self._skipped_cells():
             message = f"cell {cell} was left out: {why}"
             yield Omission(path=shown(path), kind="cell", message=message)

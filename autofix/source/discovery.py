@@ -7,6 +7,7 @@ from functools import cache
 from autofix.source.gitignore import MARKERS, Ignored
 
 SUFFIXES = (".py", ".ipynb")
+YAML_SUFFIXES = (".yaml", ".yml")
 EXCLUDED_FOLDERS = frozenset(
     ".bzr .direnv .eggs .git .git-rewrite .hg .ipynb_checkpoints .mypy_cache .nox .pants.d "
     ".pytest_cache .pytype .ruff_cache .svn .tox .venv .autofix_cache __pycache__ "
@@ -21,6 +22,7 @@ def walk(
     ignored: Ignored | None,
     unreadable: Callable[[OSError], None] | None = None,
     ignored_files: bool = False,
+    suffixes: tuple[str, ...] = SUFFIXES,
 ) -> Iterator[str]:
     """The source files under a folder. `keeps` is asked about each file and folder on the way."""
     rules = {folder: ignored}
@@ -38,12 +40,18 @@ def walk(
             if keeps(prefix + name) and not (ignored and ignored.covers(prefix + name, True))
         ]
         rules.update((prefix + name, ignored) for name in folders)
-        for path in sorted(prefix + name for name in names if name.lower().endswith(SUFFIXES)):
+        for path in sorted(prefix + name for name in names if name.lower().endswith(suffixes)):
             if keeps(path) and (ignored_files or not (ignored and ignored.covers(path))):
                 yield path
 
 
-def python_files(folder: str, root: str | None = None) -> Iterator[str]:
+def is_config(path: str) -> bool:
+    return path.endswith((*YAML_SUFFIXES, ".json"))
+
+
+def python_files(
+    folder: str, root: str | None = None, suffixes: tuple[str, ...] = SUFFIXES
+) -> Iterator[str]:
     """Code that is not reported on may still be a caller, so the settings have no say here.
 
     Folders that git ignores are left out, since they often hold data by the million.
@@ -52,7 +60,7 @@ def python_files(folder: str, root: str | None = None) -> Iterator[str]:
     def keeps(path: str) -> bool:
         return path.rpartition(os.sep)[2] not in EXCLUDED_FOLDERS
 
-    return walk(folder, keeps, Ignored.above(folder, root or folder), ignored_files=True)
+    return walk(folder, keeps, Ignored.above(folder, root or folder), None, True, suffixes)
 
 
 def without_twins(files: Iterable[str]) -> list[str]:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from autofix.hazard import Release
 from autofix.source import encodings, ipynb, limits
-from autofix.source.discovery import is_within, python_files
+from autofix.source.discovery import SUFFIXES, YAML_SUFFIXES, is_config, is_within, python_files
 from autofix.source.environment import Environment, own_environment
 from autofix.source.file import SourceError, SourceFile
 from autofix.source.notebook import Notebook
@@ -43,12 +43,21 @@ class Project:
         project._pinned = self._pinned
         project.environment, project.oldest_torch = self.environment, self.oldest_torch
         project.unseen_saver = self.unseen_saver
-        project.__dict__["files"] = self.files
+        project.files, project.configs = self.files, self.configs
         return project
 
     @cached_property
+    def _listing(self) -> list[str]:
+        return list(python_files(self.root, suffixes=(*SUFFIXES, *YAML_SUFFIXES)))
+
+    @cached_property
+    def configs(self) -> list[str]:
+        """Its YAML files. A JSON file is read only where the code names it."""
+        return list(filter(is_config, self._listing))
+
+    @cached_property
     def files(self) -> list[str]:
-        found = dict.fromkeys(python_files(self.root))
+        found = dict.fromkeys(path for path in self._listing if not is_config(path))
         for path in (*self._named, *self.overlay):
             if path not in found and is_within(path, self.root):
                 found |= dict.fromkeys(python_files(os.path.dirname(path), self.root))

@@ -12,7 +12,7 @@ import torch
 from support import findings, line_of, run_program, write
 
 import autofix
-from autofix.analysis import files, modules
+from autofix.analysis import modules
 
 RUN = "\nNet()(torch.randn(2, 4, requires_grad=True) * 1).sum().backward()\n"
 
@@ -332,8 +332,7 @@ CORRECT = {
 
 @pytest.fixture(params=["every call", "on demand"])
 def depth(request, monkeypatch):
-    if request.param == "on demand":
-        monkeypatch.setattr(files, "SMALL_PROJECT", 0)
+    monkeypatch.setattr(modules.Modules, "skips_work", request.param == "on demand")
 
 
 def lay_out(project):

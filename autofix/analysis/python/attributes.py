@@ -68,8 +68,8 @@ def attribute(vm: Machine, owner: Value, name: str) -> Value:
         return layers.layer_attribute(vm, owner, name)
     if type(owner) is Seq and owner.fields and owner.fields.get(name, 1 << 30) < len(owner.slots):
         return owner.slots[owner.fields[name]]
-    if type(owner) is Dict and weights.is_module(owner.slots.get(name, owner)):
-        return owner.slots[name]
+    if type(owner) is Dict and name in owner.slots and not hasattr(dict, name):
+        return owner.slots[name]  # A `ModuleDict`, or a config.
     return Method(owner, name) if isinstance(owner, (Seq, Dict, Const, Optimizer)) else Unknown()
 
 
@@ -178,7 +178,7 @@ def _of_unknown(vm: Machine, owner: Unknown, name: str) -> Value:
     if name == "backward":
         return Method(owner, name)
     if name == "step" and not owner.plain and vm.graph.backward_calls:
-        vm.demand.outside_writes = True
+        vm.demand.outside_writes |= not owner.pending
         vm.demand.wanted |= owner.pending
     return owner.derive(name, lambda: _field(vm, owner, name))
 

@@ -3,8 +3,10 @@
 import re
 from typing import Any
 
+from autofix.analysis import guesses
 from autofix.analysis.iteration import by_position, element, items_of, visible
 from autofix.analysis.machine import Args, Kwargs, Machine
+from autofix.analysis.python import factories
 from autofix.analysis.python.definitions import class_member, fields_of, is_record
 from autofix.analysis.pytorch import layers, subscripts, weights
 from autofix.analysis.pytorch.escape import escape, note_stored
@@ -73,6 +75,8 @@ def get_item(vm: Machine, owner: Value, index: Value) -> Value:
     if type(owner) is Instance and owner.kind is not None:
         return _from_instance(vm, owner, owner.kind, index)
     escape(vm, [owner], "lookup")
+    if type(owner) is External and guesses.ACTIVATION_TABLE.search(owner.name):
+        return factories.activation(vm, key) or Unknown()
     return plain() if type(owner) is Const else Unknown()
 
 

@@ -8,6 +8,7 @@ import copy
 
 from autofix.analysis import guesses
 from autofix.analysis.machine import Frame, Machine
+from autofix.analysis.python.definitions import decorator_name, text_of
 from autofix.analysis.values import Function, Value
 
 
@@ -39,14 +40,12 @@ def _bare(function: Function) -> Function:
 
 def _matters(vm: Machine, decorator: ast.expr, at_home: bool) -> bool:
     name = decorator.func if isinstance(decorator, ast.Call) else decorator
-    if at_home:
-        # In a large project, no file is loaded just for a decorator.
+    if at_home and decorator_name(decorator) not in vm.demand.followed:
+        # One from another file that writes is among the callees, so that file need not be loaded.
         bindings = vm.frame.scope.module.scope.bindings or {}
         if not any(type(s) is ast.FunctionDef for s in bindings.get(getattr(name, "id", ""), ())):
             return False
     definition = vm.eval(name)
     if type(definition) is not Function or not definition.scope.module.owned:
         return False
-    node = definition.node
-    text = definition.scope.module.source.lines(node.lineno, node.end_lineno or node.lineno)
-    return guesses.DECORATOR_MATTERS.search(text) is not None
+    return guesses.DECORATOR_MATTERS.search(text_of(definition)) is not None

@@ -44,6 +44,11 @@ def define_function(vm: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -
     return function
 
 
+def text_of(function: Function) -> str:
+    node = function.node
+    return function.scope.module.source.lines(node.lineno, node.end_lineno or node.lineno)
+
+
 def decorator_name(decorator: ast.expr) -> str:
     callee = decorator.func if isinstance(decorator, ast.Call) else decorator
     return callee.attr if isinstance(callee, ast.Attribute) else getattr(callee, "id", "")

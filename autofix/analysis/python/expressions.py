@@ -8,7 +8,7 @@ from autofix.analysis.branches import as_value, choose, decide, fork, skip, unde
 from autofix.analysis.iteration import items_of
 from autofix.analysis.limits import MAX_ELEMENTS, SAMPLE
 from autofix.analysis.machine import NEXT, Args, Kwargs, Machine, Operands
-from autofix.analysis.python import attributes, containers, names, operators
+from autofix.analysis.python import attributes, containers, factories, names, operators
 from autofix.analysis.python.calls import MORE_KEYWORDS
 from autofix.analysis.python.definitions import enclosing
 from autofix.analysis.pytorch import layers, unseen, weights
@@ -75,6 +75,8 @@ def _call(vm: Machine, node: ast.Call) -> Value:
     vm.work.budget -= 1
     since, saves = len(vm.graph.writes), len(vm.graph.saves)
     result = vm.call(callee, args, kwargs)
+    if type(result) is Unknown and not vm.frame.in_forward:
+        result = factories.instead_of(vm, node, args, kwargs) or result
     if vm.demand.home.steps_an_optimizer:
         vm.node, vm.operands = node, operands
         unseen.note_call(vm, node, callee, result)

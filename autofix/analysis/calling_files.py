@@ -1,0 +1,73 @@
+"""From the definitions that need their callers to the next round of tasks."""
+
+import os
+from collections import defaultdict
+
+from autofix.analysis import guesses
+from autofix.analysis.callers import Callee, Mentions, Users
+from autofix.analysis.entries import is_a_model
+from autofix.analysis.files import Task
+from autofix.analysis.limits import MAX_CALLING_FILES
+from autofix.analysis.outcome import Outcome
+
+
+class Calls:
+    def __init__(self, mentions: Mentions, unread: dict[str, str]) -> None:
+        """`unread` gets a note for each file whose callers are too many."""
+        self._mentions, self._unread = mentions, unread
+        self._is_idle: dict[Callee, bool] = {}
+        self._behind: dict[Callee, list[str]] = {}
+        self._waiting: set[Callee] = set()
+        # For each file, the names that its tasks knew of, and whether each was idle.
+        self._known: dict[str, dict[str, bool]] = defaultdict(dict)
+        self._started: set[tuple[str, str, bool]] = set()
+
+    def note(self, outcome: Outcome) -> None:
+        wanted = dict.fromkeys(outcome.open_functions, True)
+        if outcome.needs_callers:
+            wanted[outcome.unit] = False
+        for name, is_idle in wanted.items():
+            callee = Callee(outcome.path, name)
+            if self._is_idle.get(callee) not in (is_idle, False):
+                self._is_idle[callee] = self._known[outcome.path][name] = is_idle
+                self._behind[callee] = outcome.callees
+                self._waiting.add(callee)
+
+    def next_tasks(self) -> list[Task]:
+        due: dict[str, set[str]] = defaultdict(set)
+        for callee, users in self._mentions.users(sorted(self._waiting)).items():
+            is_idle = self._is_idle[callee]
+            for path in self._chosen(callee, users):
+                known = self._known[path]
+                for name in self._behind[callee]:
+                    known.setdefault(name, True)
+                for name in (callee.name, *users[path]):
+                    known[name] = known.get(name, True) and is_idle
+                    if (path, name, is_idle) not in self._started:
+                        self._started.add((path, name, is_idle))
+                        due[path].add(name)
+        self._waiting.clear()
+        return [self._task(path, names) for path, names in sorted(due.items())]
+
+    def _task(self, path: str, names: set[str]) -> Task:
+        known = self._known[path]
+        return Task(path, frozenset(names), frozenset(known), frozenset(filter(known.get, known)))
+
+    def _chosen(self, callee: Callee, users: Users) -> list[str]:
+        paths = list(users)
+        if self._is_idle[callee] and not is_a_model(callee.name):
+            has, word = self._mentions.has, callee.name.rpartition(".")[2]
+            paths = [p for p in paths if self._trains(p) or (has(p, word) and has(p, "torch"))]
+        if len(paths) > MAX_CALLING_FILES:
+            paths.sort(key=lambda path: (not self._trains(path), _distance(callee.path, path)))
+            if not self._is_idle[callee] or self._trains(paths[MAX_CALLING_FILES]):
+                why = f"{len(paths)} files use `{callee.name}`, and {MAX_CALLING_FILES} were read"
+                self._unread.setdefault(callee.path, why)
+        return paths[:MAX_CALLING_FILES]
+
+    def _trains(self, path: str) -> bool:
+        return any(self._mentions.has(path, word) for word in guesses.TRAINING_WORDS)
+
+
+def _distance(home: str, path: str) -> int:
+    return os.path.relpath(home, os.path.dirname(path)).count(os.sep)

@@ -1,0 +1,146 @@
+"""Layers that a config describes, and config files that the code loads.
+
+A factory's own code comes first. These step in where it gave nothing, as when it belongs to a
+package that is not installed or imports by a computed name.
+"""
+
+import ast
+
+from autofix.analysis import guesses
+from autofix.analysis.limits import MAX_CONFIG_DEPTH
+from autofix.analysis.machine import Args, Frame, Kwargs, Machine
+from autofix.analysis.values import (
+    Class,
+    Const,
+    Dict,
+    External,
+    Function,
+    Partial,
+    Seq,
+    Unknown,
+    Value,
+    constant,
+    usual,
+)
+from autofix.optable.table import operation, raw_table
+
+
+def instead_of(vm: Machine, node: ast.Call, args: Args, kwargs: Kwargs) -> Value | None:
+    """What a call with an unknown result returns, if it builds a layer or loads a config."""
+    name = node.func.attr if type(node.func) is ast.Attribute else getattr(node.func, "id", "")
+    if "load" in name and guesses.LOADS_A_CONFIG.search(ast.unparse(node.func)):
+        return _loaded(vm, args)
+    first = usual(args[0] if args else next(iter(kwargs.values()), Unknown()))
+    if type(first) is Dict and guesses.FACTORY_NAME.search(name):
+        vm.node = node
+        return built(vm, first, args[1:], kwargs if args else {})
+    if type(first) is Const and guesses.MAKES_AN_ACTIVATION.search(name) and not args[1:]:
+        vm.node = node
+        return activation(vm, first.value) if _is_unseen(vm, node.func) else None
+    return None
+
+
+def _is_unseen(vm: Machine, callee: ast.expr) -> bool:
+    return type(callee) is ast.Name and type(vm.eval(callee)) is External
+
+
+def activation(vm: Machine, key: object) -> Value | None:
+    """torch's layer of that name, in any case of letters."""
+    name = next((n for n in raw_table()["entries"] if n.lower() == f"nn.{key}".lower()), None)
+    return vm.call(External(f"torch.{name}"), [], {}) if name else None
+
+
+def built(vm: Machine, config: Dict, args: Args, kwargs: Kwargs, depth: int = 0) -> Value | None:
+    key, kind = described(vm, config)
+    if kind is None or depth > MAX_CONFIG_DEPTH:
+        return None
+    given = {name: value for name, value in config.slots.items() if type(name) is str}
+    del given[key]
+    for name in guesses.ARGUMENTS_KEYS:
+        if type(inner := given.get(name)) is Dict:
+            given = {name: value for name, value in inner.slots.items() if type(name) is str}
+            break
+    if key in guesses.RECURSIVE_KEYS:
+        given = {name: _with_parts(vm, value, depth + 1) for name, value in given.items()}
+        if type(listed := given.pop("_args_", None)) is Seq:
+            args = [*listed.slots, *args]
+        if constant(given.pop("_partial_", None)):
+            return Partial(kind, args, given | kwargs)
+    return vm.call(kind, args, given | kwargs)
+
+
+def _with_parts(vm: Machine, value: Value, depth: int) -> Value:
+    if type(value) is Seq:
+        return vm.seq(value.kind, [_with_parts(vm, each, depth + 1) for each in value.slots])
+    return (built(vm, value, [], {}, depth) if type(value) is Dict else None) or value
+
+
+def described(vm: Machine, config: Dict) -> tuple[str, Value | None]:
+    """The key that names what to build, and the class or function that it names."""
+    for key in guesses.KIND_KEYS:
+        value = usual(config.slots[key]) if key in config.slots else None
+        if type(value) is Const and type(value.value) is str:
+            value = _named(vm, value.value)
+        if isinstance(value, (Class, Function, External)):
+            return key, value
+    return "", None
+
+
+def _named(vm: Machine, text: str) -> Value | None:
+    module, _, name = text.rpartition(".")
+    if not all(map(str.isidentifier, text.split("."))):
+        return None
+    if module and module != "nn":
+        owner = vm.modules.resolve(vm.frame.scope.module.path, module)
+        if type(owner) is not External or module.startswith("torch."):
+            return vm.attribute(owner, name)
+    found = vm.modules.registered(name, or_any_class=True) if module != "nn" else None
+    if found is not None:
+        return vm.attribute(*found)
+    return External(f"torch.nn.{name}") if operation(f"nn.{name}") else None
+
+
+def mentions(value: Value, names: frozenset[str], depth: int = 0) -> bool:
+    """Whether the config describes one of the names, at any depth."""
+    if type(value) is Const:
+        return type(value.value) is str and value.value.rpartition(".")[2] in names
+    if depth > MAX_CONFIG_DEPTH or not (type(value) is Dict or type(value) is Seq):
+        return False
+    items = value.slots.values() if type(value) is Dict else value.slots
+    return any(mentions(each, names, depth + 1) for each in items)
+
+
+def _loaded(vm: Machine, args: Args) -> Value | None:
+    """The one config file that the nearest code on the stack names. Open files are not tracked."""
+    given = constant(args[0]) if args else None
+    frame: Frame | None = vm.frame
+    while frame is not None:
+        module = frame.scope.module
+        is_own = frame is vm.frame
+        statement = frame.statement
+        near = (
+            module.source.lines(max(statement.lineno - 1, 1), statement.end_lineno or 1)
+            if statement
+            else ""
+        )
+        texts = [f"'{given}'"] * (is_own and type(given) is str) + [near]
+        for text in texts + [module.source.text] * (frame.parent is None or is_own):
+            names = set(guesses.CONFIG_FILE_NAME.findall(text))
+            if len(names) == 1:
+                return contents(vm, vm.modules.config_named(module.path, names.pop()))
+            if names and text is near:
+                return None
+        frame = frame.parent
+    return None
+
+
+def contents(vm: Machine, path: str | None) -> Value | None:
+    module = vm.modules.try_load(path) if path else None
+    if module is None or type(statement := module.tree.body[0]) is not ast.Assign:
+        return None
+    outer = vm.frame, vm.node, vm.operands
+    vm.frame = Frame(module.scope, None, None, None)
+    try:
+        return vm.eval(statement.value)
+    finally:
+        vm.frame, vm.node, vm.operands = outer

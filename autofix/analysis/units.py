@@ -1,0 +1,96 @@
+"""Run one top-level unit, following as many calls as its answer depends on."""
+
+import ast
+
+from autofix.analysis.demand import CALLERS_CHOICE
+from autofix.analysis.entries import as_a_model, callers_in, open_functions
+from autofix.analysis.limits import MAX_RERUNS
+from autofix.analysis.machine import Machine
+from autofix.analysis.modules import Modules
+from autofix.analysis.outcome import Outcome, Suspicion, outcome_of
+from autofix.analysis.python.definitions import decorator_name
+from autofix.analysis.roots import run_root
+from autofix.analysis.survey import Definition, Survey
+
+
+def run_unit(modules: Modules, overview: Survey, unit: str, callees: frozenset[str]) -> Outcome:
+    vm = _settled_run(modules, overview, unit, callees)
+    outcome = outcome_of(vm, overview.module.path, unit)
+    outcome.callees = sorted(callees)
+    node = overview.units.get(unit)
+    if node is not None:
+        _ask_for_callers(outcome, vm, overview, node)
+        outcome.needs_callers |= not modules.skips_work and overview.may_write(node)
+    if outcome.suspicions and unit[0] == "_" and callers_in(overview, unit):
+        # Its callers are all in sight, and often use it only where no gradient is needed.
+        outcome.suspicions = [each for each in outcome.suspicions if not each.assumed]
+    return outcome
+
+
+def _settled_run(modules: Modules, overview: Survey, unit: str, callees: frozenset[str]) -> Machine:
+    """Calls stay skipped only if no write met a save, and no backward pass ran. See demand.py."""
+    whole = None
+    if not modules.skips_work or any(map(overview.trains, overview.parts(unit))):
+        whole = run_root(modules, overview, unit, callees, None)
+        if not whole.work.cut_short or not modules.skips_work:
+            return whole
+    demanded: set[ast.AST] = set()
+    for remaining in range(MAX_RERUNS, -1, -1):
+        vm = run_root(modules, overview, unit, callees, demanded)
+        graph, wanted = vm.graph, vm.demand.wanted - {CALLERS_CHOICE}
+        is_open = not wanted <= demanded
+        matters = graph.conflicts or graph.any_spoiled or (is_open and not remaining)
+        if whole is None and vm.demand.skipped_calls and (matters or graph.backward_calls):
+            whole = run_root(modules, overview, unit, callees, None, is_optional=True)
+            if not whole.work.cut_short:
+                return whole
+        if graph.conflicts or not is_open:
+            break
+        demanded |= wanted
+    # Following every call was too much work, so what the writes depend on has to do.
+    return whole if whole and whole.graph.conflicts and not vm.graph.conflicts else vm
+
+
+def _ask_for_callers(outcome: Outcome, vm: Machine, overview: Survey, node: Definition) -> None:
+    graph, callees = vm.graph, vm.demand.callees
+    is_class = isinstance(node, ast.ClassDef)
+    is_idle = not is_class and all(each.effects.without_grad for each in graph.writes)
+    hands_out_a_flag = vm.built.made_flagged_layer and (
+        overview.sets_flag(node) or not vm.built.instances[is_class:]
+    )
+    outcome.needs_callers = (
+        any(_is_open(each, outcome.path, node) for each in outcome.suspicions)
+        or (vm.demand.outside_writes and not is_idle)
+        or (graph.any_spoiled and not graph.backward_calls and not graph.conflicts)
+        or (CALLERS_CHOICE in vm.demand.wanted and bool(graph.writes))
+        or (hands_out_a_flag and not any(each.configured for each in graph.writes))
+        or _wraps_or_is_wrapped(overview, node, vm, callees)
+    )
+    if outcome.needs_callers:
+        return
+    found = {*vm.demand.open_methods, *[as_a_model(node.name)] * bool(outcome.suspicions)}
+    if isinstance(node, ast.ClassDef):
+        ran = [name for name, each in overview.methods(node).items() if each in vm.work.entered]
+        found.update(open_functions(overview, node.name, frozenset(), ran))
+    elif vm.demand.outside_writes:
+        found.add(node.name)
+    outcome.open_functions = sorted(found)
+
+
+def _is_open(suspicion: Suspicion, path: str, node: Definition) -> bool:
+    """The direct callers of a write decide its fix. Those further up can only make it certain."""
+    hazard, write = suspicion.hazard, suspicion.hazard.write.span
+    is_own = write.path == path and node.lineno <= write.line <= (node.end_lineno or 0)
+    return is_own or bool(hazard.condition) or not suspicion.entry.endswith(".forward")
+
+
+def _wraps_or_is_wrapped(
+    overview: Survey, node: Definition, vm: Machine, callees: frozenset[str]
+) -> bool:
+    """A closure that writes and is handed on, as by a decorator, runs only for a caller."""
+    if not isinstance(node, ast.FunctionDef):
+        return False
+    closures = (each for each in node.body if isinstance(each, ast.FunctionDef))
+    return any(
+        each not in vm.work.entered and overview.may_write(each) for each in closures
+    ) or any(decorator_name(each) in callees for each in node.decorator_list)
