@@ -40,7 +40,7 @@ RULE = Rule(
     page=__doc__,
     matches=lambda hazard: hazard.kind == "saved" and hazard.write.through_data,
     message=overwrites,
-    unsafe_fixes=("clone-at-save",),
+    unsafe_fixes=("reorder", "recompute", "detach-state", "clone-at-save"),
     advice=(
         "use the out-of-place operation, move the write after `backward()`, or write to a clone "
         "for a straight-through gradient"

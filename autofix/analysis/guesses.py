@@ -72,6 +72,20 @@ REGISTERED = re.compile(
     rb"""@[\w.]*(?i:regist)[\w.]*(?:\((?:\s*(?:\w+=)?["']([^"'\n]+)["'])?[^\n]*)?\s*\n"""
     rb"""(?:@[^\n]*\n)*(?:class|def) (\w+)"""
 )
+# A tensor that a loss compares with, and is not meant to train.
+REFERENCE_NAME = re.compile(
+    r"(?i)(?<![a-z])(old|prev(ious)?|past|last|fixed|frozen|ref(erence)?|target|baseline|teacher|"
+    r"adv(antage)?|return|gae|delta)s?(?![a-z])|(?<![a-z])old"
+)
+# A call that gives other data each time.
+DRAWS_DATA = re.compile(r"(^|\.)(next\w*|pop\w*|step|reset|read|(get|sample|fetch)_\w*batch)$|"
+                        r"random\.|(buffer|memory|replay)\w*\.sample")  # fmt: skip
+# What has a `step()` and is no optimizer.
+SCHEDULER_NAME = re.compile(r"(?i)sched|lr|warm|decay|env|prof|timer|ema")
+# A call that only reports.
+LOGS = re.compile(
+    r"(?i)log(?!it|_?prob|_?soft|sig)|print|writer|wandb|meter|tqdm|bar\.|time|\.scale$"
+)
 # Words that pair a model with its optimizer, where both are built out of sight.
 MODEL_WORDS = frozenset({"model", "net", "network", "module"})
 OPTIMIZER_WORDS = frozenset({"opt", "optim", "optimizer", "optimiser", "solver"})

@@ -76,6 +76,15 @@ MAX_SAVES = 12
 # Views that a tensor remembers, to show how it is an alias.
 MAX_VIA = 3
 
+# --- Training loops
+
+# Attributes and items between a variable and the state that it holds.
+MAX_STATE_DEPTH = 8
+# Runs of one updating statement after which the variables are noted.
+MAX_SNAPSHOTS = 8
+# Stale tensors that a finding names.
+MAX_STALE = 3
+
 # --- Memory
 
 # Characters of source whose syntax trees are kept. A tree takes some thirty times its source.

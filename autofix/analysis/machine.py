@@ -85,6 +85,8 @@ class Loops:
     """The clock when the innermost loop that skips iterations began."""
     settled: dict[ast.AST, bool] = field(default_factory=dict)
     """Tests whose outcome the running iteration decides."""
+    asked: dict[object, int] = field(default_factory=dict)
+    """See python/repeated_tests.py."""
 
 
 @dataclass(slots=True)

@@ -40,7 +40,7 @@ class Module:
 
     @cached_property
     def steps_an_optimizer(self) -> bool:
-        return ".step(" in self.source.text and ".backward(" in self.source.text
+        return ".step(" in self.source.text and "backward(" in self.source.text
 
 
 def bindings_of(body: list[ast.stmt]) -> Bindings:

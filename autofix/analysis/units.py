@@ -11,11 +11,15 @@ from autofix.analysis.outcome import Outcome, Suspicion, outcome_of
 from autofix.analysis.python.definitions import decorator_name
 from autofix.analysis.roots import run_root
 from autofix.analysis.survey import Definition, Survey
+from autofix.analysis.training.clashes import name_stale_tensors
+from autofix.analysis.training.recorder import record
 
 
 def run_unit(modules: Modules, overview: Survey, unit: str, callees: frozenset[str]) -> Outcome:
     vm = _settled_run(modules, overview, unit, callees)
     outcome = outcome_of(vm, overview.module.path, unit)
+    if any(each.hazard.write.updates_weights for each in outcome.suspicions):
+        name_stale_tensors(outcome, record(modules, overview, unit, callees))
     outcome.callees = sorted(callees)
     node = overview.units.get(unit)
     if node is not None:

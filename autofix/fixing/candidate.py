@@ -1,5 +1,6 @@
 """A fix that a codemod offers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from autofix.source.edits import TextEdit
@@ -15,3 +16,11 @@ class Candidate:
     """The old memory keeps its value, which is right only because nobody is seen to read it."""
     training: str | None = None
     """For the repair of a training loop: how the loop then trains."""
+
+
+def offered(candidates: Iterator[Candidate]) -> list[Candidate]:
+    """The best, and for a training loop also the repairs that train differently."""
+    best = next(candidates, None)
+    if best is None:
+        return []
+    return [best, *(each for each in (candidates if best.training else ()) if each.training)]

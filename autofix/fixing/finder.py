@@ -20,10 +20,11 @@ from autofix.fixing.codemods import (
     single_views,
 )
 from autofix.fixing.context import Context
+from autofix.fixing.loops.repairs import LoopRepairs
 from autofix.fixing.precision import precision_of
 from autofix.fixing.syntax import Syntax
 from autofix.hazard import Hazard, Save, Span
-from autofix.rule import Rule, Strategy
+from autofix.rule import LOOP_STRATEGIES, Rule, Strategy
 from autofix.source.edits import TextEdit, by_file, edited, original_offset, overlap
 from autofix.source.file import SourceError
 from autofix.source.project import Project
@@ -55,6 +56,7 @@ class FixFinder:
         self.project = project
         self.analysis = analysis
         self.parsed = parsed
+        self.loops = LoopRepairs(project, analysis, parsed)
         self._syntax: dict[str, Syntax] = {}
         self._precision = cache(partial(precision_of, project))
 
@@ -72,7 +74,11 @@ class FixFinder:
 
     def candidates(self, hazard: Hazard, rule: Rule) -> Iterator[Candidate]:
         """Best first, and the unsafe ones last."""
-        for strategies, unsafe in ((rule.fixes, False), (rule.unsafe_fixes, True)):
+        for listed, unsafe in ((rule.fixes, False), (rule.unsafe_fixes, True)):
+            if hazard.write.updates_weights and not set(listed).isdisjoint(LOOP_STRATEGIES):
+                repairs = self.loops.candidates(hazard)
+                yield from (each for each in repairs if each.strategy in listed)
+            strategies = tuple(each for each in listed if each not in LOOP_STRATEGIES)
             context = Context(
                 hazard, self.syntax_of, self.analysis.hazards, unsafe, self._precision
             )

@@ -15,7 +15,7 @@ from autofix.fixing.context import Context
 from autofix.fixing.finder import CODEMODS
 from autofix.fixing.syntax import Syntax
 from autofix.hazard import Hazard, Save, Span
-from autofix.rule import Rule
+from autofix.rule import LOOP_STRATEGIES, Rule
 from autofix.source.edits import overlap
 from autofix.tracing.hazards import root_name
 
@@ -28,7 +28,7 @@ def candidates(
 ) -> Iterator[Candidate]:
     for strategies, unsafe in ((rule.fixes, False), (rule.unsafe_fixes, True)):
         context = Context(hazard, syntax_of, [], unsafe)
-        for strategy in strategies:
+        for strategy in (each for each in strategies if each not in LOOP_STRATEGIES):
             codemod = _at_saves if strategy == "clone-at-save" else CODEMODS[strategy]
             found = (each for each in codemod(context) if not overlap(each.edits))
             yield from (replace(each, safe=not unsafe) for each in found)

@@ -71,12 +71,12 @@ def first_candidates(
     cache: Cache,
     found: Analysis,
     claimed: list[tuple[Hazard, Rule]],
-    compute: Callable[[], list[Candidate | None]],
-) -> list[Candidate | None]:
+    compute: Callable[[], list[list[Candidate]]],
+) -> list[list[Candidate]]:
     name = "fixes-" + digest([(h.key, r.code, r.fixes, r.unsafe_fixes) for h, r in claimed])
     value = cache.value_of(cache.load(name))
     if value is not None:
-        return [each and decode(Candidate, each) for each in value]
+        return [[decode(Candidate, each) for each in found] for found in value]
     errors = dict(found.errors)
     candidates = compute()
     if found.errors == errors:

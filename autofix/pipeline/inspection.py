@@ -15,12 +15,12 @@ from autofix.config.noqa import is_silenced
 from autofix.config.registry import rule_for
 from autofix.config.settings import Settings, load_settings
 from autofix.findings import FileError, Finding, Omission, Report, Texts
-from autofix.fixing.candidate import Candidate
+from autofix.fixing.candidate import Candidate, offered
 from autofix.hazard import Hazard
 from autofix.identity import Identity
 from autofix.pipeline import cached_results
 from autofix.pipeline.cache import Cache, digest
-from autofix.pipeline.diagnostics import describe, identity_of, place_of
+from autofix.pipeline.diagnostics import describe, fix_of, identity_of, place_of
 from autofix.pipeline.plan import Claim
 from autofix.pipeline.scheduler import Progress, Scheduler
 from autofix.pipeline.severity import is_before_the_target
@@ -94,18 +94,21 @@ class Inspection:
             self.analysis.errors[hazard.write.span.path] = message.splitlines()[0]
 
     def findings(self) -> list[Finding]:
-        def best() -> list[Candidate | None]:
-            return [next(self.candidates(hazard, rule), None) for hazard, rule in self.claimed]
+        def best() -> list[list[Candidate]]:
+            return [offered(self.candidates(hazard, rule)) for hazard, rule in self.claimed]
 
         if self.cache is not None and self.claimed:
             fixes = cached_results.first_candidates(self.cache, self.analysis, self.claimed, best)
         else:
             fixes = best()
         pairs = zip(self.claimed, fixes, strict=True)
-        return [self.describe(hazard, rule, fix) for (hazard, rule), fix in pairs]
+        return [self.describe(hazard, rule, *found) for (hazard, rule), found in pairs]
 
-    def describe(self, hazard: Hazard, rule: Rule, candidate: Candidate | None) -> Finding:
-        return describe(self.project, hazard, rule, candidate, self.settings)
+    def describe(
+        self, hazard: Hazard, rule: Rule, candidate: Candidate | None = None, *others: Candidate
+    ) -> Finding:
+        finding = describe(self.project, hazard, rule, candidate, self.settings)
+        return replace(finding, alternatives=tuple(fix_of(self.project, each) for each in others))
 
     def report(self, findings: list[Finding], patch: str = "") -> Report:
         errors, omissions = self.analysis.errors, tuple(self._omissions())
@@ -123,7 +126,8 @@ class Inspection:
         places = {
             (place.path, place.cell)
             for each in findings
-            for place in (each, *each.related, *(each.fix.edits if each.fix else ()))
+            for fix in (each.fix, *each.alternatives)
+            for place in (each, *each.related, *(fix.edits if fix else ()))
         }
         return {
             (path, cell): self.project.pin(os.path.abspath(path)).text_of(cell)

@@ -5,7 +5,7 @@ import ast
 from autofix.analysis.machine import Machine
 from autofix.analysis.python import names
 from autofix.analysis.python.definitions import class_member
-from autofix.analysis.pytorch import autograd, layers, methods, weights
+from autofix.analysis.pytorch import autograd, layers, methods, optimizers, weights
 from autofix.analysis.pytorch.escape import escape, note_stored
 from autofix.analysis.pytorch.graph import ARRAY, MAYBE, TENSOR
 from autofix.analysis.pytorch.tensors import opaque_result, promote, sureness
@@ -70,7 +70,9 @@ def attribute(vm: Machine, owner: Value, name: str) -> Value:
         return owner.slots[owner.fields[name]]
     if type(owner) is Dict and name in owner.slots and not hasattr(dict, name):
         return owner.slots[name]  # A `ModuleDict`, or a config.
-    return Method(owner, name) if isinstance(owner, (Seq, Dict, Const, Optimizer)) else Unknown()
+    if type(owner) is Optimizer:
+        return optimizers.attribute(vm, owner, name)
+    return Method(owner, name) if isinstance(owner, (Seq, Dict, Const)) else Unknown()
 
 
 def _is_method(name: str) -> bool:
@@ -109,6 +111,11 @@ def _of_instance(vm: Machine, owner: Instance, name: str) -> Value:
 
 def _inherited(vm: Machine, owner: Instance, name: str) -> Value | None:
     """From a base class that has no source."""
+    if type(owner.base) is Optimizer:
+        known = name in ("param_groups", "step", "zero_grad")
+        return optimizers.attribute(vm, owner.base, name) if known else None
+    if name in optimizers.LIGHTNING_METHODS and optimizers.is_lightning_module(owner):
+        return Method(owner, name)
     if owner.kind is not None and weights.is_module_class(owner.kind):
         if name == "training":
             return TRUE if vm.mode.training else FALSE

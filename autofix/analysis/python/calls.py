@@ -9,7 +9,15 @@ from autofix.analysis.limits import MAX_DEPTH, MAX_ENTRIES, MAX_RECURSION
 from autofix.analysis.machine import NEXT, Args, Frame, Kwargs, Machine
 from autofix.analysis.python import builtins, containers, decorators
 from autofix.analysis.python.definitions import class_member, decorator_name, fields_of, is_record
-from autofix.analysis.pytorch import autograd, functions, layers, methods, replicas, weights
+from autofix.analysis.pytorch import (
+    autograd,
+    functions,
+    layers,
+    methods,
+    optimizers,
+    replicas,
+    weights,
+)
 from autofix.analysis.pytorch.escape import escape, note_stored
 from autofix.analysis.pytorch.graph import MAYBE
 from autofix.analysis.pytorch.operations import apply
@@ -174,6 +182,8 @@ def _call_method(vm: Machine, receiver: Value, name: str, args: Args, kwargs: Kw
         if type(kept) is Seq:
             kept.slots += args
         return NONE
+    if type(receiver) is Instance and name in optimizers.LIGHTNING_METHODS:
+        return optimizers.lightning_method(vm, receiver, name, args, kwargs)
     if isinstance(receiver, (Instance, Layer)):
         return layers.module_method(vm, receiver, name, args, kwargs)
     if name == "backward":
@@ -233,7 +243,9 @@ def _initialise_base(vm: Machine, instance: Instance, args: Args, kwargs: Kwargs
             instance.base = containers.to_dict(vm, args, kwargs)
         elif name.startswith("torch.nn."):
             instance.base = layers.construct(vm, last, args, kwargs) or instance.base
-    if instance.base is None:
+    if instance.kind and optimizers.extends_optimizer(instance.kind):
+        instance.base = optimizers.base_for(args, kwargs)
+    if instance.base is None or type(instance.base) is Optimizer:
         escape(vm, [*args, *kwargs.values()], "unknown call")
     return NONE
 

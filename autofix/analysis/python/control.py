@@ -8,13 +8,15 @@ from autofix.analysis.branches import decide, fork, under
 from autofix.analysis.iteration import items_of
 from autofix.analysis.limits import MAX_ROUNDS, SAMPLE
 from autofix.analysis.machine import BREAK, CONTINUE, NEXT, RAISE, RETURN, Machine
-from autofix.analysis.python import last_round
+from autofix.analysis.python import last_round, repeated_tests
 from autofix.analysis.pytorch.escape import escape, escape_names
 from autofix.analysis.values import NONE, Mode, Perhaps, Unknown, Value, plain, usual
 
 
 def run_if(vm: Machine, node: ast.If) -> int:
     outcome = decide(vm, vm.eval(node.test), node.test)
+    if type(outcome) is not bool and vm.frame.scope.module.steps_an_optimizer:
+        outcome = repeated_tests.agreed(vm, node.test, outcome)
     if type(outcome) is bool:
         return vm.run(node.body if outcome else node.orelse)
     match node.test:

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 
 from autofix.findings import Finding
-from autofix.fixing.candidate import Candidate
+from autofix.fixing.candidate import Candidate, offered
 from autofix.hazard import Hazard
 from autofix.pipeline.inspection import Inspection
 from autofix.pipeline.severity import breaks_here
@@ -57,8 +57,8 @@ class Evidence:
         found = []
         for hazard, rule in self.inspection.claimed:
             guessed = hazard.key in self.guessed
-            fix = None if guessed else next(self.candidates(hazard, rule), None)
-            finding = self.inspection.describe(hazard, rule, fix)
+            fixes = [] if guessed else offered(self.candidates(hazard, rule))
+            finding = self.inspection.describe(hazard, rule, *fixes)
             hint = [ONLY_BY_RUNNING] if guessed and rule.fixes else []
             found.append(replace(finding, notes=(*finding.notes, *hint)))
         return found

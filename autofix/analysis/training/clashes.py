@@ -1,0 +1,213 @@
+"""Backward passes that need weights which were updated, and the stale tensors that lead there."""
+
+import ast
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import takewhile
+from typing import Literal
+
+from autofix.analysis import conditions
+from autofix.analysis.limits import MAX_STALE
+from autofix.analysis.outcome import Outcome
+from autofix.analysis.pytorch.graph import Conflict, Node
+from autofix.analysis.training.journal import Event, Execution, Journal, Label, ancestors
+from autofix.analysis.training.recorder import Recorder
+from autofix.analysis.training.variables import Variable
+from autofix.hazard import Hazard, Span, Stale
+
+Cause = Literal["shared", "outside", "carried"]
+
+
+@dataclass(frozen=True, eq=False)
+class Clash:
+    journal: Journal
+    backward: Event
+    updates: list[Event]
+    """In the order in which they ran."""
+    conflicts: list[Conflict]
+
+    @cached_property
+    def parting(self) -> tuple[Execution, Execution]:
+        """The outermost statement that runs only the first update, and the same for backward."""
+        return self.parting_from(self.updates[0])
+
+    def parting_from(self, update: Event) -> tuple[Execution, Execution]:
+        pairs = zip(update.at.chain(), self.backward.at.chain(), strict=False)
+        return next((pair for pair in pairs if pair[0] is not pair[1]), (update.at, update.at))
+
+    @property
+    def loop(self) -> Execution | None:
+        """The loop that goes round between the update and the backward pass."""
+        first, second = self.parting
+        return first.parent if first.loops != second.loops and first.frame is second.frame else None
+
+    @property
+    def pairs(self) -> set[tuple[Label, Label]]:
+        return {(update.label, self.backward.label) for update in self.updates}
+
+    @cached_property
+    def tainted(self) -> set[Node]:
+        """The nodes on a way from the loss to a use of the weights as they were before.
+
+        A first layer does not save its weights, so it raises nothing, and is stale all the same.
+        """
+        saves = {each.save for each in self.conflicts}
+        children = defaultdict(list)
+        reached = ancestors(self.backward.starts)
+        for node in reached:
+            for parent in node.parents:
+                children[parent].append(node)
+        pending = [node for node in reached if not saves.isdisjoint(node.saves)]
+        for update in self.updates:
+            held = (v.nodes.values() for v in self.parting_from(update)[0].variables)
+            old = reached & ancestors(node for each in held for nodes in each for node in nodes)
+            leaves = {self.journal.leaves.get(each) for each in update.weights or ()} - {None}
+            pending += (n for n in old if any(parent.leaf in leaves for parent in n.parents))
+        found = set(pending)
+        while pending:
+            fresh = set(children[pending.pop()]) - found
+            found |= fresh
+            pending += fresh
+        return found
+
+    @cached_property
+    def users(self) -> list[Execution]:
+        """The statements, from the update on, through which the loss comes to depend on those."""
+        first, last, leading = self.parting[0].end, self.backward.at.end, self.backward.at.chain()
+        return [
+            each
+            for each in self.journal.executions
+            if each.begin > first
+            and (each in leading or (each.end <= last and not self.tainted.isdisjoint(each.made)))
+        ]
+
+    @cached_property
+    def stale(self) -> list[Variable]:
+        return self.stale_after(self.parting[0])
+
+    def stale_after(self, update: Execution) -> list[Variable]:
+        """What holds the old graph after that statement, and is read on the way to the loss."""
+        reads = [
+            (each, *read) for each in self.users if each.begin > update.end for read in each.reads
+        ]
+        read = {tensor for _, _, tensor in reads}
+        holders = defaultdict(list)
+        for variable in update.variables:
+            for node in (n for t, nodes in variable.nodes.items() if t in read for n in nodes):
+                holders[node].append(variable)
+        roots = {(root, tensor) for each, root, tensor in reads if each.frame is update.frame}
+        found: set[Variable] = set()
+        pending = [node for node in self.backward.starts if node in self.tainted]
+        seen = set(pending)
+        while pending:
+            node = pending.pop()
+            named = [v for v in holders[node] if any((v.root, t) in roots for t in v.nodes)]
+            found.update(named or holders[node])
+            if not holders[node]:
+                fresh = self.tainted.intersection(node.parents) - seen
+                seen |= fresh
+                pending += fresh
+        return [each for each in update.variables if each in found]
+
+    def nodes_in(self, variable: Variable) -> set[Node]:
+        return self.tainted.intersection(n for nodes in variable.nodes.values() for n in nodes)
+
+    def origin(self, variable: Variable) -> Execution | None:
+        """The statement that computed it: in the frame that holds it, unless it is an attribute."""
+        nodes, update = self.nodes_in(variable), self.parting[0]
+        earlier = takewhile(lambda each: each.end <= update.end, self.journal.executions)
+        making = [each for each in earlier if each.module.owned and not nodes.isdisjoint(each.made)]
+        last = variable.text.rpartition(".")[2].partition("[")[0]
+        naming = [each for each in making if last in _assigned_names(each.statement)]
+        near = [each for each in naming if each.frame is update.frame or variable.owner]
+        return next(iter(near or naming or making), None)
+
+    def cause(self, variable: Variable) -> Cause:
+        origin, loop = self.origin(variable), self.loop
+        if loop is None:
+            first, second = self.parting
+            return (
+                "carried"
+                if self.backward.label in self._earlier_passes(first, second)
+                else "shared"
+            )
+        return "carried" if origin is not None and origin.begin > loop.begin else "outside"
+
+    def _earlier_passes(self, first: Execution, second: Execution) -> set[Label]:
+        """A script that calls its training step twice carries state without a loop."""
+        passes = self.journal.of_kind("backward")
+        twice = first is not second and ast.dump(first.statement) == ast.dump(second.statement)
+        return {each.label for each in passes if twice and first in each.at.chain()}
+
+
+def clashes_of(vm: Recorder) -> list[Clash]:
+    journal, found = vm.journal, []
+    for event in journal.of_kind("backward", "differentiate"):
+        conflicts = [
+            each
+            for each in event.conflicts
+            if each.write in journal.updates and not conditions.is_far_fetched(vm.paths, each)
+        ]
+        updates = {journal.updates[each.write] for each in conflicts}
+        if conflicts:
+            ordered = [each for each in journal.events if each in updates]
+            found.append(Clash(journal, event, ordered, conflicts))
+    return found
+
+
+def span_of(execution: Execution) -> Span:
+    return execution.module.source.span(execution.statement)
+
+
+def is_of(update: Event, hazard: Hazard) -> bool:
+    """Whether that is the hazard's write, or lies in a package that the write calls."""
+    write = hazard.write.span
+    places = (span_of(each) for each in update.at.chain() if not hasattr(each.statement, "body"))
+    return any(s.path == write.path and s[1:3] <= write[1:3] <= s[3:] for s in places)
+
+
+def name_stale_tensors(outcome: Outcome, vm: Recorder) -> None:
+    clashes = clashes_of(vm)
+    for suspicion in outcome.suspicions:
+        hazard = suspicion.hazard
+        for clash in clashes if hazard.write.updates_weights else ():
+            update = next((each for each in clash.updates if is_of(each, hazard)), None)
+            if update is not None:
+                suspicion.hazard = replace(hazard, stale=_described(clash, update))
+                break
+
+
+def optimizer_name(clash: Clash, update: Event) -> str:
+    """As the loop spells it, which may be in the call of a helper."""
+    if update.optimizer is None:
+        return ""
+    name, outer = update.optimizer, update.at
+    while isinstance(name, ast.Name) and outer.frame is not clash.parting[0].frame:
+        function, call = outer.frame.function, outer.frame.call and outer.frame.call[1]
+        if function is None or not isinstance(call, ast.Call):
+            break
+        parameters = [each.arg for each in function.node.args.args][bool(outer.frame.receiver) :]
+        given = dict(zip(parameters, call.args, strict=False))
+        given |= {each.arg: each.value for each in call.keywords if each.arg}
+        if name.id not in given or ast.Starred in map(type, call.args):
+            break
+        name = given[name.id]
+        outer = next(each for each in reversed(outer.chain()) if each.frame is outer.frame.parent)
+    is_local = isinstance(name, ast.Name) and outer.frame is not clash.parting[0].frame
+    return "" if is_local and ast.unparse(name) in outer.frame.scope.slots else ast.unparse(name)
+
+
+def _described(clash: Clash, update: Event) -> tuple[Stale, ...]:
+    optimizer = optimizer_name(clash, update)
+    return tuple(
+        Stale(each.text, span_of(origin), clash.cause(each), optimizer)
+        for each in clash.stale[:MAX_STALE]
+        if (origin := clash.origin(each)) is not None
+    )
+
+
+def _assigned_names(statement: ast.stmt) -> set[str]:
+    stored = (n for n in ast.walk(statement) if isinstance(getattr(n, "ctx", None), ast.Store))
+    bases = (each.value if isinstance(each, ast.Subscript) else each for each in stored)
+    return {getattr(each, "attr", None) or getattr(each, "id", "") for each in bases}

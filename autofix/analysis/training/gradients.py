@@ -1,0 +1,106 @@
+"""Which backward passes make up the gradient that each step applies.
+
+Two versions of a loop that agree on this hand every optimizer the same losses, clipped alike.
+Since code out of sight may connect any loss to any weight, they must agree on that reading too.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from itertools import groupby
+from typing import NamedTuple
+
+from autofix.analysis.paths import compatible
+from autofix.analysis.training.journal import Event, Journal, Label, Weight, ancestors
+
+
+class Accounts(NamedTuple):
+    """Each twice: the `zero_grad()` of something unknown may clear everything, or nothing."""
+
+    as_seen: list[Counter[object]]
+    at_worst: list[Counter[object]]
+    """If every loss reaches every weight."""
+
+
+def accounts(journal: Journal) -> Accounts:
+    as_seen, at_worst = (
+        [_Ledger(journal, reaches_all, clears_all).account() for clears_all in (False, True)]
+        for reaches_all in (False, True)
+    )
+    return Accounts(as_seen, at_worst)
+
+
+def learners(journal: Journal) -> dict[Label, list[list[Weight | None]]]:
+    """For each run of each step: its weights in a fixed order, with None where no gradient came."""
+    ledger, found = _Ledger(journal, False, True), dict[Label, list[list[Weight | None]]]()
+    for event in journal.of_kind("step", "touch"):
+        fed = [
+            weight if any(e.kind == "backward" for e in ledger.since_clear(event, weight)) else None
+            for weight in ledger.ordered(event)
+        ]
+        found.setdefault(event.label, []).append(fed)
+    return found
+
+
+class _Ledger:
+    def __init__(self, journal: Journal, reaches_all: bool, clears_all: bool) -> None:
+        self.journal, self.reaches_all, self.clears_all = journal, reaches_all, clears_all
+        self.events = journal.of_kind("backward", "clear", "touch", "step", "rescale")
+        self.stepped = frozenset().union(*(e.weights or () for e in journal.of_kind("step")))
+        self.order = {weight: position for position, weight in enumerate(journal.leaves)}
+        self.positions = {event: position for position, event in enumerate(self.events)}
+        self.mark = cache(self._mark)
+        self.affected = cache(self._affected)
+
+    def account(self) -> Counter[object]:
+        found: Counter[object] = Counter()
+        for event in self.journal.of_kind("step", "touch"):
+            sums = frozenset(self._sum(event, weight) for weight in self.affected(event) or ())
+            found[self.mark(event), sums] += 1
+        return found
+
+    def ordered(self, event: Event) -> list[Weight]:
+        weights = (self.affected(event) or set()) & self.order.keys()
+        return sorted(weights, key=self.order.__getitem__)
+
+    def since_clear(self, event: Event, weight: Weight) -> Iterator[Event]:
+        """Latest first. Before the first call of a function comes the end of another."""
+        position = self.positions[event]
+        earlier = self.events[:position][::-1]
+        if self.journal.repeats and not event.at.loops and event.at.frame.function:
+            earlier += self.events[position:][::-1]
+        for each in earlier:
+            affected = self.affected(each)
+            if compatible(each.guard, event.guard) and (affected is None or weight in affected):
+                if each.kind == "clear" and each.guard <= event.guard:
+                    return
+                yield each
+
+    def _sum(self, event: Event, weight: Weight) -> tuple[object, ...]:
+        """Backward passes add up in any order. What precedes the first has nothing to act on."""
+        found = [each for each in self.since_clear(event, weight) if each.kind != "step"]
+        while found and found[-1].kind != "backward":
+            found.pop()
+        runs = groupby(found, lambda each: each.kind)
+        return tuple(tuple(sorted(map(self.mark, run))) for _, run in runs)
+
+    def _mark(self, event: Event) -> tuple[Label, tuple[int, ...], int]:
+        return event.label, event.rounds, len(event.at.modes) * (event.kind == "backward")
+
+    def _affected(self, event: Event) -> frozenset[Weight] | None:
+        """None stands for all."""
+        weights = event.weights
+        if event.kind == "backward":
+            if self.reaches_all:
+                return weights
+            leaves = {node.leaf for node in ancestors(event.starts)}
+            reached = {weight for weight, leaf in self.journal.leaves.items() if leaf in leaves}
+            return frozenset(reached if weights is None else reached & weights)
+        is_known = weights and (weights & self.stepped or weights <= self.journal.leaves.keys())
+        if is_known or event.kind in ("step", "rescale"):
+            return weights
+        if event.kind == "clear":
+            return None if self.clears_all else frozenset()
+        # Gradients are clipped for the step that follows.
+        later = self.events[self.positions[event] :]
+        return next((each.weights for each in later if each.kind == "step"), frozenset())

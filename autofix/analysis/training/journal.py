@@ -1,0 +1,153 @@
+"""The record of one run of a training loop: its statements, and what they did to the weights."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from autofix.analysis.machine import Frame, Round
+from autofix.analysis.pytorch.graph import Conflict, History, Node, WriteEvent
+from autofix.analysis.scopes import Module
+from autofix.analysis.training.variables import Variable
+from autofix.analysis.values import Guard, Value
+
+Kind = Literal[
+    "backward",
+    "differentiate",  # `autograd.grad`, which walks the graph and accumulates nothing.
+    "clear",  # `zero_grad`.
+    "touch",  # Gradients are clipped, unscaled or read.
+    "step",
+    "write",  # Weights are changed by hand.
+    "restore",  # `load_state_dict`.
+    "rescale",  # A gradient scaler's `update`.
+    "schedule",
+    "toggle",  # Lightning's `toggle_optimizer`, and its inverse.
+    "switch",  # `eval`, or `requires_grad` is set.
+]
+UPDATES: frozenset[Kind] = frozenset({"step", "write", "restore"})
+# The memory of a weight, or an optimizer or model that was built out of sight.
+Weight = object
+# Names a statement in a way that survives moving it.
+Label = tuple[str, ...]
+_BACKWARD_OPTIONS = ("retain_graph", "inputs")
+
+
+@dataclass(slots=True)
+class Facts:
+    """What a statement does, with all that it calls."""
+
+    kinds: set[Kind] = field(default_factory=set)
+    updated: set[Weight] = field(default_factory=set)
+    used: set[Weight] = field(default_factory=set)
+    loads: set[tuple[Value, object]] = field(default_factory=set)
+    """Attributes and items, each with the object that has it."""
+    stores: set[tuple[Value, object]] = field(default_factory=set)
+    runs_unknown_code: bool = False
+    consumes: bool = False
+    """It draws data or counts, so running it again would skip some."""
+
+    def absorb(self, other: Facts) -> None:
+        self.kinds |= other.kinds
+        self.updated |= other.updated
+        self.used |= other.used
+        self.loads |= other.loads
+        self.stores |= other.stores
+        self.runs_unknown_code |= other.runs_unknown_code
+        self.consumes |= other.consumes
+
+
+@dataclass(slots=True, eq=False)
+class Execution:
+    """One run of one statement."""
+
+    statement: ast.stmt
+    frame: Frame
+    module: Module
+    parent: Execution | None
+    loops: tuple[Round, ...]
+    modes: frozenset[tuple[object, str]]
+    """The models that are frozen or in evaluation mode as it begins."""
+    begin: int
+    end: int = 0
+    facts: Facts = field(default_factory=Facts)
+    made: set[Node] = field(default_factory=set)
+    """The graph nodes of the values that it assigns or returns."""
+    reads: list[tuple[str, Value]] = field(default_factory=list)
+    """Tensors with a graph, each with the variable that it was read through."""
+    variables: list[Variable] = field(default_factory=list)
+    """For a statement that updates weights: what holds a graph once it is done."""
+
+    def chain(self) -> list[Execution]:
+        """Outermost first."""
+        return [*(self.parent.chain() if self.parent else ()), self]
+
+
+@dataclass(eq=False)
+class Event:
+    kind: Kind
+    at: Execution
+    node: ast.AST
+    guard: Guard
+    weights: frozenset[Weight] | None
+    """None if any may be meant. For a backward pass, those that `inputs` confines it to."""
+    optimizer: ast.expr | None = None
+    starts: tuple[Node, ...] = ()
+    retains: bool = False
+    conflicts: list[Conflict] = field(default_factory=list)
+
+    @cached_property
+    def label(self) -> Label:
+        calls = (each.statement for each in self.at.chain() if not hasattr(each.statement, "body"))
+        return (self.kind, *map(_outline, calls))
+
+    @property
+    def rounds(self) -> tuple[int, ...]:
+        return tuple(number for _, number, _ in self.at.loops)
+
+
+@dataclass(slots=True)
+class Journal:
+    executions: list[Execution] = field(default_factory=list)
+    """In the order in which they ended."""
+    events: list[Event] = field(default_factory=list)
+    facts: dict[ast.stmt, Facts] = field(default_factory=dict)
+    """Over all runs of each statement."""
+    updates: dict[WriteEvent, Event] = field(default_factory=dict)
+    leaves: dict[Weight, History] = field(default_factory=dict)
+    opaque: set[Node] = field(default_factory=set)
+    """Results of code that is out of sight, which may have any graph behind it."""
+    lists: set[Value] = field(default_factory=set)
+    """Those known to be plain lists, as opposed to deques and the like."""
+    models: dict[frozenset[Weight], tuple[ast.expr, Value]] = field(default_factory=dict)
+    """By its weights, the model whose `parameters()` an optimizer was given."""
+    repeats: bool = False
+    """The root is a function, which its callers may call again and again."""
+    complete: bool = True
+
+    def of_kind(self, *kinds: Kind) -> list[Event]:
+        return [event for event in self.events if event.kind in kinds]
+
+
+def ancestors(starts: Iterable[Node]) -> set[Node]:
+    """The nodes, and all that a backward pass from them reaches."""
+    found = set(starts)
+    pending = list(found)
+    while pending:
+        for parent in pending.pop().parents:
+            if parent not in found:
+                found.add(parent)
+                pending.append(parent)
+    return found
+
+
+def _outline(node: object) -> str:
+    """Like `ast.dump`, without the options that a repair adds to a backward pass or drops."""
+    if isinstance(node, list):
+        kept = (each for each in node if getattr(each, "arg", None) not in _BACKWARD_OPTIONS)
+        return ",".join(map(_outline, kept))
+    if isinstance(node, ast.AST):
+        return f"{type(node).__name__}({_outline([value for _, value in ast.iter_fields(node)])})"
+    return repr(node)

@@ -1,0 +1,135 @@
+"""An interpreter that keeps a journal. It runs only the roots that have a broken loop."""
+
+import ast
+from collections import Counter
+
+from autofix.analysis.interpreter import Interpreter
+from autofix.analysis.limits import MAX_SNAPSHOTS
+from autofix.analysis.machine import NEXT
+from autofix.analysis.modules import Modules
+from autofix.analysis.roots import run_root
+from autofix.analysis.scopes import Module
+from autofix.analysis.survey import SCRIPT, Survey
+from autofix.analysis.training.calls import CallReader
+from autofix.analysis.training.journal import UPDATES, Execution, Facts, Journal
+from autofix.analysis.training.owners import is_weight
+from autofix.analysis.training.variables import alternatives, graphs_in, resolve, variables_of
+from autofix.analysis.values import Const, Tensor, Value
+
+_REFERENCES = (ast.Name, ast.Attribute, ast.Subscript)
+
+
+def record(modules: Modules, overview: Survey, unit: str, callees: frozenset[str]) -> "Recorder":
+    vm = run_root(modules, overview, unit, callees, None, Recorder)
+    assert isinstance(vm, Recorder)
+    vm.journal.repeats, vm.journal.complete = unit != SCRIPT, not vm.work.cut_short
+    vm.journal.leaves.update((role, w.history) for role, w in vm.built.unseen_weights.items())
+    return vm
+
+
+class Recorder(Interpreter):
+    def __init__(self, modules: Modules, module: Module, budget: int) -> None:
+        super().__init__(modules, module, budget)
+        self.journal = Journal()
+        self._values: dict[ast.AST, Value] = {}
+        self._calls = CallReader(self, self.journal, self._values)
+        self._running: Execution | None = None
+        self._time = 0
+        self._snapshots: Counter[ast.stmt] = Counter()
+
+    def run(self, body: list[ast.stmt]) -> int:
+        if self.loading:
+            return super().run(body)
+        if self.frame.call is not None:
+            self._calls.followed.add(self.frame.call[1])
+        for statement in body:
+            self._time += 1
+            execution = self._running = Execution(
+                statement, self.frame, self.frame.scope.module, self._running, self.loop.running,
+                self._calls.modes, self._time,
+            )  # fmt: skip
+            try:
+                flow = super().run([statement])
+                self._finish(execution)
+            finally:
+                self._running = execution.parent
+            if flow:
+                return flow
+        return NEXT
+
+    def eval(self, node: ast.expr) -> Value:
+        execution = self._running
+        if execution is None or self.loading:
+            return super().eval(node)
+        conflicts = len(self.graph.conflicts)
+        self._calls.followed.discard(node)
+        value = self._values[node] = super().eval(node)
+        if isinstance(node, ast.Call):
+            self._calls.read(execution, node, value, self.graph.conflicts[conflicts:])
+        elif isinstance(node, _REFERENCES):
+            self._note_read(execution, node, value)
+        elif isinstance(node, (ast.List, ast.ListComp)):
+            self.journal.lists.add(value)
+        return value
+
+    def _note_read(self, execution: Execution, node: ast.expr, value: Value) -> None:
+        execution.reads += [(root_of(node), tensor) for tensor in graphs_in(value, False)]
+        execution.facts.loads.update(self._slots(node))
+        self._calls.owners.note_name(node)
+        for each in alternatives(value):
+            if type(each) is Tensor and is_weight(each):
+                execution.facts.used.add(each.memory)
+        if isinstance(node, ast.Attribute):
+            self._calls.read_attribute(execution, node)
+
+    def _slots(self, node: ast.expr) -> list[tuple[Value, object]]:
+        if not isinstance(node, (ast.Attribute, ast.Subscript)):
+            return []
+        index = self._values.get(node.slice) if isinstance(node, ast.Subscript) else None
+        key = index.value if type(index) is Const else getattr(node, "attr", None)
+        owners = alternatives(self._values.get(node.value))
+        return [(each, key) for each in owners] if isinstance(key, str) else []
+
+    def _finish(self, execution: Execution) -> None:
+        statement, journal = execution.statement, self.journal
+        self._time += 1
+        execution.end = self._time
+        self._calls.read_writes(execution, statement)
+        if isinstance(statement, (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Return)):
+            self._note_assignment(execution, statement)
+        facts = execution.facts
+        if self.graph.any_spoiled and facts.kinds & {*UPDATES, "backward"}:
+            self._snapshots[statement] += 1
+            if self._snapshots[statement] <= MAX_SNAPSHOTS:
+                execution.variables = variables_of(execution.frame.scope)
+        journal.executions.append(execution)
+        journal.facts.setdefault(statement, Facts()).absorb(facts)
+        if execution.parent is not None:
+            execution.parent.facts.absorb(facts)
+            if facts.stores:
+                execution.parent.made |= execution.made
+
+    def _note_assignment(
+        self,
+        execution: Execution,
+        statement: ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return,
+    ) -> None:
+        values = alternatives(self._values.get(statement.value)) if statement.value else []
+        if isinstance(statement, ast.AugAssign):
+            values += resolve(execution.frame.scope, statement.target)
+            execution.facts.loads.update(self._slots(statement.target))
+        for value in values:
+            execution.made.update(*graphs_in(value).values())
+        own = [statement.target] if isinstance(statement, (ast.AugAssign, ast.AnnAssign)) else []
+        for target in (n for each in getattr(statement, "targets", own) for n in ast.walk(each)):
+            if isinstance(target, (ast.Attribute, ast.Subscript)) and type(target.ctx) is ast.Store:
+                if not execution.frame.in_constructor:
+                    execution.facts.stores.update(self._slots(target))
+                if isinstance(target, ast.Attribute):
+                    self._calls.read_store(execution, target, values)
+
+
+def root_of(node: ast.expr) -> str:
+    while isinstance(node, (ast.Attribute, ast.Subscript)):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""

@@ -1,0 +1,96 @@
+"""Keep a backward pass to the weights of the optimizers that it is meant for, with `inputs=`."""
+
+import ast
+from itertools import takewhile
+
+from autofix.analysis.paths import compatible
+from autofix.analysis.training.clashes import Clash
+from autofix.analysis.training.journal import Event, Journal, ancestors
+from autofix.analysis.training.variables import resolve
+from autofix.fixing.loops.dataflow import flow_of, overlap
+from autofix.fixing.loops.layout import Layout
+from autofix.fixing.loops.move import LayoutOf
+from autofix.source.edits import TextEdit
+
+
+def steps_after(backward: Event, journal: Journal) -> list[Event]:
+    """Those that apply its gradient: the next ones, up to the backward pass that follows them."""
+    later = journal.events[journal.events.index(backward) + 1 :]
+    later = [each for each in later if compatible(each.guard, backward.guard)]
+    first = next((n for n, each in enumerate(later) if each.kind == "step"), len(later))
+    run = takewhile(lambda each: each.kind != "backward", later[first:])
+    return [each for each in run if each.kind == "step"]
+
+
+def edits(clash: Clash, layout_of: LayoutOf) -> tuple[TextEdit, ...]:
+    event, journal = clash.backward, clash.journal
+    call, layout = event.node, layout_of(event.at.module.path)
+    graph = ancestors(event.starts)
+    # A reentrant checkpoint refuses `inputs`.
+    checkpointed = any(save.operation == "checkpoint" for node in graph for save in node.saves)
+    if event.kind != "backward" or checkpointed or not event.at.module.owned:
+        return ()
+    if not isinstance(call, ast.Call) or {"inputs", None} & {each.arg for each in call.keywords}:
+        return ()
+    steps = [each for each in steps_after(event, journal) if each.at.frame is event.at.frame]
+    sources = list(dict.fromkeys(_optimizers(each, event, journal, layout) for each in steps))
+    if not sources or "" in sources:
+        return ()
+    models = [_model(each, event, journal) for each in steps]
+    if all(models) and journal.opaque.isdisjoint(graph):
+        parts = [f"{each}.parameters()" for each in dict.fromkeys(models)]
+        inputs = f"list({parts[0]})" if len(parts) == 1 else f"[*{', *'.join(parts)}]"
+    else:
+        outer, groups = "", f"{sources[0]}.param_groups"
+        if len(sources) > 1 or sources[0].startswith("*"):
+            every = sources[0][1:] if len(sources) == 1 else f"({', '.join(sources)})"
+            outer, groups = f" for each in {every}", "each.param_groups"
+        inputs = f'[p{outer} for group in {groups} for p in group["params"] if p.requires_grad]'
+    return (with_keyword(layout, call, f"inputs={inputs}"),)
+
+
+def with_keyword(layout: Layout, call: ast.Call, keyword: str) -> TextEdit:
+    arguments = [*call.args, *call.keywords]
+    if not arguments:
+        return layout.insert(layout.range(call)[1] - 1, keyword)
+    end = max(layout.range(each)[1] for each in arguments)
+    rest = layout.source.text[end : layout.range(call)[1] - 1]
+    # The argument may stand in parentheses of its own.
+    return layout.insert(end + rest.partition("#")[0].rfind(")") + 1, f", {keyword}")
+
+
+def _optimizers(step: Event, backward: Event, journal: Journal, layout: Layout) -> str:
+    """How to name the optimizer at the backward pass. `*name` is a list of them."""
+    if step.optimizer is None:
+        return ""
+    name = step.optimizer
+    for each in step.at.chain():
+        match each.statement:
+            case ast.For(target, source) if each not in backward.at.chain():
+                if ast.unparse(target) == ast.unparse(name):
+                    return f"*{layout.primary_text(source)}"
+                if overlap(flow_of(target, journal).writes, flow_of(name, journal).reads):
+                    return ""
+    between = (e for e in journal.executions if backward.at.end < e.end < step.at.begin)
+    written = {
+        p for e in between if e.frame is step.at.frame for p in flow_of(e.statement, journal).writes
+    }
+    is_plain = not any(isinstance(node, ast.Call) for node in ast.walk(name))
+    is_alone = isinstance(step.at.statement, ast.Expr) and step.at.statement.value is step.node
+    usable = is_plain and is_alone and not overlap(flow_of(name, journal).reads, written)
+    return layout.primary_text(name) if usable else ""
+
+
+def _model(step: Event, backward: Event, journal: Journal) -> str:
+    """The model that the optimizer was built on, if it has that name here and is not frozen."""
+    node, model = journal.models.get(step.weights or frozenset(), (None, None))
+    same_line = (e for e in journal.of_kind("step") if e.at.statement is step.at.statement)
+    if node is None or resolve(backward.at.frame.scope, node) != [model]:
+        return ""
+    if any(each.weights != step.weights for each in same_line):
+        return ""
+    learns = all(
+        each in journal.leaves and journal.leaves[each].grad for each in step.weights or ()
+    )
+    switches = any(what == "frozen" for e in journal.executions for _, what in e.modes)
+    return ast.unparse(node) if learns and not switches else ""

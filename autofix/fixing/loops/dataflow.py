@@ -1,0 +1,143 @@
+"""What a statement reads and writes, and whether two statements may change places."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from autofix.analysis.pytorch.graph import Memory
+from autofix.analysis.training.calls import BACKWARD_NAMES, GROWING_METHODS, name_of
+from autofix.analysis.training.journal import Facts, Journal, Weight
+
+# A variable with its attributes and constant keys, or an object with one of its attributes.
+Path = tuple[object, ...]
+_CHANGING_METHODS = (*GROWING_METHODS, "pop", "popleft", "clear", "remove", "sort", "reverse")
+_TRAINING_CALLS = (*BACKWARD_NAMES, "step", "zero_grad")
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp)
+
+
+@dataclass(slots=True)
+class Flow:
+    reads: set[Path] = field(default_factory=set)
+    writes: set[Path] = field(default_factory=set)
+    replaces: set[Path] = field(default_factory=set)
+    """Those of the writes that leave nothing of the old value."""
+
+
+def overlap(first: Iterable[Path], second: set[Path]) -> bool:
+    return any(one[: len(other)] == other[: len(one)] for one in first for other in second)
+
+
+def flow_of(node: ast.AST, journal: Journal) -> Flow:
+    flow = Flow()
+    _visit(node, flow, frozenset())
+    if isinstance(node, ast.stmt):
+        facts = facts_of(node, journal)
+        flow.reads |= facts.loads
+        flow.writes |= facts.stores
+        if hasattr(node, "body"):
+            flow.replaces = set()
+        else:
+            # An attribute that is set and never read was set anew, also within a call.
+            flow.replaces |= {each for each in facts.stores - facts.loads if each[1] is not None}
+    return flow
+
+
+def facts_of(statement: ast.stmt, journal: Journal) -> Facts:
+    return journal.facts.get(statement) or Facts()
+
+
+def leaves_block(node: ast.AST, in_loop: bool = False) -> bool:
+    """Whether the statements after it may be skipped. An exception ends the training anyway."""
+    if isinstance(node, (ast.Return, ast.Yield, ast.YieldFrom)):
+        return True
+    if isinstance(node, (ast.Break, ast.Continue)):
+        return not in_loop
+    inside = in_loop or isinstance(node, (ast.For, ast.While))
+    children = () if isinstance(node, ast.FunctionDef) else ast.iter_child_nodes(node)
+    return any(leaves_block(each, inside) for each in children)
+
+
+def trains_unseen(statement: ast.stmt, journal: Journal) -> bool:
+    """It has a branch that the analysis did not take, with a backward pass or a step."""
+    skipped = (n for n in ast.walk(statement) if isinstance(n, ast.stmt) and n not in journal.facts)
+    calls = (node for each in skipped for node in ast.walk(each) if isinstance(node, ast.Call))
+    return any(name_of(each) in _TRAINING_CALLS for each in calls)
+
+
+def depends(later: ast.stmt, earlier: ast.stmt, journal: Journal) -> bool:
+    """Whether they share a variable that one of them writes. Loop counters do not count."""
+    one, other = flow_of(later, journal), flow_of(earlier, journal)
+    return overlap(one.writes, other.reads | other.writes) or overlap(one.reads, other.writes)
+
+
+def commute(first: ast.stmt, second: ast.stmt, journal: Journal) -> bool:
+    """Whether every value stays if they change places. Gradients are compared afterwards."""
+    for one, other in ((first, second), (second, first)):
+        own, others = facts_of(one, journal), facts_of(other, journal)
+        if leaves_block(one) or trains_unseen(one, journal) or "switch" in own.kinds:
+            return False
+        if own.updated & (others.updated | used_weights(others)):
+            return False
+        hidden = any(type(each) is not Memory for each in own.updated)
+        if hidden and others.runs_unknown_code and not others.kinds:
+            return False
+    return not depends(first, second, journal)
+
+
+def used_weights(facts: Facts) -> set[Weight]:
+    """Clearing gradients names the weights, and does not read them."""
+    return set() if facts.kinds == {"clear"} else facts.used
+
+
+def _visit(node: ast.AST, flow: Flow, local: frozenset[object]) -> None:
+    if isinstance(node, (*_COMPREHENSIONS, ast.For)):
+        loops = [node] if isinstance(node, ast.For) else node.generators
+        local |= {n.id for each in loops for n in ast.walk(each.target) if type(n) is ast.Name}
+    if isinstance(node, (ast.FunctionDef, ast.ClassDef, ast.alias)):
+        flow.writes.add((getattr(node, "asname", None) or node.name,))
+    if isinstance(node, ast.AugAssign):
+        flow.reads.update(_paths(node.target, local))
+        flow.writes.update(_paths(node.target, local))
+        children: Iterable[ast.AST] = [*_indices(node.target), node.value]
+    elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        owner, name = node.func.value, node.func.attr
+        if name in _CHANGING_METHODS or (name.endswith("_") and not name.endswith("__")):
+            is_function = isinstance(owner, ast.Attribute) and owner.attr in ("utils", "init")
+            flow.writes.update(() if is_function else _paths(owner, local))
+        is_own_method = isinstance(owner, ast.Name) and owner.id == "self"
+        children = [node.func if is_own_method else owner, *node.args, *node.keywords]
+    elif isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)):
+        paths = list(_paths(node, local))
+        (flow.reads if isinstance(node.ctx, ast.Load) else flow.writes).update(paths)
+        if not isinstance(node.ctx, ast.Load) and paths and len(paths[0]) == len(_links(node)):
+            flow.replaces.update(paths)
+        children = _indices(node)
+    else:
+        children = ast.iter_child_nodes(node)
+    for child in children:
+        _visit(child, flow, local)
+
+
+def _links(node: ast.expr) -> list[ast.expr]:
+    """`a`, `a.b` and `a.b[c]`."""
+    inner = _links(node.value) if isinstance(node, (ast.Attribute, ast.Subscript)) else []
+    return [*inner, node]
+
+
+def _indices(node: ast.expr) -> list[ast.expr]:
+    root, *rest = _links(node)
+    found = [each.slice for each in rest if isinstance(each, ast.Subscript)]
+    return found if isinstance(root, ast.Name) else [root, *found]
+
+
+def _paths(node: ast.expr, local: frozenset[object]) -> Iterator[Path]:
+    root, *rest = _links(node)
+    if isinstance(root, ast.Name) and root.id not in local:
+        path: list[object] = [root.id]
+        for link in rest:
+            match link:
+                case ast.Attribute(_, name) | ast.Subscript(_, ast.Constant(str(name))):
+                    path.append(name)
+                case _:
+                    break
+        yield tuple(path)

@@ -1,0 +1,81 @@
+"""A version of the project after some rewrites, with the journal of its training loop."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from autofix.analysis.engine import interpreting
+from autofix.analysis.modules import Modules, ParsedFiles
+from autofix.analysis.outcome import Outcome
+from autofix.analysis.survey import survey
+from autofix.analysis.training.clashes import Clash, clashes_of
+from autofix.analysis.training.journal import Journal
+from autofix.analysis.training.recorder import Recorder, record
+from autofix.fixing.loops.layout import Layout
+from autofix.source.edits import TextEdit, by_file, edited
+from autofix.source.project import Project
+
+_INSERTED = -1
+
+
+class Draft:
+    def __init__(
+        self,
+        project: Project,
+        root: Outcome,
+        parsed: ParsedFiles,
+        changed: dict[str, tuple[str, list[int]]] | None = None,
+    ) -> None:
+        self.project, self.root, self.parsed = project, root, parsed
+        # For each file: its text, and where each character stood in the text as it was read.
+        self._changed = changed or {}
+        self.texts = {path: text for path, (text, _) in self._changed.items()}
+        self._modules = Modules(project.with_texts(self.texts) if changed else project, parsed)
+        self._layouts: dict[str, Layout] = {}
+
+    @cached_property
+    def _recorded(self) -> Recorder:
+        with interpreting():
+            for path in self.texts:
+                self._modules.load(path)
+            overview = survey(self._modules.load(self.root.path))
+            return record(self._modules, overview, self.root.unit, frozenset(self.root.callees))
+
+    @property
+    def journal(self) -> Journal:
+        """Raises `SourceError` if the text does not parse."""
+        return self._recorded.journal
+
+    @cached_property
+    def clashes(self) -> list[Clash]:
+        return clashes_of(self._recorded)
+
+    def layout_of(self, path: str) -> Layout:
+        if path not in self._layouts:
+            module = self._modules.load(path)
+            self._layouts[path] = Layout(module.source, module.tree)
+        return self._layouts[path]
+
+    def after(self, edits: Iterable[TextEdit]) -> "Draft":
+        changed = dict(self._changed)
+        for path, ordered in by_file(edits).items():
+            text = self.texts.get(path) or self.project.pin(path).text
+            origins = list(changed[path][1] if path in changed else range(len(text)))
+            for edit in reversed(ordered):
+                origins[edit.start : edit.end] = [_INSERTED] * len(edit.text)
+            changed[path] = edited(text, ordered), origins
+        return Draft(self.project, self.root, self.parsed, changed)
+
+    def edits(self) -> tuple[TextEdit, ...]:
+        """All the rewrites so far, against the text as it was read."""
+        found = []
+        for path, (text, origins) in self._changed.items():
+            expected, inserted = 0, ""
+            size = len(self.project.pin(path).text)
+            for character, origin in zip([*text, ""], [*origins, size], strict=True):
+                if origin == _INSERTED:
+                    inserted += character
+                    continue
+                if inserted or origin != expected:
+                    found.append(TextEdit(path, expected, origin, inserted))
+                expected, inserted = origin + 1, ""
+        return tuple(found)

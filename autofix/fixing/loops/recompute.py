@@ -1,0 +1,124 @@
+"""`recompute`: run the statements that the loss depends on once the weights are updated."""
+
+import ast
+from collections.abc import Iterator
+
+from autofix.analysis import guesses
+from autofix.analysis.training.clashes import Clash
+from autofix.analysis.training.journal import Execution
+from autofix.fixing.loops.dataflow import facts_of, flow_of, overlap
+from autofix.fixing.loops.layout import Layout
+from autofix.fixing.loops.move import LayoutOf, Move, listed
+from autofix.fixing.loops.reorder import update_name
+from autofix.fixing.loops.slices import slice_edits
+
+
+def moves(clash: Clash, layout_of: LayoutOf) -> Iterator[Move]:
+    update, backward = clash.parting
+    layout = layout_of(update.module.path)
+    if update.frame is not backward.frame or update is backward or not clash.stale:
+        return
+    names = listed([each.text for each in clash.stale])
+    causes = {clash.cause(each) for each in clash.stale}
+    if "outside" in causes:
+        if not any(guesses.REFERENCE_NAME.search(each.text) for each in clash.stale):
+            title = f"compute {names} inside the loop"
+            training = "each step sees the current weights, and trains the layers behind it too"
+            yield from _at(clash, layout, _first_use(clash), False, title, training)
+        return
+    if causes == {"carried"}:
+        yield from _refreshed(clash, layout)
+    title = f"compute {names} after {update_name(clash)}"
+    training = "the later loss sees the updated weights, as in alternating training"
+    for place, is_after in _places_after_updates(clash, layout):
+        if found := list(_at(clash, layout, place, is_after, title, training)):
+            yield from found
+            return
+
+
+def _at(
+    clash: Clash, layout: Layout, place: Execution, is_after: bool, title: str, training: str
+) -> Iterator[Move]:
+    if edits := slice_edits(clash, layout, place, is_after):
+        yield Move("recompute", title, training, edits)
+
+
+def _first_use(clash: Clash) -> Execution:
+    """The first statement of the loop's body that leads from the stale tensor to the loss."""
+    later = clash.parting[1]
+    own = (each for user in clash.users for each in user.chain() if each.parent is clash.loop)
+    return min((each for each in own if each.loops == later.loops), key=lambda each: each.begin)
+
+
+def _places_after_updates(clash: Clash, layout: Layout) -> Iterator[tuple[Execution, bool]]:
+    """Statements to insert before, or after. The best is where the later update begins."""
+    first, backward = clash.parting
+    partings = (clash.parting_from(each)[0] for each in clash.updates)
+    last = max((e for e in partings if e.loops == first.loops), key=lambda each: each.end)
+    if clash.loop is not None:
+        yield last, True
+        return
+    siblings = [
+        each
+        for each in clash.journal.executions
+        if each.parent is last.parent and last.end < each.begin <= backward.begin
+    ]
+    users = {each for user in clash.users for each in user.chain()}
+    siblings = siblings[: next(n for n, each in enumerate(siblings) if each in users) + 1]
+    begin = len(siblings) - 1
+    while begin and facts_of(siblings[begin - 1].statement, clash.journal).kinds == {"clear"}:
+        if layout.is_set_off(siblings[begin].statement):
+            break
+        begin -= 1
+    yield from ((each, False) for each in [*siblings[begin::-1], *siblings[begin + 1 :]])
+
+
+def _refreshed(clash: Clash, layout: Layout) -> Iterator[Move]:
+    """One branch runs the model again, and goes on with a part of what another branch got."""
+    journal, (update, backward) = clash.journal, clash.parting
+    users = [each for each in clash.users if each.frame is update.frame and each.made]
+    if not users or not layout.stands_alone(users[0].statement):
+        return
+    user = users[0]
+    since = [
+        e for e in journal.executions if e.frame is user.frame and update.end < e.end < user.begin
+    ]
+    renewed = {
+        path
+        for each in since
+        if each.made and each.loops[: len(backward.loops)] == backward.loops
+        for path in flow_of(each.statement, journal).replaces
+    }
+    lines = []
+    for variable in clash.stale:
+        origin = clash.origin(variable)
+        match origin and origin.statement:
+            case ast.Assign([ast.Name(variable.text)], source) as statement if origin:
+                loop = ast.walk(clash.loop.statement) if clash.loop else ()
+                assignments = (each for each in loop if isinstance(each, ast.Assign))
+                sources = {
+                    ast.dump(each.value)
+                    for each in assignments
+                    if (variable.text,) in flow_of(each, journal).writes
+                }
+                # One that both rounds run passes its value on to the next on purpose.
+                again = (e for e in journal.executions if e.statement is statement)
+                skipped = all(e.loops[: len(backward.loops)] != backward.loops for e in again)
+                reads = flow_of(source, journal).reads
+                if (
+                    len(sources) > 1
+                    or not skipped
+                    or origin.facts.kinds
+                    or not overlap(reads, renewed)
+                ):
+                    return
+                lines.append(ast.unparse(statement))
+            case _:
+                return
+    names = listed([each.text for each in clash.stale])
+    yield Move(
+        "recompute",
+        f"take {names} from this iteration's forward pass",
+        "the loss sees the current weights and inputs, where it saw those of an earlier iteration",
+        (layout.above(user.statement, layout.written(lines, user.statement)),),
+    )

@@ -1,0 +1,300 @@
+"""Repeat the statements behind a stale tensor at a later place, or move them there.
+
+The repeated statements must read what they read before, and leave every other variable as it is.
+"""
+
+import ast
+from dataclasses import dataclass
+
+from autofix.analysis.training.clashes import Clash
+from autofix.analysis.training.journal import Execution, Journal
+from autofix.fixing.loops.dataflow import (
+    Flow,
+    Path,
+    facts_of,
+    flow_of,
+    leaves_block,
+    overlap,
+    trains_unseen,
+)
+from autofix.fixing.loops.layout import Layout
+from autofix.source.edits import TextEdit
+
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Module)
+_LOOPS = (ast.For, ast.While)
+_CHANGES_RESULTS = ("autocast", "no_grad", "inference_mode")
+
+
+@dataclass(eq=False)
+class _Piece:
+    """A statement that is taken whole or not at all."""
+
+    statement: ast.stmt
+    flow: Flow
+    branches: tuple[list[ast.stmt], ...]
+    """The blocks of the `if` statements around it, apart from those around the new place."""
+    part: int | None = None
+    """Which element it is of `a, b = x, y`."""
+
+
+def slice_edits(
+    clash: Clash, layout: Layout, place: Execution, is_after: bool
+) -> tuple[TextEdit, ...]:
+    """No edits if the statements cannot be run again there."""
+    region = _Region(clash.journal, layout, place.statement, is_after)
+    time = place.end if is_after else place.begin
+    making = [
+        each
+        for each in clash.journal.executions
+        if each.frame is place.frame and each.end <= time and each.made & clash.tainted
+    ]
+    simple = {each.statement for each in making if not hasattr(each.statement, "body")}
+    seeds = [each for each in region.pieces if simple.intersection(ast.walk(each.statement))]
+    users = {each.statement for each in clash.users if each.frame is place.frame}
+    sinks = (flow_of(each, clash.journal).reads for each in users if not hasattr(each, "body"))
+    chosen = region.closure(seeds, set().union(*sinks))
+    if not chosen or not layout.stands_alone(place.statement):
+        return ()
+    if any(each.modes != place.modes for each in making if each.statement in simple):
+        return ()
+    moved = region.movable(chosen)
+    for each in chosen:
+        facts = facts_of(each.statement, clash.journal)
+        repeated = each not in moved or bool(region.loops_outside(each))
+        if (
+            facts.kinds - {"differentiate", "switch"}
+            or (facts.consumes and repeated)
+            or leaves_block(each.statement)
+            or trains_unseen(each.statement, clash.journal)
+            or not layout.stands_alone(each.statement)
+            or region.changes_results(each)
+            or (repeated and _adds_to_an_alias(each, chosen))
+        ):
+            return ()
+    return region.edits(chosen, moved)
+
+
+class _Region:
+    """The statements of a function that run before a place."""
+
+    def __init__(self, journal: Journal, layout: Layout, place: ast.stmt, is_after: bool) -> None:
+        self.journal, self.layout, self.place, self.is_after = journal, layout, place, is_after
+        above = list(layout.ancestors(place))
+        depth = next(n for n, each in enumerate(above) if isinstance(each, _SCOPES))
+        self.scope = above[depth]
+        self.path = [each for each in [place, *above[:depth]] if isinstance(each, ast.stmt)]
+        self.before: list[ast.stmt] = []
+        self.after: list[list[ast.stmt]] = []
+        for statement in self.path:
+            block = layout.block_of(statement)
+            position = block.index(statement) + (statement is place and is_after)
+            self.before[:0] = block[:position]
+            self.after.append(block[position + (statement is not place) :])
+        self.pieces = [piece for each in self.before for piece in self._split(each, (), set())]
+
+    def _split(
+        self, node: ast.stmt, branches: tuple[list[ast.stmt], ...], tests: set[Path]
+    ) -> list[_Piece]:
+        if self._opens(node):
+            assert isinstance(node, (ast.If, ast.With))
+            header: list[ast.AST] = [node.test] if isinstance(node, ast.If) else [*node.items]
+            tests = tests.union(*(flow_of(each, self.journal).reads for each in header))
+            return [
+                piece
+                for block in (node.body, getattr(node, "orelse", []))
+                for each in block
+                for piece in self._split(each, branches + (block,) * (type(node) is ast.If), tests)
+            ]
+        match node:
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if _are_apart(targets, values):
+                flows = [flow_of(each, self.journal) for each in targets]
+                return [
+                    _Piece(node, Flow(tests, flow.writes, flow.replaces), branches, position)
+                    for position, flow in enumerate(flows)
+                ]
+        flow = flow_of(node, self.journal)
+        flow.reads |= tests
+        return [_Piece(node, flow, branches)]
+
+    def _opens(self, node: ast.stmt) -> bool:
+        if isinstance(node, ast.With) and any(each.optional_vars for each in node.items):
+            return False
+        inner = [*getattr(node, "body", ()), *getattr(node, "orelse", ())]
+        return isinstance(node, (ast.If, ast.With)) and all(map(self.layout.stands_alone, inner))
+
+    def loops_outside(self, piece: _Piece) -> list[ast.stmt]:
+        """The loops around the new place that are not around the statement."""
+        around = set(self.layout.ancestors(piece.statement))
+        return [each for each in self.path[1:] if isinstance(each, _LOOPS) and each not in around]
+
+    def changes_results(self, piece: _Piece) -> bool:
+        around = set(self.layout.ancestors(piece.statement))
+        entered = (each for each in self.path[1:] if type(each) is ast.With and each not in around)
+        headers = " ".join(ast.unparse(item) for each in entered for item in each.items)
+        return any(word in headers for word in _CHANGES_RESULTS)
+
+    def closure(self, seeds: list[_Piece], sinks: set[Path]) -> list[_Piece]:
+        """With all else that has to run again for them to read the same. Empty if it cannot."""
+        chosen, pieces = set(seeds), self.pieces
+        later = {p for block in self.after for s in block for p in flow_of(s, self.journal).reads}
+        while True:
+            size = len(chosen)
+            chosen |= self._between(chosen, sinks)
+            written = {path for each in chosen for path in each.flow.writes}
+            uses = [(pieces.index(each), path) for each in chosen for path in each.flow.reads]
+            uses += [(len(pieces), path) for path in written if overlap([path], later)]
+            for position, path in uses:
+                rewritten = any(overlap([path], each.flow.writes) for each in pieces[position:])
+                if rewritten or overlap([path], written):
+                    sources = self._sources(position, path, chosen)
+                    if sources is None:
+                        return []
+                    chosen.update(sources)
+            if len(chosen) == size:
+                break
+        for each in chosen:
+            for loop in self.loops_outside(each):
+                if overlap(each.flow.reads | each.flow.writes, _written_in(loop, self.journal)):
+                    return []
+        return [each for each in pieces if each in chosen]
+
+    def _between(self, chosen: set[_Piece], sinks: set[Path]) -> set[_Piece]:
+        """Those that lead from a chosen statement to the loss, going by names alone."""
+        derived: set[Path] = set()
+        following = set()
+        for piece in self.pieces:
+            if piece in chosen or (overlap(piece.flow.reads, derived) and not _cuts_graph(piece)):
+                following.add(piece)
+                derived |= piece.flow.writes
+            elif not piece.branches:
+                derived -= piece.flow.replaces
+        needed, found = set(sinks), set()
+        for piece in reversed(self.pieces):
+            if piece in chosen or overlap(piece.flow.writes, needed):
+                found.add(piece)
+                needed -= set() if piece.branches else piece.flow.replaces
+                needed |= piece.flow.reads if piece in following else set()
+        trains = {each for each in found if facts_of(each.statement, self.journal).kinds}
+        return found & following - trains
+
+    def _sources(self, position: int, path: Path, chosen: set[_Piece]) -> list[_Piece] | None:
+        """The statements that give a variable the value that it has there."""
+        is_use = position < len(self.pieces)
+        branches = self.pieces[position].branches if is_use else ()
+        first = min(map(self.pieces.index, chosen))
+        found = []
+        for n in range(position - 1, -1, -1):
+            piece = self.pieces[n]
+            if not is_use and n < first:
+                return found
+            if overlap([path], piece.flow.writes):
+                found.append(piece)
+                whole = any(path[: len(each)] == each for each in piece.flow.replaces)
+                if whole and all(any(b is own for own in branches) for b in piece.branches):
+                    return found
+        # A variable that only these statements set, as in both branches of an `if`, starts here.
+        inside = {node for each in self.before for node in ast.walk(each)}
+        bindings = (
+            node
+            for node in ast.walk(self.scope)
+            if (type(node) is ast.arg and node.arg == path[0])
+            or (type(node) is ast.Name and node.id == path[0] and type(node.ctx) is ast.Store)
+        )
+        starts_here = isinstance(path[0], str) and len(path) == 1 and inside.issuperset(bindings)
+        unchanged = not any(overlap([path], each.flow.writes) for each in self.pieces[position:])
+        return found if starts_here or unchanged else None
+
+    def movable(self, chosen: list[_Piece]) -> set[_Piece]:
+        """Those whose results nothing reads before the new place, or beside it."""
+        moved: set[_Piece] = set()
+        for piece in reversed(chosen):
+            rest = [e for e in self.pieces[self.pieces.index(piece) + 1 :] if e not in moved]
+            around = set(self.layout.ancestors(piece.statement))
+            level = next(n for n, s in enumerate(self.path) if self.layout.parent(s) in around)
+            beside = [s for block in self.after[1 : level + 1] for s in block]
+            reads = {path for each in rest for path in each.flow.reads}
+            reads.update(*(flow_of(each, self.journal).reads for each in beside))
+            for outer in self.path[1 : level + 1]:
+                own = set(self.layout.block_of(self.path[self.path.index(outer) - 1]))
+                others = (n for n in ast.iter_child_nodes(outer) if n not in own)
+                reads.update(*(flow_of(each, self.journal).reads for each in others))
+            skipped = any(leaves_block(each.statement) for each in rest)
+            if piece.part is None and not skipped and not overlap(piece.flow.writes, reads):
+                moved.add(piece)
+        return moved
+
+    def edits(self, chosen: list[_Piece], moved: set[_Piece]) -> tuple[TextEdit, ...]:
+        layout, gone = self.layout, {each.statement for each in moved}
+        texts = [
+            layout.shifted(text, each, self.place)
+            for each in self.before
+            if (text := self._text(each, chosen, gone))
+        ]
+        removed = [node for each in self.before for node in self._removed(each, gone)]
+        emptied = [each for each in removed if set(layout.block_of(each)) <= set(removed)]
+        if None in texts or emptied:
+            return self.edits(chosen, set()) if emptied else ()
+        text = "".join(filter(None, texts))
+        if self.is_after:
+            return (*layout.removals(removed), layout.below(self.place, text))
+        commented = text.lstrip().startswith("#") or any(map(self.loops_outside, chosen))
+        return (*layout.removals(removed), layout.above(self.place, text, commented))
+
+    def _removed(self, node: ast.stmt, gone: set[ast.stmt]) -> list[ast.stmt]:
+        if not self._opens(node):
+            return [node] if node in gone else []
+        inner = [*getattr(node, "body", ()), *getattr(node, "orelse", ())]
+        found = [each for statement in inner for each in self._removed(statement, gone)]
+        return [node] if found == inner else found
+
+    def _text(self, node: ast.stmt, chosen: list[_Piece], gone: set[ast.stmt]) -> str:
+        """Its chosen statements, under their `if` and `with`. Comments go with what moves."""
+        layout, moves = self.layout, self._removed(node, gone) == [node]
+        if not self._opens(node):
+            parts = [each.part for each in chosen if each.statement is node]
+            if isinstance(node, ast.Assign) and parts and None not in parts:
+                sides = [getattr(each, "elts", []) for each in (node.targets[0], node.value)]
+                lines = [" = ".join(layout.text(side[n]) for side in sides) for n in parts]
+                return layout.written(lines, node)
+            return layout.lines_of(node, moves) if parts else ""
+        assert isinstance(node, (ast.If, ast.With))
+        blocks = node.body, getattr(node, "orelse", [])
+        body, otherwise = ("".join(self._text(s, chosen, gone) for s in each) for each in blocks)
+        if not body and not otherwise:
+            return ""
+        header = layout.source.text[layout.start(node, moves) : layout.start(node.body[0])]
+        text = header.rstrip() + layout.line_ending(node.lineno)
+        text += body or layout.written(["pass"], node.body[0])
+        if otherwise and not layout.text(blocks[1][0]).startswith("elif"):
+            text += layout.written(["else:"], node)
+        return text + otherwise
+
+
+def _cuts_graph(piece: _Piece) -> bool:
+    match getattr(piece.statement, "value", None):
+        case ast.Call(ast.Attribute(_, "detach" | "item" | "numpy" | "size")):
+            return True
+        case ast.Attribute(_, "data" | "shape"):
+            return True
+    return False
+
+
+def _adds_to_an_alias(piece: _Piece, chosen: list[_Piece]) -> bool:
+    """After `loss = parts["loss"]`, `loss += x` changes the dict's tensor each time."""
+    if not any(isinstance(node, ast.AugAssign) for node in ast.walk(piece.statement)):
+        return False
+    sources = (each.statement for each in chosen if each.flow.replaces & piece.flow.writes)
+    references = (ast.Name, ast.Attribute, ast.Subscript)
+    return any(isinstance(getattr(each, "value", None), references) for each in sources)
+
+
+def _are_apart(targets: list[ast.expr], values: list[ast.expr]) -> bool:
+    """`a, b = 0, 0` is two statements in one."""
+    plain = all(isinstance(each, ast.Name) for each in targets)
+    return plain and len(targets) == len(values) and all(type(v) is ast.Constant for v in values)
+
+
+def _written_in(loop: ast.stmt, journal: Journal) -> set[Path]:
+    written = flow_of(loop, journal).writes
+    loops = (each for each in ast.walk(loop) if isinstance(each, ast.For))
+    return written.union(*(flow_of(each.target, journal).writes for each in loops))
