@@ -63,7 +63,7 @@ def recorded_calls() -> Calls:
             built = probed.constructor and (probed.constructor.args, probed.constructor.kwargs)
             call = probed.name, built, probed.positional, probed.arguments
             with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):
-                pair = _pickled((*call, False)), _pickled((*call, True))
+                pair = pickled((*call, False)), pickled((*call, True))
                 calls[probed.name, probed.key].append(pair)
     return calls
 
@@ -122,7 +122,7 @@ def _key(form: Json) -> FormKey:
     return params, tensors, flags
 
 
-def _pickled(value: object) -> bytes:
+def pickled(value: object) -> bytes:
     stream = io.BytesIO()
     _Pickler(stream, 4).dump(value)
     return stream.getvalue()

@@ -2,13 +2,16 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 import torchgen
 
-from autofix.optable import generate
+from autofix.optable import generate, older, replay
+from autofix.optable.cuda import KERNELS
+from autofix.optable.releases import operation_since, parse_release, without_buffer_broadcast
 from autofix.optable.table import changes_path, operation, raw_table
 
 
@@ -57,14 +60,31 @@ def test_the_probe_tells_apart_what_is_easy_to_misremember(name, flags, saved):
     assert all({what for what, _, _ in form.saves} == saved for form in forms)
 
 
-@pytest.mark.parametrize(
-    ("name", "often"),
-    [
-        ("torch.combinations", "sometimes"),
-        ("torch.quantile", "sometimes"),
-        ("nn.GroupNorm", "contiguous"),
-    ],
-)
-def test_a_save_that_differs_by_release_is_as_certain_as_on_the_weakest(name, often):
-    saves = operation(name).forms[0].saves
-    assert {rate for what, _, rate in saves if what == "input"} == {often}
+def test_a_save_that_differs_by_release_lists_those_that_it_spares():
+    form = operation_since(operation("torch.combinations"), (2, 13)).forms[0]
+    assert form.spared == (("input", "input", ((2, 14),)),)
+    form = operation_since(operation("nn.GroupNorm"), (2, 13)).forms[0]
+    assert {rate for what, _, rate in form.saves if what == "input"} == {"contiguous"}
+
+
+@pytest.mark.parametrize("name", ["F.relu", "F.leaky_relu", "Tensor.mul_", "torch.matmul"])
+def test_the_replay_for_old_releases_finds_the_saves_of_the_table(name):
+    form = next(each for each in operation(name).forms if "other" in each.tensors or name[0] == "F")
+    arguments = {key: torch.rand(3, 3) for key in form.params if key in form.tensors}
+    found = replay.saves_of(older.pickled((name, None, tuple(arguments), arguments, False)))
+    pairs = {(what, by) for by, saved in found["saves"].items() for what in saved}
+    assert pairs == {(what, by) for what, by, _ in form.saves}
+
+
+def test_the_buffer_broadcast_is_no_write_on_the_installed_torch(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    spared = parse_release(torch.__version__) in without_buffer_broadcast()
+    assert replay.broadcast_is_a_write() != spared
+
+
+def test_what_cuda_saves_is_in_its_kernels_formulas():
+    formulas = (Path(torchgen.__file__).parent / "packaged/autograd/derivatives.yaml").read_text()
+    for kernel in KERNELS.values():
+        entry = re.search(rf"^- name: {kernel.name}\(.*?\n(.*?)\n\n", formulas, re.M | re.S)[1]
+        read = re.findall(r"\w+", entry[entry.index("_backward") :])
+        assert set(kernel.reads) <= set(read)

@@ -139,3 +139,24 @@ def test_a_command_that_fails_is_an_error_and_nothing_is_written(command):
 def test_only_shell_syntax_needs_a_shell():
     assert split("python 'a b.py' --x=1") == ["python", "a b.py", "--x=1"]
     assert split("RANK=0 python a.py")[:2] == split("cd a && python b.py")[:2] == ["sh", "-c"]
+
+
+def test_a_fix_that_changes_the_runs_results_is_refuted_though_reading_allowed_it():
+    write(
+        "main.py",
+        """
+        import sys
+        def scaled(w):
+            y = w.exp()
+            exec("kept.append(y)", {"kept": kept}, sys._getframe().f_locals)
+            y *= 3
+            return y
+        kept, w = [], torch.ones(3, requires_grad=True)
+        scaled(w).sum().backward()
+        """,
+    )
+
+    report = apply(None)
+
+    assert [(f.fix.strategy, f.applied) for f in report.findings] == [("clone-at-save", True)]
+    assert torch.allclose(run_program()["kept"][0], 3 * torch.ones(3).exp())
