@@ -2,14 +2,14 @@
 
 import gc
 import importlib
-import io
 import pkgutil
+import signal
 import sys
 from typing import Annotated
 
 import typer
 
-from autofix.cli import commands
+from autofix.cli import commands, standard_output
 from autofix.cli.output import TROUBLE
 from autofix.config.settings import SettingsError
 from autofix.report.concise import printable
@@ -43,15 +43,28 @@ def _autofix(
     """Find, fix and verify the in-place write that breaks PyTorch's backward()."""
 
 
+def _clean_up_when_terminated() -> None:
+    """As after Ctrl-C, workers end and scratch folders go."""
+    for number in (getattr(signal, name, None) for name in ("SIGTERM", "SIGHUP")):
+        if number and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+
+
 def main() -> None:
-    # A report must not fail on a terminal that cannot show one of its characters.
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    if sys.argv[1:2] != ["lsp"]:
+        standard_output.install()
+        _clean_up_when_terminated()
     if sys.argv[1:2] == ["check"]:
         gc.set_threshold(RARELY)
     try:
-        app(prog_name="autofix")
+        try:
+            app(prog_name="autofix")
+        finally:
+            if not sys.stdout.closed:  # The language server closes it.
+                sys.stdout.flush()
+    except standard_output.OutputError as error:
+        print(f"error: cannot write to standard output: {error}", file=sys.stderr)
+        sys.exit(TROUBLE)
     except SettingsError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(TROUBLE)

@@ -14,6 +14,7 @@ from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
 from autofix.hazard import Span
 from autofix.source.edits import TextEdit
 from autofix.source.file import LINE_END, SourceFile
+from autofix.source.keywords import without_async_names
 
 Located = ast.expr | ast.stmt | ast.keyword
 NodeType = TypeVar("NodeType", bound=ast.AST)
@@ -151,7 +152,8 @@ class _Piece:
 
     def __init__(self, text: str, offset: int) -> None:
         self._source, self._offset = SourceFile("", text), offset
-        wrapper = MetadataWrapper(libcst.parse_module(text), unsafe_skip_copy=True)
+        module = libcst.parse_module(without_async_names(text))
+        wrapper = MetadataWrapper(module, unsafe_skip_copy=True)
         self._module = wrapper.module
         self._positions: Mapping[libcst.CSTNode, CodeRange] = wrapper.resolve(PositionProvider)
 

@@ -11,6 +11,7 @@ from autofix.findings import Location
 from autofix.fixing.candidate import Candidate
 from autofix.hazard import Hazard
 from autofix.lsp.exchange import (
+    BOM,
     EditorRange,
     Problem,
     Remark,
@@ -129,11 +130,12 @@ class DocumentView:
         path, cell = os.path.abspath(location.path), location.cell
         if (path, cell) not in self._texts:
             self._texts[path, cell] = SourceFile(path, self._project.pin(path).text_of(cell))
-        source = self._texts[path, cell]
+        source, content = self._texts[path, cell], self.view.contents.get(path)
+        mark = BOM if isinstance(content, str) and content.startswith(BOM) else ""
 
         def position(line: int, column: int) -> tuple[int, int]:
             before = source.line(line)[: column - 1] if column > 1 else ""
-            return line - 1, width(before, self.view.encoding)
+            return line - 1, width(mark * (line == 1) + before, self.view.encoding)
 
         start = position(location.line, location.column)
         return EditorRange(path, cell, start, position(location.end_line, location.end_column))

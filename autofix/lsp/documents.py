@@ -74,6 +74,13 @@ class Documents:
         self._buffers: dict[str, Buffer] = {}
         self._python: set[str] = set()
 
+    def set_folders(self, folders: list[str]) -> None:
+        """A document that is already open may now lie in another one."""
+        self.folders = folders
+        for uri, old in self.open.items():
+            new = self._document(uri, old.buffers, old.is_notebook)
+            self.open[uri] = old if new == old else new
+
     def snapshot(self, uri: str) -> Snapshot:
         document = self.open[uri]
         by_path = {each.path: each for each in (*self.open.values(), document)}

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from autofix.findings import Severity, Verification
 
+# Some clients leave this at the start of a buffer, and count it as a character.
+BOM = "\ufeff"
 Content = str | tuple[str | None, ...]
 """A file's text, or a notebook's cells with None for those that are not Python."""
 Stamp = tuple[int, int] | None

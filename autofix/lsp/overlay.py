@@ -4,7 +4,7 @@ import contextlib
 import os
 from functools import lru_cache
 
-from autofix.lsp.exchange import Content, Stamp, View, stamp_of
+from autofix.lsp.exchange import BOM, Content, Stamp, View, stamp_of
 from autofix.source.discovery import is_within, project_root
 from autofix.source.file import SourceError, SourceFile
 from autofix.source.limits import MAX_PYTHON_BYTES, check_size
@@ -56,5 +56,5 @@ def _source(path: str, content: Content) -> SourceFile:
     """Cached, or every open notebook would be parsed at every keystroke."""
     if isinstance(content, str):
         check_size(len(content), MAX_PYTHON_BYTES, os.path.basename(path))
-        return SourceFile(path, content)
+        return SourceFile(path, content.removeprefix(BOM))
     return Notebook.from_cells(path, content)

@@ -16,6 +16,7 @@ from autofix.lsp.actions import KINDS, Actions
 from autofix.lsp.client import Editor
 from autofix.lsp.diagnostics import Diagnoser
 from autofix.lsp.documents import Documents, path_of
+from autofix.lsp.lifecycle import Lifecycle
 from autofix.lsp.pool import Analysts
 from autofix.lsp.verify_command import COMMAND, Verifier
 from autofix.version import VERSION
@@ -25,13 +26,13 @@ _CELLS = [types.NotebookCellLanguage(language) for language in ("python", "markd
 _NOTEBOOKS = types.NotebookDocumentSyncOptions(
     [types.NotebookDocumentFilterWithNotebook("*", _CELLS)]
 )
-_WATCHED = ("**/*.py", "**/pyproject.toml")
+_WATCHED = ("**/*.py", "**/pyproject.toml", "**/*.{yaml,yml}")
 
 
 class Server:
     def __init__(self) -> None:
         self.connection = LanguageServer(
-            "autofix", VERSION, types.TextDocumentSyncKind.Full, _NOTEBOOKS
+            "autofix", VERSION, types.TextDocumentSyncKind.Full, _NOTEBOOKS, protocol_cls=Lifecycle
         )
         self.was_shut_down = False
         self.analysts = Analysts()
@@ -96,7 +97,9 @@ class Server:
     def _read_folders(self, params: object) -> None:
         workspace = self.connection.workspace
         uris = [each.uri for each in workspace.folders.values()] or [workspace.root_uri or ""]
-        self._documents.folders = list(filter(None, map(path_of, uris)))
+        self._documents.set_folders(list(filter(None, map(path_of, uris))))
+        for uri in list(self._documents.open):
+            self._diagnoser.synchronise(uri)
 
     def _files_changed(self, params: types.DidChangeWatchedFilesParams) -> None:
         """Any file may have become a caller, or the target of an import."""

@@ -3,6 +3,9 @@
 import contextlib
 import gc
 import os
+import signal
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
@@ -16,6 +19,7 @@ from autofix.source.project import Project
 
 if TYPE_CHECKING:
     from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing.connection import Connection
 
 Progress = Callable[[str, int, int], None]
 # Below this much source, starting processes takes longer than it saves.
@@ -41,6 +45,8 @@ class Scheduler:
     def close(self) -> None:
         self._modules.clear()
         if self._pool is not None:
+            if sys.exception() is not None:
+                self._stop.send(None)  # Or their tasks would be waited for.
             self._pool.shutdown(cancel_futures=True)
 
     def _results(self, tasks: list[Task]) -> Iterator[Result]:
@@ -58,10 +64,13 @@ class Scheduler:
 
     def _started_pool(self) -> "ProcessPoolExecutor":
         from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import Pipe
 
         if self._pool is None:
             project = self._project
-            given = project.root, project.overlay, project.environment, project.oldest_torch
+            stopped, self._stop = Pipe(duplex=False)
+            facts = project.environment, project.oldest_torch, project.unseen_saver
+            given = stopped, project.root, project.overlay, facts
             self._pool = ProcessPoolExecutor(self._jobs, initializer=_start, initargs=given)
         return self._pool
 
@@ -75,12 +84,26 @@ def _size(tasks: list[Task]) -> int:
 
 
 def _start(
-    root: str, overlay: dict[str, SourceFile], environment: Environment, oldest: Release | None
+    stopped: "Connection",
+    root: str,
+    overlay: dict[str, SourceFile],
+    facts: tuple[Environment, Release | None, str | None],
 ) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_end_with_the_parent, args=[stopped], daemon=True).start()
     gc.disable()  # `Modules` collects when there is something to gain.
     project = Project(root, overlay)
-    project.environment, project.oldest_torch = environment, oldest
+    project.environment, project.oldest_torch, project.unseen_saver = facts
     _worker_modules.append(Modules(project))
+
+
+def _end_with_the_parent(stopped: "Connection") -> None:
+    from multiprocessing import connection, parent_process
+
+    parent = parent_process()
+    connection.wait([stopped, parent.sentinel] if parent else [stopped])
+    os._exit(1)
 
 
 def _work(task: Task) -> Result:

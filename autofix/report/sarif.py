@@ -1,10 +1,12 @@
 """`--output-format sarif`: SARIF 2.1.0, with the fields that GitHub code scanning needs."""
 
+from functools import partial
 from urllib.parse import quote
 
 from autofix.config.registry import all_rules
 from autofix.findings import Finding, Location, Report
 from autofix.report import ci
+from autofix.report.line_hashes import line_hash
 from autofix.report.suggestions import offered_edits
 from autofix.rule import Rule
 from autofix.version import VERSION
@@ -26,7 +28,7 @@ def render(report: Report) -> str:
         "invocations": [
             {"executionSuccessful": not report.errors, "toolExecutionNotifications": notifications}
         ],
-        "results": list(map(_result, findings, ci.fingerprints(findings))),
+        "results": list(map(partial(_result, report), findings, ci.fingerprints(findings))),
     }
     return ci.json_text({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]})
 
@@ -48,9 +50,12 @@ def _rule(rule: Rule) -> dict[str, object]:
     }
 
 
-def _result(finding: Finding, fingerprint: str) -> dict[str, object]:
+def _result(report: Report, finding: Finding, fingerprint: str) -> dict[str, object]:
     # In a SARIF message `[text](target)` is a link, and `layers[0](x)` must not become one.
     text = "\n".join(ci.explanation(finding)).replace("](", "\\](")
+    # Every finding of a notebook sits on its first line, whose hash would not tell them apart.
+    source = None if finding.cell else report.texts.get((finding.path, None))
+    for_github = fingerprint if source is None else line_hash(source, finding.line)
     result: dict[str, object] = {
         "ruleId": finding.code,
         "level": finding.severity,
@@ -60,8 +65,7 @@ def _result(finding: Finding, fingerprint: str) -> dict[str, object]:
             {"id": number, "message": {"text": each.message}, **_location(each)}
             for number, each in enumerate(finding.related, 1)
         ],
-        # GitHub reads only the second key.
-        "partialFingerprints": {"autofix/v1": fingerprint, "primaryLocationLineHash": fingerprint},
+        "partialFingerprints": {"autofix/v1": fingerprint, "primaryLocationLineHash": for_github},
     }
     edits = offered_edits(finding)
     if finding.fix and edits and all(edit.cell is None for edit in edits):

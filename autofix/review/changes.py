@@ -4,11 +4,11 @@ import posixpath
 import re
 from dataclasses import dataclass
 
-from autofix.source.discovery import SUFFIXES
+from autofix.source.discovery import LITTER, SUFFIXES, is_config
 
 # Contents by path from the repository's root, for the files that the analysis reads.
 Tree = dict[str, bytes]
-_CONFIG_SUFFIXES = (".yaml", ".yml")
+MAX_CONFIG_BYTES = 1_000_000
 _HUNK = re.compile(rb"^@@ -\d+(?:,\d+)? \+(\d+)(?:,(\d+))? @@.*\n?", re.MULTILINE)
 
 
@@ -70,8 +70,14 @@ def stays_inside(path: str) -> bool:
 
 def is_read(path: str) -> bool:
     """Whether the analysis has a use for the file."""
-    is_settings = posixpath.basename(path) == "pyproject.toml"
-    return stays_inside(path) and (is_settings or path.endswith(SUFFIXES + _CONFIG_SUFFIXES))
+    name = posixpath.basename(path)
+    is_wanted = name == "pyproject.toml" or name.endswith(SUFFIXES) or is_config(name)
+    return stays_inside(path) and is_wanted and not name.startswith(LITTER)
+
+
+def is_data(path: str, size: int) -> bool:
+    """A large YAML or JSON file is no config, and is not worth copying."""
+    return is_config(path) and size > MAX_CONFIG_BYTES
 
 
 def hunks_of(patch: bytes) -> tuple[range, ...]:

@@ -12,11 +12,13 @@ from autofix.review.changes import (
     FileDiff,
     Tree,
     hunks_of,
+    is_data,
     is_read,
     out_of_reach,
     stays_inside,
 )
 from autofix.review.errors import ReviewError
+from autofix.source.discovery import is_config
 
 _DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--find-renames")
 _SUBMODULE = "160000"
@@ -87,7 +89,9 @@ class Repository:
                 origins[path] = previous
         before, changes = self.tree(base, set(origins.values())), {}
         for path, previous in origins.items():
-            patch = self._git(*_DIFF, "--unified=3", *revisions, "--", previous, path)
+            # No comment is ever placed in a config.
+            unified = (*_DIFF, "--unified=3", *revisions, "--", previous, path)
+            patch = b"" if is_config(path) else self._git(*unified)
             changes[path] = FileDiff(path, previous, before.get(previous), hunks_of(patch))
         return changes
 
@@ -127,8 +131,12 @@ class Repository:
 
     def _contents(self, entries: Iterable[_Entry]) -> Tree:
         blobs = {e.path: e.name for e in entries if e.mode.startswith("100") and is_read(e.path)}
-        request = "".join(f"{blob}\n" for blob in blobs.values()).encode()
-        output, position, tree = self._git("cat-file", "--batch", given=request), 0, {}
+        sizes = self._git("cat-file", "--batch-check", given=_lines(blobs.values())).splitlines()
+        for path, row in zip(list(blobs), sizes, strict=True):
+            if (size := row.split()[-1]).isdigit() and is_data(path, int(size)):
+                del blobs[path]
+        output = self._git("cat-file", "--batch", given=_lines(blobs.values()))
+        position, tree = 0, {}
         for path in blobs:
             start = output.index(b"\n", position) + 1
             size = output[position:start].split()[-1]
@@ -144,7 +152,9 @@ class Repository:
             return {
                 path: file.read_bytes()
                 for path, file in files.items()
-                if file.is_file() and not file.is_symlink()
+                if file.is_file()
+                and not file.is_symlink()
+                and not is_data(path, file.stat().st_size)
             }
         except OSError as error:
             raise ReviewError(f"{error.filename}: cannot read: {error.strerror}") from None
@@ -165,6 +175,10 @@ class Repository:
             reason = done.stderr.decode(errors="replace").strip().partition("\n")[0]
             raise ReviewError(f"git {arguments[0]}: {reason.removeprefix('fatal: ')}")
         return done.stdout
+
+
+def _lines(names: Iterable[str]) -> bytes:
+    return "".join(f"{name}\n" for name in names).encode()
 
 
 def _fields(output: bytes) -> list[str]:

@@ -12,6 +12,7 @@ from autofix.review.client import GitHubClient, Refusal
 from autofix.review.comments import Review, fingerprints_in
 from autofix.review.errors import ReviewError
 from autofix.review.git import Repository
+from autofix.source.discovery import is_config
 
 _EARLIER_COMMIT = re.compile(r"^-Subproject commit ([0-9a-f]+)", re.MULTILINE)
 
@@ -97,7 +98,8 @@ class PullRequest:
         path, status = file["filename"], file["status"]
         previous = file.get("previous_filename") or path
         patch = (file.get("patch") or "").encode(errors="replace")
-        if status in ("added", "copied") or not is_read(previous):
+        is_data = is_config(path) and path not in head and status != "removed"
+        if status in ("added", "copied") or not is_read(previous) or is_data:
             return FileDiff(path, path, None, hunks_of(patch))
         before = unpatched(head.get(path, b""), patch)
         if before is None:

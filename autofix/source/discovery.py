@@ -8,6 +8,8 @@ from autofix.source.gitignore import MARKERS, Ignored
 
 SUFFIXES = (".py", ".ipynb")
 YAML_SUFFIXES = (".yaml", ".yml")
+# How the lock files of editors begin, and the attributes that macOS puts in an archive.
+LITTER = (".#", ".~", "~$", "._")
 EXCLUDED_FOLDERS = frozenset(
     ".bzr .direnv .eggs .git .git-rewrite .hg .ipynb_checkpoints .mypy_cache .nox .pants.d "
     ".pytest_cache .pytype .ruff_cache .svn .tox .venv .autofix_cache __pycache__ "
@@ -40,7 +42,8 @@ def walk(
             if keeps(prefix + name) and not (ignored and ignored.covers(prefix + name, True))
         ]
         rules.update((prefix + name, ignored) for name in folders)
-        for path in sorted(prefix + name for name in names if name.lower().endswith(suffixes)):
+        named = (name for name in names if name.lower().endswith(suffixes))
+        for path in sorted(prefix + name for name in named if not name.startswith(LITTER)):
             if keeps(path) and (ignored_files or not (ignored and ignored.covers(path))):
                 yield path
 

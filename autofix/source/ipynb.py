@@ -73,7 +73,7 @@ def _member(value: Any, *keys: str) -> Any:
 
 
 def _is_python(language: Any) -> bool:
-    return not language or "python" in str(language).lower()
+    return not language or bool(re.search("python|pyspark", str(language).lower()))
 
 
 def with_edits(data: bytes, by_cell: dict[int, list[TextEdit]]) -> bytes:

@@ -10,7 +10,7 @@ from autofix.hazard import Span
 from autofix.source import ipynb, parser
 from autofix.source.edits import TextEdit
 from autofix.source.file import LINE_END, SourceError, SourceFile
-from autofix.source.magics import python_of
+from autofix.source.magics import has_prompts, python_of
 
 # A statement, so that no fix takes the end of one cell and the start of the next for one block.
 _CELL_END = "pass\n"
@@ -56,6 +56,8 @@ class Notebook(SourceFile):
         cell = SourceFile(self.path, self.text_of(number))
         if cell.text[own.start : own.end] != self.text[edit.start : edit.end]:
             return False
+        if has_prompts(cell.text):  # An added line would have no prompt.
+            return not LINE_END.search(edit.text)
         before = self.text[self.offset(self.position(edit.start)[0], 1) : edit.start]
         return cell.text.endswith(before, 0, own.start) or not LINE_END.search(edit.text)
 

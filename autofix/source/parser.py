@@ -6,6 +6,7 @@ import sys
 import warnings
 
 from autofix.source.errors import SourceError
+from autofix.source.keywords import without_async_names
 from autofix.source.limits import check_lines, check_tokens
 
 _TOO_DEEP = ("too many nested", "too many levels of indentation")
@@ -21,7 +22,12 @@ _NEWER_SYNTAX = (
 
 def parse(text: str, path: str) -> ast.Module:
     check_tokens(text)
-    tree = _tree(text, path)
+    try:
+        tree = _tree(text, path)
+    except SourceError:
+        if "async" not in text:
+            raise
+        tree = _tree(without_async_names(text), path)
     check_lines(tree)
     return tree
 

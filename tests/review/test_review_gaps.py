@@ -7,6 +7,8 @@ import pytest
 from github_stand_in import git
 from pulls import BROKEN, GITHUB, GOOD, commit, model, open_pull, review
 
+from autofix.review.git import Repository
+
 LOCAL = ["review", "--base", "main"]
 USER = "from vendor.layers import block\ndef head(x):\n    y = block(x)\n{}    return y\n"
 
@@ -69,6 +71,15 @@ def test_a_newer_submodule_can_break_an_untouched_write(project, monkeypatch):
     commit({})
     assert new_findings() == ["head.py"]
     assert "`y += 1` overwrites" in review(*GITHUB, "--dry-run").stdout
+
+
+def test_configs_are_copied_and_data_is_not():
+    files = {"net.yaml": b"a: 1\n", "net.json": b"{}", "data.json": b" " * 2_000_000}
+    open_pull(head=files | {"._model.py": b"\0"})
+    checkout = Repository()
+    for tree in (checkout.since("main").head, checkout.tree("HEAD")):
+        assert sorted(tree) == ["main.py", "model.py", "net.json", "net.yaml"]
+    assert "brings in no write" in review(*GITHUB).stdout
 
 
 def test_a_merge_under_way_does_not_blame_the_branch_for_the_base():

@@ -49,6 +49,13 @@ def test_findings_give_cell_and_line():
         "%%time\n{}",
         "\n%%capture out\n%env A=1\n{}",
         "%time {}",
+        "%time for _ in range(1): {}",
+        "%%capture\n%%time\n{}",
+        "%%autofix\n{}",
+        ">>> z = 1\n>>> if z:\n...     {}\n...",
+        "In [1]: if True:\n   ...:     {}",
+        "seen['a=b'], *rest = !ls\n/print 1\n{}",
+        "z.cuda(async=True)\n{}",
         "z = %time 1 + 1\n{}",
         "  z = 1\n  {}",
         "await load()\n{}",
@@ -86,6 +93,22 @@ def test_a_notebook_in_another_language_is_passed_over():
     save_cells("x <- c(1, 2) %>% sum", SETUP, "y += 1", BACKWARD, kernelspec={"language": "R"})
     result = cli("check")
     assert (result.exit_code, result.stderr) == (0, "")
+
+
+def test_a_spark_kernel_runs_python():
+    kernel = {"kernelspec": {"language": ""}, "language_info": {"name": "pyspark"}}
+    save_cells(SETUP, "%%pyspark\ny += 1", BACKWARD, **kernel)
+    assert found() == ["nb.ipynb AF102"]
+
+
+def test_a_cell_with_prompts_gets_no_line_without_one():
+    from IPython.core.inputtransformer2 import TransformerManager
+
+    cell = "".join(f">>> {line}\n" for line in f"{SETUP}\ny[0] = 1\n{BACKWARD}".split("\n"))
+    path = save_cells(cell)
+    assert cli("apply", "--no-verify").exit_code == 0
+    code = TransformerManager().transform_cell(sources(path)[0])
+    assert run_program(save("main.py", code))["x"].grad[0] == 0
 
 
 def test_a_broken_cell_is_noted_and_the_rest_is_fixed():

@@ -7,7 +7,10 @@ import os
 import platform
 from collections.abc import Iterator
 from functools import lru_cache
+from importlib.util import decode_source
 from typing import Any
+
+from autofix.source.keywords import STAND_IN, without_async_names
 
 # The name under which instrumented code finds its `Runtime`.
 RUNTIME = "__autofix__"
@@ -21,13 +24,30 @@ class NewerSyntax(BaseException):
 @lru_cache(maxsize=256)
 def parse(path: str, source: str | bytes) -> ast.Module:
     try:
-        return ast.parse(source, path)
+        return _tree(path, source)
     except (SyntaxError, ValueError) as error:
         place = f"{os.path.basename(path)}:{getattr(error, 'lineno', 1)}"
         raise NewerSyntax(
             f"Python {platform.python_version()} cannot parse {place}; "
             "name the Python that runs this code with --python"
         ) from None
+
+
+def _tree(path: str, source: str | bytes) -> ast.Module:
+    try:
+        return ast.parse(source, path)
+    except SyntaxError:
+        text = source if isinstance(source, str) else decode_source(source)
+    tree = ast.parse(without_async_names(text), path)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and getattr(node.func, "attr", "") in (
+            "cuda",
+            "copy_",
+            "type",
+        ):
+            for keyword in node.keywords:
+                keyword.arg = "non_blocking" if keyword.arg == STAND_IN else keyword.arg
+    return tree
 
 
 def parsed_like(code: str, like: ast.AST) -> ast.stmt:
