@@ -31,16 +31,20 @@ class ComparisonError(Exception):
 
 
 def compare(before: str, after: str, worker: Worker, settings: Settings) -> Verification:
+    return comparison_of(before, after, worker, settings).verdict()
+
+
+def comparison_of(before: str, after: str, worker: Worker, settings: Settings) -> "Comparison":
     before, after = os.path.abspath(before), os.path.abspath(after)
     for path in (before, after):
         if not os.path.exists(path):
             raise ComparisonError(f"{shown(path)}: no such file or directory")
     if os.path.isdir(before) != os.path.isdir(after):
         raise ComparisonError("BEFORE and AFTER must be two files or two folders")
-    return _Comparison(before, after, worker, settings).verdict()
+    return Comparison(before, after, worker, settings)
 
 
-class _Comparison:
+class Comparison:
     """The new version is laid over the old one, so every path here is one of the old version's."""
 
     def __init__(self, before: str, after: str, worker: Worker, settings: Settings) -> None:
@@ -58,7 +62,7 @@ class _Comparison:
         self.verdicts: list[Verdict] = []
 
     def _read(self, path: str) -> None:
-        paths = path, self._twin(path)
+        paths = path, self.twin(path)
         if all(map(os.path.isfile, paths)) and filecmp.cmp(*paths, shallow=False):
             return
         sources = []
@@ -72,7 +76,7 @@ class _Comparison:
             self.old.overlay[path] = sources[0]
         self.pairs[path] = pair(*sources)
 
-    def _twin(self, path: str) -> str:
+    def twin(self, path: str) -> str:
         return self.after + path[len(self.before) :]
 
     def verdict(self) -> Verification:
@@ -131,7 +135,7 @@ class _Comparison:
         if not passed and self.verdicts:
             return self.verdicts[0].verification.reason
         for path, change in self._not_run():
-            place = shown(self._twin(path) if change.added else path)
+            place = shown(self.twin(path) if change.added else path)
             return f"{place}:{change.line} was changed and did not run"
         return self._unchecked(left) or (
             None if passed else "no function or script runs the change"
@@ -139,8 +143,8 @@ class _Comparison:
 
     def _unchecked(self, left: list[Hazard]) -> str | None:
         for span in (each.write.span for each in left):
-            return f"{shown(self._twin(span.path))}:{span.line} still has a hazard"
-        for path in self._changed_settings():
+            return f"{shown(self.twin(span.path))}:{span.line} still has a hazard"
+        for path in self.changed_settings():
             return f"{shown(path)} differs too, and only the code was compared"
         return None
 
@@ -251,12 +255,12 @@ class _Comparison:
             if lines:
                 yield path, lines
 
-    def _changed_settings(self) -> Iterator[str]:
+    def changed_settings(self) -> Iterator[str]:
         """The new code was run beside the old version's other files."""
         for parent, folders, names in os.walk(self.before):
             folders[:] = [n for n in folders if n not in EXCLUDED_FOLDERS and n[0] != "."]
             for path in (os.path.join(parent, n) for n in names if n.endswith(_SETTINGS_FILES)):
-                twin = self._twin(path)
+                twin = self.twin(path)
                 if os.path.isfile(twin) and not filecmp.cmp(path, twin, shallow=False):
                     yield twin
 

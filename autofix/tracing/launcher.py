@@ -17,6 +17,7 @@ from pathlib import Path
 from autofix.config.environments import environment_of_command
 from autofix.hazard import release_name
 from autofix.portable.codec import decode, encode
+from autofix.portable.training.record import Record
 from autofix.source.environment import Environment
 from autofix.tracing import OLDEST_PYTHON, OLDEST_TORCH, cleanup
 from autofix.tracing.probe.events import REQUEST_FILE, Event, Readings, Request, Sighting
@@ -43,6 +44,10 @@ class Run:
     stopped: bool = False
     compiled: bool = False
     replaced: set[str] = field(default_factory=set)
+    ran: set[tuple[str, int]] = field(default_factory=set)
+    """The watched lines that it ran."""
+    record: Record | None = None
+    """The steps of its first rank, if they were asked for."""
     failure: str | None = None
     """Why the command does not show that the code is right, if it does not."""
 
@@ -160,6 +165,8 @@ def _summary(folder: Path, journals: list[list[Event]], status: int | None) -> R
         stopped=status is None and "stopped" in names,
         compiled="compiled" in names,
         replaced={event.text for event in events if event.name == "replaced"},
+        ran={(event.path, int(event.text)) for event in events if event.name == "ran"},
+        record=next((e.record for e in sorted(events, key=lambda e: e.text) if e.record), None),
     )
     for event in events:
         if event.readings is not None:

@@ -21,11 +21,16 @@ After = Annotated[str, typer.Argument(metavar="AFTER", help="The same, with the 
 OutputFormat = Annotated[
     VerdictFormat, typer.Option("--output-format", help="How to print the verdict.")
 ]
+Run = Annotated[
+    str | None,
+    typer.Option("--run", metavar="COMMAND", help="Compare what this command computes with each."),
+]
 
 
 def verify(
     before: Before,
     after: After,
+    run: Run = None,
     output_format: OutputFormat = VerdictFormat.full,
     output_file: options.OutputFile = None,
     python: options.Python = None,
@@ -35,8 +40,10 @@ def verify(
 ) -> None:
     """Check that a fix keeps the values and gradients that the broken code meant."""
     overrides = inputs.overrides(locals())
+    from autofix.config.environments import choose_environment
     from autofix.config.settings import SettingsError, load_settings
     from autofix.pipeline.compare import ComparisonError, compare
+    from autofix.pipeline.traced.compare import compare_with_run
     from autofix.portable.codec import encode
     from autofix.report import concise
     from autofix.verify.client import Worker
@@ -45,8 +52,11 @@ def verify(
         folder = os.path.abspath(before)
         folder = folder if os.path.isdir(folder) else os.path.dirname(folder)
         settings = load_settings(folder, overrides)
-        with Worker(settings.python) as worker:
-            verification = compare(before, after, worker, settings)
+        with Worker(choose_environment(settings, folder).python) as worker:
+            if run is None:
+                verification = compare(before, after, worker, settings)
+            else:
+                verification = compare_with_run(before, after, run, worker, settings)
     except (ComparisonError, SettingsError) as error:
         output.fail(str(error))
     if output_format is VerdictFormat.json:

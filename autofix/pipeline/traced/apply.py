@@ -45,7 +45,7 @@ def fix_with_run(
     scratch = tempfile.TemporaryDirectory(prefix="autofix-", ignore_cleanup_errors=True)
     with launcher.interrupted_by_signals(), scratch as folder:
         runs = Runs(inspection, words, progress)
-        verifier = RunVerifier(inspection, worker, choices.budget, folder, progress)
+        verifier = RunVerifier(inspection, worker, choices.budget, folder, progress, words)
         first = runs.capturing(verifier.targets(verifier.evidence))
         if (
             first.python

@@ -11,13 +11,17 @@ from autofix.hazard import Call, Hazard, Span
 from autofix.pipeline.inspection import Inspection
 from autofix.pipeline.scheduler import Progress
 from autofix.pipeline.traced.evidence import Evidence
+from autofix.pipeline.traced.versions import Versions, overruling
 from autofix.pipeline.verifier import WorkerVerifier
 from autofix.source.edits import TextEdit
+from autofix.source.file import SourceFile
 from autofix.tracing.probe.events import CaptureTarget
 from autofix.verify.client import Worker
 from autofix.verify.job_builder import job_for
-from autofix.verify.protocol import Capture, shared_depth
+from autofix.verify.loop_jobs import LOOP_STRATEGIES, as_loop_job
+from autofix.verify.protocol import Capture, Job, shared_depth
 from autofix.verify.verdict import Verdict, unverified
+from autofix.verify.versions import pair
 
 MAX_FUNCTIONS = 3
 
@@ -32,7 +36,9 @@ class RunVerifier:
         budget: Budget,
         folder: str,
         progress: Progress,
+        command: Sequence[str],
     ) -> None:
+        self._command = command
         self.evidence = Evidence(read, [], only_traced=False)
         self.worker = worker
         self._budget, self._folder, self._progress = budget, folder, progress
@@ -103,6 +109,8 @@ class RunVerifier:
         job = job_for(
             self.evidence.inspection.project, hazard, list(candidate.edits), others, self._budget
         )
+        if candidate.strategy in LOOP_STRATEGIES:
+            return self._loop_verdict(worker, as_loop_job(job, candidate.strategy), seen)
         for key in self._functions(hazard) if seen else ():
             target = self._targets.get(key)
             if target is not None and os.path.exists(target.file):
@@ -115,6 +123,18 @@ class RunVerifier:
             hazard, candidate, others
         )
         return replace(verdict, false_alarm=verdict.false_alarm and not seen)
+
+    def _loop_verdict(self, worker: Worker, job: Job, seen: bool) -> Verdict:
+        """The command runs several times more, unless the user's own networks have settled it."""
+        replay = worker.verify(job).verification
+        if not seen or (replay.scope == "function" and replay.status != "unverified"):
+            return Verdict(replay)
+        pairs = {
+            path: pair(SourceFile(path, job.before[path].code), SourceFile(path, text.code))
+            for path, text in job.after.items()
+        }
+        real, frozen = Versions(self._command, job.root, pairs).of_loop(job.strategy)
+        return Verdict(overruling(real, frozen, replay))
 
     def _functions(self, hazard: Hazard) -> list[tuple[str, str, tuple[str, int]]]:
         """The innermost that span the write and one of its saves."""

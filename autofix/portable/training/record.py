@@ -74,6 +74,9 @@ class Record:
     """One and the same graph is carried into several steps, so no step renews it."""
     dated: bool = True
     """Whether this torch tells a node's age. If not, `cuts` may miss some of the old graph."""
+    torch_draws: int = 0
+    other_draws: int = 0
+    """Of a command: checksums of torch's generators at the end, and of NumPy's and Python's."""
 
 
 # Where the graph is cut: at each step, at each backward pass, or before the first as well.

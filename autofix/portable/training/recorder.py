@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import os
 import re
+import sys
 import types
 from contextlib import ExitStack, contextmanager
 from typing import Any, Callable, Iterator
@@ -27,16 +28,18 @@ CLIPPING = 1e-2
 
 
 class Recorder:
-    def __init__(self, setup: Setup) -> None:
-        self.setup = setup
+    def __init__(self, setup: Setup, limit: int = sys.maxsize) -> None:
+        """`limit` is how many of each optimizer's steps, and of each weight's updates, to keep."""
+        self.setup, self._limit = setup, limit
         self.record = Record()
-        self.weights = Weights(self.record, setup)
+        self.weights = Weights(self.record, setup, limit)
         self.updated: list[object] = []
         """The optimizer of each step, and the weight of each update by hand, in order."""
         self.has_started = False
         self.building = 0
         """How many constructors are running. What they write is no update."""
-        self.before_backward: Callable[[object], None] = lambda place: None
+        self.before_backward: Callable[[], object] = lambda: None
+        self.before_forward: Callable[[], object] = lambda: None
         self._history = graphs.History()
         self._optimizers: list[Optimizer] = []
         self._paths: list[dict[int, int]] = []
@@ -140,7 +143,8 @@ class Recorder:
         paths = {w.key: sum(self._paths[n].get(id(w.tensor), 0) for n in w.sources) for w in held}
         paths = {key: ways if gradients[key] else 0 for key, ways in paths.items()}
         settings = _settings(optimizer)
-        self.record.steps.append(Step(number, settings, gradients, sources, moved, paths))
+        if sum(each.optimizer == number for each in self.record.steps) < self._limit:
+            self.record.steps.append(Step(number, settings, gradients, sources, moved, paths))
         self.updated.append(optimizer)
         self._history.stepped()
         self._name(held, number)
@@ -194,7 +198,7 @@ class Recorder:
         losses = [given] if isinstance(given, torch.Tensor) else list(given)
         frames = names.user_frames()
         stack = tuple((frame.f_code, frame.f_lasti) for frame in frames)
-        self.before_backward(stack)
+        self.before_backward()
         nodes, number = graphs.walk(losses), len(self.record.passes)
         for leaf in (node.variable for node in nodes if hasattr(node, "variable")):
             # Without an optimizer, any leaf may be a weight that is updated by hand.
@@ -223,6 +227,7 @@ class Recorder:
             self._differentiating = False
 
     def _before_forward(self, module: torch.nn.Module, inputs: object) -> None:
+        self.before_forward()
         if not self._forwards and torch.is_grad_enabled():
             self.start()
         own = module._buffers.values() if self.setup.frozen else ()

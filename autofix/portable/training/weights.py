@@ -14,7 +14,7 @@ from autofix.portable.training.sketches import noise, sketch
 JITTER = 0.02
 # A weight counts as put back if it comes this near, for the distance that it had gone.
 RESTORED_WITHIN = 1e-3
-REMEMBERED_VALUES = 6
+REMEMBERED_VALUES, SAMPLED_ELEMENTS = 12, 256
 
 
 @dataclass(eq=False)
@@ -24,15 +24,21 @@ class Weight:
     value: torch.Tensor | None = None
     """As last seen. None until training has started."""
     earlier: list[torch.Tensor] = field(default_factory=list)
+    """A sample of each of its last values."""
     read_stale: list[torch.Tensor] = field(default_factory=list)
     """The values that backward passes read after they had been overwritten."""
     by_hand: torch.Tensor | None = None
+    updates: int = 0
     sources: list[int] = field(default_factory=list)
 
 
+def _sample(value: torch.Tensor) -> torch.Tensor:
+    return value.flatten()[:: max(1, value.numel() // SAMPLED_ELEMENTS)].clone()
+
+
 class Weights:
-    def __init__(self, record: Record, setup: Setup) -> None:
-        self._record, self._setup = record, setup
+    def __init__(self, record: Record, setup: Setup, limit: int) -> None:
+        self._record, self._setup, self._limit = record, setup, limit
         self._all: dict[int, Weight] = {}
         self._parameters = 0
 
@@ -72,14 +78,17 @@ class Weights:
             elif not torch.equal(data, old):
                 changed.append(weight)
                 if by_hand and data.is_floating_point():
-                    weight.by_hand = data - old + (0 if weight.by_hand is None else weight.by_hand)
-                    self._note_restoration(weight, data, old)
+                    weight.updates += 1
+                    if weight.updates <= self._limit:
+                        total = 0 if weight.by_hand is None else weight.by_hand
+                        weight.by_hand = data - old + total
+                    self._note_restoration(weight, _sample(data), _sample(old))
                 self._keep(weight, old)
         return changed
 
     def _keep(self, weight: Weight, old: torch.Tensor) -> None:
         if not self._setup.frozen:
-            weight.earlier = [*weight.earlier[1 - REMEMBERED_VALUES :], old]
+            weight.earlier = [*weight.earlier[1 - REMEMBERED_VALUES :], _sample(old)]
             weight.value = weight.tensor.data.clone()
         else:
             # `p.data = q.data` shares memory, which a copy into it would overwrite.
@@ -92,7 +101,7 @@ class Weights:
             if any(float((new - each).norm()) < reach for each in weight.earlier):
                 self._record.restores = True
                 self._record.probes |= any(
-                    float((new - each).norm()) < reach for each in weight.read_stale
+                    float((new - _sample(each)).norm()) < reach for each in weight.read_stale
                 )
 
     def report(self) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Tuple
 
+from autofix.portable.training.record import Record, Setup
 from autofix.tracing import DEFAULT_STEPS
 
 REQUEST_FILE = "request.json"
@@ -58,6 +59,14 @@ class CaptureTarget:
 
 
 @dataclass(frozen=True)
+class Training:
+    """How to run a training loop whose steps are to be recorded."""
+
+    setup: Setup
+    same_noise: bool = False
+
+
+@dataclass(frozen=True)
 class Request:
     steps: int = DEFAULT_STEPS
     targets: tuple[CaptureTarget, ...] = ()
@@ -66,6 +75,10 @@ class Request:
     """By real path, code to run in place of what is on disk."""
     comparable: bool = False
     """Seed the generators and take readings, so that two runs can be compared."""
+    watched: dict[str, list[int]] = field(default_factory=dict)
+    """By real path, the lines of which to report that they ran."""
+    training: Training | None = None
+    """If given, the steps are recorded, and no hazard is looked for."""
 
 
 class Reading(NamedTuple):
@@ -101,8 +114,11 @@ class Event:
         "replaced",
         "compiled",
         "trouble",
+        "ran",
+        "record",
     ]
     text: str = ""
     path: str = ""
     sighting: Sighting | None = None
     readings: Readings | None = None
+    record: Record | None = None

@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 
 from autofix.portable.codec import decode, encode
 from autofix.tracing import OLDEST_TORCH, PATIENCE_SECONDS
-from autofix.tracing.probe.events import REQUEST_FILE, Event, Request
+from autofix.tracing.probe.events import REQUEST_FILE, Event, Request, Training
 
 
 class Journal:
@@ -86,6 +86,10 @@ def start(folder: str) -> None:
         from autofix.tracing.probe import overlay
 
         overlay.install(request.texts, lambda path: journal.add(Event("replaced", path)))
+    if request.watched:
+        from autofix.tracing.probe import coverage
+
+        coverage.watch(request.watched, lambda path, n: journal.add(Event("ran", str(n), path)))
     if request.comparable:
         import random
 
@@ -104,6 +108,9 @@ def _watch(journal: Journal, request: Request) -> None:
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_TORCH:
             needed = ".".join(map(str, OLDEST_TORCH))
             journal.give_up(f"tracing needs torch {needed} or later, not {version}")
+        if request.training is not None:
+            _record(journal, request.training)
+            return
         from autofix.tracing.probe.reporter import Reporter
 
         reporter = Reporter(journal.add, request)
@@ -115,6 +122,15 @@ def _watch(journal: Journal, request: Request) -> None:
         atexit.register(_leave, undo)
         atexit.register(reporter.finish)
     _on_failure(reporter.watcher.failed)
+
+
+def _record(journal: Journal, training: Training) -> None:
+    from autofix.tracing.probe.training import TrainingReporter
+
+    reporter, undo = TrainingReporter(journal.add, training), contextlib.ExitStack()
+    undo.enter_context(reporter.watching())
+    atexit.register(_leave, undo)
+    atexit.register(reporter.finish)
 
 
 def _leave(undo: contextlib.ExitStack) -> None:

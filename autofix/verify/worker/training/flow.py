@@ -92,9 +92,10 @@ class Flow:
             self.settle()
             own = Counter(map(id, updated[start:]))
             iterations.update(own.keys())
-            is_outer = max(own.values(), default=0) >= guesses.ROUNDS
-            limit = guesses.OUTER_ROUNDS if is_outer else guesses.ROUNDS
-            if max(iterations.values(), default=0) >= limit:
+            inner = max(own.values(), default=0)
+            limit = guesses.OUTER_ROUNDS if inner >= guesses.ROUNDS else guesses.ROUNDS
+            is_enough = self.plan.stand_ins and inner >= guesses.ROUNDS * guesses.OUTER_ROUNDS
+            if is_enough or max(iterations.values(), default=0) >= limit:
                 return
         if is_empty and self._forced.get(key or 0):
             yield from self.rounds(key, range(guesses.ROUNDS))

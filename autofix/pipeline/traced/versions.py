@@ -1,0 +1,142 @@
+"""Run the user's command on two versions of the code, and judge the second by the first."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from autofix.findings import Status, Verification
+from autofix.portable.training.record import Record, Setup
+from autofix.source.discovery import shown
+from autofix.tracing import launcher
+from autofix.tracing.comparison import agreement
+from autofix.tracing.probe.events import Request, Training
+from autofix.verify.versions import Pair
+from autofix.verify.worker.training import comparison
+from autofix.verify.worker.training.comparison import AFTER, BEFORE, PLAIN, SNAPSHOT, Outcome
+
+NOT_LOADED = "the command did not load the changed code"
+NOT_FAILING = "the original did not fail here, and both versions give the same results"
+
+
+class Versions:
+    """`pairs` go by path. `twins` gives a second path that the command may load in its place."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        root: str,
+        pairs: Mapping[str, Pair],
+        twins: Mapping[str, str] | None = None,
+    ) -> None:
+        self._command, self._root, self._pairs = command, root, pairs
+        self._places = {
+            path: {os.path.realpath(each) for each in (path, (twins or {}).get(path, path))}
+            for path in pairs
+        }
+        self._runs: dict[tuple[int, Training | None, bool], launcher.Run] = {}
+
+    def run(
+        self, version: int, training: Training | None = None, again: bool = False
+    ) -> launcher.Run:
+        key = version, training, again
+        if key not in self._runs:
+            texts, lines = {}, {}
+            for path, pair in self._pairs.items():
+                for place in self._places[path]:
+                    texts[place] = (pair.before, pair.after)[version].code
+                    lines[place] = [each.line for each in pair.changes if each.added == version]
+            request = Request(
+                root=self._root, texts=texts, comparable=True, watched=lines, training=training
+            )
+            self._runs[key] = launcher.run(self._command, request)
+        return self._runs[key]
+
+    def _not_run(self, training: Training | None) -> str | None:
+        for path, pair in self._pairs.items():
+            for change in pair.changes:
+                ran = self.run(change.added, training).ran
+                if not any((place, change.line) in ran for place in self._places[path]):
+                    return f"{shown(path)}:{change.line} was changed and did not run"
+        return None
+
+    def of_write(self) -> Verification:
+        """The tracer hands backward the values as they were saved, so the original's are right."""
+        before, after = self.run(BEFORE), self.run(AFTER)
+        failed = bool(before.sightings)
+        if not after.replaced:
+            return _verdict("unverified", NOT_LOADED, failed)
+        if after.sightings:
+            frame = next(iter(after.sightings[0].write[::-1]), None)
+            place = f" at {os.path.basename(frame.path)}:{frame.line}" if frame else ""
+            return _verdict("refuted", f"the command still meets a hazard{place}", failed)
+        if any(each.kind != "saved" for each in before.sightings):
+            reason = "the original stops at a write that autograd refuses, so it gives no reference"
+            return _verdict("unverified", after.failure or reason, failed)
+        if after.failure and not before.failure:
+            return _verdict("refuted", f"with the fix, {after.failure}", failed)
+        found = agreement(before, after, lambda: self.run(BEFORE, again=True))
+        if found.change:
+            return _verdict("refuted", f"the fix changes {found.change}", failed)
+        unsteady = None if found.repeatable else "the command's results differ from run to run"
+        if obstacle := after.failure or before.failure or unsteady or self._not_run(None):
+            return _verdict("unverified", obstacle, failed)
+        return _verdict("verified", None if failed else NOT_FAILING, failed)
+
+    def of_loop(self, strategy: str | None) -> tuple[Verification, bool]:
+        """Also whether the weights had to be frozen."""
+        run = self._runner(False)
+        if obstacle := comparison.unfit(run):
+            return _verdict("unverified", obstacle, False), False
+        if not comparison.reproduces(run):
+            return _verdict("unverified", "the original did not fail here", False), False
+        if not self.run(AFTER, Training(SNAPSHOT)).replaced:
+            return _verdict("unverified", NOT_LOADED, True), False
+        outcome = self._compared(strategy)
+        if outcome.status == "verified" and (missed := self._not_run(Training(SNAPSHOT))):
+            outcome = Outcome("unverified", missed)
+        return _verdict(outcome.status, outcome.reason, True), outcome.frozen
+
+    def _compared(self, strategy: str | None) -> Outcome:
+        run = self._runner(False)
+        outcome = comparison.compare(run, strategy)
+        before, after = run(BEFORE, SNAPSHOT), run(AFTER, SNAPSHOT)
+        if outcome.status == "verified" or after.error or run(AFTER, PLAIN).error:
+            return outcome
+        if not outcome.by_structure:
+            calm = comparison.compare(self._runner(True), strategy)
+            if calm.status == "verified" and before.torch_draws == after.torch_draws:
+                return Outcome("unverified", "the versions agree only if all draws are alike")
+            outcome = calm
+        if outcome.status != "refuted":
+            return outcome
+        if not outcome.by_structure and before.other_draws != after.other_draws:
+            doubt = "the repair draws other numbers from NumPy or `random`"
+        elif before.updates and not (outcome.by_structure and before.steps):
+            doubt = "a command's updates by hand are seen only once training has started"
+        else:
+            return outcome
+        return replace(outcome, status="unverified", reason=f"{doubt}, and {outcome.reason}")
+
+    def _runner(self, same_noise: bool) -> comparison.Runner:
+        def record(version: int, setup: Setup) -> Record:
+            run = self.run(version, Training(setup, same_noise))
+            found = run.record or Record()
+            return replace(found, error=found.error or (None if run.stopped else run.failure))
+
+        return record
+
+
+def _verdict(status: Status, reason: str | None, reproduced: bool) -> Verification:
+    examples = int(status != "unverified")
+    return Verification(
+        status=status, scope="run", examples=examples, reproduced=reproduced, reason=reason
+    )
+
+
+def overruling(real: Verification, frozen: bool, replay: Verification) -> Verification:
+    """A real run decides where it can. Frozen weights hide some changes that a replay sees."""
+    if real.status == "unverified":
+        return real if replay.status == "unverified" or real.reason == NOT_LOADED else replay
+    if real.status == "verified" and frozen and replay.reproduced and replay.scope == "function":
+        return real if replay.status == "verified" else replace(replay, status="unverified")
+    return real
