@@ -40,6 +40,9 @@ def unfit(run: Runner) -> str | None:
     expected = run(BEFORE, SNAPSHOT)
     if expected.error:
         return f"the original could not be run: {expected.error}"
+    if expected.cuts and not differences.has_gradients(expected):
+        # The gradient through a stale copy of a value can cancel the one through the value.
+        expected = run(BEFORE, Setup(snapshot=True, cuts=tuple(expected.cuts[AT_SOURCE])))
     return None if differences.has_gradients(expected) else "the original gave no gradient here"
 
 
@@ -85,6 +88,8 @@ def _against_oracles(run: Runner, strategy: str | None) -> Outcome:
         broken = differences.missing_update(expected, actual)
         broken = broken or differences.lost_gradient(expected, actual)
         return _refuted(broken, True) if broken else Outcome("unverified", ON_PURPOSE)
+    if not differences.has_gradients(expected) and not differences.has_gradients(actual):
+        return _refuted("every gradient is zero", True)
     if inexact is None:
         return Outcome("verified", EXACT)
     # Cutting at the source also changes the first step, so it comes last.
@@ -96,12 +101,13 @@ def _against_oracles(run: Runner, strategy: str | None) -> Outcome:
     by_hand = tuple(expected.updates)
     frozen = Setup(snapshot=True, frozen=True, jittered=by_hand)
     wanted, got = run(BEFORE, frozen), run(AFTER, frozen)
-    if wanted.error or got.error or not differences.has_gradients(wanted):
+    if wanted.error or got.error or not (cuts or differences.has_gradients(wanted)):
         return Outcome("unverified", "the loop does not run with its weights frozen")
     # A live run shows an update that frozen weights would turn into no change.
     missing = differences.missing_update(expected, actual)
     for each in () if missing else ((), *cuts):
-        if difference(run(BEFORE, replace(frozen, cuts=each)), got) is None:
+        oracle = run(BEFORE, replace(frozen, cuts=each))
+        if differences.has_gradients(oracle) and difference(oracle, got) is None:
             if strategy == "reorder":
                 return Outcome("refuted", f"a reorder must keep every gradient, but {inexact}")
             agreed = Outcome("verified", WITH_BOTH if each else WITH_FROZEN_WEIGHTS, frozen=True)

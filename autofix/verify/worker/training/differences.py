@@ -126,7 +126,8 @@ def _other_steps(expected: Record, actual: Record) -> str | None:
     for optimizer, name in enumerate(expected.optimizers):
         wanted, got = (len(_steps_of(each, optimizer)) for each in (expected, actual))
         if wanted != got:
-            return f"{name or actual.optimizers[optimizer]} takes {got} steps instead of {wanted}"
+            own = name or actual.optimizers[optimizer]
+            return f"the number of steps of {own} is {got} instead of {wanted}"
     for number, one, other in _pairs(expected, actual):
         where = f"at step {number} of {expected.optimizers[one.optimizer]}"
         if key := _unlike(one.gradients, other.gradients):

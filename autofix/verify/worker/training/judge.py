@@ -131,17 +131,24 @@ class _Judge:
                 if each.place not in ran and (version == AFTER or each.key not in keys):
                     place = f"{os.path.basename(each.path)}:{each.line}"
                     return Outcome("unverified", f"{place} was changed and did not run")
+        seen = {guard for plan in plans for guard in self._trace(AFTER, plan).outcomes}
+        for each, (key, outcome) in self._steering.newly_guarded():
+            if (key, not outcome) not in seen:
+                place = f"{os.path.basename(each.path)}:{each.line}"
+                return Outcome("unverified", f"{place} is under a new test that no run failed")
         return None
 
     def _outcome(self, plan: Plan) -> Outcome:
         """Compare with ever more of the noise held still, if the repair changes what is drawn."""
         before, after = (self._trace(version, plan) for version in (BEFORE, AFTER))
         old, new = Counter(before.draws), Counter(after.draws)
-        repeated = frozenset(site[-1][0] for site in (old - new) + (new - old) if site)
+        extra = (old - new) + (new - old)
+        repeated = frozenset(site[-1][0] for site in extra if site)
         outcome = self._compared(replace(plan, repeated=repeated))
         if outcome.status != "verified" and before.draws != after.draws:
-            late = {*before.draws[before.early_draws :], *after.draws[after.early_draws :]}
-            varied = frozenset(s for s in old if s not in late and old[s] == new[s])
+            late = {**before.late_draws, **after.late_draws}
+            kinds = {late.get(site, False) for site in extra} or {True, False}
+            varied = frozenset(s for s in old if s not in extra and late.get(s) not in kinds)
             calm = self._compared(replace(plan, varied=varied))
             if calm.status == "verified" and not repeated:
                 return Outcome("unverified", "the versions agree only if all draws are alike")
@@ -179,8 +186,11 @@ def _beyond_the_record(before: Trace, after: Trace, frozen: bool) -> str | None:
     most: Counter[int] = Counter()
     for (_, key), count in after.constants.items():
         most[key] = max(most[key], count)
+    known = {key for _, key in before.constants}
+    new = [count for key, count in most.items() if key not in known | after.differentiated]
     for ((path, line, _), key), count in before.constants.items() if frozen else ():
-        if key not in before.differentiated and most[key] > count:
+        is_constant = key not in before.differentiated & after.differentiated
+        if is_constant and (most[key] or max(new, default=0)) > count:
             place = f"{os.path.basename(path)}:{line}"
             return f"{place} computed a value to be kept across steps, and now runs more often"
     return None

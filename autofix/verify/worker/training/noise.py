@@ -30,10 +30,11 @@ class Noise:
         key = (plan.seed, site, self._counts[site]) if is_fresh else plan.seed
         return zlib.crc32(repr(key).encode())
 
-    def drew(self) -> None:
+    def drew(self, in_layer: bool = False) -> None:
         trace = self._flow.trace
         trace.draws.append(self.site)
-        trace.early_draws += not self._flow.recorder.has_started
+        if self._flow.recorder.has_started:
+            trace.late_draws[self.site] = in_layer
 
     def seeded(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call what may draw from torch's, NumPy's or Python's generator."""
@@ -45,7 +46,8 @@ class Noise:
         result = function(*args, **kwargs)
         is_torch = len(self._flow.trace.draws) == draws and not torch.equal(state, own.get_state())
         if is_other or is_torch:
-            self.drew()
+            is_dropout = "dropout" in getattr(function, "__name__", "")
+            self.drew(is_dropout or isinstance(function, torch.nn.Module))
         # What encloses this call goes on from a state that owes nothing to its draws.
         own.set_state(state)
         return result

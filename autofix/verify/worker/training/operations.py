@@ -88,8 +88,7 @@ class Operations:
         is_own, is_class = is_users(callee), isinstance(callee, type)
         if not is_own and self._is_skipped(name, callee):
             return None
-        if is_unused and not is_own:
-            self._note_effect(name, callee)
+        updates = len(recorder.updated)
         outer, self.noise.site = self.noise.site, (*self.noise.site, (key, statement))
         recorder.building += is_class
         try:
@@ -102,6 +101,8 @@ class Operations:
         finally:
             self.noise.site, self.flow.statement = outer, where
             recorder.building -= is_class
+        if is_unused and not is_own and len(recorder.updated) == updates:
+            self._note_effect(name, callee)
         if not is_own and (name.endswith("_") or name == "load_state_dict" or "out" in kwargs):
             self.note_write(getattr(callee, "__self__", None))
         if isinstance(callee, (nn.Module, Unknown)):
@@ -123,12 +124,10 @@ class Operations:
             self.flow.written()
 
     def _note_effect(self, name: str, callee: Any) -> None:
-        owner = facts(callee).parent if isinstance(callee, Unknown) else None
-        is_step = isinstance(getattr(callee, "__self__", None), torch.optim.Optimizer) or (
-            name == "step" and owner is not None and facts(owner).name in self.trace.unpaired
-        )
-        if not is_step and not guesses.RECORDED_EFFECTS.fullmatch(name):
-            self.trace.effects[name] += 1
+        if not guesses.RECORDED_EFFECTS.fullmatch(name):
+            owner = getattr(callee, "__self__", None)
+            is_torch = type(owner).__module__.startswith("torch.optim")
+            self.trace.effects[f"{type(owner).__name__}.{name}" if is_torch else name] += 1
 
     def _note_pass(self, model: Any, result: Any) -> None:
         """Count it as a constant, until a backward pass comes back to it."""

@@ -40,8 +40,8 @@ class Trace:
     outcomes: set[Guard] = field(default_factory=set)
     updates: set[int] = field(default_factory=set)
     draws: list[Site] = field(default_factory=list)
-    early_draws: int = 0
-    """How many came before training started."""
+    late_draws: dict[Site, bool] = field(default_factory=dict)
+    """The sites that drew once training had started, and whether in a layer, as dropout does."""
     effects: Counter[str] = field(default_factory=Counter)
     """The calls out of the project that were made for their effect, by name."""
     constants: Counter[tuple[Place, int]] = field(default_factory=Counter)

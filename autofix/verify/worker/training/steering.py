@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 from typing import Callable, Iterator, Sequence
 
@@ -81,6 +82,15 @@ class Steering:
                             others = {each for each in plan.forced if each[0] != key}
                             return replace(plan, forced=frozenset({*others, guard}))
         return None
+
+    def newly_guarded(self) -> Iterator[tuple[Statement, Guard]]:
+        """The original's statements that the repair has put under a test of its own."""
+        old = Counter(each.key for each in self.statements[0])
+        new = Counter(each.key for each in self.statements[1])
+        for statement in self.statements[1]:
+            if old[statement.key] >= new[statement.key]:
+                added = (each for each in statement.guards if each[0] not in self._shared)
+                yield from ((statement, each) for each in added)
 
     def _with_callers(
         self, statements: Sequence[Statement], version: int, trace: Trace

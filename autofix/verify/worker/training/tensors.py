@@ -16,6 +16,8 @@ from autofix.portable.training.sketches import noise
 from autofix.verify.worker.training.guesses import SIDE
 
 SHAPE = (SIDE, SIDE)
+# With this, a change of the input neither fades nor grows from layer to layer.
+_GAIN = 2.2
 _MAX_FITTED = 1 << 14
 _SEQUENCE_LAYERS = (nn.RNNBase, nn.MultiheadAttention)
 
@@ -31,7 +33,7 @@ def generated(key: object) -> Tensor:
 
 
 def _squashed(value: Tensor) -> Tensor:
-    return value.sin() * 0.4 + 0.5
+    return value.mul(_GAIN).sin().mul(0.4).add(0.5)
 
 
 @lru_cache(maxsize=64)
