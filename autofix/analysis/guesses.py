@@ -82,6 +82,8 @@ DRAWS_DATA = re.compile(r"(^|\.)(next\w*|pop\w*|step|reset|read|(get|sample|fetc
                         r"random\.|(buffer|memory|replay)\w*\.sample")  # fmt: skip
 # What has a `step()` and is no optimizer.
 SCHEDULER_NAME = re.compile(r"(?i)sched|lr|warm|decay|env|prof|timer|ema")
+# A statement that hands parameters to an optimizer.
+BUILDS_AN_OPTIMIZER = re.compile(r"(?i)optim|adam|sgd|rmsprop")
 # A call that only reports.
 LOGS = re.compile(
     r"(?i)log(?!it|_?prob|_?soft|sig)|print|writer|wandb|meter|tqdm|bar\.|time|\.scale$"

@@ -118,7 +118,7 @@ class Built:
     instances: list[Instance] = field(default_factory=list)
     sequentials: list[tuple[Seq, Frame, ast.expr | ast.stmt]] = field(default_factory=list)
     """Each with where it was built."""
-    unseen_weights: dict[frozenset[str], Tensor] = field(default_factory=dict)
+    unseen_weights: dict[frozenset[str] | Value, Tensor] = field(default_factory=dict)
     """See pytorch/unseen.py."""
     made_flagged_layer: bool = False
     replicas: dict[Value, Replica] = field(default_factory=dict)

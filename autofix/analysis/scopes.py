@@ -40,7 +40,11 @@ class Module:
 
     @cached_property
     def steps_an_optimizer(self) -> bool:
-        return ".step(" in self.source.text and "backward(" in self.source.text
+        text = self.source.text
+        # One that builds an optimizer may leave the steps to a helper.
+        return (".step(" in text and "backward(" in text) or (
+            ".parameters()" in text and "optim" in text
+        )
 
 
 def bindings_of(body: list[ast.stmt]) -> Bindings:

@@ -7,7 +7,7 @@ from autofix.analysis.branches import choose, decide, under
 from autofix.analysis.iteration import items_of, visible
 from autofix.analysis.limits import MAX_VISITED_INSTANCES, MAX_VISITED_MODULES
 from autofix.analysis.machine import NEXT, Args, Kwargs, Machine
-from autofix.analysis.pytorch import dtypes, sizes, weights
+from autofix.analysis.pytorch import dtypes, sizes, unseen, weights
 from autofix.analysis.pytorch.autograd import through_backward_hook
 from autofix.analysis.pytorch.escape import escape, note_stored
 from autofix.analysis.pytorch.operations import apply
@@ -175,6 +175,7 @@ def module_method(vm: Machine, module: Value, name: str, args: Args, kwargs: Kwa
         vm.built.unseen_hook = vm.site
         escape(vm, args, "hooked")
     if name in ("parameters", "named_parameters"):
+        unseen.note_layers(vm, module)
         found = weights.parameters(vm, module)
         return _listing(vm, name, list(found), _weight_names(module) if name[0] == "n" else None)
     if name in ("children", "named_children"):

@@ -1,11 +1,16 @@
-"""Models and optimizers that are built out of sight, paired by name: `netD` with `optimizer_D`."""
+"""Models and optimizers that are built out of sight. One made-up weight stands for each model.
+
+A layer of a known model belongs to that model's optimizer. Others are paired by name: `netD` with
+`optimizer_D`.
+"""
 
 import ast
 
+from autofix.analysis import guesses
 from autofix.analysis.machine import Machine
-from autofix.analysis.pytorch import autograd
+from autofix.analysis.pytorch import autograd, weights
 from autofix.analysis.pytorch.graph import Node, SaveEvent
-from autofix.analysis.pytorch.roles import role_of_model, role_of_optimizer, words_of
+from autofix.analysis.pytorch.roles import Role, role_of_model, role_of_optimizer, words_of
 from autofix.analysis.pytorch.tensors import make_leaf, new_tensor, nodes_of
 from autofix.analysis.values import ALWAYS, YES, Instance, Optimizer, Tensor, Unknown, Value
 
@@ -23,8 +28,13 @@ def note_call(vm: Machine, call: ast.Call, callee: Value, result: Value) -> None
     elif (
         type(callee) is Unknown and type(result) is Unknown and result.grad and vm.mode.grad_enabled
     ):
-        if not callee.pending and words_of(call.func):
-            _save_weights(vm, call, role_of_model(call.func), result)
+        if (weight := vm.built.unseen_weights.get(callee)) is not None:
+            doubt = f"`{ast.unparse(call.func)}` keeps its weights for backward"
+            if weight.history.grad:
+                _save_weights(vm, call, weight, result, doubt)
+        elif not callee.pending and words_of(call.func):
+            doubt = f"that optimizer holds the weights of `{ast.unparse(call.func)}`"
+            _save_weights(vm, call, _weight_for(vm, role_of_model(call.func)), result, doubt)
 
 
 def _has_weights(optimizer: Value) -> bool:
@@ -32,18 +42,42 @@ def _has_weights(optimizer: Value) -> bool:
     return type(known) is Optimizer and bool(known.weights)
 
 
-def _save_weights(vm: Machine, call: ast.Call, role: frozenset[str], result: Unknown) -> None:
-    if role not in vm.built.unseen_weights:
-        vm.built.unseen_weights[role] = make_leaf(new_tensor(vm), True)
-    weight, name = vm.built.unseen_weights[role], ast.unparse(call.func)
+def note_layers(vm: Machine, module: Value) -> None:
+    """Parts of a model that other packages build, such as a backbone, go into its optimizer too."""
+    statement = vm.frame.statement
+    if statement and guesses.BUILDS_AN_OPTIMIZER.search(ast.unparse(statement)):
+        for each in (m for part in weights.descendants(module) for m in weights.members(part)):
+            if type(each) is Unknown and not (each.plain or each.option or each.pending):
+                _weight_for(vm, each).memory.parameter = True
+
+
+def _weight_for(vm: Machine, key: Role | Value) -> Tensor:
+    if key not in vm.built.unseen_weights:
+        vm.built.unseen_weights[key] = make_leaf(new_tensor(vm), True)
+    return vm.built.unseen_weights[key]
+
+
+def _save_weights(vm: Machine, call: ast.Call, weight: Tensor, result: Unknown, doubt: str) -> None:
+    # A model that is fed its own last state has not detached it, or the graph would not be kept.
+    is_kept = "retain_graph" in vm.demand.home.source.text
+    given = (save for node in _near(result.nodes) for save in node.saves) if is_kept else ()
+    fed_back = [save for save in given if save.site[1] is call and not save.released]
     _forget_other_rounds(vm, weight)
+    for save in fed_back:
+        save.released = []
     node = Node([*result.nodes, *nodes_of(weight)])
     result.nodes = (node,)
+    name = ast.unparse(call.func)
     event = SaveEvent(
         weight, vm.paths.guard, YES, name, "weight", vm.site, vm.frame, [], vm.loop.running
     )
-    event.doubt = f"that optimizer holds the weights of `{name}`"
+    event.doubt = doubt
     vm.graph.save(node, event)
+
+
+def _near(nodes: tuple[Node, ...]) -> list[Node]:
+    """Those of a call's arguments. Several are joined by a node that saves nothing."""
+    return [*nodes, *(parent for node in nodes if not node.saves for parent in node.parents)]
 
 
 def _forget_other_rounds(vm: Machine, weight: Tensor) -> None:

@@ -80,4 +80,6 @@ def parameters(vm: Machine, module: Value) -> list[Tensor]:
             found += [weight_of(vm, each, name) for name in each.operation.weights]
         elif type(each) is Tensor and each.memory.parameter:
             found.append(each)
+        if vm.built.unseen_weights:
+            found += filter(None, map(vm.built.unseen_weights.get, members(each)))
     return found

@@ -47,6 +47,8 @@ class Owners:
         optimizer = value.base if type(value) is Instance else value
         if type(optimizer) is Optimizer:
             return self._registered(optimizer.weights)
+        if value in self.vm.built.unseen_weights:
+            return self._registered([self.vm.built.unseen_weights[value]])
         if weights.is_module(value):
             if value not in self._models or self.vm.frame.in_constructor:
                 self._models[value] = self._registered(weights.parameters(self.vm, value))

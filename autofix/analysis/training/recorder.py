@@ -23,7 +23,8 @@ def record(modules: Modules, overview: Survey, unit: str, callees: frozenset[str
     vm = run_root(modules, overview, unit, callees, None, Recorder)
     assert isinstance(vm, Recorder)
     vm.journal.repeats, vm.journal.complete = unit != SCRIPT, not vm.work.cut_short
-    vm.journal.leaves.update((role, w.history) for role, w in vm.built.unseen_weights.items())
+    for key, weight in vm.built.unseen_weights.items():
+        vm.journal.leaves[key if isinstance(key, frozenset) else weight.memory] = weight.history
     return vm
 
 

@@ -90,7 +90,8 @@ def _is_state(clash: Clash, variable: Variable, update: Execution) -> bool:
         for each in run.variables
         if run.end > clash.backward.at.begin and each.text == variable.text
     )
-    recurs = any(nodes & ancestors(n for ns in each.nodes.values() for n in ns) for each in later)
+    graphs = ({node for found in each.nodes.values() for node in found} for each in later)
+    recurs = any(graph - nodes and nodes & ancestors(graph) for graph in graphs)
     return recurs or _is_reference(clash, variable)
 
 

@@ -167,7 +167,12 @@ def _adapts_on_purpose(clash: Clash) -> bool:
         w for each in clash.journal.of_kind("step") if each.at.loops for w in each.weights or ()
     }
     spoiled = {weight for each in clash.updates for weight in each.weights or ()}
-    restores = (each for each in clash.journal.of_kind("restore") if each.at.loops)
+    around = clash.parting[0].parent
+    restores = (
+        each
+        for each in clash.journal.of_kind("restore")
+        if each.at.loops and (around is None or around in each.at.chain())
+    )
     return any(stepped & spoiled & (each.weights or set()) for each in restores)
 
 
