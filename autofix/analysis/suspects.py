@@ -5,18 +5,24 @@ argument of an unknown call is a suspect, which is kept only if it fits that err
 """
 
 import ast
+from dataclasses import replace
 from typing import Literal
 
 from autofix.analysis.interpreter import Interpreter
 from autofix.analysis.machine import Args, Kwargs
 from autofix.analysis.modules import Modules
 from autofix.analysis.paths import Paths
+from autofix.analysis.pytorch import sizes
 from autofix.analysis.pytorch.graph import MAYBE, TENSOR, Graph, Node, SaveEvent
 from autofix.analysis.pytorch.tensors import promote, tensors_of
+from autofix.analysis.pytorch.writes import after_write, write
 from autofix.analysis.scopes import Module
 from autofix.analysis.values import (
+    ALWAYS,
+    FRESH,
     YES,
     Choice,
+    Const,
     External,
     Guard,
     Instance,
@@ -34,9 +40,9 @@ _KNOWN_LIBRARIES = ("builtins.", "math.", "numpy.", "torch.", "copy.", "einops."
 class _Graph(Graph):
     def read(self, tensor: Tensor, guard: Guard, site: Site, statement: ast.stmt | None) -> None:
         """The call may return its argument, whose readers would miss a write to a clone."""
-        for write in tensor.memory.writes:
-            if write.tensor.memory is not tensor.memory:
-                for save in write.tensor.memory.saves:
+        for event in tensor.memory.writes:
+            if event.tensor.memory is not tensor.memory:
+                for save in event.tensor.memory.saves:
                     save.is_result &= not save.assumed
         super().read(tensor, guard, site, statement)
 
@@ -45,6 +51,8 @@ class SuspectingInterpreter(Interpreter):
     def __init__(self, modules: Modules, module: Module, budget: int) -> None:
         super().__init__(modules, module, budget)
         self.graph = _Graph(self.paths)
+        self._in_place: dict[Value, Site] = {}
+        """Unknown layers that were built with `inplace=True`, and where that stands."""
 
     def eval(self, node: ast.expr) -> Value:
         value = super().eval(node)
@@ -53,11 +61,37 @@ class SuspectingInterpreter(Interpreter):
                 tensor = each.tensor if type(each) is Unknown else each
                 if type(tensor) is Tensor and any(save.assumed for save in tensor.memory.saves):
                     tensor.memory.kind = TENSOR
-        return value
+        return self._unpacked(node, value)
+
+    def _unpacked(self, node: ast.expr, value: Value) -> Value:
+        """In `output, state = layer(x)`, either may be what was saved."""
+        statement, whole = self.frame.statement, getattr(value, "tensor", None)
+        if not isinstance(statement, ast.Assign) or node is not statement.value or not whole:
+            return value
+        target = statement.targets[0]
+        saves = [each for each in whole.memory.saves if each.assumed and each.site[1] is node]
+        if not saves or not isinstance(target, ast.Tuple):
+            return value
+        items: Args = []
+        for _ in target.elts:
+            items.append(item := Unknown(False, YES, (whole.history.node,)))
+            tensor = promote(self, item, MAYBE)
+            event = replace(saves[0], tensor=tensor, is_result=False, spoiled=[], released=[])
+            self.graph.save(whole.history.node, event)
+        return self.seq("tuple", items)
 
     def call(self, callee: Value, args: Args, kwargs: Kwargs) -> Value:
         node, operands, saves = self.node, self.operands, len(self.graph.saves)
+        if type(callee) is Unknown and callee.plain and Tensor in map(type, args):
+            callee = Unknown()  # What `globals()[name]` gives is no tensor, and may be a layer.
+        if callee in self._in_place and args and type(args[0]) is Tensor:
+            name = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
+            write(self, args[0], ALWAYS, "flag", name, self._in_place[callee])
+            return after_write(args[0])
         result = super().call(callee, args, kwargs)
+        flag = kwargs.get("inplace")
+        if type(result) is Unknown and type(flag) is Const and flag.value is True:
+            self._in_place[result] = flag.site or self.site
         if self.mode.grad_enabled and isinstance(node, ast.Call) and _may_be_unknown(callee):
             self.node, self.operands = node, operands
             if not any(each.assumed for each in self.graph.saves[saves:]):
@@ -77,8 +111,10 @@ class SuspectingInterpreter(Interpreter):
             if saver:
                 doubt = f"{name} ends in `{saver}`, as the traceback suggests"
                 self._save(node, tensor, guard, saver, "output", doubt)
-                memories = (each for _, each in given if each.memory is not tensor.memory)
-                tensor.memory.perhaps_of = tensor.memory.perhaps_of or next(memories, None)
+                source = next((t for _, t in given if t.memory is not tensor.memory), None)
+                if source is not None:
+                    made_here = source.memory.site[1] is call and source.memory.origin == FRESH
+                    _follow(tensor, source, made_here and self.built.unseen_hook is None)
             for inner, each in given:
                 doubt = f"{name} saves its input, as the traceback suggests"
                 self._save(node, each, guard | inner, name.strip("`"), "input", doubt)
@@ -97,6 +133,15 @@ class SuspectingInterpreter(Interpreter):
             self.operands, self.loop.running, doubt, assumed=True,
         )  # fmt: skip
         self.graph.save(node, event)
+
+
+def _follow(result: Tensor, source: Tensor, is_inner: bool) -> None:
+    """The call may return its argument. Within a `Sequential`, nothing else holds that."""
+    result.shape = sizes.like(source)
+    if is_inner:
+        result.memory.origin = FRESH
+    else:
+        result.memory.perhaps_of = result.memory.perhaps_of or source
 
 
 def _is_written_like_a_tensor(node: ast.expr, statement: ast.stmt | None) -> bool:
@@ -125,4 +170,4 @@ def _may_be_unknown(callee: Value) -> bool:
 
 
 def _alternatives(paths: Paths, value: Value) -> list[tuple[Guard, Value]]:
-    return paths.live(value) if type(value) is Choice else [(frozenset(), value)]
+    return paths.live(value) if type(value) is Choice else [(ALWAYS, value)]

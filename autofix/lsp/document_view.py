@@ -119,6 +119,7 @@ class DocumentView:
         """An action has only its title in which to say what else the fix does."""
         notes = self._inspection.describe(hazard, rule, candidate).notes
         caveat = "; ".join(notes) if candidate.safe else "unsafe: may change what is computed"
+        caveat = f"unsafe: {candidate.training}" if candidate.training else caveat
         title = f"{candidate.title} ({caveat})" if caveat else candidate.title
         return Remedy(title, self._changes(candidate.edits), candidate.safe)
 

@@ -3,9 +3,10 @@
 import codecs
 import difflib
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from autofix.findings import Edit, Finding, Location, Report, held_back_note
+from autofix.findings import Edit, Finding, Fix, Location, Report, held_back_note
 from autofix.report.concise import counted, printable, verdict
 from autofix.report.suggestions import fixed_text, offered_edits, source_of, suggestions
 from autofix.review.changes import Diff
@@ -162,10 +163,22 @@ def _sections(report: Report, findings: Findings, room: int) -> dict[str, str]:
     for fingerprint, brief in sections.items():
         finding = findings[fingerprint]
         parts = [f"---\n\n{code(_where(finding))} {_explained(report, finding)}"]
-        whole = "\n\n".join([*parts, *_patches(report, _shown_edits(finding))])
+        parts += [*_patches(report, _shown_edits(finding)), *_alternatives(report, finding)]
+        whole = "\n\n".join(parts)
         if (cost := _size(whole) - _size(brief)) <= room:
             sections[fingerprint], room = whole, room - cost
     return sections
+
+
+def _alternatives(report: Report, finding: Finding) -> Iterator[str]:
+    for fix in finding.alternatives:
+        if fix.verification is None or fix.verification.status != "refuted":
+            yield f"Or instead: {_title(fix)}"
+            yield from _patches(report, fix.edits)
+
+
+def _title(fix: Fix) -> str:
+    return prose(f"{fix.title}; {fix.training}" if fix.training else fix.title)
 
 
 def _shown_edits(finding: Finding) -> tuple[Edit, ...]:
@@ -187,7 +200,7 @@ def _explained(report: Report, finding: Finding) -> str:
     parts = [_headline(finding), "\n".join(places)]
     if finding.fix and _shown_edits(finding):
         label = "Fix" if finding.fix.safe else "Unsafe fix, which guesses at what was meant"
-        parts.append(f"{label}: {prose(finding.fix.title)}")
+        parts.append(f"{label}: {_title(finding.fix)}")
     for note in finding.notes:
         if not finding.held_back or note != held_back_note(finding.held_back):
             parts.append(f"Note: {prose(note)}")

@@ -12,7 +12,13 @@ def with_paths(report: Report, moved: Callable[[str], str]) -> Report:
 
     def finding(old: Finding) -> Finding:
         related = tuple(replace(each, path=moved(each.path)) for each in old.related)
-        return replace(old, path=moved(old.path), related=related, fix=old.fix and fix(old.fix))
+        return replace(
+            old,
+            path=moved(old.path),
+            related=related,
+            fix=old.fix and fix(old.fix),
+            alternatives=tuple(map(fix, old.alternatives)),
+        )
 
     return replace(
         report,

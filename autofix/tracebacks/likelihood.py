@@ -97,6 +97,8 @@ def _fit(failure: Failure, program: Program, hazard: Hazard, save: Save) -> int 
     if failure.shape is not None and (sizes := [each for each in save.sizes if each > 1]):
         if all(each in failure.shape for each in sizes):
             return fit + 1
+        if save.assumed:  # Unknown code may change the width.
+            return fit
         # An operation may save a reshaped view of its input.
         return fit - NAMED if save.role == "input" else None
     return fit

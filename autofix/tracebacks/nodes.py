@@ -34,7 +34,8 @@ _NODES_OF = {
 
 def bare(node: str) -> str:
     """`torch::autograd::CopySlices` gives `CopySlices`, and `ReluBackward0` gives `Relu`."""
-    return re.sub(r"(Backwards?)?\d*$", "", node.rpartition("::")[2])
+    name = re.sub(r"Backwards?\d*$", "", node.rpartition("::")[2])
+    return name if name in ("Expm1", "Exp2") else name.rstrip("0123456789")
 
 
 def key(node: str) -> str:

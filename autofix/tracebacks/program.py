@@ -112,6 +112,8 @@ class Program:
         parts = frame.path.lower().split("/")
         named = [p for p in self._project.files if os.path.basename(p).lower() == parts[-1]]
         depths = {p: _shared_ending(p.lower().split(os.sep), parts) for p in named}
+        if (here := os.path.abspath(frame.path)) in depths:
+            depths[here] += 1
         # A package's `trainer.py` is the project's only if the project is that package.
         likely = [p for p in named if depths[p] > 1 or _is_users(frame)]
         if likely:

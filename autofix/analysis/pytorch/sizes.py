@@ -27,6 +27,11 @@ def noted(vm: Machine, layer: Layer, result: Value) -> Value:
     return result
 
 
+def like(tensor: Tensor) -> object:
+    """A token with the same sizes, which does not claim the same shape."""
+    return _Shape(sizes_of(tensor))
+
+
 def sizes_of(tensor: Tensor) -> tuple[int, ...]:
     """Those that its shape is sure to include."""
     return tensor.shape.sizes if type(tensor.shape) is _Shape else ()

@@ -1,0 +1,109 @@
+"""The error picks its own write among lookalikes, and its fix keeps what the program computes."""
+
+import shutil
+from pathlib import Path
+from traceback import format_exception
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support import FIXTURES, line_of, run_program, run_with_snapshots, write
+
+import autofix
+from autofix.tracebacks import nodes
+
+MISLEADING = sorted((FIXTURES / "tracebacks/misleading").iterdir())
+HIDDEN = "import os\nact = getattr(nn, open(os.devnull).read() + 'ReLU')({})\n"
+HIDDEN += "fc = nn.Linear(4, 4)\nh = fc(torch.randn(2, 4))\n"
+
+
+def error_of(path="main.py"):
+    with torch.autograd.set_detect_anomaly(False), pytest.raises(Exception) as caught:
+        run_program(path)
+    return caught.value
+
+
+@pytest.mark.parametrize("folder", MISLEADING, ids=lambda folder: folder.name)
+def test_lookalikes_are_passed_over(folder, project, recwarn):
+    shutil.copytree(folder, project, dirs_exist_ok=True)
+    error = error_of()
+    report = autofix.check(traceback=error, cache=False)
+    if recwarn and "Error detected" in str(recwarn[-1].message):
+        assert sum(each.explains for each in report.findings) == 2
+        log = "\n".join([str(recwarn[-1].message), *format_exception(error)])
+        report = autofix.check(traceback=log, cache=False)
+    lines = (line for path in project.rglob("*.py") for line in path.read_text().splitlines())
+    causes = [line.strip() for line in lines if line.endswith("# cause")]
+    assert [line_of(each) for each in report.findings if each.explains] == causes
+
+
+@pytest.mark.parametrize(
+    ("flag", "body"),
+    [
+        ("", "y = act(h)\nflat = y.view(-1)\ny += 1\nout = flat * 2"),
+        ("", "y = act(h)\ny[:, 0] = 5\nout = y"),
+        ("", "net = nn.Sequential(fc, act, nn.Dropout(0.5, inplace=True))\nout = net(h)"),
+        ("True", "y = act(h)\ny += 1\nout = y + h"),
+    ],
+)
+def test_the_fix_of_a_suspect_keeps_every_write_that_is_needed(flag, body):
+    path = write("main.py", f"{HIDDEN.format(flag)}{body}\nout.sum().backward()\n")
+    before, meant = path.read_text(), run_with_snapshots()
+    assert not autofix.check().findings
+    (finding,) = autofix.apply(traceback=error_of(), verify=False).findings
+    assert finding.explains
+    if flag and not finding.applied:  # The layer returns its argument, which is read afterwards.
+        assert path.read_text() == before
+        return
+    after = run_program()
+    assert torch.equal(after["out"], meant["out"])
+    assert torch.equal(after["fc"].weight.grad, meant["fc"].weight.grad)
+
+
+def test_a_list_from_unknown_code_is_no_suspect():
+    body = "parts = getattr(torch, open(os.devnull).read() + 'atleast_2d')([h, h])\n"
+    body += "parts = getattr(os, 'x', list)(parts)\nparts[0] = parts[0] * 2\n"
+    body += "y = act(parts[0])\nexec('y.add_(1)')\ny.sum().backward()\n"
+    write("main.py", HIDDEN.format("") + body)
+    assert not autofix.check(traceback=error_of()).findings
+
+
+def test_a_traceback_from_other_code_says_so():
+    write("main.py", "y = torch.ones(2, requires_grad=True).exp()\ny += 1\ny.sum().backward()\n")
+
+    log = "".join(format_exception(error_of())[-5:])
+    Path("main.py").rename("other.py")
+    write("other.py", "z = torch.ones(2, requires_grad=True).exp()\nz += 1\nz.mean().backward()\n")
+    report = autofix.check(traceback=log)
+    assert not report.explained and "no frame of the traceback" in report.notes[0]
+
+
+@pytest.mark.parametrize("name", sorted(nodes.RESULT_SAVERS))
+def test_a_result_saver_names_its_node(name):
+    function = getattr(torch, name.replace("logsoftmax", "log_softmax"))
+    along = (0,) if "max" in name or "sum" in name else ()
+    y = function(torch.rand(2, 2, requires_grad=True), *along)
+    y.add_(1)
+    with pytest.raises(RuntimeError, match=r"output 0 of (\w+),") as caught:
+        y.sum().backward()
+    assert nodes.key(str(caught.value).split(" of ")[2].partition(",")[0]) == name
+
+
+@pytest.mark.parametrize(
+    ("operation", "write_to"),
+    [
+        ("__iadd__", lambda x: x.__iadd__(1)),
+        ("__itruediv__", lambda x: x.__itruediv__(2)),
+        ("__setitem__", lambda x: x.__setitem__(0, 1)),
+        ("__setitem__", lambda x: x.__setitem__(x > 0, 1)),
+        ("masked_fill_", lambda x: x.masked_fill_(x > 0, 1)),
+        ("clip_", lambda x: x.clip_(0, 1)),
+        ("Dropout2d", lambda x: F.dropout2d(x, inplace=True)),
+        ("ReLU6", lambda x: F.relu6(x, inplace=True)),
+        ("LeakyReLU", lambda x: F.leaky_relu(x, inplace=True)),
+    ],
+)
+def test_a_write_names_its_node(operation, write_to):
+    x = torch.rand(1, 2, 2, 2, requires_grad=True) * 2
+    write_to(x)
+    assert nodes.key(x.grad_fn.name()) in nodes.keys_of(operation)
