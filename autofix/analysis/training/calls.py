@@ -51,6 +51,8 @@ class CallReader:
         if optimizer is not None:
             self._add("step", at, call, self.owners.weights_of(optimizer)).optimizer = optimizer
         elif call in self.followed:
+            if name == "step" and at.facts.kinds == {"touch", "write"}:
+                self._add("step", at, call, frozenset(at.facts.updated))
             at.facts.used.update(*map(self.owners.known, self._containers(call, owner)))
         elif name in BACKWARD_NAMES or (name == "grad" and arguments):
             self._backward(at, call, owner, conflicts)

@@ -45,6 +45,8 @@ class Facts:
     loads: set[tuple[Value, object]] = field(default_factory=set)
     """Attributes and items, each with the object that has it."""
     stores: set[tuple[Value, object]] = field(default_factory=set)
+    replaced: set[tuple[Value, object]] = field(default_factory=set)
+    """Those of the stores that happen on every path. What is read after them is no load."""
     runs_unknown_code: bool = False
     consumes: bool = False
     """It draws data or counts, so running it again would skip some."""
@@ -53,7 +55,7 @@ class Facts:
         self.kinds |= other.kinds
         self.updated |= other.updated
         self.used |= other.used
-        self.loads |= other.loads
+        self.loads |= other.loads - self.replaced
         self.stores |= other.stores
         self.runs_unknown_code |= other.runs_unknown_code
         self.consumes |= other.consumes

@@ -107,6 +107,8 @@ class Recorder(Interpreter):
         journal.facts.setdefault(statement, Facts()).absorb(facts)
         if execution.parent is not None:
             execution.parent.facts.absorb(facts)
+            if not hasattr(statement, "body") or isinstance(statement, ast.With):
+                execution.parent.facts.replaced |= facts.replaced
             if facts.stores:
                 execution.parent.made |= execution.made
 
@@ -126,6 +128,7 @@ class Recorder(Interpreter):
             if isinstance(target, (ast.Attribute, ast.Subscript)) and type(target.ctx) is ast.Store:
                 if not execution.frame.in_constructor:
                     execution.facts.stores.update(self._slots(target))
+                    execution.facts.replaced.update(self._slots(target))
                 if isinstance(target, ast.Attribute):
                     self._calls.read_store(execution, target, values)
 

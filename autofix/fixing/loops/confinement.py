@@ -32,7 +32,7 @@ def edits(clash: Clash, layout_of: LayoutOf) -> tuple[TextEdit, ...]:
         return ()
     if not isinstance(call, ast.Call) or {"inputs", None} & {each.arg for each in call.keywords}:
         return ()
-    steps = [each for each in steps_after(event, journal) if each.at.frame is event.at.frame]
+    steps = steps_after(event, journal)
     sources = list(dict.fromkeys(_optimizers(each, event, journal, layout) for each in steps))
     if not sources or "" in sources:
         return ()
@@ -64,6 +64,11 @@ def _optimizers(step: Event, backward: Event, journal: Journal, layout: Layout) 
     if step.optimizer is None:
         return ""
     name = step.optimizer
+    if step.at.frame is not backward.at.frame:
+        here, there = (resolve(each.at.frame.scope, name) for each in (backward, step))
+        return (
+            ast.unparse(name) if here and here == there and isinstance(name, ast.Attribute) else ""
+        )
     for each in step.at.chain():
         match each.statement:
             case ast.For(target, source) if each not in backward.at.chain():

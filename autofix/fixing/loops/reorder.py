@@ -57,7 +57,9 @@ class _Stage:
         self.first, self.backward = (block.index(each.statement) for each in clash.parting)
         statements = {clash.parting_from(each)[0].statement for each in clash.updates}
         self.updates = [n for n in range(self.first, self.backward) if block[n] in statements]
-        self.kinds = [facts_of(each, self.journal).kinds for each in block]
+        kinds = (facts_of(each, self.journal).kinds for each in block)
+        # A hand-written optimizer's step is made of writes.
+        self.kinds = [each - {"write"} if "step" in each else each for each in kinds]
 
     def swapped(self) -> Iterator[Move]:
         """The later update, whole, goes before the first."""
@@ -130,10 +132,8 @@ class _Stage:
         events: list[Event] = []
         for _, run in groupby(within, lambda e: (own := within[e]) and (own.frame, own.loops)):
             events += sorted(run, key=lambda e: ranks[own.statement] if (own := within[e]) else 0)
-        weights, label = frozenset(self._stepped_next()), self.clash.backward.label
-        events = [
-            replace(e, weights=weights) if confined and e.label == label else e for e in events
-        ]
+        weights, call = frozenset(self._stepped_next()), self.clash.backward.node
+        events = [replace(e, weights=weights) if confined and e.node is call else e for e in events]
         return accounts(replace(self.journal, events=events)) == self._accounts
 
     @cached_property

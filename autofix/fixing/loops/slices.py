@@ -50,9 +50,7 @@ def slice_edits(
     ]
     simple = {each.statement for each in making if not hasattr(each.statement, "body")}
     seeds = [each for each in region.pieces if simple.intersection(ast.walk(each.statement))]
-    users = {each.statement for each in clash.users if each.frame is place.frame}
-    sinks = (flow_of(each, clash.journal).reads for each in users if not hasattr(each, "body"))
-    chosen = region.closure(seeds, set().union(*sinks))
+    chosen = region.closure(seeds, _read_later(clash, place, time))
     if not chosen or not layout.stands_alone(place.statement):
         return ()
     if any(each.modes != place.modes for each in making if each.statement in simple):
@@ -72,6 +70,16 @@ def slice_edits(
         ):
             return ()
     return region.edits(chosen, moved)
+
+
+def _read_later(clash: Clash, place: Execution, time: int) -> set[Path]:
+    """The variables that the loss takes from before that moment."""
+    reads: set[Path] = set()
+    for each in reversed(clash.users):
+        if each.frame is place.frame and each.end > time and not hasattr(each.statement, "body"):
+            flow = flow_of(each.statement, clash.journal)
+            reads = reads - flow.replaces | flow.reads
+    return reads
 
 
 class _Region:
