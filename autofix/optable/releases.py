@@ -83,9 +83,8 @@ def _form_since(name: str, form: Form, oldest: Release) -> Form:
     saves, exceptions = [], []
     for pair in dict.fromkeys(pair for release in since(oldest) for pair in rates[release]):
         made = {release: rate[pair] for release, rate in rates.items() if pair in rate}
-        certain = {release: often for release, often in made.items() if often != "sometimes"}
-        if not certain.keys().isdisjoint(since(oldest)):
-            made = certain
+        if any(made.get(release, "sometimes") != "sometimes" for release in since(oldest)):
+            made = {release: often for release, often in made.items() if often != "sometimes"}
         weakest = min((made[r] for r in since(oldest) if r in made), key=WEAKEST_FIRST.index)
         saves.append((*pair, weakest))
         if not made.keys() >= set(since(oldest)):
@@ -97,6 +96,10 @@ def _rates(name: str, form: Form, release: Release) -> dict[tuple[str, str], How
     saves = form.saves
     for other in (differences(release)["entries"].get(name) or {}).get("forms", ()):
         params, tensors, flags = (other.get(key, ()) for key in ("params", "tensors", "flags"))
-        if (tuple(params), set(tensors), set(flags)) == (form.params, form.tensors, form.flags):
+        if (tuple(params), *map(frozenset, (tensors, flags))) == (
+            form.params,
+            form.tensors,
+            form.flags,
+        ):
             saves = other.get("saves", ())
     return {(what, by): often for what, by, often in saves}

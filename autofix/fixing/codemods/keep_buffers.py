@@ -21,7 +21,7 @@ def candidates(context: Context) -> Iterator[Candidate]:
         edit = syntax.replace(given[0], "False")
     else:
         source = syntax.source
-        last = max(map(source.span, [*call.args, *call.keywords]))
+        last = max([*map(source.span, call.args), *map(source.span, call.keywords)])
         end = source.offsets(last)[1]
         rest = source.text[end : source.offsets(source.span(call))[1] - 1]
         end += rest.partition("#")[0].rfind(")") + 1  # The argument may stand in parentheses.

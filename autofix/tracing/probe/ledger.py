@@ -148,7 +148,7 @@ def _role(tensor: torch.Tensor) -> Literal["input", "output", "weight"]:
     if is_parameter(tensor):
         return "weight"
     # Asking a view for its node can make autograd build one, or refuse to.
-    node = tensor.grad_fn if tensor._base is None else None
+    node: Any = tensor.grad_fn if tensor._base is None else None
     if node is None:
         return "input"
     if _NUMBERS_NODES:
