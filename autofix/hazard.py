@@ -65,8 +65,8 @@ class Save:
     """Where `inplace=True` was set, if the saver is itself in-place."""
     written: Span | None = None
     """What the saver writes to, if it is itself in-place."""
-    hooked: bool = False
-    """A hook may get the call's tensors, and would miss the write if they were clones."""
+    unclonable: bool = False
+    """A clone there would do harm: a hook or the result shares it, or it is not always a tensor."""
     spared: tuple[Release, ...] = ()
     """The measured releases of torch that do not make it. Empty if all that count do."""
     assumed: bool = False

@@ -184,7 +184,7 @@ def _suspicion(vm: Machine, group: list[Conflict]) -> Suspicion | None:
         narrower = [conditions.clauses(vm.paths, best, g) for g in guards if g <= guard]
         said = min([said, *narrower], key=len)
     event = best.write
-    saves = [save for _, _, each in ranked if each.save for save in _saves(each.save)]
+    saves = [save for _, _, each in ranked if each.save for save in _saves(vm, each.save)]
     saves = [each for each in saves if not is_older_only(vm, each.spared)] or saves
     hazard = Hazard(
         kind=best.kind,
@@ -213,7 +213,7 @@ def distinct(saves: Iterable[Save]) -> tuple[Save, ...]:
     """The first of each, whatever stack it was reached by."""
     found: dict[object, Save] = {}
     for save in saves:
-        found.setdefault((save.span, save.operand, save.hooked, save.spared), save)
+        found.setdefault((save.span, save.operand, save.unclonable, save.spared), save)
     return tuple(found.values())[:MAX_SAVES]
 
 
@@ -260,7 +260,7 @@ def _write(conflict: Conflict) -> Write:
     )
 
 
-def _saves(event: SaveEvent) -> list[Save]:
+def _saves(vm: Machine, event: SaveEvent) -> list[Save]:
     """One for each expression that has to be cloned: `x * x` has two."""
     site = _users_site(event.frame, event.site) or event.site
     is_direct = site[1] is event.site[1] and site[0].owned
@@ -276,10 +276,12 @@ def _saves(event: SaveEvent) -> list[Save]:
         computed=event.tensor.history.grad == YES and not event.tensor.history.leaf,
         sizes=sizes_of(event.tensor),
         configured=_configured(event.by_write) if event.by_write else None,
-        hooked=event.hooked,
+        unclonable=event.unclonable,
         written=span_of((site[0], written)) if written else None,
     )
     operands = _operands(event) if is_direct else []
+    if not vm.graph.numbers.isdisjoint(operands):
+        save = replace(save, unclonable=True)
     return [replace(save, operand=span_of((site[0], each))) for each in operands] or [save]
 
 

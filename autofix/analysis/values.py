@@ -48,8 +48,8 @@ class Unknown(Value):
 
     __slots__ = (
         "default", "derived", "device", "dtype", "escaped", "grad", "graphless", "indexed",
-        "is_input", "least", "literal", "nodes", "option", "origin", "pending", "plain", "schema",
-        "single", "stored", "tensor",
+        "is_data", "is_input", "least", "literal", "nodes", "option", "origin", "pending", "plain",
+        "schema", "single", "stored", "tensor",
     )  # fmt: skip
 
     def __init__(
@@ -76,6 +76,7 @@ class Unknown(Value):
         self.device: str | None = None  # For a `torch.device`.
         self.graphless = False  # Known to have no graph, where `grad` only says that none was seen.
         self.escaped: Escape | None = None
+        self.is_data = origin == FOREIGN and not grad  # It may have any dtype, as a dataset's does.
         self.stored = False
         self.indexed = False  # Items were taken from it, which are views if it is a tensor.
         self.pending = NO_CALLS  # The skipped calls that it came from or went into.

@@ -201,6 +201,7 @@ def _field(vm: Machine, owner: Unknown, name: str) -> Value:
     if name == "data":
         field.nodes, field.origin = (), ARGUMENT
     field.dtype, field.pending = owner.dtype, owner.pending
+    field.is_data = owner.is_data
     field.derived = {"receiver": owner}
     return field
 

@@ -11,6 +11,7 @@ from autofix.analysis.python import builtins, containers, decorators
 from autofix.analysis.python.definitions import class_member, decorator_name, fields_of, is_record
 from autofix.analysis.pytorch import (
     autograd,
+    conversions,
     functions,
     layers,
     methods,
@@ -102,7 +103,10 @@ def call(vm: Machine, callee: Value, args: Args, kwargs: Kwargs) -> Value:
         return Unknown(True)
     if type(callee) is Unknown and callee.pending:
         return demand.skip(vm, inputs, callee.pending)
-    return unknown_result(vm, inputs, may_learn=True)
+    result = unknown_result(vm, inputs, may_learn=True)
+    if type(receiver) is Unknown and _method_name(vm.node) in conversions.MOVES:
+        result.is_data = receiver.is_data
+    return result
 
 
 def _is_plain(value: Value) -> bool:

@@ -13,18 +13,21 @@ from autofix.analysis.python.calls import MORE_KEYWORDS
 from autofix.analysis.python.definitions import enclosing
 from autofix.analysis.pytorch import layers, unseen, weights
 from autofix.analysis.pytorch.escape import escape, escape_names
-from autofix.analysis.pytorch.graph import shares_memory
+from autofix.analysis.pytorch.graph import SaveEvent, shares_memory
+from autofix.analysis.pytorch.tensors import held
 from autofix.analysis.pytorch.writes import follow_names
 from autofix.analysis.scopes import Scope
 from autofix.analysis.values import (
     FALSE,
     NONE,
     Choice,
+    Class,
     Const,
     Dict,
     Function,
     Instance,
     Layer,
+    Method,
     Perhaps,
     Seq,
     Tensor,
@@ -85,8 +88,8 @@ def _call(vm: Machine, node: ast.Call) -> Value:
             if save.site[1] is node:
                 # Only what the call returns can be cloned there, not the middle of a `Sequential`.
                 save.is_result = shares_memory(result, save.tensor.memory)
-                if _may_be_hooked(vm, callee):
-                    save.hooked = True
+                if _may_be_hooked(vm, callee) or _passes_through(vm, callee, save, result, since):
+                    save.unclonable = True
                 elif save.role == "output" and save.by_write is None:
                     save.variable = _unpacked_name(vm, node, result, save.tensor)
     if len(vm.graph.writes) > since:
@@ -103,6 +106,18 @@ def _unpacked_name(vm: Machine, call: ast.Call, result: Value, saved: Tensor) ->
                 if item is saved and type(target) is ast.Name:
                     return target
     return None
+
+
+def _passes_through(vm: Machine, callee: Value, save: SaveEvent, result: Value, since: int) -> bool:
+    """A checkpoint, a Function or a `Sequential` may return or write the input that it saves."""
+    is_function = type(callee) is Method and type(callee.receiver) is Class
+    if save.role != "input" or not (
+        is_function or type(callee) is Seq or save.operation == "checkpoint"
+    ):
+        return False
+    memory = save.tensor.memory
+    is_written = any(each.tensor.memory is memory for each in vm.graph.writes[since:])
+    return is_written or any(shares_memory(each, memory) for _, each in held(result, 1))
 
 
 def _may_be_hooked(vm: Machine, callee: Value) -> bool:

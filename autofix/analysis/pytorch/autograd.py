@@ -264,7 +264,8 @@ def checkpoint(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
         if save.role != "weight" and save in save.tensor.memory.saves:
             save.tensor.memory.saves.remove(save)
     outputs = [t for _, t in held(result, 1) if type(t) is Tensor and t.history.node]
-    if outputs and vm.mode.grad_enabled and (made := outputs[0].history.node) is not None:
+    saves_inputs = vm.mode.grad_enabled and not vm.mode.copies_saves
+    if outputs and saves_inputs and (made := outputs[0].history.node) is not None:
         for guard, tensor in (found for each in args[1:] for found in tensors_of(vm, each)):
             event = SaveEvent(
                 tensor, vm.paths.guard | guard, outputs[0].history.grad, "checkpoint", "input",

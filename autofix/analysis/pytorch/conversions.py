@@ -10,7 +10,8 @@ from autofix.analysis.pytorch.subscripts import table_entry
 from autofix.analysis.pytorch.tensors import DISCRETE, device_named
 from autofix.analysis.values import NO, PERMUTED, Tensor, Value, constant, plain
 
-METHODS = frozenset({"to", "type", "type_as", "cuda", "cpu", *dtypes.ALIASES})
+MOVES = frozenset({"to", "cuda", "cpu"})
+METHODS = MOVES | {"type", "type_as", *dtypes.ALIASES}
 
 
 def convert(vm: Machine, tensor: Tensor, name: str, args: Args, kwargs: Kwargs) -> Value:

@@ -112,7 +112,7 @@ class SaveEvent:
     by_write: WriteEvent | None = None
     is_result: bool = True  # The call at `site` returns this memory.
     variable: ast.Name | None = None  # The name that it is unpacked into, if the call returns more.
-    hooked: bool = False
+    unclonable: bool = False
     unchecked: bool = False  # Under a checkpoint, where autograd checks no versions.
     released: list[Guard] = field(default_factory=list)
     spoiled: list[tuple[Guard, WriteEvent]] = field(default_factory=list)
@@ -170,6 +170,7 @@ class Graph:
         self.writes: list[WriteEvent] = []
         self.conflicts: list[Conflict] = []
         self.escaped: dict[Value, Escape] = {}  # Containers and objects that anybody may hold.
+        self.numbers: set[ast.expr] = set()  # Operands that were seen not to be tensors.
         self.any_spoiled = False
         self.gradients_have_graphs = False  # `backward` was called with `create_graph`.
         self.backward_calls = 0

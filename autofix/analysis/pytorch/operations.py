@@ -34,6 +34,7 @@ from autofix.analysis.values import (
     PERMUTED,
     SLICED,
     YES,
+    Choice,
     Const,
     Guard,
     Layer,
@@ -58,6 +59,14 @@ def apply(
     return _Application(vm, operation, args, kwargs, layer).result()
 
 
+def _may_be_plain(value: Value) -> bool:
+    if type(value) is Choice:
+        return any(_may_be_plain(each) for _, each in value.alternatives)
+    if type(value) is Unknown:
+        return value.plain or type(value.default) is Const
+    return type(value) is Const
+
+
 class _Application:
     __slots__ = (
         "args", "by_write", "form", "grads", "inputs", "kind", "kwargs", "layer", "name", "node",
@@ -80,6 +89,13 @@ class _Application:
         self.form = matched.form
         self.by_write: WriteEvent | None = None
         self._gather(matched.tensors)
+        for node, value in vm.operands:
+            if (
+                type(value) is not Tensor
+                and type(node) is not ast.Constant
+                and _may_be_plain(value)
+            ):
+                vm.graph.numbers.add(node)
 
     def _gather(self, places: tuple[tuple[str, int | str, bool], ...]) -> None:
         vm = self.vm

@@ -8,7 +8,6 @@ from autofix.analysis.pytorch.graph import ARRAY, MAYBE, TENSOR, Escape, History
 from autofix.analysis.values import (
     ALWAYS,
     ASSUMED,
-    FOREIGN,
     FRESH,
     NO,
     STATE,
@@ -66,8 +65,7 @@ def promote(vm: Machine, value: Unknown, kind: int) -> Tensor:
             memory.escaped = memory.escaped or Escape(vm.site, "lookup")
         tensor = value.tensor = Tensor(memory, History(value.grad, node))
         tensor.history.unsure = not value.graphless
-        # What needs no gradient and was not seen being made is data, with a dtype of its own.
-        tensor.own_dtype = value.origin == FOREIGN and not value.grad and not value.graphless
+        tensor.own_dtype = value.is_data
     elif tensor.memory.kind < kind:
         tensor.memory.kind = kind
     return tensor
@@ -177,6 +175,9 @@ def derived_result(vm: Machine, inputs: list[Value]) -> Unknown:
     """The same for an operation that is sure to pass a gradient on."""
     result = opaque_result(vm, inputs)
     result.origin = FRESH
+    result.is_data = any(
+        type(each) is Unknown and each.is_data and not each.plain for each in inputs
+    )
     result.graphless = all(_is_graphless(each) for value in inputs for _, each in held(value, 2))
     for _, found in (each for value in inputs if result.grad for each in held(value, 2, False)):
         if getattr(found.history if type(found) is Tensor else found, "grad", NO) == YES:

@@ -53,8 +53,19 @@ def write(
         vm.demand.outside_writes = True
     if vm.mode.grad_enabled and form not in ("hidden", "step"):
         _check_refusals(vm, event, operand_grad, operands)
+    if memory.writes and tensor.seen == len(memory.writes):
+        _continue(memory.writes[-1], event)
     vm.graph.write(event)
     return event
+
+
+def _continue(earlier: WriteEvent, event: WriteEvent) -> None:
+    """For a write to what an earlier one returned, in a chain of methods or the next iteration."""
+    event.effects.adapts |= earlier.effects.adapts
+    is_chain = earlier.statement is event.statement and earlier.loops == event.loops
+    if is_chain and earlier.frame is event.frame and not event.effects.setup:
+        earlier.effects.setup = False  # `no_grad` would enclose both.
+        earlier.effects.value_has_graph |= event.effects.value_has_graph
 
 
 def _keep_if_shared(event: WriteEvent) -> None:
@@ -109,12 +120,14 @@ def _is_setup(vm: Machine, event: WriteEvent, operands: Sequence[Tensor]) -> boo
     frame = vm.frame
     if frame.in_constructor or frame.in_forward:
         return frame.in_constructor
-    statement = frame.statement
+    history = event.tensor.history
     if event.effects.value_has_graph:
         # Weight decay has a graph, but one that leads only to the weight itself.
-        own = event.tensor.history.node
-        uses_grad = statement and any(getattr(n, "attr", "") == "grad" for n in ast.walk(statement))
-        return bool(uses_grad) and all(_leads_only_to(each.history.node, own) for each in operands)
+        code = frame.function.node if frame.function else frame.statement
+        uses_grad = code and any(getattr(n, "attr", "") == "grad" for n in ast.walk(code))
+        is_update = history.has_gradient or event.tensor.memory.gradient_wanted
+        only_itself = all(_leads_only_to(each.history.node, history.node) for each in operands)
+        return bool(uses_grad) and is_update and only_itself
     memory = event.tensor.memory
     if any(each.history.unsure for each in operands):
         trained = memory.parameter or memory.gradient_wanted or event.tensor.history.has_gradient

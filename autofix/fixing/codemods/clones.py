@@ -82,8 +82,8 @@ def at_save(context: Context) -> Iterator[Candidate]:
 
 
 def of_saves(context: Context, saves: Sequence[Save]) -> Candidate | None:
-    edits, hooked = [], {save.span for save in context.hazard.saves if save.hooked}
-    saves = [save for save in saves if save.span not in hooked]
+    edits, unclonable = [], {save.span for save in context.hazard.saves if save.unclonable}
+    saves = [save for save in saves if save.span not in unclonable]
     for place in dict.fromkeys(save.operand for save in saves if save.operand is not None):
         syntax = context.syntax_of(place.path)
         node = syntax.find(place, ast.expr)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from autofix.fixing.candidate import Candidate
 from autofix.fixing.context import Context
+from autofix.fixing.syntax import Syntax
 from autofix.optable.table import operation
 
 
@@ -15,6 +16,8 @@ def candidates(context: Context) -> Iterator[Candidate]:
         return
     syntax = context.syntax_of(place.path)
     node = syntax.find(place, ast.expr)
+    if node is not None and _is_called_for_effect(syntax, node):
+        return
     flag = _flag_of(node, hazard.write.operation) if isinstance(node, ast.Call) else node
     # A variable is somebody's option. Override it only where no call can take a clone.
     if flag is None or (not isinstance(flag, ast.Constant) and hazard.effects.target):
@@ -28,6 +31,22 @@ def candidates(context: Context) -> Iterator[Candidate]:
         if argument is not flag or call.args[-1] is flag:
             edit = syntax.without_argument(call, argument)
     yield Candidate("drop-inplace", "drop `inplace=True`", (edit,), stops_write=True)
+
+
+def _is_called_for_effect(syntax: Syntax, flag: ast.expr) -> bool:
+    """`self.relu(x)` as a statement, perhaps in a method that the analysis never ran."""
+    assignments = (each for each in syntax.ancestors(flag) if isinstance(each, ast.Assign))
+    names = {_last_name(target) for each in assignments for target in each.targets} - {""}
+    return any(
+        isinstance(each, ast.Expr)
+        and isinstance(each.value, ast.Call)
+        and _last_name(each.value.func) in names
+        for each in ast.walk(syntax.tree)
+    )
+
+
+def _last_name(node: ast.expr) -> str:
+    return getattr(node, "attr", None) or getattr(node, "id", "")
 
 
 def _flag_of(call: ast.Call, name: str) -> ast.expr | None:

@@ -19,8 +19,9 @@ def plain_buffer(context: Context) -> Iterator[Candidate]:
     syntax = context.syntax_of(hazard.origin.path)
     made = syntax.find(hazard.origin, ast.Call)
     around = [made, *syntax.ancestors(made)] if made else []
-    if any(getattr(each, "name", "") == "__init__" for each in around):
-        return
+    is_member = any(getattr(each, "name", "") == "__init__" for each in around)
+    if is_member and not (made and _starts_a_sum(made, hazard.write.operation)):
+        return  # It may be a weight that was made by hand.
     for call in (each for each in around if isinstance(each, ast.Call)):
         flag = next((each for each in call.keywords if each.arg == "requires_grad"), None)
         if flag is not None and effects.graph_is_seen:
@@ -30,6 +31,14 @@ def plain_buffer(context: Context) -> Iterator[Candidate]:
             edits = tuple(syntax.call_method(call, "clone()"))
             yield Candidate("plain-buffer", "collect the values in a clone of the leaf", edits)
             return
+
+
+def _starts_a_sum(call: ast.Call, operation: str) -> bool:
+    """A single zero that is added to."""
+    name = getattr(call.func, "attr", "")
+    given = ast.unparse(call.args[0]).strip("[]") if call.args else ""
+    is_zero = given in ("()", "1") if name == "zeros" else given in ("0", "0.0")
+    return is_zero and operation in ("__iadd__", "add_")
 
 
 def adapted_list(context: Context, write: ast.AugAssign) -> Iterator[Candidate]:
