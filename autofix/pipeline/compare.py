@@ -13,6 +13,7 @@ from autofix.pipeline.inspection import inspect
 from autofix.source.discovery import EXCLUDED_FOLDERS, project_root, python_files, shown
 from autofix.source.file import SourceError, SourceFile
 from autofix.source.project import Project
+from autofix.verify.callers import with_callers
 from autofix.verify.client import Worker
 from autofix.verify.job_builder import allowance, job_for
 from autofix.verify.loop_jobs import as_loop_job
@@ -87,8 +88,8 @@ class Comparison:
         left = [each for each in remaining if not each.condition and not each.old_release]
         if loop := self._loop_verdict(hazards, errors, left):
             return loop
-        for job, is_guess in self._jobs(hazards):
-            verdict = self._judged(job, is_guess)
+        for job in self._jobs(hazards):
+            verdict = with_callers(self.old, job, self.worker.verify(job))
             if verdict.verification.status == "refuted":
                 return verdict.verification
             self.verdicts.append(verdict)
@@ -159,17 +160,17 @@ class Comparison:
             found += [hazard] if paths & self.changed else []
         return found
 
-    def _jobs(self, hazards: list[Hazard]) -> Iterator[tuple[Job, bool]]:
-        """Each with whether it was made without knowing the hazard. Later ones fill the gaps."""
+    def _jobs(self, hazards: list[Hazard]) -> Iterator[Job]:
+        """First those of the known hazards. Later ones fill the gaps."""
         scripts = set()
         for hazard in hazards:
             if hazard.condition is None or any(self._not_run()):
-                yield self._in_rows(job_for(self.old, hazard, [], [], self.settings.budget)), False
+                yield self._in_rows(job_for(self.old, hazard, [], [], self.settings.budget))
                 scripts |= {call.path for call in hazard.write.stack[:1] if not call.function}
         for path, lines in list(self._scripts())[:MAX_SCRIPTS]:
             if path not in scripts or any(self._not_run()):
                 calls = tuple(Frame(path, "", line) for line in lines)
-                yield self._in_rows(self._job(calls[:1], calls)), True
+                yield self._in_rows(self._job(calls[:1], calls))
         tried = set()
         while untried := [
             (path, change)
@@ -181,7 +182,7 @@ class Comparison:
             kind = change.function.rpartition(".")[0]
             line = self.pairs[path].before.lines.index(change.first_row) + 1
             call = Frame(path, change.function, line, (path, kind) if kind else None)
-            yield self._in_rows(self._job((call,), ())), True
+            yield self._in_rows(self._job((call,), ()))
 
     def _job(self, start: tuple[Frame, ...], anchors: tuple[Frame, ...]) -> Job:
         texts = {call.path: self._pair(call.path).before for call in start}
@@ -189,19 +190,6 @@ class Comparison:
         return Job(
             self.old.root, texts, texts, [], start, (), anchors, must_fail=False, budget=budget
         )
-
-    def _judged(self, job: Job, is_guess: bool) -> Verdict:
-        verdict = self.worker.verify(job)
-        found = verdict.verification
-        if found.status != "verified" and is_guess:
-            # A refused write to a leaf can mean an update as well as a new value.
-            other = self.worker.verify(replace(job, updates_leaf=True))
-            if other.verification.status == "verified" and other.verification.reproduced:
-                return other
-            if found.status == "refuted" and verdict.in_argument:
-                reason = f"{found.reason}, which matters if a caller reads it afterwards"
-                return Verdict(replace(found, status="unverified", reason=reason))
-        return verdict
 
     def _pair(self, path: str) -> Pair:
         if path not in self.pairs:
@@ -232,10 +220,11 @@ class Comparison:
             origin=job.origin and (job.origin[0], row(*job.origin)),
             branches=tuple(each for each in branches if each[:2] not in changed),
             whole=True,
+            assumes_backward=False,  # Whoever fixed it has seen the error.
         )
 
     def _not_run(self) -> Iterator[tuple[str, ChangedLine]]:
-        passed = [each for each in self.verdicts if each.verification.status == "verified"]
+        passed = [each.answer for each in self.verdicts if each.verification.status == "verified"]
         for path in sorted(self.changed):
             for change in self.pairs[path].changes:
                 ran = (each.ran_after if change.added else each.ran_before for each in passed)

@@ -7,6 +7,7 @@ from autofix.fixing.candidate import Candidate
 from autofix.hazard import Hazard
 from autofix.source.edits import TextEdit
 from autofix.source.project import Project
+from autofix.verify.callers import with_callers
 from autofix.verify.client import Worker
 from autofix.verify.job_builder import job_for
 from autofix.verify.loop_jobs import LOOP_STRATEGIES, as_loop_job
@@ -29,5 +30,6 @@ class WorkerVerifier:
         if others and found.scope and not found.reproduced and job.must_fail:
             # Another fix may cure this hazard too, so compare with the code as it was read.
             unfixed = job_for(self.project, hazard, own + others, [], self.budget).before
-            return self.worker.verify(replace(job, before=unfixed))
-        return verdict
+            job = replace(job, before=unfixed)
+            verdict = self.worker.verify(job)
+        return with_callers(self.project, job, verdict)

@@ -2,11 +2,14 @@
 
 from dataclasses import asdict, fields
 
+from autofix.analysis.guesses import BACKPROPAGATED_NAME
 from autofix.config.budget import Budget
 from autofix.hazard import Call, Hazard
+from autofix.optable.releases import TABLE_RELEASE, breaks_on
 from autofix.source.edits import TextEdit, by_file, edited, original_offset
 from autofix.source.file import SourceFile
 from autofix.source.project import Project
+from autofix.verify.callers import flag_users
 from autofix.verify.protocol import Allowance, Frame, Job, Text
 
 
@@ -19,23 +22,34 @@ def job_for(
     paths |= {edit.path for edit in [*own, *others]} | set(project.overlay)
     before, after = by_file(e for e in others if e not in own), by_file([*others, *own])
     changed = [(edit.path, project.pin(edit.path).position(edit.start)[0]) for edit in own]
+    texts = {path: _text(project.pin(path), before.get(path, [])) for path in paths}
+    relying = [
+        (path, line)
+        for path in {file for file, _ in changed}
+        for line in flag_users(texts[path], {n for file, n in changed if file == path}, path)
+    ]
     return Job(
         root=project.root,
-        before={path: _text(project.pin(path), before.get(path, [])) for path in paths},
+        before=texts,
         after={path: _text(project.pin(path), after.get(path, [])) for path in paths},
-        changed=sorted(set(changed)),
+        changed=sorted({*changed, *relying}),
         write=frames(hazard.write.stack),
         saves=tuple(frames(save.stack) for save in hazard.saves),
         backward=frames(hazard.backward_stack),
         origin=hazard.origin and (hazard.origin.path, hazard.origin.line),
         branches=hazard.branches,
-        must_fail=not hazard.old_release,
-        arguments_matter=hazard.effects.alias_read is not None,
-        updates_leaf=hazard.kind == "leaf"
-        and (hazard.effects.setup or bool(hazard.effects.alias_read)),
+        must_fail=breaks_on(hazard.spared, project.environment.torch or TABLE_RELEASE),
+        assumes_backward=_assumes_backward(hazard),
         builds_only=hazard.uncalled,
         budget=allowance(budget),
     )
+
+
+def _assumes_backward(hazard: Hazard) -> bool:
+    """Whether it is a warning about a function that is not known to take part in training."""
+    entry = hazard.write.stack[0].function.rpartition(".")[2] if hazard.write.stack else ""
+    is_open = hazard.kind == "saved" and hazard.backward is None and hazard.condition is not None
+    return is_open and bool(entry) and not hazard.uncalled and not BACKPROPAGATED_NAME.search(entry)
 
 
 def frames(stack: tuple[Call, ...]) -> tuple[Frame, ...]:

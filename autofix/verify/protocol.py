@@ -85,10 +85,10 @@ class Job:
     branches: tuple[tuple[str, int, bool], ...] = ()
     must_fail: bool = True
     """False for a hazard that the installed torch does not have."""
-    arguments_matter: bool = True
-    """Whether a caller relies on writes to the function's arguments."""
-    updates_leaf: bool = False
-    """The write initialises or updates a leaf, so that state is compared and gradients may lack."""
+    assumes_backward: bool = False
+    """The hazard rests on a backward pass that nobody saw, so the harness may not add one."""
+    deepest: int | None = None
+    """Only so many frames of the write's stack may be the function that a harness calls."""
     builds_only: bool = False
     """The stacks build a `Sequential`, which the harness then has to call."""
     budget: Allowance = field(default_factory=Allowance)
@@ -138,6 +138,15 @@ class Trial:
 
 
 @dataclass(frozen=True)
+class Argument:
+    path: str
+    function: str
+    name: str
+    position: int
+    """Not counting `self`."""
+
+
+@dataclass(frozen=True)
 class Answer:
     status: Status
     reason: str | None = None
@@ -149,8 +158,14 @@ class Answer:
     ran_before: list[tuple[str, int]] = field(default_factory=list)
     ran_after: list[tuple[str, int]] = field(default_factory=list)
     """The changed lines that each version ran, in examples on which the two agreed."""
-    in_argument: bool = False
-    """The difference that refuted the fix lay in an argument of the function."""
+    in_argument: str | None = None
+    """A difference in an argument of the harness's function, if nothing else is in the way."""
+    entry: tuple[str, str] | None = None
+    """The file and name of that function."""
+    stopped: list[Argument] = field(default_factory=list)
+    """The arguments that only the original wrote to."""
+    callers: list[tuple[str, int]] = field(default_factory=list)
+    """The lines that were seen to call the functions around the write."""
 
 
 _MESSAGES = {kind.__name__: kind for kind in (Job, Greeting, Wanted, Draw, Trial, Answer)}

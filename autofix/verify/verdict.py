@@ -11,11 +11,8 @@ class Verdict:
     verification: Verification
     false_alarm: bool = False
     """A faithful run reached the write, and the original code was right."""
-    ran_before: list[tuple[str, int]] = field(default_factory=list)
-    ran_after: list[tuple[str, int]] = field(default_factory=list)
-    """The changed lines that each version ran, in examples on which the two agreed."""
-    in_argument: bool = False
-    """The difference that refuted the fix lay in an argument of the function."""
+    answer: Answer = field(default_factory=lambda: Answer("unverified"))
+    """With the details of what ran."""
 
 
 def verdict_of(answer: Answer) -> Verdict:
@@ -26,9 +23,7 @@ def verdict_of(answer: Answer) -> Verdict:
         reproduced=answer.reproduced,
         reason=answer.reason,
     )
-    return Verdict(
-        verification, answer.false_alarm, answer.ran_before, answer.ran_after, answer.in_argument
-    )
+    return Verdict(verification, answer.false_alarm, answer)
 
 
 def unverified(reason: str) -> Verdict:

@@ -231,7 +231,7 @@ def test_an_old_release_hazard_says_that_it_was_not_reproduced(shared_worker):
     """)  # fmt: skip
     verification = only_verification()
     assert (verification.status, verification.reproduced) == ("verified", False)
-    assert "old releases" in verification.reason
+    assert "does not fail on this torch" in verification.reason
 
 
 def test_training_does_not_start_and_cuda_code_runs_on_the_cpu(shared_worker):

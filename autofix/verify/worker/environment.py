@@ -1,17 +1,25 @@
-"""What the worker changes in torch once, so that code written for a GPU runs, and starts soon."""
+"""What the worker changes once, so that code written for a GPU and a folder of its own runs."""
 
 from __future__ import annotations
 
 import builtins
+import io
+import os
 import types
 from typing import Any
 
 import torch
 
+_REAL_OPEN = io.open
 _ONLY_KEEP_DYNAMO_OUT = ("torch._compile", "torch.optim.optimizer")
 
 
+# Where a relative path is looked for, since the working directory is an empty scratch folder.
+project_folders: list[str] = []
+
+
 def install() -> None:
+    builtins.open = io.open = _open
     for name in ("set_device", "synchronize", "empty_cache"):
         setattr(torch.cuda, name, lambda *args, **kwargs: None)
     for kind in ("Float", "Double", "Half", "Long", "Int", "Byte", "Bool"):
@@ -19,6 +27,14 @@ def install() -> None:
     # Compiled code hides its saves from hooks, and takes longer to build than the budget allows.
     torch.compile = torch.jit.script = _as_it_is  # type: ignore[assignment]
     _spare_dynamo()
+
+
+def _open(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
+    is_path = isinstance(file, (str, os.PathLike))
+    if is_path and not set(mode) & set("wax+") and not os.path.exists(file):
+        paths = (os.path.join(folder, file) for folder in project_folders)
+        file = next(filter(os.path.isfile, paths), file)
+    return _REAL_OPEN(file, mode, *args, **kwargs)
 
 
 def _as_it_is(function: Any = None, *args: Any, **kwargs: Any) -> Any:

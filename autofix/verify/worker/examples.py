@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 import sys
+from dataclasses import dataclass
 from typing import Callable
 
 import torch
@@ -14,7 +15,27 @@ from autofix.verify.worker.pipe import Pipe
 PASSED, FAILED, UNFIT, STOP = Trial("passed"), Trial("failed"), Trial("unfit"), Trial("stop")
 
 
+# How many times a loop that trains goes round: usually, and where more has to be seen.
+SHORT_RUN, LONG_RUN = 2, 12
+
+
+@dataclass(frozen=True)
 class Example(Drawn):
+    """What was drawn, and the conditions under which the code runs on it."""
+
+    rounds: int = SHORT_RUN
+    evaluating: bool = False
+    """Every module is in evaluation mode."""
+    autocast: bool = False
+    moves_copy: bool = False
+    """A move to a GPU copies, as it does for a tensor that is not there yet."""
+    other_reading: bool = False
+    """Of a refused write to a leaf, where it has two."""
+    jitter: bool = False
+    """Each operation gets a rounding error."""
+    deleted: frozenset[tuple[tuple[str, int], str]] = frozenset()
+    """The writes to leave out, each by its place and its operation."""
+
     def start(self) -> None:
         torch.default_generator.manual_seed(self.seed)
         random.seed(self.seed)
@@ -30,9 +51,10 @@ class Example(Drawn):
         return values
 
     def __str__(self) -> str:
-        starts = [list(each) for each in self.leading]
+        starts = [list(each[:6]) for each in self.leading]
         inputs = f", inputs starting {starts}" if any(starts) else ""
-        return f"seed {self.seed}, scale {self.scale:g}{inputs}"
+        mode = ", in evaluation mode" * self.evaluating
+        return f"seed {self.seed}, scale {self.scale:g}{inputs}{mode}"
 
 
 class OutOfTime(BaseException):

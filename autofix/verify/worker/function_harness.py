@@ -10,8 +10,8 @@ from autofix.verify.protocol import Frame, Job, Scope
 from autofix.verify.worker import builder, guesses, layers
 from autofix.verify.worker.harness import BEFORE, Harness
 from autofix.verify.worker.loader import Loader
-from autofix.verify.worker.results import ARGUMENT
 from autofix.verify.worker.session import Session
+from autofix.verify.worker.state import ARGUMENT, RESULT
 from autofix.verify.worker.steering import Steering
 
 MAX_YIELDED = 4
@@ -55,7 +55,6 @@ class FunctionHarness(Harness):
         result = function(*inputs, **arguments)
         if isinstance(result, types.GeneratorType):
             result = list(itertools.islice(result, MAX_YIELDED))
-        observed.append(("the result", result))
+        observed.append((RESULT, result))
         arguments["*"] = inputs
-        if self.job.arguments_matter:
-            observed += [(f"{ARGUMENT} `{name}`", value) for name, value in arguments.items()]
+        observed += [(f"{ARGUMENT} `{name}`", value) for name, value in arguments.items()]

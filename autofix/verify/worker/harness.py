@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+import types
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,11 +14,15 @@ from typing import Any
 import torch
 
 from autofix.verify.protocol import Frame, Job, Scope, Text, shared_depth
-from autofix.verify.worker import builder, guesses
+from autofix.verify.worker import builder, guesses, readout
+from autofix.verify.worker.differences import difference
 from autofix.verify.worker.examples import Example
+from autofix.verify.worker.holders import outlines
 from autofix.verify.worker.instrument import Instrumenter
+from autofix.verify.worker.interception import unseen
 from autofix.verify.worker.loader import Loader
-from autofix.verify.worker.results import Results, flattened
+from autofix.verify.worker.obstacles import USE_RUN
+from autofix.verify.worker.results import Place, Results
 from autofix.verify.worker.route import Route
 from autofix.verify.worker.runtime import Steering
 from autofix.verify.worker.session import Session
@@ -30,22 +36,28 @@ def lines_in(path: str, job: Job, *stacks: tuple[Frame, ...]) -> set[int]:
 
 
 def make_loader(job: Job, texts: Mapping[str, Text]) -> Loader:
-    route = Route(job)
-    instrumenters = {
-        path: Instrumenter(
-            path, text.lines, lines_in(path, job, job.write), route.lines(path), route
-        )
-        for path, text in texts.items()
-    }
+    route, outlined, instrumenters = Route(job), outlines(job, texts), {}
+    for path, text in texts.items():
+        watched = lines_in(path, job, job.write) | {n for file, n in outlined if file == path}
+        instrumenters[path] = Instrumenter(path, text.lines, watched, route.lines(path), route)
     loader = Loader(job.root, texts, instrumenters, route)
     loader.runtime.resolve = partial(builder.callee, loader)
     return loader
 
 
 class Harness(ABC):
+    makes_its_inputs = True
+    """If so, it is unknown on which device they would be."""
+
     def __init__(self, job: Job, loaders: list[Loader]) -> None:
         self.job = job
         self.loaders = loaders
+        self._texts = job.before, job.after
+        self._outlines = [outlines(job, each) for each in self._texts]
+        # As the last run of the original had them. The fixed code is read in the same places.
+        self._globals: list[tuple[str, str]] = []
+        self._outputs: list[str] = []
+        self._volatile: set[str] = set()
 
     @abstractmethod
     def scope(self, plan: Steering) -> Scope: ...
@@ -58,44 +70,84 @@ class Harness(ABC):
         """Whether the code ran as the analysis read it, so that a clean run proves it wrong."""
         return plan.is_faithful
 
-    def ran_changes(self, results: Results) -> bool:
+    def unrun_change(self, ran: set[Place]) -> str | None:
         """An added import is looked up when it is used, and never run as a line."""
         for path, line in self.job.changed:
             text = self.job.after[path]
             code = re.split(r"\r\n?|\n", text.code)
             lines = [own.strip() for own, old in zip(code, text.lines) if old == line]
             inert = all(not each or each.startswith(("#", "import ", "from ")) for each in lines)
-            if not inert and (path, line) not in results.ran:
-                return False
-        return True
+            if not inert and (path, line) not in ran:
+                place = f"{os.path.basename(path)}:{line}"
+                return f"{place} is affected and did not run; {USE_RUN}"
+        return None
+
+    def ran_changes(self, results: Results) -> bool:
+        return self.unrun_change(results.ran) is None
+
+    def is_repeatable(self, first: Results, second: Results) -> bool:
+        """Plain numbers that are not, such as times, are left out from now on."""
+        for ours, theirs in ((first.values, second.values), (first.glimpses, second.glimpses)):
+            numbers = (n for n, value in ours.items() if isinstance(value, (int, float)))
+            for label in [n for n in numbers if ours[n] != theirs.get(n)]:
+                self._volatile.add(label)
+                del ours[label]
+        return difference(first, second) is None
 
     def run(
         self, version: int, plan: Steering, example: Example, as_oracle: bool, deadline: float
     ) -> Results:
-        loader, results = self.loaders[version], Results()
-        session = Session(example, as_oracle, self.job.updates_leaf, deadline)
+        loader = self.loaders[version]
+        session = Session(
+            example, as_oracle, deadline, self._texts[version], self._outlines[version]
+        )
         loader.reset()
         loader.runtime.begin(plan, session)
+        results = Results(course=session.course)
+        is_reference = version == BEFORE and as_oracle and not example.deleted
         try:
             with session.running():
                 self.execute(version, plan, session)
-                if self.job.builds_only:
-                    loader.runtime.observed += _sequential_outputs(loader.runtime.observed)
-                found = [pair for each in loader.runtime.observed for pair in flattened(*each)]
-                if not session.losses:
-                    _backpropagate([value for _, value in found], example)
-                    session.losses.clear()
+                results.ran = loader.runtime.ran
+                roots = [*loader.runtime.observed, *self._global_state(loader, is_reference)]
+                roots += _sequential_outputs(roots) if self.job.builds_only else []
+                self._read(session, roots, results, is_reference)
         except (Exception, SystemExit) as error:
-            results.error, found = error, []
-        results.ran, results.spoiled = loader.runtime.ran, session.spoiled.count
-        for label, value in [*(("the loss", each) for each in session.losses), *found]:
-            results.values[_unique(label, results.values)] = value
-        names = {id(value): label for label, value in found}
-        for position, leaf in enumerate(session.leaves.values(), 1):
-            label = names.get(id(leaf)) or f"tensor {position} of shape {tuple(leaf.shape)}"
-            if not torch.nn.parameter.is_lazy(leaf):
-                results.gradients[_unique(label, results.gradients)] = leaf.grad
+            results.error = error
+        results.ran, results.spoiled = loader.runtime.ran, session.snapshots.spoiled
         return results
+
+    def _read(
+        self, session: Session, roots: list[tuple[str, Any]], results: Results, is_reference: bool
+    ) -> None:
+        with unseen():
+            readout.read_values(session, roots, results)
+            readout.read_glimpses(session, set(self.job.changed), results)
+        if is_reference:
+            self._outputs = readout.outputs_of(results)
+        through = {} if session.losses else readout.backpropagate(session, results, self._outputs)
+        with unseen():
+            readout.read_leaves(session, through, results)
+        for label in self._volatile:
+            results.values.pop(label, None)
+            results.glimpses.pop(label, None)
+
+    def _global_state(self, loader: Loader, is_reference: bool) -> list[tuple[str, Any]]:
+        """The globals that the original used, of every file but the script."""
+        if is_reference:
+            self._globals = [
+                (path, name)
+                for path, module in loader.loaded()
+                if module.__name__ != "__main__"
+                for name, value in vars(module).items()
+                if not name.startswith("__") and not isinstance(value, types.ModuleType)
+            ]
+        found = []
+        for path, name in sorted(self._globals):
+            stem = os.path.splitext(os.path.basename(path))[0]
+            with suppress(Exception):  # The fix has done away with it.
+                found.append((f"`{stem}.{name}`", getattr(loader.module(path), name)))
+        return found
 
 
 def _sequential_outputs(observed: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
@@ -111,19 +163,6 @@ def _sequential_outputs(observed: list[tuple[str, Any]]) -> list[tuple[str, Any]
                 outputs.append((f"the output of {label}", module(guesses.tensor(shape))))
                 break
     return outputs
-
-
-def _unique(label: str, taken: Mapping[str, Any]) -> str:
-    return f"{label} ({len(taken)})" if label in taken else label
-
-
-def _backpropagate(values: list[Any], example: Example) -> None:
-    """Under a random cotangent: a plain sum would hide errors behind `softmax` and the like."""
-    outputs = [each for each in values if isinstance(each, torch.Tensor) and each.grad_fn]
-    generator = torch.Generator().manual_seed(example.seed)
-    cotangents = [torch.rand(o.shape, generator=generator).sub(0.4).to(o.dtype) for o in outputs]
-    if outputs:
-        torch.autograd.backward(outputs, cotangents)
 
 
 def spanning_depth(job: Job) -> int:

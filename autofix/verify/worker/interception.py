@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import types
-from typing import Any, Callable
+from contextlib import contextmanager, nullcontext
+from typing import Any, Callable, Iterator
 
 import torch
 
@@ -33,6 +34,17 @@ class _Emulated:
 
 _active: list[Any] = []
 Mode: Any = _Emulated if torch.__version__.startswith("1.") else torch.overrides.TorchFunctionMode
+
+
+@contextmanager
+def unseen() -> Iterator[None]:
+    """For calls of our own, made while the user's code runs."""
+    modes, _active[:] = _active[:], []
+    try:
+        with nullcontext() if Mode is _Emulated else torch._C.DisableTorchFunction():
+            yield
+    finally:
+        _active[:] = modes
 
 
 def _dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -84,6 +96,6 @@ def _wrap_torch() -> None:
     for name in set(dir(torch.Tensor)) - _NOT_CALLS - {"__iter__"}:
         if isinstance(getattr(torch.Tensor, name), _METHODS):
             setattr(torch.Tensor, name, _method(getattr(torch.Tensor, name)))
-    for name in ("requires_grad", "data"):
+    for name in ("requires_grad", "data", "device", "T"):
         own = getattr(torch.Tensor, name)
-        setattr(torch.Tensor, name, property(own.__get__, _method(own.__set__)))
+        setattr(torch.Tensor, name, property(_method(own.__get__), _method(own.__set__)))

@@ -1,27 +1,44 @@
-"""Hold the fixed code against the oracle, on examples that Hypothesis draws."""
+"""Decide on a fix: the original must fail, the fix must pass, and deleting the write must not."""
 
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import replace
 
 from autofix.verify.protocol import Answer, Job, Status, Trial
-from autofix.verify.worker.examples import FAILED, PASSED, UNFIT, Draws, Example, OutOfTime
+from autofix.verify.worker.control import telling_examples
+from autofix.verify.worker.differences import difference, other_dtype
+from autofix.verify.worker.examples import (
+    FAILED,
+    LONG_RUN,
+    PASSED,
+    STOP,
+    UNFIT,
+    Draws,
+    Example,
+    OutOfTime,
+)
 from autofix.verify.worker.harness import AFTER, BEFORE
-from autofix.verify.worker.results import ARGUMENT, Results, difference
-from autofix.verify.worker.runtime import Key
-from autofix.verify.worker.search import Found, describe, flaw, is_in_place_error, search
+from autofix.verify.worker.obstacles import NOT_REPEATABLE, USE_RUN
+from autofix.verify.worker.results import Course
+from autofix.verify.worker.search import Found, is_in_place_error, search
+from autofix.verify.worker.trial import Comparison, Trials
 
-NOT_ON_THIS_TORCH = "the original fails only on old releases, so only the results were compared"
-
-
-@dataclass
-class Tally:
-    passed: int = 0
-    failure: tuple[Example, str] | None = None
-    skipped: str = "no example could be run in time"
-    ran_before: set[Key] = field(default_factory=set)
-    ran_after: set[Key] = field(default_factory=set)
+NOT_ON_THIS_TORCH = "the original does not fail on this torch, so only the results were compared"
+DID_NOT_FAIL = f"the original did not fail here; {USE_RUN}"
+NO_TIME = "the comparison did not finish in time; allow more with --seconds"
+NO_BACKWARD = (
+    "no backward pass through this code was seen, and one of our own would prove nothing; "
+    + USE_RUN
+)
+NO_AUTOCAST = "the autocast of a GPU cannot be imitated; check the dtypes, or pass --run"
+# Every so many examples are also run in evaluation mode and under the other conditions.
+VARIED_EVERY = 8
+# Hypothesis draws moderate inputs. One example is large, to reach a bound that was changed.
+LARGE_SCALE = 30.0
+# A loop is followed further only if a run takes less than this share of the budget.
+LONG_RUN_SHARE = 0.003
 
 
 def judge(job: Job, draws: Draws) -> Answer:
@@ -30,84 +47,174 @@ def judge(job: Job, draws: Draws) -> Answer:
 
         import_what_it_needs(job, job.capture)
     started = time.process_time()
+    answer = _judge(job, draws, started)
+    # Only a caller can tell whether the write to an argument matters, so move outwards.
+    while answer.in_argument and answer.status == "verified" and job.capture is None:
+        names = [(each.path, each.function.replace(".<locals>", "")) for each in job.write]
+        depth = names.index(answer.entry) if answer.entry in names else 0
+        if not depth or depth >= (job.deepest or len(names)):
+            break
+        job = replace(job, deepest=depth)
+        wider = _judge(job, draws, started)
+        if wider.status == "unverified":
+            break
+        answer = wider
+    if answer.in_argument and answer.status == "verified":
+        reason = f"{answer.in_argument}, which matters if a caller reads it afterwards; {USE_RUN}"
+        return replace(answer, status="unverified", reason=reason)
+    return replace(answer, in_argument=None)
+
+
+def _judge(job: Job, draws: Draws, started: float) -> Answer:
     state = search(job, started)
     found = state.found or state.harmless
     if found is None:
-        return Answer(
-            "unverified",
-            state.obstacle or "no function or script holds both the save and the write",
-        )
-    tally = _test(job, found, draws, started + job.budget.seconds)
-    scope = found.harness.scope(found.plan)
-
-    def verdict(status: Status, reason: str | None, false_alarm: bool = False) -> Answer:
-        ran = sorted(tally.ran_before), sorted(tally.ran_after)
-        in_argument = tally.failure is not None and tally.failure[1].startswith(ARGUMENT)
-        return Answer(
-            status, reason, scope, tally.passed, found.reproduced, false_alarm, *ran, in_argument
-        )
-
-    if tally.failure is not None:
-        example, problem = tally.failure
-        excuse = _excuse(found, example, time.process_time() + job.budget.seconds / 4)
-        return (
-            verdict("unverified", excuse)
-            if excuse
-            else verdict("refuted", f"{problem} ({example})")
-        )
-    if not tally.passed:
-        return verdict("unverified", tally.skipped)
-    if state.found is None:
-        return verdict(
-            "unverified", "the original did not fail here", found.harness.is_faithful(found.plan)
-        )
-    return verdict("verified", None if found.reproduced else NOT_ON_THIS_TORCH)
+        return Answer("unverified", state.obstacle)
+    hearing = _Hearing(job, found, started + job.budget.seconds)
+    hearing.hold(draws)
+    status, reason = hearing.ruling(did_fail=state.found is not None)
+    evidence, course = hearing.trials.evidence, hearing.course
+    # A GPU's kernels save other tensors than the CPU's.
+    is_faithful = found.harness.is_faithful(found.plan) and not course.used_accelerator
+    return Answer(
+        status,
+        reason,
+        found.harness.scope(found.plan),
+        hearing.passed,
+        found.reproduced,
+        false_alarm=reason == DID_NOT_FAIL and is_faithful and not course.lacked_autocast,
+        ran_before=sorted(evidence.ran_before),
+        ran_after=sorted(evidence.ran_after),
+        in_argument=evidence.in_argument,
+        entry=course.entry,
+        stopped=sorted(evidence.stopped, key=str),
+        callers=sorted(evidence.callers),
+    )
 
 
-def _problem(expected: Results, actual: Results) -> str | None:
-    if actual.error is not None:
-        return f"the fixed code raises {describe(actual.error)}"
-    return difference(expected, actual)
+class _Hearing:
+    def __init__(self, job: Job, found: Found, deadline: float) -> None:
+        self.job, self.found = job, found
+        self.trials = Trials(job, found, deadline)
+        self.course = Course()
+        self.passed = 0
+        self._failure: Comparison | None = None
+        self._obstacle: str | None = NO_TIME
+        """Why the checks that come before the drawn examples were not all made."""
+        self._blind: str | None = None
+        self._is_quick = False
 
+    def hold(self, draws: Draws) -> None:
+        try:
+            self._obstacle = self._first_checks()
+        except OutOfTime:
+            return
+        if self._failure is None and self._obstacle is None:
+            draws.run(self._test)
+            self.passed = max(self.passed, self._failure is None)
 
-def _test(job: Job, found: Found, draws: Draws, deadline: float) -> Tally:
-    harness, plan, tally = found.harness, found.plan, Tally()
-
-    def agrees(example: Example) -> Trial:
-        expected = harness.run(BEFORE, plan, example, True, deadline)
-        unfit = flaw(job, expected)
-        if unfit is None:
-            actual = harness.run(AFTER, plan, example, False, deadline)
-            problem = _problem(expected, actual)
-            if problem is not None:
-                tally.failure = example, problem
-                return FAILED
-            tally.ran_before |= expected.ran
-            tally.ran_after |= actual.ran
-            if not job.whole and not harness.ran_changes(actual):
-                unfit = "a changed line did not run"
-        tally.skipped = unfit or tally.skipped
-        tally.passed += unfit is None and tally.failure is None
-        return UNFIT if unfit else PASSED
-
-    draws.run(agrees)
-    return tally
-
-
-def _excuse(found: Found, example: Example, deadline: float) -> str | None:
-    """Why a disagreement is not the fix's fault, if it is not."""
-    try:
-        expected = found.harness.run(BEFORE, found.plan, example, True, deadline)
-        relaxed = found.harness.run(AFTER, found.plan, example, True, deadline)
-        plain = found.harness.run(AFTER, found.plan, example, False, deadline)
-        original = found.harness.run(BEFORE, found.plan, example, False, deadline)
-    except OutOfTime:
+    def _first_checks(self) -> str | None:
+        began = time.process_time()
+        first = self.trials.compare(self.found.example)
+        self._is_quick = time.process_time() - began < 2 * LONG_RUN_SHARE * self.job.budget.seconds
+        self.course = first.expected.course
+        if first.refutation or first.unfit:
+            self._failure = first if first.refutation else None
+            return first.unfit
+        if self._fails(replace(first.example, seed=3, scale=LARGE_SCALE), *self._variants(first)):
+            return None
+        self._check_autocast(first.example)
+        in_argument = self.trials.evidence.in_argument
+        for telling in telling_examples(self.trials, first, counts_arguments=not in_argument):
+            if isinstance(telling, str):
+                self._blind = telling
+            elif telling != first.example and self._fails(telling):
+                break
         return None
-    if _problem(expected, relaxed) is not None:
+
+    def _fails(self, *examples: Example) -> bool:
+        for comparison in map(self.trials.compare, examples):
+            if comparison.refutation:
+                self._failure = comparison
+                return True
+        return False
+
+    def _variants(self, comparison: Comparison) -> Iterator[Example]:
+        example, course = comparison.example, comparison.expected.course
+        theirs = comparison.actual.course if comparison.actual else course
+        if course.read_training_flag or theirs.read_training_flag:
+            yield replace(example, evaluating=True)
+        if (course.used_accelerator or theirs.used_accelerator) and not example.moves_copy:
+            yield replace(example, moves_copy=True)
+        if course.loops_cut and self._is_quick and not self.passed:
+            yield replace(example, rounds=LONG_RUN)
+
+    def _check_autocast(self, example: Example) -> None:
+        """A caller that did not run may enclose the code in the autocast that its file names."""
+        paths = {frame.path for frame in self.job.write} & set(self.job.before)
+        is_named = any("autocast" in self.job.before[path].code for path in paths)
+        if is_named and self.course.assumed_backward and not self.course.used_autocast:
+            runs = [self.trials.run(n, replace(example, autocast=True)) for n in (BEFORE, AFTER)]
+            problem = other_dtype(*runs)
+            if problem:
+                self.trials.evidence.doubt = f"under autocast {problem}; check if it runs there"
+
+    def _test(self, drawn: Example) -> Trial:
+        if self._failure is None and self.trials.evidence.doubt and self.passed:
+            return STOP
+        comparison = self.trials.compare(replace(drawn, moves_copy=self.found.example.moves_copy))
+        if comparison.refutation:
+            self._failure = comparison
+            return FAILED
+        if comparison.unfit:
+            return UNFIT
+        if self._failure is None:
+            self.passed += 1
+            if self.passed % VARIED_EVERY == 2 and self._fails(*self._variants(comparison)):
+                return STOP
+        return PASSED
+
+    def ruling(self, did_fail: bool) -> tuple[Status, str | None]:
+        job, evidence = self.job, self.trials.evidence
+        if self._failure is not None:
+            excuse = self._excuse(self._failure)
+            refutation = f"{self._failure.refutation} ({self._failure.example})"
+            return ("unverified", excuse) if excuse else ("refuted", refutation)
+        if self._blind and evidence.in_argument:
+            return "refuted", evidence.in_argument  # The write was for the caller alone.
+        unrun = None if job.whole else self.found.harness.unrun_change(evidence.ran_after)
+        obstacle = (
+            self._obstacle
+            or (None if did_fail else DID_NOT_FAIL)
+            or evidence.doubt
+            or unrun
+            or self._blind
+            or (NO_AUTOCAST if self.course.lacked_autocast else None)
+            or (NO_BACKWARD if job.assumes_backward and self.course.assumed_backward else None)
+        )
+        if obstacle:
+            return "unverified", obstacle
+        return "verified", None if self.found.reproduced else NOT_ON_THIS_TORCH
+
+    def _excuse(self, failure: Comparison) -> str | None:
+        """Why a disagreement is not the fix's fault, if it is not."""
+        trials, example, plain = self.trials, failure.example, failure.actual
+        trials.deadline = time.process_time() + self.job.budget.seconds / 4
+        try:
+            expected = trials.run(BEFORE, example)
+            if difference(failure.expected, expected):
+                return NOT_REPEATABLE
+            relaxed = trials.run(AFTER, example)
+            found = [] if relaxed.error else trials.differences(example, expected, relaxed)
+            if plain is None or relaxed.error or any(not each.is_in_argument for each in found):
+                return None
+            original = trials.run(BEFORE, example, as_oracle=False)
+        except OutOfTime:
+            return None
+        if is_in_place_error(plain.error):
+            cured_some = not self.job.whole and 0 < relaxed.spoiled < expected.spoiled
+            remains = "another in-place error remains in the same code; fix it and run again"
+            return remains if cured_some else None
+        if plain.error is None and not relaxed.spoiled and difference(original, plain):
+            return "snapshots change this code's gradients and cannot judge it; check it by hand"
         return None
-    if is_in_place_error(plain.error):
-        cured_some = not found.harness.job.whole and 0 < relaxed.spoiled < expected.spoiled
-        return "another in-place error remains in the same code" if cured_some else None
-    if plain.error is None and not relaxed.spoiled and _problem(original, plain) is not None:
-        return "snapshots change this code's gradients, so they cannot judge it"
-    return None

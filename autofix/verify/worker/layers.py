@@ -59,10 +59,6 @@ def adapting(plan: Steering) -> Iterator[None]:
             built = [0]
             for kind in (nn.Linear, nn.Embedding, nn.modules.conv._ConvNd):
                 wrap(kind, "__init__", partial(_shrinking, plan, built))
-        # Memory that is left for a checkpoint to fill would differ from run to run.
-        for name in ("empty", "empty_like"):
-            zeros = getattr(torch, name.replace("empty", "zeros"))
-            stack.enter_context(mock.patch.object(torch, name, zeros))
         yield
 
 

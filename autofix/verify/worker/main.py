@@ -49,8 +49,10 @@ def _prepare(scratch: str) -> str | None:
 
 
 def _answer(job: Job, pipe: Pipe) -> Answer:
+    from autofix.verify.worker.environment import project_folders
     from autofix.verify.worker.examples import Draws
 
+    project_folders[:] = [*(os.path.dirname(each.path) for each in job.write[:1]), job.root]
     try:
         module = importlib.import_module(f"autofix.verify.worker.{job.judge}")
         answer: Answer = module.judge(job, Draws(pipe, job.budget))

@@ -3,73 +3,101 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Tuple
 from unittest import mock
 
 import torch
 from torch.autograd.graph import saved_tensors_hooks
 from torch.nn.modules._functions import BackwardHookFunction
 
+from autofix.verify.worker.interception import unseen
+from autofix.verify.worker.results import Course, Place
+from autofix.verify.worker.writes import memory_of
+
 _FILLS_ITS_SAVES = re.compile("Rrelu|BatchNorm")
+_HOOKS_NEST = not torch.__version__.startswith("1.10.")
 MULTI_VIEW = frozenset({"chunk", "split", "split_with_sizes", "unbind"})
+# The snapshot, the tensor, its version, and how many writes had been made.
+_Packed = Tuple[torch.Tensor, torch.Tensor, int, int]
 
 
-@dataclass
-class Spoiled:
-    """How many saves and refusals a plain run would have tripped over."""
+class Snapshots:
+    def __init__(self, course: Course) -> None:
+        self._course = course
+        self._writes: list[tuple[int | None, Place, str]] = []
+        self.spoiled = 0
+        """How many saves and refusals a plain run would have tripped over."""
 
-    count: int = 0
+    def note_write(self, target: torch.Tensor, place: Place, name: str) -> None:
+        self._writes.append((memory_of(target), place, name))
 
+    def note_refusal(self, place: Place, name: str) -> None:
+        self.spoiled += 1
+        self._course.offending.setdefault(place, set()).add(name)
 
-@contextmanager
-def snapshots(spoiled: Spoiled) -> Iterator[None]:
-    def pack(tensor: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, int]:
-        return tensor.detach().clone(), tensor.detach(), tensor._version
+    def _pack(self, tensor: torch.Tensor) -> _Packed:
+        with unseen():
+            return tensor.detach().clone(), tensor.detach(), tensor._version, len(self._writes)
 
-    def unpack(packed: tuple[torch.Tensor, torch.Tensor, int]) -> torch.Tensor:
-        snapshot, original, version = packed
-        spoiled.count += original._version != version or _changed_unnoticed(snapshot, original)
-        return snapshot
+    def _unpack(self, packed: _Packed) -> torch.Tensor:
+        snapshot, original, version, earlier = packed
+        with unseen():
+            if original._version != version or _changed_unnoticed(snapshot, original):
+                self.spoiled += 1
+                memory = memory_of(original)
+                for written, place, name in self._writes[earlier:]:
+                    if written == memory:
+                        self._course.offending.setdefault(place, set()).add(name)
+            # A custom `backward` may write to what it gets, and be called again.
+            return snapshot.clone()
 
-    enter, through_hook = saved_tensors_hooks.__enter__, BackwardHookFunction.forward
+    @contextmanager
+    def taken(self) -> Iterator[None]:
+        enter, through_hook = saved_tensors_hooks.__enter__, BackwardHookFunction.forward
+        leave = saved_tensors_hooks.__exit__
+        ours = saved_tensors_hooks(self._pack, self._unpack)  # type: ignore[arg-type]
 
-    def enter_inner(hooks: Any) -> None:
-        """An inner hook, such as `checkpoint`'s, wins over ours. So it gets the snapshot."""
-        inner_pack = hooks.pack_hook
-        with mock.patch.multiple(hooks, pack_hook=lambda t: inner_pack(t.detach().clone())):
-            enter(hooks)
+        def enter_inner(hooks: Any) -> None:
+            """An inner hook, such as `checkpoint`'s, wins over ours. So it gets the snapshot."""
+            inner = hooks.pack_hook
+            if not _HOOKS_NEST:
+                leave(ours)
+            with mock.patch.multiple(hooks, pack_hook=lambda t: inner(self._pack(t)[0])):
+                enter(hooks)
 
-    def writable(*args: Any) -> tuple[Any, ...]:
-        return tuple(each.clone() if each.requires_grad else each for each in through_hook(*args))
+        def leave_inner(hooks: Any, *details: object) -> None:
+            leave(hooks)
+            if not _HOOKS_NEST:
+                enter(ours)
 
-    with ExitStack() as stack:
-        stack.enter_context(saved_tensors_hooks(pack, unpack))
-        stack.enter_context(mock.patch.object(saved_tensors_hooks, "__enter__", enter_inner))
-        stack.enter_context(
-            mock.patch.object(BackwardHookFunction, "forward", staticmethod(writable))
-        )
-        yield
+        def writable(*args: Any) -> tuple[Any, ...]:
+            return tuple(n.clone() if n.requires_grad else n for n in through_hook(*args))
+
+        with ExitStack() as stack:
+            stack.enter_context(ours)
+            stack.enter_context(
+                mock.patch.multiple(
+                    saved_tensors_hooks, __enter__=enter_inner, __exit__=leave_inner
+                )
+            )
+            stack.enter_context(
+                mock.patch.object(BackwardHookFunction, "forward", staticmethod(writable))
+            )
+            yield
 
 
 def _changed_unnoticed(snapshot: torch.Tensor, original: torch.Tensor) -> bool:
     """As by a write through `.data`. Two operations fill what they have saved, and mean to."""
-    node = getattr(torch._C, "_current_autograd_node", lambda: None)()
-    if snapshot.layout != torch.strided or (node and _FILLS_ITS_SAVES.search(node.name())):
+    if snapshot.layout != torch.strided or torch.equal(snapshot, original):
         return False
-    return not torch.equal(snapshot, original) and not bool(snapshot.isnan().any())
+    node = getattr(torch._C, "_current_autograd_node", lambda: None)()
+    return not (node and _FILLS_ITS_SAVES.search(node.name())) and not bool(snapshot.isnan().any())
 
 
 def single_views(base: torch.Tensor, pieces: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
     """The same memory, as views that autograd lets one write to."""
+    if base.layout != torch.strided:
+        return pieces
     return tuple(base.as_strided(p.size(), p.stride(), p.storage_offset()) for p in pieces)
-
-
-def on_leaf(write: Callable[..., Any], args: tuple[Any, ...], updates: bool) -> Any:
-    """What a refused write to a leaf can mean: an update, or a new value for this pass."""
-    if not updates:
-        return write(args[0].clone(), *args[1:])
-    with torch.no_grad():
-        return write(*args)

@@ -56,10 +56,13 @@ class Pipe:
             done.set()
 
     def _watch(self, done: threading.Event, limit: float) -> None:
-        started = last = time.process_time()
+        def spent() -> float:
+            return time.process_time() - time.thread_time()
+
+        started = last = spent()
         idle = 0.0
         while not done.wait(_BEAT_SECONDS):
-            now = time.process_time()
+            now = spent()
             is_idle = now - last < _BEAT_SECONDS * _IDLE_SHARE and not self._is_listening
             idle, last = idle + _BEAT_SECONDS * is_idle, now
             if now - started > limit or idle > limit:

@@ -76,7 +76,7 @@ def rehearse(harness: Harness, start: Steering, clock: Clock) -> Rehearsed:
         runs = results.error is None and _ran_the_fix(harness, results)
         shows = runs and (not job.must_fail or _fails(harness, plan, results, deadline))
         outcome = min(
-            Rehearsed(plan, runs, shows, runs and (results.has_gradients() or job.updates_leaf)),
+            Rehearsed(plan, runs, shows, runs and results.can_be_judged()),
             outcome,
             key=lambda each: each.rank,
         )
@@ -89,7 +89,7 @@ def rehearse(harness: Harness, start: Steering, clock: Clock) -> Rehearsed:
 def function_plans(job: Job, clock: Clock, may_resolve: bool) -> Iterator[tuple[Harness, Steering]]:
     """The innermost function that holds the save and the write first, and then its callers."""
     loaders = [make_loader(job, texts) for texts in (job.before, job.after)]
-    spanning = reversed(job.write[: _spanning_depth(job)])
+    spanning = reversed(job.write[: job.deepest][: _spanning_depth(job)])
     frames = [f for f in spanning if f.function and f.path in job.before]
     tree = loaders[BEFORE].tree
     frames = [each for each in frames if definition_named(tree(each.path), each.function)]

@@ -1,93 +1,93 @@
-"""What a run computed, and how two runs differ."""
+"""What a run computed, and what happened on the way."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Tuple
 
 import torch
 
-from autofix.verify.worker.runtime import Key
+from autofix.verify.protocol import Argument
+from autofix.verify.worker.state import ARGUMENT
 
-# Starts the label of a function's argument.
-ARGUMENT = "the argument"
-# Relative to the largest element: a fix may sum in another order.
-_TOLERANCE = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 3e-2}
+# A statement's file, and its first line in the text as it was read.
+Place = Tuple[str, int]
+THROUGH_ARGUMENTS = f" through {ARGUMENT}s"
+
+
+@dataclass
+class Leaf:
+    label: str
+    value: torch.Tensor
+    gradients: dict[str, torch.Tensor | None]
+    """By when they were taken, as words to follow the label. The empty key is the end."""
+    is_named: bool
+    is_scaffolding: bool = False
+    """It only collects values that have a graph, so a fix may do without it."""
+
+
+@dataclass
+class Course:
+    """The facts about a run that say how far it can be trusted, and what else to try."""
+
+    writes: dict[Place, set[str]] = field(default_factory=dict)
+    """The in-place operations of each line."""
+    offending: dict[Place, set[str]] = field(default_factory=dict)
+    """Those that autograd refuses, or that changed what it had saved."""
+    updated_leaf: bool = False
+    other_reading: str = ""
+    """If a refused write can be read another way: whether that is `sound` or `doubtful`."""
+    draws: list[tuple[str, int]] = field(default_factory=list)
+    """Each random operation, with the number of its elements."""
+    loops_cut: int = 0
+    assumed_backward: bool = False
+    read_training_flag: bool = False
+    used_accelerator: bool = False
+    used_autocast: bool = False
+    lacked_autocast: bool = False
+    """The code asked for that of a GPU."""
+    entry: tuple[str, str] | None = None
+    """The file and name of the first function around the write that was called."""
+    written_arguments: set[Argument] = field(default_factory=set)
+    callers: set[Place] = field(default_factory=set)
 
 
 @dataclass
 class Results:
     values: dict[str, Any] = field(default_factory=dict)
-    gradients: dict[str, torch.Tensor | None] = field(default_factory=dict)
-    ran: set[Key] = field(default_factory=set)
+    """At the end."""
+    glimpses: dict[str, Any] = field(default_factory=dict)
+    """What single lines read or would have read. Another version need not have them."""
+    unwritten: dict[str, torch.Tensor] = field(default_factory=dict)
+    """For a value that is a leaf with a refused write: the leaf, which a fix may leave as it is."""
+    leaves: list[Leaf] = field(default_factory=list)
+    derivatives: list[torch.Tensor] = field(default_factory=list)
+    """What `torch.autograd.grad` returned."""
+    ran: set[Place] = field(default_factory=set)
     spoiled: int = 0
     error: BaseException | None = None
+    course: Course = field(default_factory=Course)
+
+    def can_be_judged(self) -> bool:
+        """The initialisation of a leaf has no gradients, and is judged by the state it leaves."""
+        return self.has_gradients() or self.course.updated_leaf
 
     def has_gradients(self) -> bool:
-        present = [each for each in self.gradients.values() if each is not None]
+        found = [each for leaf in self.leaves for each in leaf.gradients.values()]
+        present = [dense(each) for each in (*found, *self.derivatives) if each is not None]
         finite = all(bool(each.isfinite().all()) for each in present)
-        return finite and any(bool(each.any()) for each in present)
+        return finite and any(bool(each.ne(0).any()) for each in present)
 
 
-def flattened(label: str, value: Any, depth: int = 4) -> Iterator[tuple[str, Any]]:
-    """The tensors and numbers within a value, each with a name."""
-    if isinstance(value, (torch.Tensor, int, float)):
-        yield label, value
-    elif isinstance(value, torch.nn.Module):
-        own = {name: each for name, each in vars(value).items() if isinstance(each, torch.Tensor)}
-        for name, each in (*value.named_parameters(), *value.named_buffers(), *own.items()):
-            yield f"`{label.strip('`')}.{name}`", each
-    elif depth and isinstance(value, (list, tuple)):
-        for position, each in enumerate(value[:64]):
-            yield from flattened(f"{label}[{position}]", each, depth - 1)
-    elif depth and (isinstance(value, Mapping) or hasattr(value, "__dataclass_fields__")):
-        for name, each in (value if isinstance(value, Mapping) else vars(value)).items():
-            yield from flattened(f"{label}[{name!r}]", each, depth - 1)
-    elif type(value).__name__ == "ndarray" and value.dtype.kind in "fiub":
-        yield label, torch.tensor(value.tolist())
-
-
-def difference(expected: Results, actual: Results) -> str | None:
-    """The first thing that differs, and by how much."""
-    for label, value in expected.values.items():
-        problem = _mismatch(value, actual.values.get(label))
-        if problem:
-            return f"{label} {problem}"
-    if len(expected.gradients) != len(actual.gradients):
-        return "the fixed code has other tensors that need a gradient"
-    for (label, gradient), other in zip(expected.gradients.items(), actual.gradients.values()):
-        if gradient is not None or other is not None:
-            problem = _mismatch(_or_zeros(gradient, other), _or_zeros(other, gradient))
-            if problem:
-                return f"the gradient of {label} {problem}"
-    return None
-
-
-def _or_zeros(gradient: torch.Tensor | None, like: torch.Tensor | None) -> torch.Tensor | None:
-    return torch.zeros_like(like) if gradient is None and like is not None else gradient
-
-
-def _dense(tensor: torch.Tensor) -> torch.Tensor:
+def dense(tensor: torch.Tensor) -> torch.Tensor:
+    tensor = tensor.detach()
+    if tensor.is_quantized:
+        return tensor.dequantize()
     return tensor if tensor.layout == torch.strided else tensor.to_dense()
 
 
-def _mismatch(expected: Any, actual: Any) -> str | None:
-    if actual is None:
-        return "is missing"
-    wanted, got = (_dense(torch.as_tensor(each).detach()) for each in (expected, actual))
-    if wanted.dtype != got.dtype:
-        return f"has dtype {got.dtype} instead of {wanted.dtype}"
-    if wanted.shape != got.shape:
-        return f"has shape {tuple(got.shape)} instead of {tuple(wanted.shape)}"
-    if torch.equal(wanted, got):
-        return None
-    tolerance = _TOLERANCE.get(wanted.abs().dtype if wanted.is_complex() else wanted.dtype, 0.0)
-    wide = torch.complex128 if wanted.is_complex() else torch.float64
-    wanted, got = wanted.to(wide), got.to(wide)
-    scale = max(float(wanted.abs().nan_to_num(0, 0, 0).max()), 1e-2)
-    close = torch.isclose(got, wanted, tolerance, tolerance * scale / 10, equal_nan=True)
-    if bool(close.all()):
-        return None
-    worst = (wanted - got).abs().masked_fill(close, 0).nan_to_num(float("inf")).argmax()
-    return f"is {got.flatten()[worst].item():.6g} instead of {wanted.flatten()[worst].item():.6g}"
+def copy_of(value: Any) -> Any:
+    """As it is now, whatever is written later."""
+    if isinstance(value, torch.Tensor):
+        return value.detach().clone()
+    return value.copy() if type(value).__name__ == "ndarray" else value

@@ -16,6 +16,7 @@ from autofix.verify.worker.harness import AFTER, Harness, make_loader
 from autofix.verify.worker.loader import Loader
 from autofix.verify.worker.runtime import Steering
 from autofix.verify.worker.session import Session
+from autofix.verify.worker.state import ARGUMENT, RESULT
 
 # Each element is multiplied by e to this many standard deviations of noise.
 SPREAD = 0.2
@@ -47,13 +48,12 @@ class RunHarness(Harness):
         with autocast:
             result = _call(inspect.unwrap(getattr(function, "__func__", function)), arguments)
         observed = loader.runtime.observed
-        observed.append(("the result", result))
-        for name, value in arguments.items():
-            if self.job.arguments_matter or isinstance(value, torch.nn.Module):
-                observed.append((f"`{name}`", value))
+        observed.append((RESULT, result))
+        observed += [
+            (name if name == "self" else f"{ARGUMENT} `{name}`", value)
+            for name, value in arguments.items()
+        ]
         observed += [(f"`{name}`", value) for name, value in variables.items()]
-        if self.job.arguments_matter:
-            observed += [(f"captured tensor {n}", each) for n, each in enumerate(tensors, 1)]
 
     def _switch_off(self, layers: list[tuple[Any, list[captured.CallEnd]]], version: int) -> None:
         """The line that builds a layer runs when the whole command does, which follows this."""

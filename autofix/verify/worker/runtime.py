@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -19,8 +19,6 @@ from autofix.verify.worker.steering import IN_PLACE_ERROR, Steering, is_in_place
 
 __all__ = ["IN_PLACE_ERROR", "Key", "Runtime", "Steering"]
 
-# A loop that calls `backward()` stops after this many calls: a second step, but no training.
-MAX_BACKWARD_PASSES = 2
 # The parts of an object that would take it past this many parameters are left out.
 MAX_PARAMETERS = 80
 
@@ -42,15 +40,16 @@ class Runtime:
         self.outcomes: dict[Key, set[bool]] = defaultdict(set)
         self.observed: list[tuple[str, Any]] = []
         self.building: Any = None
-        self._while_began: dict[Key, int] = {}
         self._parameters = 0
         self.mender = Mender(self)
 
     def reached(self, key: Key) -> None:
         self.ran.add(key)
+        if self.session is not None:
+            self.session.reached(key)
 
     def observe(self, names: tuple[str, ...], variables: Mapping[str, Any]) -> None:
-        """The variables that statements left out of a slice would have read, and any model."""
+        """A script's results, and any model."""
         for name, value in variables.items():
             if name in names or isinstance(value, torch.nn.Module):
                 self.observed.append((f"`{name}`", value))
@@ -140,19 +139,8 @@ class Runtime:
             raise
         return self.plan.forced.setdefault(key, self.route.wanted.get(key, False))
 
-    def rounds(self, items: Iterable[Any]) -> Iterator[Any]:
-        began = self._passes()
-        for item in items:
-            yield item
-            if self._passes() - began >= MAX_BACKWARD_PASSES:
-                return
+    def rounds(self, items: Iterable[Any]) -> Iterable[Any]:
+        return items if self.session is None else self.session.rounds(items)
 
     def goes_on(self, key: Key) -> bool:
-        began = self._while_began.setdefault(key, self._passes())
-        return self._passes() - began < MAX_BACKWARD_PASSES
-
-    def _passes(self) -> int:
-        if self.session is None:
-            return 0
-        self.session.check_time()
-        return len(self.session.losses)
+        return self.session is None or self.session.goes_on(key)

@@ -3,25 +3,39 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import copy
 import types
 from typing import Any
 
 from autofix.verify.protocol import Job, Scope
 from autofix.verify.worker import slicer
+from autofix.verify.worker.examples import Example
 from autofix.verify.worker.harness import BEFORE, Harness, lines_in, make_loader, spanning_depth
+from autofix.verify.worker.imports import bound_by
 from autofix.verify.worker.loader import Loader, compiled
+from autofix.verify.worker.rest import REST, Rest
+from autofix.verify.worker.results import Results
 from autofix.verify.worker.runtime import Steering
 from autofix.verify.worker.session import Session
+
+_LIGHT_PACKAGES = frozenset(
+    "torch numpy einops tqdm collections contextlib copy dataclasses functools itertools json "
+    "math operator random statistics time types typing".split()
+)
 
 
 class ScriptHarness(Harness):
     """The statements of a script that lead to the hazard, with its own sizes and its own loss."""
 
+    makes_its_inputs = False
+
     def __init__(self, job: Job) -> None:
         super().__init__(job, [make_loader(job, texts) for texts in (job.before, job.after)])
         self.path = job.write[0].path
         self._code: list[types.CodeType] = []
+        self._rest = Rest()
+        self._learned_for: Steering | None = None
         drivers = dict.fromkeys([(self.path, ""), *((c.path, c.function) for c in job.backward)])
         paths = {path for path, _ in drivers if path in job.before}
         for path in paths:
@@ -38,34 +52,51 @@ class ScriptHarness(Harness):
         job = self.job
         anchors = lines_in(path, job, job.write, job.backward, *job.saves)
         anchors |= {job.origin[1]} if job.origin and job.origin[0] == path else set()
-        foreign = _foreign_names(self.loaders[BEFORE], path)
-        scopes = [
-            (_scope_named(t, function), v[path].lines)
-            for t, v in zip(trees, (job.before, job.after))
-        ]
-        kept = set().union(*(slicer.needed_lines(s, n, anchors, foreign) for s, n in scopes if s))
+        packages = _packages(self.loaders[BEFORE], path)
+        foreign = set(packages)
+        heavy = {name for name, package in packages.items() if package not in _LIGHT_PACKAGES}
+        found = [_scope_named(each, function) for each in trees]
+        scopes = [(s, v[path].lines) for s, v in zip(found, (job.before, job.after)) if s]
+        kept = set().union(*(slicer.needed_lines(s, n, anchors, foreign) for s, n in scopes))
+        how = slicer.Cut(
+            kept,
+            set().union(*(slicer.optional_lines(s, n, kept, foreign) for s, n in scopes)),
+            set().union(*(slicer.unsafe_lines(s, n, kept, heavy) for s, n in scopes)),
+            set(),
+        )
+        if not function and scopes:
+            first = min(lines_in(path, job, job.write), default=0)
+            how.results = set.intersection(*(slicer.results_of(s, n, first) for s, n in scopes))
         for scope, lines in scopes:
-            if scope is not None:
-                slicer.cut(scope, lines, kept, {c.line for c in job.write if c.path == path})
+            slicer.cut(path, scope, lines, how)
 
     def scope(self, plan: Steering) -> Scope:
         return "function" if plan.is_faithful and spanning_depth(self.job) > 1 else "slice"
 
+    def run(
+        self, version: int, plan: Steering, example: Example, as_oracle: bool, deadline: float
+    ) -> Results:
+        if self._learned_for is not plan:
+            self._learned_for, self._rest = plan, Rest()
+            if super().run(BEFORE, plan, example, True, deadline).error is not None:
+                self._rest.is_off = True
+            self._rest.is_learning = False
+        return super().run(version, plan, example, as_oracle, deadline)
+
     def execute(self, version: int, plan: Steering, session: Session) -> None:
+        setattr(builtins, REST, self._rest)
         exec(self._code[version], vars(self.loaders[version].module(self.path, as_main=True)))
 
 
-def _foreign_names(loader: Loader, path: str) -> set[str]:
-    names = set()
+def _packages(loader: Loader, path: str) -> dict[str, str]:
+    """For each name that is imported from outside the project, its package."""
+    found = {}
     for node in ast.walk(loader.tree(path)):
-        if isinstance(node, ast.Import):
-            foreign = (a for a in node.names if loader.is_foreign(path, a.name, 0))
-            names |= {alias.asname or alias.name.partition(".")[0] for alias in foreign}
-        elif isinstance(node, ast.ImportFrom) and loader.is_foreign(
-            path, node.module or "", node.level
-        ):
-            names |= {alias.asname or alias.name for alias in node.names}
-    return names
+        for alias in node.names if isinstance(node, (ast.Import, ast.ImportFrom)) else ():
+            module = (node.module or "") if isinstance(node, ast.ImportFrom) else alias.name
+            if loader.is_foreign(path, module, getattr(node, "level", 0)):
+                found[bound_by(alias)] = module.partition(".")[0]
+    return found
 
 
 def _scope_named(tree: ast.Module, qualified: str) -> slicer.Body | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from autofix.verify.protocol import Job
 from autofix.verify.worker import guesses, obstacles
+from autofix.verify.worker.differences import difference
 from autofix.verify.worker.examples import Example, OutOfTime
 from autofix.verify.worker.harness import (
     BEFORE,
@@ -14,7 +15,7 @@ from autofix.verify.worker.harness import (
 )
 from autofix.verify.worker.obstacles import describe
 from autofix.verify.worker.rehearsal import Clock, function_plans, rehearse
-from autofix.verify.worker.results import Results, difference
+from autofix.verify.worker.results import Results
 from autofix.verify.worker.script_harness import ScriptHarness
 from autofix.verify.worker.steering import Steering, is_in_place_error
 from autofix.verify.worker.syntax import NewerSyntax
@@ -29,6 +30,7 @@ ATTEMPT_SHARE, SEARCH_SHARE = 0.3, 0.7
 class Found:
     harness: Harness
     plan: Steering
+    example: Example
     reproduced: bool
 
 
@@ -47,7 +49,7 @@ def flaw(job: Job, expected: Results) -> str | None:
     write = next((c for c in reversed(job.write) if c.path in job.before), job.write[-1])
     if (write.path, write.line) not in expected.ran:
         return obstacles.NOT_REACHED
-    if not expected.has_gradients() and not (job.updates_leaf and expected.values):
+    if not expected.can_be_judged():
         return obstacles.NO_GRADIENTS
     return None
 
@@ -84,19 +86,21 @@ def _search(job: Job, started: float, state: Search) -> None:
 
 
 def _attempt(harness: Harness, plan: Steering, deadline: float) -> Found | str:
-    for example in (Example(), Example(seed=1), Example(seed=2)):
+    for seed in range(3):
+        example = Example(seed=seed, moves_copy=not harness.makes_its_inputs)
         expected = harness.run(BEFORE, plan, example, True, deadline)
         problem = flaw(harness.job, expected)
         if problem is None or expected.error is not None or not expected.ran:
             break
     if problem is not None:
         return problem
-    if difference(expected, harness.run(BEFORE, plan, example, True, deadline)):
+    if not harness.is_repeatable(expected, harness.run(BEFORE, plan, example, True, deadline)):
         return obstacles.NOT_REPEATABLE
     plain = harness.run(BEFORE, plan, example, False, deadline)
     if plain.error is not None and not is_in_place_error(plain.error):
         return obstacles.could_not_run(harness.job, plain.error)
-    return Found(harness, plan, plain.error is not None or bool(difference(expected, plain)))
+    fails = plain.error is not None or bool(difference(expected, plain))
+    return Found(harness, plan, example, fails)
 
 
 def _attempts(job: Job, clock: Clock, state: Search) -> Iterator[tuple[Harness, Steering]]:

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import ast
+import builtins
+import math
 import re
 from collections.abc import Iterator
-from typing import Union
+from dataclasses import dataclass
+from typing import Any, Union
 
-from autofix.verify.worker.instrument import RUNTIME, blocks, header_lines
-from autofix.verify.worker.syntax import DEFINITIONS, parsed_like, words
+from autofix.verify.worker.holders import value_reads
+from autofix.verify.worker.instrument import RUNTIME, blocks
+from autofix.verify.worker.rest import REST
+from autofix.verify.worker.syntax import DEFINITIONS, dotted, parsed_like, words
 
 _ALWAYS_KEPT = (
     ast.Global,
@@ -24,6 +29,9 @@ _BESIDE_THE_POINT = re.compile(
     r"(?i)(^|_)(step|fit|save|log|print|plot|show|write|dump|evaluate|validate|test|summary)(_|$)"
     r"|^\w*train\w+|^\w+train"
 )
+_STORES = re.compile(r"(?i)(^|[._])(save|dump|write|log|plot|show|sleep)")
+_FILLS = (".append", ".extend", ".update", ".add")
+_BUILTINS = frozenset(vars(builtins)) - {"input", "filter", "id", "max", "min", "sum"}
 _SETS_A_MODE = ("set_default_dtype", "set_grad_enabled")
 Body = Union[ast.Module, ast.FunctionDef, ast.AsyncFunctionDef]
 
@@ -107,32 +115,116 @@ def needed_lines(scope: Body, lines: list[int], anchors: set[int], modules: set[
         kept |= more
 
 
-def cut(scope: Body, lines: list[int], kept: set[int], anchors: set[int]) -> None:
-    """Drop the other statements, and report at the end what those after the anchors would read."""
-    anchored = [
-        s for s in statements(scope.body) if any(lines[n - 1] in anchors for n in header_lines(s))
-    ]
-    first = min((each.lineno for each in anchored), default=0)
-    later: set[str] = set()
+def optional_lines(scope: Body, lines: list[int], kept: set[int], modules: set[str]) -> set[int]:
+    """The other statements that use what the kept ones touch, and those that they need."""
+    every = list(statements(scope.body))
+    changes = {each: _changes(each, modules) for each in every}
+    used = {each: reads(each) - modules - _BUILTINS for each in every}
+    needed = [each for each in every if lines[each.lineno - 1] in kept]
+    live = set().union(*(changes[s] | used[s] for s in needed if not isinstance(s, DEFINITIONS)))
+    found: set[ast.stmt] = set()
+    while True:
+        more = {s for s in every if s not in found and not live.isdisjoint(used[s] | changes[s])}
+        more |= {s for s in every if s not in found and not found.isdisjoint(statements([s]))}
+        if not more:
+            return {lines[each.lineno - 1] for each in found} - kept
+        found |= more
+        live.update(
+            *(changes[s] | (set() if isinstance(s, DEFINITIONS) else used[s]) for s in more)
+        )
+
+
+def unsafe_lines(scope: Body, lines: list[int], kept: set[int], heavy: set[str]) -> set[int]:
+    """Those that store or plot, or that need a package which may be slow or reach outside."""
+    found, heavy = set(), set(heavy)
+    for statement in statements(scope.body):
+        if lines[statement.lineno - 1] not in kept:
+            call = statement.value if isinstance(statement, ast.Expr) else None
+            stores = isinstance(call, ast.Call) and _STORES.search(dotted(call.func))
+            if stores or not heavy.isdisjoint(reads(statement)):
+                found.add(lines[statement.lineno - 1])
+                heavy |= set() if call else _changes(statement, set())
+    return found
+
+
+def results_of(scope: Body, lines: list[int], first_write: int) -> set[str]:
+    """The variables that a script fills from the write on, and then leaves for others to read."""
+    last_store: dict[str, int] = {}
+    last_read: dict[str, float] = {}
+    loop_end = 0
+    for statement in statements(scope.body):
+        if isinstance(statement, (ast.For, ast.While)):
+            loop_end = max(loop_end, statement.end_lineno or 0)
+        call = statement.value if isinstance(statement, ast.Expr) else None
+        filled = set()
+        if isinstance(call, ast.Call) and dotted(call.func).endswith(_FILLS):
+            filled = {_root(call)}
+        elif isinstance(statement, (ast.Assign, ast.AugAssign, ast.AnnAssign)):
+            filled = _changes(statement, set())
+        # A function may read it at any time, and a loop in its next round.
+        until = math.inf if isinstance(statement, DEFINITIONS) else max(statement.lineno, loop_end)
+        for name in reads(statement) - filled:
+            last_read[name] = max(until, last_read.get(name, 0))
+        if lines[max(statement.end_lineno or 0, loop_end) - 1] >= first_write:
+            last_store.update(dict.fromkeys(filled, statement.lineno))
+    return {name for name, line in last_store.items() if last_read.get(name, 0) < line} - {"_"}
+
+
+@dataclass
+class Cut:
+    """By their first lines, the statements that stay."""
+
+    kept: set[int]
+    optional: set[int]
+    unsafe: set[int]
+    results: set[str]
+
+
+def cut(path: str, scope: Body, lines: list[int], how: Cut) -> None:
+    """Drop the other statements, and report the results and any model at the end."""
 
     def pruned(body: list[ast.stmt]) -> list[ast.stmt]:
         remaining = []
         for statement in body:
-            is_import = isinstance(statement, (ast.Import, ast.ImportFrom))
-            if is_import and isinstance(scope, ast.Module):
+            line = lines[statement.lineno - 1]
+            is_definition = isinstance(statement, DEFINITIONS)
+            if isinstance(scope, ast.Module) and line not in how.kept and is_definition:
                 continue  # Looked up on first use.
-            if lines[statement.lineno - 1] in kept or isinstance(statement, _ALWAYS_KEPT):
-                remaining.append(statement)
-                for owner, name in (
-                    [] if isinstance(statement, DEFINITIONS) else list(blocks(statement))
-                ):
+            if isinstance(scope, ast.Module) and isinstance(
+                statement, (ast.Import, ast.ImportFrom)
+            ):
+                continue
+            is_kept = line in how.kept or is_definition or isinstance(statement, _ALWAYS_KEPT)
+            if is_kept or line in how.optional:
+                names = _values_read(statement)
+                for owner, name in [] if is_definition else list(blocks(statement)):
                     setattr(owner, name, pruned(getattr(owner, name)))
-            elif statement.lineno > first and not isinstance(statement, DEFINITIONS):
-                later.update(*map(reads, statements([statement])))
+                wrapped = _optional(statement, (path, line), names, line not in how.unsafe)
+                remaining.append(statement if is_kept else wrapped)
         return remaining or [ast.copy_location(ast.Pass(), body[0])]
 
     body = pruned(scope.body)
-    report = parsed_like(f"{RUNTIME}.observe({tuple(sorted(later))!r}, locals())", body[-1])
+    report = parsed_like(f"{RUNTIME}.observe({tuple(sorted(how.results))!r}, locals())", body[-1])
     whole = ast.copy_location(ast.Try(body, [], [], [report]), body[0])
     whole.end_lineno = body[-1].end_lineno
     scope.body = [whole]
+
+
+def _values_read(statement: ast.stmt) -> tuple[str, ...]:
+    """Without those that it sets first, which a loop's variable is."""
+    stored = {
+        n.id
+        for n in ast.walk(statement)
+        if isinstance(getattr(n, "ctx", 0), ast.Store) and isinstance(n, ast.Name)
+    }
+    own = stored if any(blocks(statement)) else set()
+    return tuple(sorted({name for name, _ in value_reads(statement)} - own))
+
+
+def _optional(
+    statement: ast.stmt, place: tuple[str, int], names: tuple[str, ...], is_safe: bool
+) -> ast.stmt:
+    header = f"with {REST}.optional({place!r}, {names!r}, locals()):"
+    wrapper: Any = parsed_like(f"{header}\n {REST}.enter({place!r}, {is_safe})", statement)
+    wrapper.body.append(statement)
+    return wrapper  # type: ignore[no-any-return]
