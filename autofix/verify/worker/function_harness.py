@@ -37,18 +37,19 @@ class FunctionHarness(Harness):
 
     def execute(self, version: int, plan: Steering, session: Session) -> None:
         with layers.adapting(plan):
-            self._call(self.loaders[version], plan)
+            for frame in (self.frame, *plan.also):
+                self._call(self.loaders[version], frame, plan)
 
-    def _call(self, loader: Loader, plan: Steering) -> None:
+    def _call(self, loader: Loader, frame: Frame, plan: Steering) -> None:
         observed = loader.runtime.observed
-        function, instance = builder.function_of(loader, self.frame, plan)
+        function, instance = builder.function_of(loader, frame, plan)
         if instance is not None:
             observed.append(("self", instance))
-            if plan.forgiving:
+            if plan.forgiving and frame is self.frame:
                 self.shapes = guesses.shapes_for(instance)
-            if self.frame.function.endswith(".__init__"):
+            if frame.function.endswith(".__init__"):
                 return
-        arguments = dict(builder.arguments_for(loader, self.frame, function, plan))
+        arguments = dict(builder.arguments_for(loader, frame, function, plan))
         signature = inspect.signature(function).parameters.values()
         takes_many = any(each.kind is each.VAR_POSITIONAL for each in list(signature)[:1])
         inputs = [plan.inputs.tensor(plan.shape) for _ in range(2 * takes_many)]

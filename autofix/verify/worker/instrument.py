@@ -13,7 +13,7 @@ from typing import Any
 from autofix.verify.worker import holes
 from autofix.verify.worker.operands import MENDER, Operands
 from autofix.verify.worker.route import Key, Route
-from autofix.verify.worker.syntax import DEFINITIONS, RUNTIME, blocks, filled, header_lines
+from autofix.verify.worker.syntax import DEFINITIONS, RUNTIME, blocks, filled, header_lines, words
 
 __all__ = ["RUNTIME", "Instrumenter", "blocks", "header_lines"]
 
@@ -135,7 +135,10 @@ class Instrumenter:
             name = target.rpartition(".")[2]
             lines.append(f"{target} = {RUNTIME}.stand_in({name!r}, {kind!r}, locals(), {viewed!r})")
         handler = "".join(f" {line}\n" for line in lines)
-        code = f"try:\n {RUNTIME}.enter({key!r})\n BODY\nexcept Exception:\n{handler}"
+        is_used = bool(
+            self.route and self._in_constructor and words(original) & self.route.attributes
+        )
+        code = f"try:\n {RUNTIME}.enter({key!r}, {is_used})\n BODY\nexcept Exception:\n{handler}"
         return filled(code, original, BODY=body)  # type: ignore[no-any-return]
 
     def _essential(self, statement: Any, key: Key, route: Route, is_first: bool) -> list[ast.stmt]:

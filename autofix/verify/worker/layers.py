@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 from unittest import mock
@@ -122,6 +122,9 @@ def _linear(own: _Call, input: Any, weight: Any, bias: Any = None) -> Any:
 def _convolution(own: _Call, input: Any, weight: Any, bias: Any = None, *rest: Any) -> Any:
     if input.dim() != weight.dim():
         raise RuntimeError(f"a convolution needs {weight.dim()} axes, and has {input.dim()}")
+    with suppress(RuntimeError):
+        fitted = _resized(weight, len(weight), input.shape[1], *weight.shape[2:])
+        return own(input, fitted, bias, *rest[:3])
     kernel = [1] * (input.dim() - 2)
     return own(input, _resized(weight, len(weight), input.shape[1], *kernel), bias, *rest[:1])
 

@@ -23,7 +23,7 @@ class TooBig(Exception):
 class _Run(Protocol):
     plan: Steering
     route: Route | None
-    building: Any
+    most_parameters: int
     resolve: Any
 
     def show(self, key: Key, read: Iterable[str], variables: Mapping[str, Any]) -> None: ...
@@ -92,7 +92,7 @@ class Mender:
         if mending is None or error is None or is_in_place_error(error):
             raise
         if isinstance(error, TooBig):
-            self._run.building = None  # The hazard needs this part, however big.
+            self._run.most_parameters = sys.maxsize  # The hazard needs this part, however big.
         else:
             mending.variables = mending.variables or dict(variables)
             mending.error = mending.error or error

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-import ast
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from autofix.verify.protocol import Frame, Job
 from autofix.verify.worker import guesses
 from autofix.verify.worker.examples import Example, OutOfTime
+from autofix.verify.worker.frames import frame_at, spanning_frames
 from autofix.verify.worker.function_harness import FunctionHarness
 from autofix.verify.worker.harness import BEFORE, Harness, make_loader
+from autofix.verify.worker.loader import Loader
+from autofix.verify.worker.options import settings_for
 from autofix.verify.worker.results import Results
 from autofix.verify.worker.route import Key, Route
 from autofix.verify.worker.steering import Restart, Steering, is_in_place_error
-from autofix.verify.worker.syntax import definition_named, dotted
+from autofix.verify.worker.syntax import definition_named
 from autofix.verify.worker.usage import rank_in
 
 MAX_FRAMES = 3
-MAX_RUNS = 10  # For one plan.
+MAX_RUNS = 12  # For one plan.
 # Once a plan shows the hazard, so many more shapes are tried for one that runs more of the code.
 WIDENINGS = 3
 
@@ -57,7 +60,7 @@ def rehearse(harness: Harness, start: Steering, clock: Clock) -> Rehearsed:
     """Run until nothing more has to be mended, steering further while the hazard does not show."""
     deadline, job = clock.deadline(), harness.job
     runtime = harness.loaders[BEFORE].runtime
-    plan = _fresh(start)
+    plan = replace(_fresh(start), is_sizing=not start.skipped)
     outcome = Rehearsed(plan, False, False, False)
     for _ in range(MAX_RUNS):
         departures, plan.forgiving = plan.departures, True
@@ -70,33 +73,43 @@ def rehearse(harness: Harness, start: Steering, clock: Clock) -> Rehearsed:
             break
         finally:
             plan.forgiving = False
+        plan.is_sizing = False
         if plan.departures > departures and results.error is None:
             continue  # What was left out can change what follows.
         missed = _missed(runtime.route, runtime.outcomes, plan)
-        runs = results.error is None and _ran_the_fix(harness, results)
+        runs = results.error is None and _ran_the_write(job, results)
+        runs = runs and (job.whole or harness.ran_changes(results))
         shows = runs and (not job.must_fail or _fails(harness, plan, results, deadline))
         outcome = min(
             Rehearsed(plan, runs, shows, runs and results.can_be_judged()),
             outcome,
             key=lambda each: each.rank,
         )
-        if shows or not missed or runtime.route is None:
+        is_function = isinstance(harness, FunctionHarness)
+        elsewhere = [] if runs or results.error else _elsewhere(harness, results, plan)
+        if missed and not shows and runtime.route is not None:
+            plan = _steered(plan, missed, runtime.route, is_function)
+        elif elsewhere and is_function:
+            plan = _fresh(replace(plan, also=(*plan.also, *elsewhere)))
+        else:
             break
-        plan = _steered(plan, missed, runtime.route, isinstance(harness, FunctionHarness))
     return outcome
 
 
 def function_plans(job: Job, clock: Clock, may_resolve: bool) -> Iterator[tuple[Harness, Steering]]:
     """The innermost function that holds the save and the write first, and then its callers."""
-    loaders = [make_loader(job, texts) for texts in (job.before, job.after)]
-    spanning = reversed(job.write[: job.deepest][: _spanning_depth(job)])
-    frames = [f for f in spanning if f.function and f.path in job.before]
-    tree = loaders[BEFORE].tree
-    frames = [each for each in frames if definition_named(tree(each.path), each.function)]
-    for frame in frames[:MAX_FRAMES]:
-        harness = FunctionHarness(job, loaders, frame)
-        resolves = may_resolve and frame != job.write[0]
-        yield from ((harness, plan) for plan in _plans(harness, clock, resolves))
+    ways = spanning_frames(job)
+
+    @lru_cache(maxsize=None)
+    def loaders(saves: tuple[tuple[Frame, ...], ...]) -> list[Loader]:
+        return [make_loader(replace(job, saves=saves), texts) for texts in (job.before, job.after)]
+
+    for depth in range(MAX_FRAMES):
+        for own, frames in ways:
+            if depth < len(frames):
+                harness = FunctionHarness(own, loaders(own.saves[:1]), frames[depth])
+                resolves = may_resolve and frames[depth] != job.write[0]
+                yield from ((harness, plan) for plan in _plans(harness, clock, resolves))
 
 
 def _plans(harness: FunctionHarness, clock: Clock, may_resolve: bool) -> Iterator[Steering]:
@@ -110,7 +123,10 @@ def _plans(harness: FunctionHarness, clock: Clock, may_resolve: bool) -> Iterato
         *[{"resolves": True}] * may_resolve,
         {"own_sizes": True},
     ]
-    narrower: list[dict[str, Any]] = [{"positive": True}, {"skipped": _tail(harness)}]
+    narrower: list[dict[str, Any]] = [
+        {"positive": True},
+        {"skipped": best.plan.skipped | _tail(harness)},
+    ]
     narrower.append({**narrower[0], **narrower[1]})
     for changes in [*narrower, *variations] if best.shows_hazard else [*variations, *narrower[1:2]]:
         varied = rehearse(harness, replace(best.plan, forced={}, shrunk=False, **changes), clock)
@@ -137,7 +153,7 @@ def _on_shapes(harness: FunctionHarness, plan: Steering, clock: Clock) -> Iterat
         yield outcome
         if outcome.runs and outcome.has_gradients and outcome.plan.is_faithful:
             return
-        plan = replace(plan, shrunk=outcome.plan.shrunk)
+        plan = replace(plan, shrunk=outcome.plan.shrunk, skipped=outcome.plan.skipped)
         left = min(left - 1, WIDENINGS) if outcome.serves else left - 1
 
 
@@ -154,10 +170,20 @@ def _fresh(plan: Steering) -> Steering:
     return replace(plan, holes=set(plan.skipped), mends={}, fitted=False, **own)
 
 
-def _ran_the_fix(harness: Harness, results: Results) -> bool:
-    job = harness.job
+def _ran_the_write(job: Job, results: Results) -> bool:
     write = next((each for each in reversed(job.write) if each.path in job.before), job.write[-1])
-    return (write.path, write.line) in results.ran and (job.whole or harness.ran_changes(results))
+    return (write.path, write.line) in results.ran
+
+
+def _elsewhere(harness: Harness, results: Results, plan: Steering) -> list[Frame]:
+    """Once the write runs, the functions that hold the changed lines which did not."""
+    job = harness.job
+    if job.whole or not _ran_the_write(job, results):
+        return []
+    frames = [frame_at(job, *key) for key in job.changed if key not in results.ran]
+    called = {(each.path, each.function) for each in plan.also}
+    new = {(each.path, each.function): each for each in frames if each is not None}
+    return [frame for place, frame in new.items() if place not in called]
 
 
 def _fails(harness: Harness, plan: Steering, oracle: Results, deadline: float) -> bool:
@@ -181,36 +207,10 @@ def _missed(route: Route | None, outcomes: Any, plan: Steering) -> dict[Key, boo
 def _steered(plan: Steering, missed: dict[Key, bool], route: Route, sets: bool) -> Steering:
     """By the settings that the tests name if that is new, and otherwise by force."""
     tests = [(route.tests[key], outcome) for key, outcome in missed.items() if key in route.tests]
-    asked = {name: value for test in tests for name, value in _settings_for(*test)}
+    asked = {name: value for test in tests for name, value in settings_for(*test, route.assigned)}
     if sets and not asked.keys() <= plan.settings.keys():
         return _fresh(replace(plan, settings={**asked, **plan.settings}))
     return _fresh(replace(plan, forced={**plan.forced, **missed}))
-
-
-def _settings_for(test: ast.expr, outcome: bool) -> Iterator[tuple[str, Any]]:
-    """Values for the names in a test, with which it should come out as wanted."""
-    name = dotted(test).rpartition(".")[2]
-    if name:
-        yield name, guesses.GIVEN if outcome else False
-    elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        yield from _settings_for(test.operand, not outcome)
-    elif isinstance(test, ast.BoolOp):
-        needs_all = isinstance(test.op, ast.And) == outcome
-        for each in test.values if needs_all else test.values[:1]:
-            yield from _settings_for(each, outcome)
-    elif isinstance(test, ast.Call) and len(test.args) == 1 and outcome:  # As in `exists(mask)`.
-        yield from _settings_for(test.args[0], outcome)
-    elif isinstance(test, ast.Compare) and dotted(test.left):
-        name, operator = dotted(test.left).rpartition(".")[2], test.ops[0]
-        with suppress(ValueError, TypeError, IndexError, KeyError):
-            value = ast.literal_eval(test.comparators[0])
-            is_equal = isinstance(operator, (ast.Is, ast.Eq, ast.In))
-            if is_equal or isinstance(operator, (ast.IsNot, ast.NotEq, ast.NotIn)):
-                value = value[0] if isinstance(operator, (ast.In, ast.NotIn)) else value
-                if is_equal == outcome or value is None:
-                    yield name, value if is_equal == outcome else guesses.GIVEN
-            elif isinstance(operator, (ast.Gt, ast.GtE)) == outcome:
-                yield name, value + 1 if value else guesses.GIVEN
 
 
 def _concerns_dropout(job: Job) -> bool:
@@ -222,17 +222,3 @@ def _concerns_dropout(job: Job) -> bool:
         if line - 1 <= number <= line and (number == line or text.rstrip().endswith("("))
     ]
     return any("drop" in each.lower() for each in (*code, *(f.callee for f in job.write)))
-
-
-def _spanning_depth(job: Job) -> int:
-    """How many functions hold both the save and the write. One line can make two calls."""
-
-    def place(frame: Frame) -> tuple[str, int, str]:
-        return frame.path, frame.line, frame.callee
-
-    for depth, (write, save) in enumerate(zip(job.write, job.saves[0] if job.saves else ())):
-        if (write.path, write.function) != (save.path, save.function):
-            return depth
-        if place(write) != place(save):
-            return depth + 1
-    return min(map(len, (job.write, *job.saves[:1])))

@@ -32,6 +32,10 @@ class Route:
         """For each essential line, those of its function that follow the last essential one."""
         self.wanted: dict[Key, bool] = {(path, n): outcome for path, n, outcome in job.branches}
         self.tests: dict[Key, ast.expr] = {}
+        self.assigned: dict[str, ast.expr] = {}
+        """What the functions on the way, and their constructors, assign to each name."""
+        self.attributes: set[str] = set()
+        """Those of `self` that essential statements use."""
         self.written: set[str] = set()
         """The names that the write may go through."""
         self.kept: dict[Key, set[str]] = defaultdict(set)
@@ -67,10 +71,17 @@ class Route:
             kept = (n for n in nodes if isinstance(n, ast.Name) and text_of(n) in self.kept[key])
             self.variables[key] = sorted({each.id for each in kept} & _locals(scope) - {"self"})
             self._note_callees(key, own)
+            self.attributes |= {
+                each.attr
+                for each in nodes
+                if isinstance(each, ast.Attribute) and dotted(each.value) == "self"
+            }
             end = before.lines[statement.end_lineno - 1]
             scopes[scope].append((own, end))
             if not own.isdisjoint(self._writes):
                 self.written |= set(_written(statement))
+        for function in _with_constructors(tree, set(scopes)):
+            self.assigned = {**dict(_assignments(function)), **self.assigned}
         for scope, held in scopes.items():
             last = before.lines[scope.body[-1].end_lineno - 1]
             tail = range(max(end for _, end in held) + 1, last + 1)
@@ -133,6 +144,23 @@ def _holding(parent: Any, lines: list[int], goal: set[int], scope: Any = None) -
                 if not isinstance(statement, DEFINITIONS):
                     yield statement, scope
                 yield from _holding(statement, lines, goal, scope)
+
+
+def _with_constructors(tree: ast.Module, functions: set[Any]) -> Iterator[ast.AST]:
+    for statement in tree.body:
+        members = statement.body if isinstance(statement, ast.ClassDef) else [statement]
+        if not functions.isdisjoint(members):
+            yield from (each for each in members if each in functions)
+            yield from (each for each in members if getattr(each, "name", "") == "__init__")
+
+
+def _assignments(function: ast.AST) -> Iterator[tuple[str, ast.expr]]:
+    pairs = [(n.targets[0], n.value) for n in ast.walk(function) if isinstance(n, ast.Assign)]
+    for target, value in pairs:
+        if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+            pairs += zip(reversed(target.elts), reversed(value.elts))
+        elif dotted(target) and dotted(target).split(".")[-1] != dotted(value).split(".")[-1]:
+            yield dotted(target).split(".")[-1], value
 
 
 def _locals(scope: ast.AST) -> set[str]:

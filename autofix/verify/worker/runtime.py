@@ -20,7 +20,7 @@ from autofix.verify.worker.steering import IN_PLACE_ERROR, Steering, is_in_place
 __all__ = ["IN_PLACE_ERROR", "Key", "Runtime", "Steering"]
 
 # The parts of an object that would take it past this many parameters are left out.
-MAX_PARAMETERS = 80
+MAX_PARAMETERS = 48
 
 
 class _Hole(Exception):
@@ -40,7 +40,7 @@ class Runtime:
         self.outcomes: dict[Key, set[bool]] = defaultdict(set)
         self.observed: list[tuple[str, Any]] = []
         self.building: Any = None
-        self._parameters = 0
+        self.most_parameters = MAX_PARAMETERS
         self.mender = Mender(self)
 
     def reached(self, key: Key) -> None:
@@ -56,15 +56,18 @@ class Runtime:
 
     # Holes
 
-    def enter(self, key: Key) -> None:
+    def enter(self, key: Key, is_used: bool = False) -> None:
+        """`is_used` if the statement builds something that an essential one uses."""
         if self.session is not None:
             self.session.check_time()
         if key in self.plan.holes:
             raise _Hole
-        if self.building is not None and self.plan.forgiving and self.session is not None:
-            if len(self.session.leaves) > self._parameters + MAX_PARAMETERS:
-                if sys._getframe(1).f_locals.get("self") is not self.building:
-                    raise TooBig
+        if self.building is not None and self.plan.is_sizing and self.session is not None:
+            built = len(self.session.leaves)
+            if sys._getframe(1).f_locals.get("self") is self.building:
+                self.most_parameters = MAX_PARAMETERS + built * is_used
+            elif built > self.most_parameters:
+                raise TooBig
 
     def forgive(self, key: Key, read: Iterable[str], variables: Mapping[str, Any]) -> None:
         """Called while handling the statement's exception. What it would have read is a result."""
@@ -72,10 +75,10 @@ class Runtime:
         if key not in self.plan.holes:
             if not self.plan.forgiving or is_in_place_error(error):
                 raise
-            if isinstance(error, TooBig) and self.session is not None:
+            if isinstance(error, TooBig):
                 if variables.get("self") is not self.building:
                     raise
-                self._parameters = len(self.session.leaves)
+                self.plan.skipped |= {key}
             self.plan.holes.add(key)
         self.show(key, read, variables)
 

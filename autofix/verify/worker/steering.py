@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from autofix.verify.protocol import Frame
 from autofix.verify.worker import guesses
 from autofix.verify.worker.recipes import Place, Recipe
 from autofix.verify.worker.route import Key
@@ -37,6 +38,10 @@ class Steering:
     """What leads to the save is what the analysis found, whatever the constructor built."""
     skipped: frozenset[Key] = frozenset()
     """Statements that are holes from the start."""
+    is_sizing: bool = False
+    """In a plan's first run, the parts of an object that make it too big are skipped."""
+    also: tuple[Frame, ...] = ()
+    """Functions to call afterwards, for the changed lines that lie elsewhere."""
     rate: float = guesses.DROPOUT_RATE
     own_sizes: bool = False
     """Objects are built with their defaults and their callers' sizes, rather than small ones."""
@@ -51,7 +56,11 @@ class Steering:
 
     @property
     def departures(self) -> int:
-        return sum(map(len, (self.forced, self.holes, self.mends))) + self.fitted + self.shrunk
+        return (
+            sum(map(len, (self.forced, self.holes, self.mends, self.also)))
+            + self.fitted
+            + self.shrunk
+        )
 
     @property
     def is_faithful(self) -> bool:
