@@ -14,6 +14,7 @@ import torch
 from autofix.verify.protocol import Frame
 from autofix.verify.worker import guesses, layers
 from autofix.verify.worker.loader import Loader
+from autofix.verify.worker.saved_context import SavedContext
 from autofix.verify.worker.stand_ins import Settings
 from autofix.verify.worker.steering import Steering
 from autofix.verify.worker.syntax import definition_named
@@ -22,6 +23,11 @@ from autofix.verify.worker.usage import uses_in
 # A caller's number up to this one is a choice, such as a stride, and not a width.
 LARGEST_CHOICE = 4
 _uses = lru_cache(maxsize=64)(uses_in)
+
+
+def is_backward(frame: Frame) -> bool:
+    """That of an `autograd.Function`, which has no `self`."""
+    return frame.function.endswith(".backward") and frame.owner is None
 
 
 def function_of(loader: Loader, frame: Frame, plan: Steering) -> tuple[Any, Any]:
@@ -61,13 +67,16 @@ def callee(loader: Loader, frame: Frame | str, plan: Steering) -> Any:
 def arguments_for(
     loader: Loader, frame: Frame, function: Callable[..., Any], plan: Steering
 ) -> Iterator[tuple[str, Any]]:
-    inputs, uses = plan.inputs, _uses(definition_named(loader.tree(frame.path), frame.function))
+    definition = definition_named(loader.tree(frame.path), frame.function)
+    inputs, uses = plan.inputs, _uses(definition)
     for position, (parameter, annotation) in enumerate(_parameters(function)):
         name = parameter.name
         use = uses.get(name, "")
         annotation = use if not annotation or use == guesses.INDEX else annotation
         required = annotation.replace("None", "").replace("Optional", "").strip("[|] ")
-        if guesses.RATE.match(name) and (name != "p" or position):
+        if is_backward(frame) and not position:
+            yield name, SavedContext(definition, inputs)
+        elif guesses.RATE.match(name) and (name != "p" or position):
             yield name, inputs.setting(name)
         elif name in plan.settings:
             is_flag = isinstance(parameter.default, bool)
@@ -135,7 +144,7 @@ def _parameters(function: Callable[..., Any]) -> Iterator[tuple[inspect.Paramete
 
 def _constructor_parameters(kind: type) -> Iterator[tuple[inspect.Parameter, str]]:
     """With those that `*args, **kwargs` pass on to a base of the project's."""
-    seen = set()
+    seen: set[str] = set()
     for each in kind.__mro__:
         constructor = vars(each).get("__init__")
         if not isinstance(constructor, types.FunctionType):

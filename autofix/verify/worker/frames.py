@@ -19,7 +19,8 @@ def spanning_frames(job: Job) -> list[tuple[Job, list[Frame]]]:
     """
     ways: dict[object, tuple[Job, list[Frame]]] = {}
     for save in [each for each in job.saves if each] or [()]:
-        frames = [each for each in reversed(_shared(job.write, save)) if _is_callable(job, each)]
+        shared = _shared(job.write, save)[: job.deepest]
+        frames = [each for each in reversed(shared) if _is_callable(job, each)]
         own = replace(job, saves=(save, *(s for s in job.saves if s != save))) if save else job
         if frames:
             ways.setdefault((frames[0], save[-1:]), (own, frames))

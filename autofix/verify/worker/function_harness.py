@@ -53,6 +53,8 @@ class FunctionHarness(Harness):
         signature = inspect.signature(function).parameters.values()
         takes_many = any(each.kind is each.VAR_POSITIONAL for each in list(signature)[:1])
         inputs = [plan.inputs.tensor(plan.shape) for _ in range(2 * takes_many)]
+        if builder.is_backward(frame):  # What it overwrites is missed by the next pass.
+            observed.append(("the first backward pass", function(**arguments)))
         result = function(*inputs, **arguments)
         if isinstance(result, types.GeneratorType):
             result = list(itertools.islice(result, MAX_YIELDED))

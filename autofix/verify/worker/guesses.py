@@ -12,7 +12,6 @@ from typing import Any, Tuple
 
 import torch
 from torch import nn
-from torch.nn.parameter import UninitializedTensorMixin
 
 from autofix.verify.worker.stand_ins import Record, Settings, Size, StandIn, mask, positions
 
@@ -46,11 +45,12 @@ _BY_NAME: list[tuple[str, Any]] = [
     (r".*(eps|epsilon)$", 1e-5),
     (r"(\w*_)?(act|activation)(_fn|_function|_type)?$", "relu"),
     (r".*head_(dim|size)$|d_kv$|d_head$|dim_head$", WIDTH // 2),
-    (_COUNT, 2),
+    (_COUNT + r"|(spatial_|n|n_|num_)?dim(ension)?s$|ndim$", 2),
     (r".*(idx|_id|index|padding)$", 0),
     (r".*(stride|groups|dilation|ratio|top_?k|per_tok|kernel_size|expansion)$", 1),
     (r".*(scale|scaling|alpha|beta|limit|temperature|factor|range|momentum|value|tau)$", 0.5),
 ]
+_LAZY = (nn.UninitializedParameter, nn.UninitializedBuffer)
 _SEQUENCE = re.compile(r"(?i)(optional\[|typing\.)*(tuple|list|sequence)\[")
 
 
@@ -179,7 +179,7 @@ def shapes_for(module: object) -> list[Shape]:
     found = list(dict.fromkeys(found))[:3]
     # Then those of weights that are used by hand, and channels that are pooled for a `Linear`.
     own = [*module.parameters(recurse=not found), *module.buffers(recurse=not found)]
-    ready = [each for each in own if not isinstance(each, UninitializedTensorMixin)]
+    ready = [each for each in own if not isinstance(each, _LAZY)]
     for size in list(dict.fromkeys(each.shape[-1] for each in ready if each.ndim in (1, 2)))[:1]:
         found += [(WIDTH, size), (WIDTH, WIDTH, size), (3, size, WIDTH, WIDTH)]
     return found

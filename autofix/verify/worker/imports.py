@@ -93,10 +93,13 @@ def _is_standard(name: str) -> bool:
     return name in sys.builtin_module_names or PathFinder.find_spec(name, [library]) is not None
 
 
-def bindings_of(body: list[ast.stmt]) -> dict[str, list[ast.stmt]]:
-    """For each name, the statements that bind it or add to it, in the order to try them."""
+def bindings_of(body: list[ast.stmt], fallbacks: bool = False) -> dict[str, list[ast.stmt]]:
+    """For each name, the statements that bind it or add to it.
+
+    Those of the main branch of an `if` or `try` have the last word, or else its `fallbacks`.
+    """
     found: dict[str, list[ast.stmt]] = {}
-    for statement in _flattened(body):
+    for statement in _flattened(body, fallbacks):
         if isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
             found[statement.name] = [statement]
         elif isinstance(statement, (ast.Import, ast.ImportFrom)):
@@ -137,15 +140,16 @@ def _changed(statement: ast.stmt) -> Iterator[tuple[str, bool]]:
             yield target.value.id, True
 
 
-def _flattened(body: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """Fallbacks come first, so that the main branch of an `if` or `try` has the last word."""
+def _flattened(body: list[ast.stmt], fallbacks: bool) -> Iterator[ast.stmt]:
     for statement in body:
         if isinstance(statement, ast.If):
-            yield from _flattened(statement.orelse + statement.body)
+            main, other = statement.body, statement.orelse
         elif isinstance(statement, ast.Try):
-            fallbacks = [each for handler in statement.handlers for each in handler.body]
-            yield from _flattened(fallbacks + statement.body + statement.orelse)
+            main = statement.body + statement.orelse
+            other = [each for handler in statement.handlers for each in handler.body]
         elif isinstance(statement, ast.With):
-            yield from _flattened(statement.body)
+            main, other = statement.body, []
         else:
             yield statement
+            continue
+        yield from _flattened(main + other if fallbacks else other + main, fallbacks)

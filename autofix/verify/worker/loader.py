@@ -202,13 +202,24 @@ class LazyModule(types.ModuleType):
         try:
             # What is loaded along the way must not shift the random numbers of this run alone.
             with torch.random.fork_rng(devices=[]):
-                for statement in self._bindings.get(name, ()):
-                    self._run(statement, name)
-                if name not in self._bindings:
+                if name in self._bindings:
+                    self._bind(name)
+                else:
                     self._from_stars(name)
         finally:
             self._loading.discard(name)
         return vars(self)[name]
+
+    def _bind(self, name: str) -> None:
+        try:
+            for statement in self._bindings[name]:
+                self._run(statement, name)
+        except Exception:
+            others = bindings_of(self._loader.tree(self._path).body, fallbacks=True)[name]
+            if others == self._bindings[name]:
+                raise
+            self._bindings[name] = others
+            self._bind(name)
 
     def _run(self, statement: ast.stmt, name: str) -> None:
         if isinstance(statement, (ast.Import, ast.ImportFrom)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
@@ -94,7 +95,9 @@ class Mender:
         if isinstance(error, TooBig):
             self._run.most_parameters = sys.maxsize  # The hazard needs this part, however big.
         else:
-            mending.variables = mending.variables or dict(variables)
+            if mending.variables is None:
+                mending.variables = dict(variables)
+                mending.keep(self._shared(key, variables))
             mending.error = mending.error or error
             is_hopeless = self._tries > MAX_TRIES or isinstance(error, PermissionError)
             if is_hopeless or not mending.advance(
@@ -107,6 +110,14 @@ class Mender:
 
     def mended(self, key: Key) -> None:
         self._mendings.pop(sys._getframe(1), None)
+
+    def _shared(self, key: Key, variables: Mapping[str, Any]) -> set[str]:
+        """The tensors that something else holds too. A stand-in would hide a write from it."""
+        tensors = {n: each for n, each in variables.items() if isinstance(each, torch.Tensor)}
+        bases = {n: id(each if each._base is None else each._base) for n, each in tensors.items()}
+        holders = Counter(bases.values())
+        borrowed = self._run.route.borrowed.get(key, ()) if self._run.route else ()
+        return {name for name, base in bases.items() if holders[base] > 1 or name in borrowed}
 
     def _current(self) -> Mending:
         """That of the calling frame, or of the one around its comprehension."""

@@ -30,6 +30,8 @@ class Part(NamedTuple):
     replaceable: bool
     written: bool
     """It mentions what the write goes through, so the hazard may be lost with it."""
+    unpacked: int = 0
+    """For a statement, how many targets its value is spread over."""
 
 
 class Operands:
@@ -41,7 +43,8 @@ class Operands:
         """The statement itself is the last part."""
         operands: list[int] = []
         statement = self._within(statement, "", operands)
-        self.parts.append(tuple(Part("", "", "", tuple(operands), False, True)))
+        unpacked = len(getattr(getattr(statement, "targets", [None])[0], "elts", ()))
+        self.parts.append(tuple(Part("", "", "", tuple(operands), False, True, unpacked)))
         return statement
 
     def _within(self, node: Any, role: str, operands: list[int]) -> Any:

@@ -15,7 +15,7 @@ from autofix.verify.worker.stand_ins import StandIn, mask, positions
 
 # A statement's key, and the text of one of its parts.
 Place = Tuple[str, int, str]
-MAX_TRIALS = 120  # For one expression.
+MAX_TRIALS = 150  # For one expression.
 
 
 class Recipe(NamedTuple):
@@ -59,6 +59,12 @@ class Mending:
         self._stuck_at = -1
         self._trials: Iterator[_Trial] = iter(())
         self._before: dict[Place, Recipe] = {}
+
+    def keep(self, shared: set[str]) -> None:
+        """Never replace one of these variables, if the write may go through it."""
+        for number, part in enumerate(self.parts):
+            if part.written and part.text in shared:
+                self.parts[number] = part._replace(replaceable=False)
 
     def advance(
         self, mends: dict[Place, Recipe], shape: Shape, callees: Mapping[str, object]
@@ -114,6 +120,18 @@ class Mending:
         alike = [n for n in operands if torch.is_tensor(values[n]) and self.parts[n].replaceable]
         yield dict.fromkeys(alike, Recipe("tensor", shape))
         yield from itself if part.written else ()
+        # Last, the tensors deeper in the statement, which decide how many pieces a split gives.
+        pieces = part.unpacked or 1
+        others = [(pieces, *shape), (*shape[:-1], pieces), (*shape[:-1], pieces * WIDTH), shape]
+        others += [(WIDTH,) * rank for rank in (4, 3, 2)]
+        deepest = [
+            n
+            for n, value in values.items()
+            if torch.is_tensor(value)
+            and self.parts[n].replaceable
+            and values.keys().isdisjoint(self.parts[n].operands)
+        ]
+        yield from (dict.fromkeys(deepest, Recipe("tensor", each)) for each in others if deepest)
 
 
 def _recipes(part: Part, shapes: list[Shape], usual: Shape) -> list[Recipe]:

@@ -65,7 +65,7 @@ def rehearse(harness: Harness, start: Steering, clock: Clock) -> Rehearsed:
     for _ in range(MAX_RUNS):
         departures, plan.forgiving = plan.departures, True
         try:
-            results = harness.run(BEFORE, plan, Example(), True, deadline)
+            results = harness.run(BEFORE, plan, _example(harness), True, deadline)
         except Restart:
             plan = _fresh(plan)
             continue
@@ -117,7 +117,7 @@ def _plans(harness: FunctionHarness, clock: Clock, may_resolve: bool) -> Iterato
     rate = guesses.DROPOUT_RATE * _concerns_dropout(harness.job)
     tried = sorted(_on_shapes(harness, Steering(rate=rate), clock), key=lambda each: each.rank)
     yield from (each.plan for each in tried[:2] if each.serves or each is tried[0])
-    best = tried[0]
+    best, (head, tail) = tried[0], _around(harness)
     variations: list[dict[str, Any]] = [
         {"rate": guesses.DROPOUT_RATE - rate},
         *[{"resolves": True}] * may_resolve,
@@ -125,7 +125,7 @@ def _plans(harness: FunctionHarness, clock: Clock, may_resolve: bool) -> Iterato
     ]
     narrower: list[dict[str, Any]] = [
         {"positive": True},
-        {"skipped": best.plan.skipped | _tail(harness)},
+        {"skipped": best.plan.skipped | tail},
     ]
     narrower.append({**narrower[0], **narrower[1]})
     for changes in [*narrower, *variations] if best.shows_hazard else [*variations, *narrower[1:2]]:
@@ -135,6 +135,11 @@ def _plans(harness: FunctionHarness, clock: Clock, may_resolve: bool) -> Iterato
         elif varied.shows_hazard and not best.shows_hazard:
             more = (rehearse(harness, replace(varied.plan, **each), clock) for each in narrower)
             yield from (each.plan for each in more if each.serves)
+    # Narrowest: the statements from the save to the write, with all else generated.
+    for shape in guesses.SHAPES[:3] if head or tail else ():
+        skipped = best.plan.skipped | head | tail
+        alone = rehearse(harness, replace(best.plan, shape=shape, skipped=skipped), clock)
+        yield from [alone.plan] * alone.serves
 
 
 def _on_shapes(harness: FunctionHarness, plan: Steering, clock: Clock) -> Iterator[Rehearsed]:
@@ -157,17 +162,22 @@ def _on_shapes(harness: FunctionHarness, plan: Steering, clock: Clock) -> Iterat
         left = min(left - 1, WIDENINGS) if outcome.serves else left - 1
 
 
-def _tail(harness: FunctionHarness) -> frozenset[Key]:
-    """What follows the hazard in the function. Left out, it still shows what it would read."""
+def _around(harness: FunctionHarness) -> tuple[frozenset[Key], frozenset[Key]]:
+    """What precedes the hazard in the function, and what follows it."""
     route, frame = harness.loaders[BEFORE].runtime.route, harness.frame
-    lines = route.tails.get((frame.path, frame.line), ()) if route else ()
-    return frozenset((frame.path, line) for line in lines)
+    place = frame.path, frame.line
+    head, tail = (route.heads.get(place, ()), route.tails.get(place, ())) if route else ((), ())
+    return frozenset((frame.path, n) for n in head), frozenset((frame.path, n) for n in tail)
 
 
 def _fresh(plan: Steering) -> Steering:
     """Holes and mends belong to the sizes and branches that they were found with."""
     own: dict[str, Any] = {"forced": dict(plan.forced), "settings": dict(plan.settings)}
     return replace(plan, holes=set(plan.skipped), mends={}, fitted=False, **own)
+
+
+def _example(harness: Harness) -> Example:
+    return Example(moves_copy=not harness.makes_its_inputs)
 
 
 def _ran_the_write(job: Job, results: Results) -> bool:
@@ -190,7 +200,9 @@ def _fails(harness: Harness, plan: Steering, oracle: Results, deadline: float) -
     if oracle.spoiled:
         return True
     with suppress(OutOfTime):
-        return is_in_place_error(harness.run(BEFORE, plan, Example(), False, deadline).error)
+        return is_in_place_error(
+            harness.run(BEFORE, plan, _example(harness), False, deadline).error
+        )
     return False
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, Tuple
 
 from autofix.verify.protocol import Frame, Job, Text
-from autofix.verify.worker.holes import values_read
+from autofix.verify.worker.holes import kind_of, values_read, viewed
 from autofix.verify.worker.syntax import DEFINITIONS, blocks, dotted, header_lines, parse
 
 # A statement's file, and its first line in the text as it was read.
@@ -28,6 +28,8 @@ class Route:
         """For each call on the way, the frame that it enters, or the layer that saves, if any."""
         self.reads: dict[str, list[str]] = {}
         """The values that each expression of an essential statement uses."""
+        self.heads: dict[Key, list[int]] = {}
+        """For each essential line, those of its function that compute before the first one."""
         self.tails: dict[Key, range] = {}
         """For each essential line, those of its function that follow the last essential one."""
         self.wanted: dict[Key, bool] = {(path, n): outcome for path, n, outcome in job.branches}
@@ -42,6 +44,8 @@ class Route:
         """The expressions of each essential statement that the fix leaves as they are."""
         self.variables: dict[Key, list[str]] = {}
         """Those of them that are local variables."""
+        self.borrowed: dict[Key, set[str]] = {}
+        """The parameters that still hold the caller's values there."""
         self._stacks = stacks
         self._writes = {(each.path, each.line) for each in job.write}
         for path in {path for path, _ in self.essential if path in job.before}:
@@ -69,7 +73,9 @@ class Route:
             self.kept[key] |= remaining.intersection(map(text_of, nodes))
             self.reads.update({text_of(each): values_read(each) for each in nodes})
             kept = (n for n in nodes if isinstance(n, ast.Name) and text_of(n) in self.kept[key])
-            self.variables[key] = sorted({each.id for each in kept} & _locals(scope) - {"self"})
+            local = (_locals(scope) | _parameters(scope)) - {"self"}
+            self.variables[key] = sorted({each.id for each in kept} & local)
+            self.borrowed[key] = _parameters(scope) - _locals(scope, statement.lineno)
             self._note_callees(key, own)
             self.attributes |= {
                 each.attr
@@ -85,11 +91,17 @@ class Route:
         for scope, held in scopes.items():
             last = before.lines[scope.body[-1].end_lineno - 1]
             tail = range(max(end for _, end in held) + 1, last + 1)
+            simple = (own for own, _ in held if not own.isdisjoint(self.essential))
+            first = min((line for own in simple for _, line in own), default=0)
+            computing = (s for s in ast.walk(scope) if isinstance(s, ast.Assign) and _computes(s))
+            head = [n for n in (before.lines[s.lineno - 1] for s in computing) if n < first]
+            self.heads.update({key: head for own, _ in held for key in own})
             self.tails.update({key: tail for own, _ in held for key in own})
 
     def _note_callees(self, key: Key, own: set[Key]) -> None:
         for stack in self._stacks:
-            for frame, entered in zip(stack, (*stack[1:], _layer(stack))):
+            callees: list[Frame | str] = [*stack[1:], _layer(stack)]
+            for frame, entered in zip(stack, callees):
                 if frame.callee and (frame.path, frame.line) in own:
                     with suppress(SyntaxError):
                         callee = ast.parse(f"({frame.callee})", mode="eval").body
@@ -146,6 +158,12 @@ def _holding(parent: Any, lines: list[int], goal: set[int], scope: Any = None) -
                 yield from _holding(statement, lines, goal, scope)
 
 
+def _computes(statement: ast.Assign) -> bool:
+    """Whether it makes a new tensor, as far as its text shows."""
+    has_call = any(isinstance(each, ast.Call) for each in ast.walk(statement.value))
+    return has_call and kind_of(statement.value, False) == "tensor" and not viewed(statement.value)
+
+
 def _with_constructors(tree: ast.Module, functions: set[Any]) -> Iterator[ast.AST]:
     for statement in tree.body:
         members = statement.body if isinstance(statement, ast.ClassDef) else [statement]
@@ -163,14 +181,17 @@ def _assignments(function: ast.AST) -> Iterator[tuple[str, ast.expr]]:
             yield dotted(target).split(".")[-1], value
 
 
-def _locals(scope: ast.AST) -> set[str]:
-    """A script's own variables are left out, since its functions may share them."""
-    if not isinstance(scope, _Function):
-        return set()
-    names = {each.arg for each in ast.walk(scope.args) if isinstance(each, ast.arg)}
-    pending: list[ast.AST] = list(scope.body)
+def _parameters(scope: ast.AST) -> set[str]:
+    arguments = ast.walk(scope.args) if isinstance(scope, _Function) else ()
+    return {each.arg for each in arguments if isinstance(each, ast.arg)}
+
+
+def _locals(scope: ast.AST, before: float = float("inf")) -> set[str]:
+    """Those bound above a line. A script has none, since its functions may share its variables."""
+    names = set()
+    pending: list[ast.AST] = list(scope.body) if isinstance(scope, _Function) else []
     for node in pending:
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.lineno < before:
             names.add(node.id)
         elif not isinstance(node, (ast.comprehension, ast.Lambda, *DEFINITIONS)):
             pending += ast.iter_child_nodes(node)
@@ -179,7 +200,7 @@ def _locals(scope: ast.AST) -> set[str]:
 
 def _written(statement: ast.stmt) -> Iterator[str]:
     """The target of an assignment, the receiver of an in-place method, or a call's arguments."""
-    targets = [statement.target] if isinstance(statement, ast.AugAssign) else []
+    targets: list[ast.expr] = [statement.target] if isinstance(statement, ast.AugAssign) else []
     nodes = list(own_expressions(statement))
     for node in nodes:
         is_stored = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)

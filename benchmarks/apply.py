@@ -1,0 +1,58 @@
+"""The CPU time from `autofix apply` to a verified patch, on real repositories.
+
+    python benchmarks/apply.py FILE...
+
+Each FILE holds a bug, in a checkout of its repository. Nothing is written. The repository's
+definitions are loaded, so use code that you trust. The time is that of the command and its worker
+together, with no cache and the default budget. Needs a system with `resource`.
+"""
+
+import argparse
+import json
+import resource
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+APPLY = [sys.executable, "-m", "autofix", "apply", "--diff", "--no-cache", "--jobs", "1"]
+
+
+def spent() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def measure(file: Path) -> tuple[float, list[str]]:
+    """CPU seconds, and the verdict on each fix."""
+    start = spent()
+    command = [*APPLY, "--output-format", "json", file.name]
+    done = subprocess.run(command, cwd=file.parent, capture_output=True, text=True)
+    if done.returncode not in (0, 1):
+        sys.exit(f"{file}: {done.stderr.strip()}")
+    findings = json.loads(done.stdout)["findings"]
+    verdicts = [each["verification"]["status"] for each in findings if each.get("verification")]
+    return spent() - start, verdicts
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    files, times = parser.parse_args().files, []
+    print("| file | fixes | verified | CPU s |\n|---|---|---|---|")
+    for file in files:
+        seconds, verdicts = measure(file.resolve())
+        verified = verdicts.count("verified")
+        print(f"| {file.name} | {len(verdicts)} | {verified} | {seconds:.1f} |", flush=True)
+        if verdicts and verified == len(verdicts):
+            times.append(seconds)
+    if not times:
+        sys.exit("no file got a verified patch")
+    print(
+        f"\n{len(times)} of {len(files)} files got a verified patch, in a median of "
+        f"{statistics.median(times):.1f} CPU seconds and at most {max(times):.1f}."
+    )
+
+
+if __name__ == "__main__":
+    main()
