@@ -17,6 +17,7 @@ class Calls:
         self._mentions, self._unread = mentions, unread
         self._is_idle: dict[Callee, bool] = {}
         self._behind: dict[Callee, list[str]] = {}
+        self._revisit: set[Callee] = set()  # Their own files did not know that they matter.
         self._waiting: set[Callee] = set()
         # For each file, the names that its tasks knew of, and whether each was idle.
         self._known: dict[str, dict[str, bool]] = defaultdict(dict)
@@ -27,16 +28,29 @@ class Calls:
         if outcome.needs_callers:
             wanted[outcome.unit] = False
         for name, is_idle in wanted.items():
-            callee = Callee(outcome.path, name)
-            if self._is_idle.get(callee) not in (is_idle, False):
-                self._is_idle[callee] = self._known[outcome.path][name] = is_idle
-                self._behind[callee] = outcome.callees
-                self._waiting.add(callee)
+            self._want(Callee(outcome.path, name), is_idle, outcome.callees)
+        # Every caller that can reach a hazard's write has a say in its fix.
+        writes = {each.hazard.write.span for each in outcome.suspicions}
+        for visit in (each for each in outcome.visits if each.span in writes):
+            for path, function, _ in visit.passages:
+                callee = Callee(path, function.partition(".")[0])
+                if self._mentions.project.owns(path) and self._want(callee, False, outcome.callees):
+                    self._revisit.add(callee)
+
+    def _want(self, callee: Callee, is_idle: bool, behind: list[str]) -> bool:
+        is_new = self._is_idle.get(callee) not in (is_idle, False)
+        if is_new:
+            self._is_idle[callee] = self._known[callee.path][callee.name] = is_idle
+            self._behind[callee] = behind
+            self._waiting.add(callee)
+        return is_new
 
     def next_tasks(self) -> list[Task]:
         due: dict[str, set[str]] = defaultdict(set)
         for callee, users in self._mentions.users(sorted(self._waiting)).items():
             is_idle = self._is_idle[callee]
+            if callee in self._revisit:
+                users[callee.path] = {callee.name}
             for path in self._chosen(callee, users):
                 known = self._known[path]
                 for name in self._behind[callee]:
@@ -56,8 +70,9 @@ class Calls:
     def _chosen(self, callee: Callee, users: Users) -> list[str]:
         paths = list(users)
         if self._is_idle[callee] and not is_a_model(callee.name):
-            has, word = self._mentions.has, callee.name.rpartition(".")[2]
-            paths = [p for p in paths if self._trains(p) or (has(p, word) and has(p, "torch"))]
+            has, method = self._mentions.has, callee.name.partition(".")[2]
+            calling = {p for p in paths if has(p, "torch") and (not method or has(p, method))}
+            paths = [path for path in paths if path in calling or self._trains(path)]
         if len(paths) > MAX_CALLING_FILES:
             paths.sort(key=lambda path: (not self._trains(path), _distance(callee.path, path)))
             if not self._is_idle[callee] or self._trains(paths[MAX_CALLING_FILES]):

@@ -9,11 +9,12 @@ among their `callees`, and is never skipped.
 import ast
 
 from autofix.analysis import guesses
-from autofix.analysis.machine import Args, Kwargs, Machine
+from autofix.analysis.machine import Args, Kwargs, Machine, is_released
 from autofix.analysis.python import factories
 from autofix.analysis.python.definitions import is_record, text_of
 from autofix.analysis.pytorch import weights
-from autofix.analysis.pytorch.tensors import held, unknown_result
+from autofix.analysis.pytorch.graph import Node, SaveEvent
+from autofix.analysis.pytorch.tensors import held, new_tensor, unknown_result
 from autofix.analysis.values import (
     ASSUMED,
     NO,
@@ -100,10 +101,22 @@ def skip(vm: Machine, inputs: Args, calls: frozenset[ast.AST]) -> Unknown:
     result = unknown_result(vm, inputs, may_learn=True)
     if not result.grad and vm.mode.grad_enabled and not vm.frame.in_constructor:
         result.grad = NO if CALLERS_CHOICE in calls else ASSUMED  # It may make a leaf.
+    if result.grad and vm.loop.running:
+        node, place = Node(list(result.nodes)), (vm.site, vm.frame, vm.operands, vm.loop.running)
+        node.saves.append(SaveEvent(new_tensor(vm), vm.paths.guard, ASSUMED, "", "weight", *place))
+        vm.demand.passes += node.saves
+        result.nodes = (node,)
     mark([result, *inputs], calls)
     if inputs and type(inputs[0]) is Instance:
         inputs[0].pending |= calls  # The method may set attributes.
     return result
+
+
+def wanted_calls(vm: Machine) -> set[ast.AST]:
+    """An update of weights matters only if a backward pass may cross it."""
+    demand = vm.demand
+    crosses = demand.retains_a_graph or any(is_released(*each) for each in demand.updates)
+    return (demand.wanted | demand.behind_updates if crosses else demand.wanted) - {CALLERS_CHOICE}
 
 
 def mark(values: Args, calls: frozenset[ast.AST]) -> None:

@@ -14,7 +14,10 @@ from autofix.analysis.survey import SCRIPT, Survey
 
 def is_for_inference(name: str, text: str) -> bool:
     """With no caller to say otherwise, such a function is taken to run without a backward pass."""
-    return bool(guesses.INFERENCE_NAME.search(name)) and not guesses.BUILDS_A_GRAPH.search(text)
+    is_named_so = guesses.INFERENCE_NAME.search(name) or (
+        guesses.EVALUATES in name and guesses.SIGN_OF_INFERENCE.search(text)
+    )
+    return bool(is_named_so) and not guesses.BUILDS_A_GRAPH.search(text)
 
 
 def spelling(callee: str) -> str:

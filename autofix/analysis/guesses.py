@@ -16,22 +16,30 @@ SETTINGS_NAMES = ("config", "cfg", "args", "opt", "opts", "options", "hparams")
 TRAINING_METHOD = re.compile(r"step|loss|train|learn|update|code")
 # A function that runs without a backward pass, unless a caller shows one.
 INFERENCE_NAME = re.compile(
-    r"(?i)(^|_)(predict\w*|infer\w*|eval\w*|test|val|validat\w+|generate|post_?process\w*|"
+    r"(?i)(^|_)(predict\w*|infer\w*|eval|evaluat(e$|ion)|test|val|validat\w+|generate|post_?process\w*|"
     r"pre_?process\w*|visuali[sz]e\w*|plot|draw|export|convert|load|save|init\w*|reset)(_|$)"
 )
+# `evaluate_energy` may compute a formula, so such a name needs a sign of inference in the body.
+EVALUATES, SIGN_OF_INFERENCE = "evaluate_", re.compile(r"\.(eval|item|cpu|numpy)\(|loader|metric")
+# An option that takes an activation.
+ACTIVATION_NAME = re.compile(r"(^|_)(act|activation|nonlin\w*)(_|$)")
 # The text of a function that builds a graph, whatever its name says.
 BUILDS_A_GRAPH = re.compile(r"enable_grad|requires_grad_\(\)|requires_grad=True|return \w*loss\b")
 # The text of a function that matters although it runs under `no_grad`.
 TRAINS_OR_UPDATES = re.compile(r"backward\(|parameters\(\)")
 # The text of code that may hand a model to a training loop, and the words of its file.
 STARTS_TRAINING = re.compile(
-    r"\.backward\(|optim\.[A-Z]|(\bt|_t|T)rain(er|ing)?(_\w+)?\((?!\)|False|mode)|\.fit\("
+    r"\.(backward|grad)\(|optim\.[A-Z]|(\bt|_t|T)rain(er|ing)?(_\w+)?\((?!\)|False|mode)|\bfit\("
 )
-TRAINING_WORDS = ("backward", "optim", "fit")
+TRAINING_WORDS = ("backward", "autograd", "optim", "fit")
 # The text of a function that computes with tensors.
 COMPUTES = re.compile(
     r"def (forward|__call__)|loss|\bF\.|torch\.(?!nn|load|save|jit|hub|no_grad)[a-z]\w*\("
 )
+# The text of a function in which `x[key] = value` is more likely to fill a dict than a tensor.
+USES_A_DICT = re.compile(r"_dict\b|\.(items|keys|get|pop|setdefault)\(|kwargs")
+# Text that shows tensors in a file that does not import torch.
+HANDLES_TENSORS = re.compile(r"[( ]dim=|keepdim=|\.(unsqueeze|detach|softmax|sigmoid|[a-z]+_)\(")
 # A step of an optimizer, as opposed to one of an environment or a sampler.
 STEPS_AN_OPTIMIZER = re.compile(r"\.step\(\s*([\w.]*opt\w*|closure)?\s*\)")
 # Text before a write that may be to the weights of a given model.
@@ -93,6 +101,22 @@ MODEL_WORDS = frozenset({"model", "net", "network", "module"})
 OPTIMIZER_WORDS = frozenset({"opt", "optim", "optimizer", "optimiser", "solver"})
 ROLE_ABBREVIATIONS = {"discriminator": "d", "disc": "d", "dis": "d", "generator": "g", "gen": "g"}
 _NAMES_A_DEVICE = re.compile(r"(?i)cuda|device|gpu|accelerat|lightning")
+
+
+_WEIGHTED = re.compile(
+    r"(?i)(model|module|net|encoder|decoder|layer|block|conv(\dd)?|linear|fc|proj|norm(\dd)?|attn|"
+    r"attention|mlp|head|embedding|backbone|transformer)\d*$"
+)
+
+
+def names_a_layer(name: str) -> bool:
+    """Whether an attribute or a class is named like a layer with weights."""
+    return bool(_WEIGHTED.search(name)) and not re.search(r"(?i)drop|pool|^_?(get|run|call)_", name)
+
+
+def makes_a_layer(dotted: str) -> bool:
+    name = dotted.removesuffix(".from_pretrained").rpartition(".")[2]
+    return name[:1].isupper() and names_a_layer(name) and not dotted.startswith("torch.")
 
 
 def holds_only_optimizers(text: str) -> bool:

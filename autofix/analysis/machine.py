@@ -8,9 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from autofix.analysis.limits import MAX_LIVE_SAVES
 from autofix.analysis.modules import Modules
-from autofix.analysis.paths import Paths
-from autofix.analysis.pytorch.graph import Graph
+from autofix.analysis.paths import Paths, compatible
+from autofix.analysis.pytorch.graph import Graph, SaveEvent
 from autofix.analysis.scopes import Module, Scope
 from autofix.analysis.values import (
     Choice,
@@ -149,9 +150,26 @@ class Demand:
     """The methods other than `forward` that wrote to memory from a caller."""
     demanded: set[ast.AST] = field(default_factory=set)
     wanted: set[ast.AST] = field(default_factory=set)
+    behind_updates: set[ast.AST] = field(default_factory=set)
+    """The skipped calls that may have made weights which were updated."""
+    passes: list[SaveEvent] = field(default_factory=list)
+    """For each skipped call in a loop, a save that stands for those of its weights."""
+    updates: list[tuple[SaveEvent, Guard]] = field(default_factory=list)
+    """Each pass whose backward was still to come at an update, and the path of that update."""
+    retains_a_graph: bool = False
     skipped_calls: bool = False
     outside_writes: bool = False
     """The root wrote to memory that came from a caller, who alone shows if that does harm."""
+
+    def note_update(self, pending: frozenset[ast.AST], guard: Guard) -> None:
+        self.behind_updates |= pending
+        for save in self.passes[-MAX_LIVE_SAVES:]:
+            if compatible(save.guard, guard) and not is_released(save, guard):
+                self.updates.append((save, guard))
+
+
+def is_released(save: SaveEvent, guard: Guard) -> bool:
+    return any(compatible(each, guard) for each in save.released)
 
 
 class Machine(ABC):

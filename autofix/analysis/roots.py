@@ -21,6 +21,7 @@ from autofix.analysis.survey import SCRIPT, Survey
 from autofix.analysis.suspects import SuspectingInterpreter
 from autofix.analysis.values import (
     ALWAYS,
+    ARGUMENT,
     FRESH,
     STATE,
     YES,
@@ -188,7 +189,7 @@ def _enter(vm: Machine, function: Function, receiver: Instance | None) -> Value:
         first = [receiver.kind or receiver if function.binding == "classmethod" else receiver]
     arguments = unknown_arguments(vm, function, len(first), False)
     saves, writes, conflicts = len(graph.saves), len(graph.writes), len(graph.conflicts)
-    backward_calls = graph.backward_calls
+    backward_calls, had_outside_writes = graph.backward_calls, vm.demand.outside_writes
     vm.paths.guard, vm.mode.grad_enabled = ALWAYS, True
     result = vm.call(function, first, arguments)
     # An inherited method lies in another file than the root.
@@ -199,6 +200,8 @@ def _enter(vm: Machine, function: Function, receiver: Instance | None) -> Value:
     vm.frame = outer
     keep_side_effects(graph.writes[writes:], function.node)
     text = text_of(function)
+    if receiver is None and all(getattr(v, "origin", 0) != ARGUMENT for v in arguments.values()):
+        vm.demand.outside_writes = had_outside_writes  # No tensor can come from its caller.
     vm.demand.outside_writes |= any(map(_may_reach_a_callers_save, graph.writes[writes:]))
     vm.demand.outside_writes |= rests_on_names(function, arguments) or (
         ".step(" in text

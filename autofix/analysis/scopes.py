@@ -70,7 +70,33 @@ def bindings_of(body: list[ast.stmt]) -> Bindings:
             method = statement.value.func
             if isinstance(method, ast.Attribute) and method.attr in ("update", "append", "extend"):
                 _add_to(method.value, statement, found)
+            elif isinstance(method, ast.Name):
+                _add_to_filled(found.get(method.id, [])[:1], statement, found)
+        elif isinstance(statement, ast.For):
+            calls = (each.func for each in ast.walk(statement) if type(each) is ast.Call)
+            called = [found[n.id][0] for n in calls if type(n) is ast.Name and n.id in found]
+            _add_to_filled([statement, *called], statement, found)
     return found
+
+
+def _add_to_filled(fillers: list[ast.stmt], statement: ast.stmt, found: Bindings) -> None:
+    """A table is filled by a loop, or by calls such as `register("relu", nn.ReLU)`."""
+    filled = {
+        node.value.id: node.value
+        for filler in fillers
+        if isinstance(filler, (ast.For, ast.FunctionDef))
+        for node in ast.walk(filler)
+        if type(node) is ast.Subscript and type(node.ctx) is ast.Store
+        if type(node.value) is ast.Name and _is_a_table(found.get(node.value.id))
+    }
+    for table in filled.values():
+        _add_to(table, statement, found)
+
+
+def _is_a_table(statements: list[ast.stmt] | None) -> bool:
+    value = getattr(statements[0], "value", None) if statements else None
+    is_built = type(value) is ast.Call and ast.unparse(value.func).lower().endswith("dict")
+    return type(value) is ast.Dict or is_built
 
 
 def _bind_target(target: ast.expr, statement: ast.stmt, found: Bindings) -> None:

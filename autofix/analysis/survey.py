@@ -21,6 +21,7 @@ _WRITING_METHOD = re.compile(r"(?<!init)\.(?!requires_grad_)\w*[^\W_]_[ \t]*\(")
 _OUT = re.compile(r"out=(?<=[(, ]out=)(?!=)")
 _STEP = re.compile(r"\.step\(")
 _BACKWARD = re.compile(r"\.(?:manual_)?backward\(")
+_GRADIENTS = re.compile(r"autograd\.grad\(")
 _IS_QUOTED = re.compile(r"\s*(#|>>>|\.\.\.)|.*`")
 _ASSIGNMENTS = (ast.Assign, ast.AnnAssign)
 _RELOAD = re.compile(r"\.load_state_dict\(")
@@ -43,7 +44,8 @@ class Survey:
 
     @cached_property
     def uses_torch(self) -> bool:
-        return "torch" in self.module.source.text
+        text = self.module.source.text
+        return "torch" in text or guesses.HANDLES_TENSORS.search(text) is not None
 
     @cached_property
     def holds_only_optimizers(self) -> bool:
@@ -115,7 +117,8 @@ def survey(module: Module) -> Survey:
     bindings = module.scope.bindings or {}
     units = {name: each[0] for name, each in bindings.items() if isinstance(each[0], _DEFINITIONS)}
     script = [each for each in module.tree.body if not _only_defines(each)]
-    backwards = [n for n in lines(_BACKWARD) if not _IS_QUOTED.match(source.line(n))]
+    calls = sorted([*lines(_BACKWARD), *lines(_GRADIENTS)])
+    backwards = [n for n in calls if not _IS_QUOTED.match(source.line(n))]
     return Survey(module, units, script, sorted(writes), sorted(flags), backwards)
 
 

@@ -2,17 +2,20 @@
 
 import ast
 
-from autofix.analysis.demand import CALLERS_CHOICE
+from autofix.analysis import guesses
+from autofix.analysis.demand import CALLERS_CHOICE, wanted_calls
 from autofix.analysis.entries import as_a_model, callers_in, open_functions
 from autofix.analysis.limits import MAX_RERUNS
 from autofix.analysis.machine import Machine
 from autofix.analysis.modules import Modules
 from autofix.analysis.outcome import Outcome, Suspicion, outcome_of
 from autofix.analysis.python.definitions import decorator_name
+from autofix.analysis.pytorch.graph import WriteEvent
 from autofix.analysis.roots import run_root
 from autofix.analysis.survey import Definition, Survey
 from autofix.analysis.training.clashes import name_stale_tensors
 from autofix.analysis.training.recorder import record
+from autofix.analysis.values import Unknown
 
 
 def run_unit(modules: Modules, overview: Survey, unit: str, callees: frozenset[str]) -> Outcome:
@@ -41,7 +44,7 @@ def _settled_run(modules: Modules, overview: Survey, unit: str, callees: frozens
     demanded: set[ast.AST] = set()
     for remaining in range(MAX_RERUNS, -1, -1):
         vm = run_root(modules, overview, unit, callees, demanded)
-        graph, wanted = vm.graph, vm.demand.wanted - {CALLERS_CHOICE}
+        graph, wanted = vm.graph, wanted_calls(vm)
         is_open = not wanted <= demanded
         matters = graph.conflicts or graph.any_spoiled or (is_open and not remaining)
         if whole is None and vm.demand.skipped_calls and (matters or graph.backward_calls):
@@ -58,7 +61,9 @@ def _settled_run(modules: Modules, overview: Survey, unit: str, callees: frozens
 def _ask_for_callers(outcome: Outcome, vm: Machine, overview: Survey, node: Definition) -> None:
     graph, callees = vm.graph, vm.demand.callees
     is_class = isinstance(node, ast.ClassDef)
-    is_idle = not is_class and all(each.effects.without_grad for each in graph.writes)
+    fills_a_dict = not graph.writes and bool(guesses.USES_A_DICT.search(overview.text(node)))
+    is_unrecorded = bool(graph.writes) and all(map(_is_unrecorded, graph.writes))
+    is_idle = not is_class and (fills_a_dict or is_unrecorded)
     hands_out_a_flag = vm.built.made_flagged_layer and (
         overview.sets_flag(node) or not vm.built.instances[is_class:]
     )
@@ -66,8 +71,10 @@ def _ask_for_callers(outcome: Outcome, vm: Machine, overview: Survey, node: Defi
         any(_is_open(each, outcome.path, node) for each in outcome.suspicions)
         or (vm.demand.outside_writes and not is_idle)
         or (graph.any_spoiled and not graph.backward_calls and not graph.conflicts)
-        or (CALLERS_CHOICE in vm.demand.wanted and bool(graph.writes))
+        or (CALLERS_CHOICE in vm.demand.wanted and (is_class or not fills_a_dict))
+        or overview.trains(node)
         or (hands_out_a_flag and not any(each.configured for each in graph.writes))
+        or _passes_an_activation_on(vm)
         or _wraps_or_is_wrapped(overview, node, vm, callees)
     )
     if outcome.needs_callers:
@@ -79,6 +86,20 @@ def _ask_for_callers(outcome: Outcome, vm: Machine, overview: Survey, node: Defi
     elif vm.demand.outside_writes:
         found.add(node.name)
     outcome.open_functions = sorted(found)
+
+
+def _is_unrecorded(event: WriteEvent) -> bool:
+    return event.effects.without_grad or event.tensor.through_data
+
+
+def _passes_an_activation_on(vm: Machine) -> bool:
+    """The unit lets its own caller choose the activation that a callee's write comes after."""
+    return bool(vm.graph.writes) and any(
+        type(value) is Unknown and not value.plain and guesses.ACTIVATION_NAME.search(name)
+        for each in vm.built.instances
+        if each.kind and any(kind.name in vm.demand.callees for kind in each.kind.mro)
+        for name, value in each.arguments.items()
+    )
 
 
 def _is_open(suspicion: Suspicion, path: str, node: Definition) -> bool:

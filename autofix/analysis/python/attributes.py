@@ -186,7 +186,7 @@ def _of_unknown(vm: Machine, owner: Unknown, name: str) -> Value:
         return Method(owner, name)
     if name == "step" and not owner.plain and vm.graph.backward_calls:
         vm.demand.outside_writes |= not owner.pending
-        vm.demand.wanted |= owner.pending
+        vm.demand.note_update(owner.pending, vm.paths.guard)
     return owner.derive(name, lambda: _field(vm, owner, name))
 
 
@@ -199,7 +199,7 @@ def _field(vm: Machine, owner: Unknown, name: str) -> Value:
         return option(f"{owner.option}.{name}", default)
     field = Unknown(owner.plain, owner.grad, owner.nodes, STATE)
     if name == "data":
-        field.nodes, field.origin = (), ARGUMENT
+        field.nodes, field.origin = (), STATE if owner.pending else ARGUMENT
     field.dtype, field.pending = owner.dtype, owner.pending
     field.is_data = owner.is_data
     field.derived = {"receiver": owner}

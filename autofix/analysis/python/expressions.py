@@ -11,7 +11,7 @@ from autofix.analysis.machine import NEXT, Args, Kwargs, Machine, Operands
 from autofix.analysis.python import attributes, containers, factories, names, operators
 from autofix.analysis.python.calls import MORE_KEYWORDS
 from autofix.analysis.python.definitions import enclosing
-from autofix.analysis.pytorch import layers, unseen, weights
+from autofix.analysis.pytorch import foreign_layers, layers, unseen, weights
 from autofix.analysis.pytorch.escape import escape, escape_names
 from autofix.analysis.pytorch.graph import SaveEvent, shares_memory
 from autofix.analysis.pytorch.tensors import held
@@ -28,6 +28,7 @@ from autofix.analysis.values import (
     Instance,
     Layer,
     Method,
+    Partial,
     Perhaps,
     Seq,
     Tensor,
@@ -73,13 +74,16 @@ def _call(vm: Machine, node: ast.Call) -> Value:
         operands.append((node.func.value, owner))
     else:
         callee = vm.eval(node.func)
-    args, kwargs = _arguments(vm, node, operands)
+    args, kwargs = _arguments(vm, node, operands, callee)
     vm.node, vm.operands = node, operands
     vm.work.budget -= 1
     since, saves = len(vm.graph.writes), len(vm.graph.saves)
     result = vm.call(callee, args, kwargs)
-    if type(result) is Unknown and not vm.frame.in_forward:
-        result = factories.instead_of(vm, node, args, kwargs) or result
+    if type(result) is Unknown:
+        vm.node, vm.operands = node, operands
+        foreign_layers.note_call(vm, node, callee, args, result)
+        if not vm.frame.in_forward:
+            result = factories.instead_of(vm, node, args, kwargs) or result
     if vm.demand.home.steps_an_optimizer:
         vm.node, vm.operands = node, operands
         unseen.note_call(vm, node, callee, result)
@@ -140,12 +144,25 @@ def _is_statement(vm: Machine, node: ast.expr) -> bool:
     return link is node
 
 
-def _arguments(vm: Machine, node: ast.Call, operands: Operands) -> tuple[Args, Kwargs]:
+def _places_left(callee: Value, node: ast.Call) -> int:
+    """How many items `*sizes` must have, if the arguments after it fill the last parameters."""
+    function = callee.function if type(callee) is Partial else callee
+    if type(function) is not Function or type(node.args[-1]) is ast.Starred:
+        return SAMPLE
+    named = {each.arg for each in node.keywords}
+    places = sum(each.arg not in named for each in function.node.args.args)
+    given = len(node.args) - 1 + (len(callee.args) if type(callee) is Partial else 0)
+    return SAMPLE if function.node.args.vararg else max(places - given, 0)
+
+
+def _arguments(
+    vm: Machine, node: ast.Call, operands: Operands, callee: Value
+) -> tuple[Args, Kwargs]:
     args: Args = []
     kwargs: Kwargs = {}
     for argument in node.args:
         if type(argument) is ast.Starred:
-            args += items_of(vm, vm.eval(argument.value))[0]
+            args += items_of(vm, vm.eval(argument.value), _places_left(callee, node))[0]
         else:
             args.append(vm.eval(argument))
             operands += _parts(argument, args[-1])

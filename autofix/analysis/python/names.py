@@ -90,7 +90,10 @@ def _evaluate(vm: Machine, scope: Scope, name: str, statements: list[ast.stmt]) 
     # The value is shared between roots, so no call may be skipped.
     modes, vm.demand.enabled, vm.loading = (vm.demand.enabled, vm.loading), False, True
     try:
-        vm.run(statements)
+        vm.run(statements[:1])
+        if statements[1:] and name in scratch.slots:
+            vm.private[scope, name] = scratch.slots[name]  # A function that fills it looks here.
+            vm.run(statements[1:])
     finally:
         vm.demand.enabled, vm.loading = modes
         (

@@ -23,6 +23,7 @@ from autofix.analysis.values import (
     ALWAYS,
     FRESH,
     NO,
+    NO_CALLS,
     NONE,
     STATE,
     YES,
@@ -50,6 +51,7 @@ def backward(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     retain = any(constant(flag) is True for flag in flags)
     vm.graph.gradients_have_graphs |= _may_be_true(kwargs.get("create_graph"))
     vm.graph.backward_calls += 1
+    vm.demand.retains_a_graph |= retain
     for guard, found in held(loss, 1):
         if type(found) is Tensor:
             use(vm, found, guard)
@@ -154,7 +156,8 @@ def _leading_to(starts: list[Node], ends: set[Node]) -> list[Node]:
 
 
 def step(vm: Machine, optimizer: Optimizer) -> None:
-    vm.demand.outside_writes |= not optimizer.weights
+    vm.demand.outside_writes |= not optimizer.weights and not vm.demand.behind_updates
+    vm.demand.note_update(NO_CALLS, vm.paths.guard)
     for weight in optimizer.weights:
         if weight.history.has_gradient:
             write(vm, weight, ALWAYS, "step", "step")

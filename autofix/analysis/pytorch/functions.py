@@ -2,6 +2,8 @@
 
 import ast
 import re
+from dataclasses import replace
+from functools import cache
 
 from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.pytorch import autograd, dtypes, layers, methods, replicas, sparse, views
@@ -44,7 +46,7 @@ from autofix.analysis.values import (
     constant,
     plain,
 )
-from autofix.optable.table import DISTRIBUTION_METHODS, operation
+from autofix.optable.table import DISTRIBUTION_METHODS, Operation, operation
 
 _ALWAYS_FALSE = re.compile(
     r"torch\..*is_(scripting|tracing|\w*compiling|in_onnx_export|exporting)$"
@@ -53,6 +55,8 @@ _RETURN_THEIR_ARGUMENT = frozenset(
     "compile script DataParallel weight_norm spectral_norm "
     "script_if_tracing unused export disable wrap convert_sync_batchnorm".split()
 )
+# These modes of `F.pad` save their input, as the layers of the same names do.
+_SAVING_PADS = ("reflect", "replicate")
 _FROM_DATA = re.compile(r"torch\.(tensor|as_tensor|from_numpy|(cuda\.)?[A-Za-z]*Tensor)$")
 
 
@@ -65,6 +69,8 @@ def call(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
         return vm.call(vm.attribute(args[0], last), args[1:], kwargs)
     if last == "einsum" and len(args) == 2 and type(args[1]) is Seq:
         args = [args[0], *args[1].slots]
+    if last == "pad" and constant(args[2] if args[2:] else kwargs.get("mode")) in _SAVING_PADS:
+        entry, args, kwargs = _saving_pad(), args[:1], {}
     if entry is not None:
         if "dropout" in last and family != "torch":
             return layers.dropout(vm, entry, args, kwargs, None)
@@ -81,6 +87,11 @@ def call(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
     if family.startswith("torch.distributions") and last[:1].isupper():
         return _distribution(vm, last, args, kwargs)
     return _by_name(vm, name, family, last, args, kwargs)
+
+
+@cache
+def _saving_pad() -> Operation:
+    return replace(table_entry("nn.ReplicationPad2d"), name="F.pad")
 
 
 def _distribution(vm: Machine, kind: str, args: Args, kwargs: Kwargs) -> Value:
@@ -116,7 +127,7 @@ def _by_name(vm: Machine, name: str, family: str, last: str, args: Args, kwargs:
         return first
     if family.startswith("torch.optim") and "scheduler" not in family and last[:1].isupper():
         found = list(held(first or kwargs.get("params", NONE), objects=False))
-        vm.demand.wanted.update(*(each.pending for _, each in found if type(each) is Unknown))
+        vm.demand.behind_updates.update(*(v.pending for _, v in found if type(v) is Unknown))
         trained = list(dict.fromkeys(t for _, t in found if type(t) is Tensor))
         for each in trained:
             each.memory.gradient_wanted = True
@@ -246,6 +257,11 @@ def call_einops(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
     pattern = constant(args[1]) if args[1:] else None
     if last == "einsum" and len(args) > 1:
         return apply(vm, table_entry("torch.einsum"), [args[-1], *args[:-1]], {})
+    if last == "pack" and args:
+        return vm.seq("tuple", [apply(vm, table_entry("torch.cat"), args[:1], {}), plain()])
+    if last == "unpack" and args:
+        found = [(g, _rearranged(vm, t, "->")) for g, t in tensors_of(vm, args[0], ARRAY)]
+        return vm.seq("list", [vm.paths.join(found) or Unknown()] * (vm.unpacking or 1), True)
     if last == "Rearrange" and args:
         return Partial(External("einops.rearrange"), [], {"pattern": args[0]})
     pattern = pattern or constant(kwargs.get("pattern"))

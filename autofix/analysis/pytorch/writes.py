@@ -43,7 +43,10 @@ def write(
         tensor, control | guard, control, form, operation, vm.site, vm.frame,
         vm.frame.statement, vm.loop.running, configured, effects,
     )  # fmt: skip
-    vm.demand.wanted |= memory.pending
+    if memory.pending and _is_an_update(vm, tensor, form):
+        vm.demand.note_update(memory.pending, control)
+    else:
+        vm.demand.wanted |= memory.pending
     effects.value_has_graph, effects.graph_is_seen = operand_grad > NO, operand_grad == YES
     # `no_grad` would cut nothing here. A leaf is judged below.
     is_made_up = memory.unknown and memory.origin == STATE and operand_grad < YES
@@ -66,6 +69,13 @@ def _continue(earlier: WriteEvent, event: WriteEvent) -> None:
     if is_chain and earlier.frame is event.frame and not event.effects.setup:
         earlier.effects.setup = False  # `no_grad` would enclose both.
         earlier.effects.value_has_graph |= event.effects.value_has_graph
+
+
+def _is_an_update(vm: Machine, tensor: Tensor, form: WriteForm) -> bool:
+    """A write to a model's weights outside its forward pass, which autograd does not record."""
+    is_unrecorded = form == "step" or tensor.through_data or not vm.mode.grad_enabled
+    is_weight = tensor.memory.origin == STATE or vm.frame.in_constructor
+    return is_unrecorded and is_weight and not vm.frame.in_forward
 
 
 def _keep_if_shared(event: WriteEvent) -> None:
