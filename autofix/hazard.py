@@ -17,6 +17,8 @@ WriteForm = Literal["index", "augmented", "method", "out", "flag", "hidden", "st
 Release = tuple[int, int]
 BUFFER_BROADCAST = "DistributedDataParallel"
 """The `operation` of the write with which that wrapper starts a forward pass."""
+BACKWARD_HOOK = "register_full_backward_hook"
+"""The `origin_operation` of the views that such a hook hands out."""
 
 
 def release_name(release: Release) -> str:
@@ -173,6 +175,18 @@ class Stale:
 
 
 @dataclass(frozen=True, slots=True)
+class PackageWrite:
+    """The write within a package's model that meets the user's backward hook."""
+
+    span: Span
+    text: str
+    is_layer: bool = False
+    """It is a layer with `inplace=True`, and `span` is where that is set."""
+    is_needed: bool = False
+    """Something relies on the write of one of the model's in-place layers."""
+
+
+@dataclass(frozen=True, slots=True)
 class Hazard:
     kind: Kind
     write: Write
@@ -192,6 +206,7 @@ class Hazard:
     carried: bool = False
     """The save comes from an earlier iteration than the backward that reads it."""
     stale: tuple[Stale, ...] = ()
+    packaged: PackageWrite | None = None
     branches: tuple[tuple[str, int, bool], ...] = ()
     """The file, line and outcome of each test that leads here."""
     uncalled: bool = False

@@ -20,6 +20,7 @@ Strategy = Literal[
     "no-grad",
     "plain-buffer",
     "keep-buffers",
+    "switch-off-inplace",
     "reorder",
     "recompute",
     "detach-state",

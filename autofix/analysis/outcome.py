@@ -11,6 +11,7 @@ from autofix.analysis.limits import MAX_SAVES
 from autofix.analysis.machine import Frame, Machine
 from autofix.analysis.passages import Passage, passages_of
 from autofix.analysis.pytorch.graph import TENSOR, Conflict, SaveEvent, WriteEvent, shares_memory
+from autofix.analysis.pytorch.hooks import is_users_hook, package_write
 from autofix.analysis.pytorch.platforms import is_older_only
 from autofix.analysis.pytorch.sizes import agreed, sizes_of
 from autofix.analysis.values import ASSUMED, YES, Const, Guard, Instance, Site
@@ -199,6 +200,7 @@ def _suspicion(vm: Machine, group: list[Conflict]) -> Suspicion | None:
         carried=_is_carried(best),
         branches=_branches(vm, guard),
         uncalled=best.uncalled,
+        packaged=package_write(vm.graph, best),
     )
     if best.backward is not None and (site := _users_site(best.backward[1], best.backward[0])):
         stack = _stack(best.backward[1], best.backward[0])
@@ -228,7 +230,7 @@ def _concerns_the_user(conflict: Conflict) -> bool:
     if write.site[0].owned or (write.configured is not None and write.configured[0].owned):
         return _users_site(write.frame, write.site) is not None
     common = _common_frame(conflict)
-    return common is not None and common.scope.module.owned
+    return is_users_hook(conflict) or (common is not None and common.scope.module.owned)
 
 
 def _write(conflict: Conflict) -> Write:

@@ -24,6 +24,7 @@ _BACKWARD = re.compile(r"\.(?:manual_)?backward\(")
 _GRADIENTS = re.compile(r"autograd\.grad\(")
 _IS_QUOTED = re.compile(r"\s*(#|>>>|\.\.\.)|.*`")
 _ASSIGNMENTS = (ast.Assign, ast.AnnAssign)
+_BACKWARD_HOOK = re.compile(r"\.register_full_backward_")
 _RELOAD = re.compile(r"\.load_state_dict\(")
 _FLAGS = (
     re.compile(r"inplace[\"']?[ \t]*[=:](?![ \t]*False)"),
@@ -110,6 +111,7 @@ def survey(module: Module) -> Survey:
     writes = [n for n in lines(_UNDERSCORE_CALL) if _WRITING_METHOD.search(source.line(n))]
     writes += lines(_OUT)
     writes += lines(_STEP)
+    writes += lines(_BACKWARD_HOOK)  # It can make a package's write an error.
     writes += lines(_RELOAD) if ".backward(" in text else ()
     writes += _assignments(module.tree)
     flags = [*lines(_FLAGS[0]), *lines(_FLAGS[1])]

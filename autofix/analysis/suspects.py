@@ -1,7 +1,8 @@
 """Assume that unknown code saves what it takes and returns, once an error says that something does.
 
 Without a traceback, unknown code saves nothing. With one, each write to the result or to an
-argument of an unknown call is a suspect, which is kept only if it fits that error.
+argument of an unknown call is a suspect, which is kept only if it fits that error. If the
+error is about a backward hook that is not in sight, every layer is taken to have one.
 """
 
 import ast
@@ -26,12 +27,14 @@ from autofix.analysis.values import (
     External,
     Guard,
     Instance,
+    Layer,
     Partial,
     Site,
     Tensor,
     Unknown,
     Value,
 )
+from autofix.hazard import BACKWARD_HOOK
 from autofix.rule import quoted
 
 _KNOWN_LIBRARIES = ("builtins.", "math.", "numpy.", "torch.", "copy.", "einops.")
@@ -88,6 +91,10 @@ class SuspectingInterpreter(Interpreter):
             name = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
             write(self, args[0], ALWAYS, "flag", name, self._in_place[callee])
             return after_write(args[0])
+        if self.modules.project.unseen_saver == BACKWARD_HOOK:
+            if type(callee) is Layer and callee.hooked is None:
+                callee.hooked = self.site
+            return super().call(callee, args, kwargs)
         result = super().call(callee, args, kwargs)
         flag = kwargs.get("inplace")
         if type(result) is Unknown and type(flag) is Const and flag.value is True:

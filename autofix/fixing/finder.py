@@ -18,6 +18,7 @@ from autofix.fixing.codemods import (
     no_grad,
     out_of_place,
     single_views,
+    switch_off,
 )
 from autofix.fixing.context import Context
 from autofix.fixing.loops.repairs import LoopRepairs
@@ -40,6 +41,7 @@ CODEMODS: dict[Strategy, Callable[[Context], Iterator[Candidate]]] = {
     "single-views": single_views.candidates,
     "no-grad": no_grad.candidates,
     "plain-buffer": leaves.plain_buffer,
+    "switch-off-inplace": switch_off.candidates,
     "keep-buffers": keep_buffers.candidates,
 }
 MAX_ROOTS = 6

@@ -8,7 +8,7 @@ from typing import Any
 from autofix.config.settings import Settings
 from autofix.findings import Edit, Finding, Fix, Related, Role
 from autofix.fixing.candidate import Candidate
-from autofix.hazard import BUFFER_BROADCAST, Hazard, Span
+from autofix.hazard import BACKWARD_HOOK, BUFFER_BROADCAST, Hazard, Span
 from autofix.identity import Identity
 from autofix.optable.releases import named_releases
 from autofix.pipeline.loop_advice import advice_for
@@ -21,6 +21,14 @@ from autofix.source.lexer import TOKEN
 from autofix.source.project import Project
 
 MAX_SAVES_SHOWN = 3
+_SWITCH_OFF = (
+    "if a layer with `inplace=True` does the write, switch that off before the call: "
+    "`for layer in model.modules(): layer.inplace = False`"
+)
+_HOOK_ELSEWHERE = (
+    "you can hook the whole block instead, or take the gradient with `output.register_hook(...)` "
+    "in a forward hook"
+)
 _FATES = {
     "shared": "and used after the update",
     "outside": "once, outside the loop",
@@ -115,7 +123,16 @@ def _related(project: Project, hazard: Hazard, place: Span) -> list[tuple[Span, 
         related.append((save.configured, "configured", "the saver is made in-place here"))
     related += _stale(hazard)
     made = "the leaf is made here" if hazard.kind == "leaf" else "the views are made here"
+    if hazard.origin_operation == BACKWARD_HOOK:
+        made = "the hook is registered here"
     related.append((hazard.origin, "alias", made))
+    if (packaged := hazard.packaged) is not None:
+        said = (
+            "the package sets `inplace=True` here"
+            if packaged.is_layer
+            else "the package writes here"
+        )
+        related.append((packaged.span, "configured" if packaged.is_layer else "write", said))
     related += [(span, "alias", "this shares the memory") for span in hazard.aliases]
     for span in write.callers:
         ours = project.owns(span.path)
@@ -152,6 +169,9 @@ def _notes(project: Project, hazard: Hazard, rule: Rule, candidate: Candidate | 
         return []
     if hazard.stale:
         return advice_for(hazard.stale)
+    if hazard.origin_operation == BACKWARD_HOOK and (candidate is None or not candidate.safe):
+        is_layer = hazard.packaged is None or hazard.packaged.is_layer
+        return [*[_SWITCH_OFF] * (is_layer and candidate is None), _HOOK_ELSEWHERE]
     if candidate is None or not candidate.safe:
         return [rule.advice] if rule.advice else []
     if candidate.stops_write and effects.argument:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from autofix.analysis.survey import SCRIPT
 from autofix.findings import Finding, Report
-from autofix.hazard import Hazard, Span
+from autofix.hazard import BACKWARD_HOOK, Hazard, Span
 from autofix.pipeline.inspection import Inspection, inspect
 from autofix.pipeline.traced.evidence import Evidence
 from autofix.source.discovery import shown
@@ -90,7 +90,7 @@ def explain(failure: Failure, reads: Sequence[Inspection], jobs: int | None) -> 
             replace(e, points=e.points - likelihood.USED * (not e.program.places)) for e in found
         ]
     best = max((each.points for each in found), default=0)
-    if failure.kind == "saved" and best < _settled(found):
+    if (failure.kind == "saved" or _is_about_a_hook(failure)) and best < _settled(found):
         for position, each in enumerate(found):
             again = _best(failure, each.read, each.program, _suspecting(failure, each, jobs))
             if again.causes and (not each.causes or again.points > each.points):
@@ -103,6 +103,10 @@ def explain(failure: Failure, reads: Sequence[Inspection], jobs: int | None) -> 
         named = [hazard for hazard in traced if hazard.write.span.path in each.read.files]
         each.refused = Evidence(each.read.with_hazards([]), named, only_traced=True).findings()
     return found
+
+
+def _is_about_a_hook(failure: Failure) -> bool:
+    return failure.at_write and nodes.key(failure.node or "") == nodes.BACKWARD_HOOK
 
 
 def _settled(found: list[Explanation]) -> int:
@@ -143,13 +147,20 @@ def _suspecting(failure: Failure, known: Explanation, jobs: int | None) -> Inspe
     read, program, node = known.read, known.program, failure.node or ""
     project = read.project.with_texts({})
     project.unseen_saver = nodes.operation_of(node) if nodes.may_save_result(node) else ""
+    if _is_about_a_hook(failure):
+        project.unseen_saver = BACKWARD_HOOK
     settings = read.settings
     if settings.target_torch is None:
         settings = replace(settings, target_torch=failure.oldest_release)
     is_narrow = program.places and not program.loads_by_name
     files = [path for path in read.files if not is_narrow or path in program.imported]
     again = inspect(project, files, jobs, settings=settings, environment=project.environment)
-    return replace(again, files=read.files)
+    # Where a hook that was only assumed is registered, nothing shows.
+    hazards = [
+        replace(each, origin=None) if each.origin_operation == BACKWARD_HOOK else each
+        for each in again.analysis.hazards
+    ]
+    return replace(again.with_hazards(hazards), files=read.files)
 
 
 def with_verdict(report: Report, failure: Failure, found: Sequence[Explanation]) -> Report:

@@ -44,12 +44,12 @@ def page(node: str) -> str | None:
     """None if the name is not that of a node."""
     name, operation = nodes.key(node), nodes.operation_of(node)
     known = {each.rpartition(".")[2].replace("_", "").lower() for each in raw_table()["entries"]}
-    known |= nodes.SLICE_WRITES | nodes.VIEWS | {"backwardhookfunction"}
+    known |= nodes.SLICE_WRITES | nodes.VIEWS | {nodes.BACKWARD_HOOK}
     if not re.fullmatch(r"[\w:]+Backward\d*", node) and not (node[:1].isupper() and name in known):
         if not node.startswith("torch::autograd::"):
             return None
     spelling = _SPELLINGS.get(name, f"`{operation}_` or `inplace=True`")
-    if name == "backwardhookfunction":
+    if name == nodes.BACKWARD_HOOK:
         text = _HOOK
     elif name in ("split", "splitwithsizes", "unbind", "chunk"):
         text = _PIECES

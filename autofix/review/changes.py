@@ -4,11 +4,11 @@ import posixpath
 import re
 from dataclasses import dataclass
 
+from autofix.analysis.limits import MAX_CONFIG_BYTES
 from autofix.source.discovery import LITTER, SUFFIXES, is_config
 
 # Contents by path from the repository's root, for the files that the analysis reads.
 Tree = dict[str, bytes]
-MAX_CONFIG_BYTES = 1_000_000
 _HUNK = re.compile(rb"^@@ -\d+(?:,\d+)? \+(\d+)(?:,(\d+))? @@.*\n?", re.MULTILINE)
 
 

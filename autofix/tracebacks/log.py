@@ -85,7 +85,7 @@ def _last_failure(printed: Iterable[str]) -> Failure:
 
 def _unescaped(printed: Iterable[str]) -> Iterator[str]:
     """A notebook's outputs and a JSON log hold a traceback as strings."""
-    for line in printed:
+    for line in (each.replace("\xa0", " ") for each in printed):  # As copied from a web page.
         if not line.lstrip().startswith(("{", '"')):
             yield line.rstrip("\r\n")
             continue
@@ -134,7 +134,7 @@ def _last(pattern: re.Pattern[str], lines: list[str], default: int) -> int:
 
 
 def _tagged(printed: str) -> Line:
-    text = _TIME.sub("", _ESCAPES.sub("", printed).replace("\xa0", " "))
+    text = _TIME.sub("", _ESCAPES.sub("", printed))
     processes = [each[0] for each in _PROCESS.finditer(text)]
     ranks = re.findall(r"\d+", "".join(processes))
     return "".join(ranks[-1:]), _PROCESS.sub("", text)

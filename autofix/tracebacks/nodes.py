@@ -13,6 +13,7 @@ VIEWS = frozenset(
 )
 # The nodes that an assignment to an index, or a write through a view, leaves on the base.
 SLICE_WRITES = frozenset({"copyslices", "indexput", "indexputimpl", "copy", "fill"})
+BACKWARD_HOOK = "backwardhookfunction"
 _ARITHMETIC = frozenset("add sub mul div maskedfill clamp clampmin scatter zero".split())
 _NODES_OF = {
     "truediv": ("div",),

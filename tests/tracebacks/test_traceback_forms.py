@@ -45,6 +45,7 @@ FORMS = LOGS | {
     "srun": interleaved(prefixed("0: ", PLAIN), prefixed("1: ", PLAIN)),
     "timestamps": prefixed("2024-03-01T10:00:00.123Z ", LOGS["anomaly-2.13"]),
     "logger": prefixed("[train][ERROR] - ", PLAIN),
+    "web page": PLAIN.replace(" ", "\xa0"),
     "quoted": prefixed("> ", PLAIN),
     "long log": f"{NOISE}{EARLIER}KeyError: 'lr'\n{NOISE}{PLAIN}{NOISE}",
     "json log": json.dumps({"level": "error", "exception": PLAIN}),

@@ -103,6 +103,8 @@ def test_the_commands_of_a_page(name, clone, wheel, with_torch, tmp_path):
     with_torch.run(f"pip install pytest '{wheel}[verify]'")
     inline = [(line, None) for line in re.findall(r"`(autofix [^`]+)`", page(name))]
     for line, shown in [*commands(page(name)), *inline]:
+        if line.startswith(("pipx ", "uv ")):
+            continue  # They install as `test_without_torch_and_then_with` does.
         if line.startswith("pip "):
             with_torch.run("pip uninstall -y torch-autofix")
             with_torch.run(line.replace(PLACEHOLDER, url(clone)), clone)

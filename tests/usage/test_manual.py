@@ -108,7 +108,7 @@ def test_a_rule_from_another_package(demo, tmp_path):
 
 
 def test_the_readme_shows_real_output(demo, shared_worker):
-    line, shown = next(commands(README.read_text(encoding="utf-8")))
+    line, shown = next(each for each in commands(README.read_text(encoding="utf-8")) if each[1])
     assert cli(*line.split()[1:]).stdout == shown
 
 

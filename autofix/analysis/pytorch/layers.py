@@ -288,13 +288,14 @@ def _names_in(module: Value) -> dict[Value, Value]:
 
 def _visited(vm: Machine, module: Value, visitor: Scope) -> list[Value]:
     """Code that visits every module treats layers of one kind alike, and may reset the others."""
-    if "_hook(" in visitor.module.source.text:
+    if "_hook(" in visitor.module.source.text.replace("backward_hook(", ""):
         vm.built.unseen_hook = vm.site  # It may be meant for a layer that the sample leaves out.
     below = weights.descendants(module)
     kinds = {each.operation: each for each in below if type(each) is Layer}
     weighted: list[Value] = [each for each in kinds.values() if each.operation.weights]
     own = [] if vm.frame.in_constructor else [each for each in below if type(each) is Instance]
-    switched = filter(has_flag, below) if ".inplace" in visitor.module.source.text else ()
+    is_switched = any(each in visitor.module.source.text for each in (".inplace", "_full_backward"))
+    switched = filter(has_flag, below) if is_switched else ()
     return [*weighted[:MAX_VISITED_MODULES], *own[:MAX_VISITED_INSTANCES], *switched]
 
 
