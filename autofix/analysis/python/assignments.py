@@ -2,7 +2,7 @@
 
 import ast
 
-from autofix.analysis.iteration import by_position, items_of
+from autofix.analysis.iteration import by_position, counter, items_of
 from autofix.analysis.machine import NEXT, Machine
 from autofix.analysis.python import attributes, containers, names, operators
 from autofix.analysis.python.expressions import index_operands
@@ -10,7 +10,7 @@ from autofix.analysis.pytorch.escape import escape, escape_names
 from autofix.analysis.pytorch.graph import MAYBE, shares_memory
 from autofix.analysis.pytorch.tensors import opaque_result, sureness
 from autofix.analysis.pytorch.writes import follow_names
-from autofix.analysis.values import Tensor, Value, plain
+from autofix.analysis.values import Const, Tensor, Value, constant, plain
 
 
 def run_assign(vm: Machine, node: ast.Assign) -> int:
@@ -111,6 +111,7 @@ def run_augmented(vm: Machine, node: ast.AugAssign) -> int:
     vm.node, vm.operands = node, [(target, current), (node.value, operand)]
     since, operands = len(vm.graph.writes), vm.operands
     result = operators.augmented(vm, type(node.op), current, operand)
+    result = _counted_on(vm, node, result)
     of_tensor = owner is not None and sureness(owner) > MAYBE
     for event in vm.graph.writes[since:]:
         event.effects.whole = not of_tensor
@@ -128,6 +129,15 @@ def run_augmented(vm: Machine, node: ast.AugAssign) -> int:
     if isinstance(target, ast.Name):
         assign(vm, target, result)
     return NEXT
+
+
+def _counted_on(vm: Machine, node: ast.AugAssign, count: Value) -> Value:
+    """A sampled loop's second iteration stands for all later ones, as after a warm-up."""
+    is_count = type(count) is Const and type(count.value) is int and type(node.op) is ast.Add
+    if is_count and vm.loop.sampling and vm.frame.scope.module.steps_an_optimizer:
+        if not vm.frame.in_forward and not vm.frame.in_constructor and vm.loop.running[-1][1]:
+            return counter(constant(count), True)
+    return count
 
 
 def _wrote_to(vm: Machine, since: int, owner: Value) -> bool:

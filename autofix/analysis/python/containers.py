@@ -173,6 +173,8 @@ def set_item(vm: Machine, owner: Value, index: Value, value: Value) -> None:
         # Under a key of its own, so that what the dict holds still reaches the loss.
         owner.open |= key is UNKNOWN_KEY and owner.born >= 0
         vm.paths.store(owner, object() if key is UNKNOWN_KEY else key, value)
+    elif type(owner) is Seq and type(value) is Seq and _replaces_all(vm, owner, index):
+        owner.slots, owner.open = list(value.slots), value.open
     elif type(owner) is Seq:
         _set_in_sequence(vm, owner, key, value)
     elif type(owner) is Unknown and not owner.plain:
@@ -187,6 +189,12 @@ def set_item(vm: Machine, owner: Value, index: Value, value: Value) -> None:
         owner.derived = others | {("item", index if key is UNKNOWN_KEY else key): value}
     else:
         escape(vm, [value], "stored")
+
+
+def _replaces_all(vm: Machine, owner: Seq, index: Value) -> bool:
+    """`items[:] = ...`, on every path that has the list."""
+    is_whole = type(index) is Const and index.value == slice(None)
+    return is_whole and owner.born >= 0 and vm.paths.guard <= owner.guard
 
 
 def _set_in_sequence(vm: Machine, owner: Seq, key: Any, value: Value) -> None:

@@ -64,7 +64,7 @@ def _loop(
         paths.clock += 1
         vm.loop.sampling = paths.clock
     tests = last_round.tests_of(node) if is_open and type(node) is ast.For else {}
-    items = [*items, *items[-1:]] if tests else items
+    items = [*items, *items[-1:]] if tests else list(items)
 
     def one_round(item: Value) -> int:
         if not isinstance(node, ast.While):
@@ -85,12 +85,24 @@ def _loop(
         paths.guard = guard
         if flow not in (NEXT, CONTINUE):
             break
+        if is_open and number == len(items) - 1 == SAMPLE - 1 and _may_carry_a_graph(vm, identity):
+            items.append(item)
     vm.loop.running, vm.loop.sampling = loops, sampling
     for test in tests:
         vm.loop.settled.pop(test, None)
     if is_open:
         _forget_counters(vm, node)
     return flow if flow in (RETURN, RAISE) else NEXT if flow == BREAK else vm.run(node.orelse)
+
+
+def _may_carry_a_graph(vm: Machine, loop: object) -> bool:
+    """A first state needs no gradient, so it may take a third iteration to reach a stale weight."""
+    if not vm.graph.backward_calls or vm.frame.in_forward:
+        return False
+    step = next((each for each in reversed(vm.graph.writes) if each.tensor.memory.trained), None)
+    if step is None or not any(each[0] is loop for each in step.loops[-2:]):
+        return False
+    return "retain_graph" in step.site[0].source.text
 
 
 def _forget_counters(vm: Machine, loop: ast.For | ast.AsyncFor | ast.While) -> None:

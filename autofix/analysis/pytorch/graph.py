@@ -3,13 +3,24 @@
 from __future__ import annotations
 
 import ast
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from autofix.analysis.limits import MAX_LIVE_SAVES
 from autofix.analysis.paths import Paths, compatible
-from autofix.analysis.values import NO_CALLS, Choice, Function, Guard, Site, Tensor, Unknown, Value
+from autofix.analysis.values import (
+    ALWAYS,
+    NO_CALLS,
+    Choice,
+    Function,
+    Guard,
+    Site,
+    Tensor,
+    Unknown,
+    Value,
+)
 from autofix.hazard import DEPEND_ON_ARGUMENTS, Effects, EscapeReason, Kind, Release, WriteForm
 
 if TYPE_CHECKING:
@@ -72,10 +83,13 @@ def sharing(memory: Memory) -> Iterator[Memory]:
 
 
 class Node:
-    __slots__ = ("backward", "leaf", "parents", "saves")
+    __slots__ = ("backward", "guard", "leaf", "parents", "saves")
 
-    def __init__(self, parents: list[Node], leaf: History | None = None) -> None:
+    def __init__(
+        self, parents: list[Node], leaf: History | None = None, guard: Guard = ALWAYS
+    ) -> None:
         self.parents = parents
+        self.guard = guard  # The paths on which the graph has it.
         self.leaf = leaf
         self.saves: list[SaveEvent] = []
         self.backward: Callable[[], None] | None = None  # Runs a custom Function's own.
@@ -246,6 +260,8 @@ class Graph:
             for save in node.saves:
                 for spoiled, write in save.spoiled:
                     live = _excluding(spoiled | guard, save.released)
+                    if live is not None and write.tensor.memory.trained:
+                        live = _on_the_way(starts, node, live, write)
                     if live is not None and compatible(spoiled, guard):
                         self.conflicts.append(
                             Conflict("saved", write, live, save.grad, save, None, where)
@@ -258,6 +274,24 @@ class Graph:
                 if parent not in visited:
                     visited.add(parent)
                     pending.append(parent)
+
+
+def _on_the_way(starts: list[Node], goal: Node, guard: Guard, step: WriteEvent) -> Guard | None:
+    """None if the graph is cut wherever the step is taken, as by `if done: step(); detach()`.
+
+    A step on some iterations only may go together with the cut in a way that cannot be seen, so
+    what keeps the graph whole then becomes a condition.
+    """
+    pending, visited = deque((node, guard) for node in starts), set[Node]()
+    while pending:
+        node, taken = pending.popleft()
+        if node is goal:
+            return taken if step.control else guard
+        if node not in visited and compatible(node.guard, guard):
+            visited.add(node)
+            later = [(parent, taken | node.guard) for parent in node.parents]
+            (pending.extendleft if node.guard <= taken else pending.extend)(later)
+    return None
 
 
 def _excluding(guard: Guard, others: list[Guard]) -> Guard | None:

@@ -120,7 +120,8 @@ class _Application:
                         check_stale_view(vm, tensor, guard)
                 if vm.mode.grad_enabled and tensor.history.grad:
                     self.grads[name] = max(self.grads.get(name, NO), needs_gradient(tensor))
-                    parents.append(tensor.history.node)
+                    node = tensor.history.node
+                    parents.append(Node([node], None, guard) if guard and node else node)
         if self.layer is not None and vm.mode.grad_enabled:
             for name in self.operation.weights:
                 history = weight_of(vm, self.layer, name).history

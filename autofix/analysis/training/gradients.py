@@ -60,7 +60,7 @@ class _Ledger:
         return found
 
     def ordered(self, event: Event) -> list[Weight]:
-        weights = (self.affected(event) or set()) & self.order.keys()
+        weights = self.order.keys() & (self.affected(event) or ())
         return sorted(weights, key=self.order.__getitem__)
 
     def since_clear(self, event: Event, weight: Weight) -> Iterator[Event]:

@@ -4,13 +4,15 @@ import ast
 from itertools import takewhile
 
 from autofix.analysis.paths import compatible
-from autofix.analysis.training.clashes import Clash
-from autofix.analysis.training.journal import Event, Journal, ancestors
+from autofix.analysis.training.journal import Event, Journal, Weight, ancestors
 from autofix.analysis.training.variables import resolve
 from autofix.fixing.loops.dataflow import flow_of, overlap
 from autofix.fixing.loops.layout import Layout
 from autofix.fixing.loops.move import LayoutOf
+from autofix.fixing.syntax import Located
 from autofix.source.edits import TextEdit
+
+_MAX_LINE = 100
 
 
 def steps_after(backward: Event, journal: Journal) -> list[Event]:
@@ -22,8 +24,18 @@ def steps_after(backward: Event, journal: Journal) -> list[Event]:
     return [each for each in run if each.kind == "step"]
 
 
-def edits(clash: Clash, layout_of: LayoutOf) -> tuple[TextEdit, ...]:
-    event, journal = clash.backward, clash.journal
+def weights_for(backward: Event, journal: Journal) -> frozenset[Weight]:
+    return frozenset().union(*(each.weights or () for each in steps_after(backward, journal)))
+
+
+def edits(passes: list[Event], journal: Journal, layout_of: LayoutOf) -> tuple[TextEdit, ...]:
+    """None at all, unless each of the passes can be confined."""
+    firsts = {each.node: each for each in reversed(passes) if each.weights is None}
+    found = [_edit(each, journal, layout_of) for each in firsts.values()]
+    return tuple(edit for each in found for edit in each) if all(found) else ()
+
+
+def _edit(event: Event, journal: Journal, layout_of: LayoutOf) -> tuple[TextEdit, ...]:
     call, layout = event.node, layout_of(event.at.module.path)
     graph = ancestors(event.starts)
     # A reentrant checkpoint refuses `inputs`.
@@ -46,11 +58,27 @@ def edits(clash: Clash, layout_of: LayoutOf) -> tuple[TextEdit, ...]:
             every = sources[0][1:] if len(sources) == 1 else f"({', '.join(sources)})"
             outer, groups = f" for each in {every}", "each.param_groups"
         inputs = f'[p{outer} for group in {groups} for p in group["params"] if p.requires_grad]'
-    return (with_keyword(layout, call, f"inputs={inputs}"),)
+    return _with_long_keyword(layout, event.at.statement, call, f"inputs={inputs}")
+
+
+def _with_long_keyword(
+    layout: Layout, statement: ast.stmt, call: ast.Call, keyword: str
+) -> tuple[TextEdit, ...]:
+    """One argument a line, if the call would not fit on its own."""
+    end, indentation = layout.range(call)[1] - 1, layout.indentation(statement)
+    arguments: list[Located] = [*call.args, *call.keywords]
+    opening = layout.range(call.func)[1] + 1
+    is_plain = layout.source.text[opening - 1 : end] == "(" + ", ".join(map(layout.text, arguments))
+    fits = len(layout.source.line(call.lineno).rstrip()) + len(keyword) <= _MAX_LINE
+    if fits or not is_plain or indentation is None or statement.lineno != statement.end_lineno:
+        return (with_keyword(layout, call, keyword),)
+    lines = [f"\t{each}," for each in [*map(layout.text, arguments), keyword]]
+    text = layout.line_ending(call.lineno) + layout.written(lines, statement) + indentation
+    return (TextEdit(layout.source.path, opening, end, text),)
 
 
 def with_keyword(layout: Layout, call: ast.Call, keyword: str) -> TextEdit:
-    arguments = [*call.args, *call.keywords]
+    arguments: list[Located] = [*call.args, *call.keywords]
     if not arguments:
         return layout.insert(layout.range(call)[1] - 1, keyword)
     end = max(layout.range(each)[1] for each in arguments)

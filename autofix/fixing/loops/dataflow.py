@@ -21,6 +21,8 @@ class Flow:
     writes: set[Path] = field(default_factory=set)
     replaces: set[Path] = field(default_factory=set)
     """Those of the writes that leave nothing of the old value."""
+    counters: set[Path] = field(default_factory=set)
+    """The variables of its `for` loops, which count neither as read nor as written."""
 
 
 def overlap(first: Iterable[Path], second: set[Path]) -> bool:
@@ -65,8 +67,10 @@ def trains_unseen(statement: ast.stmt, journal: Journal) -> bool:
 
 
 def depends(later: ast.stmt, earlier: ast.stmt, journal: Journal) -> bool:
-    """Whether they share a variable that one of them writes. Loop counters do not count."""
+    """Whether they share a variable that one of them writes."""
     one, other = flow_of(later, journal), flow_of(earlier, journal)
+    if overlap(one.counters, other.reads) or overlap(other.counters, one.reads):
+        return True
     return overlap(one.writes, other.reads | other.writes) or overlap(one.reads, other.writes)
 
 
@@ -92,7 +96,10 @@ def used_weights(facts: Facts) -> set[Weight]:
 def _visit(node: ast.AST, flow: Flow, local: frozenset[object]) -> None:
     if isinstance(node, (*_COMPREHENSIONS, ast.For)):
         loops = [node] if isinstance(node, ast.For) else node.generators
-        local |= {n.id for each in loops for n in ast.walk(each.target) if type(n) is ast.Name}
+        names = {n.id for each in loops for n in ast.walk(each.target) if type(n) is ast.Name}
+        flow.counters.update((name,) for name in names if isinstance(node, ast.For))
+        _visit(loops[0].iter, flow, local)
+        local |= names
     if isinstance(node, (ast.FunctionDef, ast.ClassDef, ast.alias)):
         flow.writes.add((getattr(node, "asname", None) or node.name,))
     if isinstance(node, ast.AugAssign):

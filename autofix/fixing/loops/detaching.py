@@ -35,11 +35,11 @@ def statements(state: list[Variable], at: Execution, journal: Journal) -> list[s
             return []
     for (model, kind), attributes in layers.items():
         item = _unused("module", at)
-        found = [_assignment(f"{item}.{n}", v, at, journal) for n, v in attributes.items()]
-        if not all(found):
+        blocks = [_assignment(f"{item}.{n}", v, at, journal) for n, v in attributes.items()]
+        if not all(blocks):
             return []
         lines += [f"for {item} in {model}.modules():", f"\tif {_is_instance(item, kind, at)}:"]
-        lines += [f"\t\t{line}" for each in found for line in each]
+        lines += [f"\t\t{line}" for each in blocks for line in each]
     return lines
 
 
@@ -78,7 +78,7 @@ def _form(name: str, value: Value, journal: Journal, depth: int) -> str | None:
     inner = _detached(item, [v for each in slots for v in alternatives(each)], journal, depth + 1)
     if inner is None:
         return None
-    if type(container) is Dict:
+    if isinstance(container, Dict):
         return f"{{key: {inner} for key, {item} in {name}.items()}}"
     items = f"{inner} for {item} in {name}"
     if is_named:

@@ -32,7 +32,7 @@ class Layout(Syntax):
 
     def first_line(self, statement: ast.stmt) -> int:
         """That of the comments right above it."""
-        line = (getattr(statement, "decorator_list", None) or [statement])[0].lineno
+        line: int = (getattr(statement, "decorator_list", None) or [statement])[0].lineno
         comment = f"{self.indentation(statement)}#"
         floor = self._line_before(statement)
         while line - 1 > floor and self.source.line(line - 1).startswith(comment):

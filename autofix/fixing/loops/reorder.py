@@ -1,7 +1,7 @@
 """`reorder`: each loss gets its gradient at the weights that computed it."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
@@ -9,7 +9,7 @@ from itertools import groupby
 from autofix.analysis.pytorch.graph import Memory
 from autofix.analysis.training.clashes import Clash, optimizer_name
 from autofix.analysis.training.gradients import Accounts, accounts
-from autofix.analysis.training.journal import Event, Kind, ancestors
+from autofix.analysis.training.journal import Event, Journal, Kind, Weight, ancestors
 from autofix.fixing.loops import confinement
 from autofix.fixing.loops.dataflow import (
     commute,
@@ -103,10 +103,12 @@ class _Stage:
     def delayed(self, layout_of: LayoutOf) -> Iterator[Move]:
         """The steps wait, and the later backward pass keeps out of their gradients."""
         block, layout = self.block, self.layout
-        confining = confinement.edits(self.clash, layout_of)
+        confining = confinement.edits([self.clash.backward], self.journal, layout_of)
         own = f"keep the gradient of {self._loss()} to its own optimizer"
         if confining and self._needs_no_old_weights():
             yield Move("reorder", own, _TRAINING, confining)
+        passes = _passes_in(block[self.first + 1 : self.backward + 1], self.journal)
+        confining = confinement.edits(passes, self.journal, layout_of)
         for following in (_FINISHING - {"clear", "toggle"}, _FINISHING - {"toggle"}):
             ranges = (range(n, self._forward_over(n, following) + 1) for n in self.updates)
             moved = sorted({n for each in ranges for n in each if self._finishes(n)})
@@ -119,10 +121,10 @@ class _Stage:
             title = f"delay {self._updating()} until {self._loss()} is backpropagated"
             if self._is_promising(moved, self.backward + 0.5):
                 yield Move("reorder", title, _TRAINING, edits)
-            elif confining and self._is_promising(moved, self.backward + 0.5, confined=True):
+            elif confining and self._is_promising(moved, self.backward + 0.5, passes):
                 yield Move("reorder", f"{title}, and {own}", _TRAINING, (*edits, *confining))
 
-    def _is_promising(self, moved: list[int], place: float, confined: bool = False) -> bool:
+    def _is_promising(self, moved: list[int], place: float, confined: Sequence[Event] = ()) -> bool:
         """Try the new order on the journal, which is much quicker than analysing the new code."""
         ranks = {each: place if n in moved else n for n, each in enumerate(self.block)}
         within = {
@@ -132,8 +134,9 @@ class _Stage:
         events: list[Event] = []
         for _, run in groupby(within, lambda e: (own := within[e]) and (own.frame, own.loops)):
             events += sorted(run, key=lambda e: ranks[own.statement] if (own := within[e]) else 0)
-        weights, call = frozenset(self._stepped_next()), self.clash.backward.node
-        events = [replace(e, weights=weights) if confined and e.node is call else e for e in events]
+        for each in confined:
+            weights = each.weights or confinement.weights_for(each, self.journal)
+            events[events.index(each)] = replace(each, weights=weights)
         return accounts(replace(self.journal, events=events)) == self._accounts
 
     @cached_property
@@ -159,9 +162,8 @@ class _Stage:
         )
         return all((each.weights or set()).isdisjoint(self._stepped_next()) for each in events)
 
-    def _stepped_next(self) -> set[object]:
-        steps = confinement.steps_after(self.clash.backward, self.journal)
-        return {weight for each in steps for weight in each.weights or ()}
+    def _stepped_next(self) -> frozenset[Weight]:
+        return confinement.weights_for(self.clash.backward, self.journal)
 
     def _back_over(self, position: int, kinds: set[Kind], floor: int) -> int:
         """Over statements of those kinds, and the ones among them that compute the loss."""
@@ -233,6 +235,11 @@ class _Stage:
         return update_name(self.clash)
 
 
+def _passes_in(statements: list[ast.stmt], journal: Journal) -> list[Event]:
+    passes = journal.of_kind("backward")
+    return [each for each in passes if any(e.statement in statements for e in each.at.chain())]
+
+
 def loss_name(clash: Clash) -> str:
     match clash.backward.node:
         case ast.Call(ast.Attribute(ast.Name() | ast.Subscript() | ast.Attribute() as loss), []):
@@ -272,9 +279,10 @@ def _split_loop(clash: Clash, layout: Layout, layout_of: LayoutOf) -> Iterator[M
     second: TextEdit = layout.above(tail[0], header + layout.line_ending(loop.lineno))
     title = f"delay {update_name(clash)} until every loss is backpropagated"
     yield Move("reorder", title, _TRAINING, (second,))
-    if confining := confinement.edits(clash, layout_of):
-        title += ", and keep each gradient to its own optimizer"
-        yield Move("reorder", title, _TRAINING, (second, *confining))
+    title += ", and keep each gradient to its own optimizer"
+    for passes in ([clash.backward], _passes_in(head, journal)):
+        if confining := confinement.edits(passes, journal, layout_of):
+            yield Move("reorder", title, _TRAINING, (second, *confining))
 
 
 def _steps_each_once(steps: list[Event], clash: Clash) -> bool:
@@ -292,5 +300,5 @@ def _reads_stepped_weights(clash: Clash, head: list[ast.stmt]) -> bool:
         hidden = any(type(weight) is not Memory for weight in stepped)
         if hidden and each.facts.runs_unknown_code and not each.facts.kinds:
             return True
-        stepped |= each.facts.updated
+        stepped |= set() if each.statement in head else each.facts.updated
     return False

@@ -6,8 +6,9 @@ The repeated statements must read what they read before, and leave every other v
 import ast
 from dataclasses import dataclass
 
+from autofix.analysis import guesses
 from autofix.analysis.training.clashes import Clash
-from autofix.analysis.training.journal import Execution, Journal
+from autofix.analysis.training.journal import Execution, Journal, ancestors
 from autofix.fixing.loops.dataflow import (
     Flow,
     Path,
@@ -18,7 +19,7 @@ from autofix.fixing.loops.dataflow import (
     trains_unseen,
 )
 from autofix.fixing.loops.layout import Layout
-from autofix.source.edits import TextEdit
+from autofix.source.edits import TextEdit, edited
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Module)
 _LOOPS = (ast.For, ast.While)
@@ -50,6 +51,7 @@ def slice_edits(
     ]
     simple = {each.statement for each in making if not hasattr(each.statement, "body")}
     seeds = [each for each in region.pieces if simple.intersection(ast.walk(each.statement))]
+    seeds += (each for each in region.pieces if _is_stale_too(each, clash, region))
     chosen = region.closure(seeds, _read_later(clash, place, time))
     if not chosen or not layout.stands_alone(place.statement):
         return ()
@@ -70,6 +72,20 @@ def slice_edits(
         ):
             return ()
     return region.edits(chosen, moved)
+
+
+def _is_stale_too(piece: _Piece, clash: Clash, region: "_Region") -> bool:
+    """Another loss of the same loop may use more of the forward pass that was left outside."""
+    journal, loops = clash.journal, region.loops_outside(piece)
+    if not loops or not overlap(piece.flow.writes, flow_of(loops[0], journal).reads):
+        return False
+    if any(guesses.REFERENCE_NAME.search(str(path[-1])) for path in piece.flow.writes):
+        return False
+    made = (
+        n for each in journal.executions if each.statement is piece.statement for n in each.made
+    )
+    updated = {journal.leaves.get(w) for each in clash.updates for w in each.weights or ()}
+    return any(node.leaf in updated for node in ancestors(made) if node.leaf)
 
 
 def _read_later(clash: Clash, place: Execution, time: int) -> set[Path]:
@@ -98,6 +114,7 @@ class _Region:
             position = block.index(statement) + (statement is place and is_after)
             self.before[:0] = block[:position]
             self.after.append(block[position + (statement is not place) :])
+        self.later = {p for block in self.after for s in block for p in flow_of(s, journal).reads}
         self.pieces = [piece for each in self.before for piece in self._split(each, (), set())]
 
     def _split(
@@ -144,13 +161,12 @@ class _Region:
     def closure(self, seeds: list[_Piece], sinks: set[Path]) -> list[_Piece]:
         """With all else that has to run again for them to read the same. Empty if it cannot."""
         chosen, pieces = set(seeds), self.pieces
-        later = {p for block in self.after for s in block for p in flow_of(s, self.journal).reads}
         while True:
             size = len(chosen)
             chosen |= self._between(chosen, sinks)
             written = {path for each in chosen for path in each.flow.writes}
             uses = [(pieces.index(each), path) for each in chosen for path in each.flow.reads]
-            uses += [(len(pieces), path) for path in written if overlap([path], later)]
+            uses += [(len(pieces), path) for path in written if overlap([path], self.later)]
             for position, path in uses:
                 rewritten = any(overlap([path], each.flow.writes) for each in pieces[position:])
                 if rewritten or overlap([path], written):
@@ -171,7 +187,9 @@ class _Region:
         derived: set[Path] = set()
         following = set()
         for piece in self.pieces:
-            if piece in chosen or (overlap(piece.flow.reads, derived) and not _cuts_graph(piece)):
+            if piece in chosen or (
+                overlap(piece.flow.reads, derived) and not self._cuts_graph(piece)
+            ):
                 following.add(piece)
                 derived |= piece.flow.writes
             elif not piece.branches:
@@ -185,12 +203,21 @@ class _Region:
         trains = {each for each in found if facts_of(each.statement, self.journal).kinds}
         return found & following - trains
 
+    def _cuts_graph(self, piece: _Piece) -> bool:
+        match getattr(piece.statement, "value", None):
+            case ast.Call(ast.Attribute(_, "detach" | "item" | "numpy" | "size")):
+                return True
+            case ast.Attribute(_, "data" | "shape"):
+                return True
+        around = (n for n in self.layout.ancestors(piece.statement) if isinstance(n, ast.With))
+        return any("no_grad" in ast.unparse(item) for each in around for item in each.items)
+
     def _sources(self, position: int, path: Path, chosen: set[_Piece]) -> list[_Piece] | None:
         """The statements that give a variable the value that it has there."""
         is_use = position < len(self.pieces)
         branches = self.pieces[position].branches if is_use else ()
         first = min(map(self.pieces.index, chosen))
-        found = []
+        found: list[_Piece] = []
         for n in range(position - 1, -1, -1):
             piece = self.pieces[n]
             if not is_use and n < first:
@@ -255,6 +282,16 @@ class _Region:
         found = [each for statement in inner for each in self._removed(statement, gone)]
         return [node] if found == inner else found
 
+    def _renamed(self, node: ast.stmt, comments: bool) -> str:
+        """Its loops get other variables, where theirs are in use at the new place."""
+        layout = self.layout
+        taken = {p[0] for p in flow_of(node, self.journal).counters if overlap([p], self.later)}
+        names = [each for each in ast.walk(node) if type(each) is ast.Name and each.id in taken]
+        starts = sorted(layout.range(each)[0] - layout.start(node, comments) for each in names)
+        return edited(
+            layout.lines_of(node, comments), [TextEdit("", n, n, "other_") for n in starts]
+        )
+
     def _text(self, node: ast.stmt, chosen: list[_Piece], gone: set[ast.stmt]) -> str:
         """Its chosen statements, under their `if` and `with`. Comments go with what moves."""
         layout, moves = self.layout, self._removed(node, gone) == [node]
@@ -262,9 +299,9 @@ class _Region:
             parts = [each.part for each in chosen if each.statement is node]
             if isinstance(node, ast.Assign) and parts and None not in parts:
                 sides = [getattr(each, "elts", []) for each in (node.targets[0], node.value)]
-                lines = [" = ".join(layout.text(side[n]) for side in sides) for n in parts]
+                lines = [" = ".join(layout.text(side[n or 0]) for side in sides) for n in parts]
                 return layout.written(lines, node)
-            return layout.lines_of(node, moves) if parts else ""
+            return self._renamed(node, moves) if parts else ""
         assert isinstance(node, (ast.If, ast.With))
         blocks = node.body, getattr(node, "orelse", [])
         body, otherwise = ("".join(self._text(s, chosen, gone) for s in each) for each in blocks)
@@ -276,15 +313,6 @@ class _Region:
         if otherwise and not layout.text(blocks[1][0]).startswith("elif"):
             text += layout.written(["else:"], node)
         return text + otherwise
-
-
-def _cuts_graph(piece: _Piece) -> bool:
-    match getattr(piece.statement, "value", None):
-        case ast.Call(ast.Attribute(_, "detach" | "item" | "numpy" | "size")):
-            return True
-        case ast.Attribute(_, "data" | "shape"):
-            return True
-    return False
 
 
 def _adds_to_an_alias(piece: _Piece, chosen: list[_Piece]) -> bool:
