@@ -172,7 +172,8 @@ def module_method(vm: Machine, module: Value, name: str, args: Args, kwargs: Kwa
     if name in _RETURN_THE_MODULE:
         return module
     if name.startswith("register_") and "hook" in name and _may_hook_others(vm, module, name):
-        vm.built.unseen_hook = vm.site
+        if "backward" not in name:  # That kind is given gradients alone.
+            vm.built.unseen_hook = vm.site
         escape(vm, args, "hooked")
     if name in ("parameters", "named_parameters"):
         unseen.note_layers(vm, module)
