@@ -89,7 +89,7 @@ def differences(calls: Calls, own: Replayer, other: Replayer) -> tuple[Json, int
         return [what in row[2] for row in rows if what in row[3] or not what.startswith("self.")]
 
     first = {
-        form: [dense for dense, _ in pairs[:: -(-len(pairs) // FIRST_CALLS)]]
+        form: [*(dense for dense, _ in pairs[:: -(-len(pairs) // FIRST_CALLS)]), pairs[0][1]]
         for form, pairs in calls.items()
     }
     both([each for chosen in first.values() for each in chosen])
@@ -100,7 +100,7 @@ def differences(calls: Calls, own: Replayer, other: Replayer) -> tuple[Json, int
         dense, strided = map(list, zip(*calls[name, key], strict=True))
         form = next(each for each in raw_table()["entries"][name]["forms"] if _key(each) == key)
         rates = {(what, by): often for what, by, often in form.get("saves", ())}
-        for pair in changed(dense):
+        for pair in changed(dense + strided):
             rates.pop(pair, None)
             if any(usually := made(dense, *pair)):
                 rates[pair] = generate.how_often(all(usually), all(usually + made(strided, *pair)))

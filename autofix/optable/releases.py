@@ -82,13 +82,18 @@ def _form_since(name: str, form: Form, oldest: Release) -> Form:
     rates = {release: _rates(name, form, release) for release in MEASURED}
     saves, exceptions = [], []
     for pair in dict.fromkeys(pair for release in since(oldest) for pair in rates[release]):
-        made = {release: rate[pair] for release, rate in rates.items() if pair in rate}
-        if any(made.get(release, "sometimes") != "sometimes" for release in since(oldest)):
-            made = {release: often for release, often in made.items() if often != "sometimes"}
-        weakest = min((made[r] for r in since(oldest) if r in made), key=WEAKEST_FIRST.index)
-        saves.append((*pair, weakest))
-        if not made.keys() >= set(since(oldest)):
-            exceptions.append((*pair, tuple(each for each in MEASURED if each not in made)))
+        ranks = {
+            r: WEAKEST_FIRST.index(rates[r][pair]) if pair in rates[r] else -1 for r in MEASURED
+        }
+        counted = [ranks[release] for release in since(oldest)]
+        strongest = max(counted)
+        saves.append((*pair, WEAKEST_FIRST[strongest]))
+        dense, strided = (
+            tuple(r for r in MEASURED if ranks[r] < needed) if min(counted) < needed else ()
+            for needed in (min(strongest, WEAKEST_FIRST.index("contiguous")), strongest)
+        )
+        if dense or strided:
+            exceptions.append((*pair, dense, strided))
     return replace(form, saves=tuple(saves), spared=tuple(exceptions))
 
 

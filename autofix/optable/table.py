@@ -44,8 +44,9 @@ class Form:
     saves: Saves
     unless: tuple[tuple[str, str], ...]
     writes: tuple[str, ...]
-    spared: tuple[tuple[str, str, tuple[Release, ...]], ...] = ()
-    """For a save that not every release makes, those that do not. See releases.py."""
+    spared: tuple[tuple[str, str, tuple[Release, ...], tuple[Release, ...]], ...] = ()
+    """For a save that differs by release, those that do not make it of a contiguous tensor, and
+    those that do not make it of any other. See releases.py."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

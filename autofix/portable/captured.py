@@ -32,7 +32,8 @@ class Stored:
     tensors: list[torch.Tensor]
     kinds: list[str]
     """For each tensor: `parameter`, `frozen` (a parameter), `leaf`, `computed` or `constant`."""
-    autocast: torch.dtype | None
+    autocast: tuple[str, torch.dtype] | None
+    """The kind of device, and the dtype."""
 
 
 class LeftOut:
@@ -62,18 +63,18 @@ def dump(
     tensors = [tensor for _, tensor in pickler.tensors.values()]
     if sum(each.numel() * each.element_size() for each in tensors) > MAX_BYTES:
         raise MemoryError("too large to verify on")
-    dtype = _autocast_dtype()
+    autocast = _autocast()
     detached = [each.detach() for each in tensors]
-    torch.save((stream.getvalue(), detached, [_kind(each) for each in tensors], dtype), file)
+    torch.save((stream.getvalue(), detached, [_kind(each) for each in tensors], autocast), file)
 
 
-def _autocast_dtype() -> torch.dtype | None:
+def _autocast() -> tuple[str, torch.dtype] | None:
     """By the names that torch 1.13 has, of which later releases warn."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         if torch.is_autocast_enabled():
-            return torch.get_autocast_gpu_dtype()
-        return torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else None
+            return "cuda", torch.get_autocast_gpu_dtype()
+        return ("cpu", torch.get_autocast_cpu_dtype()) if torch.is_autocast_cpu_enabled() else None
 
 
 def read(file: str) -> Stored:

@@ -62,9 +62,9 @@ def test_the_probe_tells_apart_what_is_easy_to_misremember(name, flags, saved):
 
 def test_a_save_that_differs_by_release_lists_those_that_it_spares():
     form = operation_since(operation("torch.combinations"), (2, 13)).forms[0]
-    assert form.spared == (("input", "input", ((2, 14),)),)
+    assert form.spared == (("input", "input", ((2, 14),), ((2, 14),)),)
     form = operation_since(operation("nn.GroupNorm"), (2, 13)).forms[0]
-    assert {rate for what, _, rate in form.saves if what == "input"} == {"contiguous"}
+    assert {(dense, strided[-1]) for *_, dense, strided in form.spared} == {((), (2, 13))}
 
 
 @pytest.mark.parametrize("name", ["F.relu", "F.leaky_relu", "Tensor.mul_", "torch.matmul"])

@@ -43,6 +43,7 @@ WRITES = {
     "relu-result": "y = torch.relu(x)\ny += 1",
     "stack": "y = torch.stack([x, x])\nx *= 2",
     "softmax": "y = F.softmax(x, 1)\nx *= 2",
+    "conv": "x = x.view(1, 3, 4)\ny = nn.Conv1d(4, 2, 1)(x.transpose(1, 2))\nx *= 2",
     "softplus": "y = F.softplus(x)\ny += 1",
 }
 DISTRIBUTED = """

@@ -350,7 +350,7 @@ class _Application:
         copies = role == "input" and tensor.layout not in taken
         if often == "sometimes" or (often == "contiguous" and copies):
             event.doubt = f"`{self.name}` keeps that tensor, as it does in only some cases"
-        platforms.qualify(event, self.form, what, often, self.grads)
+        platforms.qualify(event, self.form, what, often, self.grads, copies)
         copied = vm.mode.copies_saves
         if vm.mode.autocast and role != "output" and dtypes.is_autocast(self.name):
             if tensor.dtype != dtypes.AUTOCAST and tensor.dtype != "float16":

@@ -35,12 +35,14 @@ def add_cuda_saves(
             needed[what] = max(grads.values()), ON_CUDA
 
 
-def qualify(event: SaveEvent, form: Form, what: str, often: str, grads: Mapping[str, int]) -> None:
+def qualify(
+    event: SaveEvent, form: Form, what: str, often: str, grads: Mapping[str, int], is_strided: bool
+) -> None:
     """Note the device that a save needs, or the releases that do not make it."""
     if often == ON_CUDA:
         event.doubt = f"`{event.operation}` runs on CUDA"
     elif form.spared and what:
-        spared = {(saved, by): where for saved, by, where in form.spared}
+        spared = {row[:2]: row[3] if is_strided else row[2] for row in form.spared}
         reasons = [row[:2] for row in form.saves if row[0] == what and grads.get(row[1])]
         event.spared = tuple(
             each for each in releases.MEASURED if all(each in spared.get(r, ()) for r in reasons)

@@ -102,9 +102,6 @@ class RunVerifier:
     def _verdict(
         self, worker: Worker, hazard: Hazard, candidate: Candidate, others: list[TextEdit]
     ) -> Verdict:
-        if hazard.key in self.evidence.guessed:
-            # For all that is known, a caller reads whatever the function writes.
-            hazard = replace(hazard, effects=replace(hazard.effects, alias_read=hazard.write.span))
         seen = hazard.key in self.evidence.seen
         job = job_for(
             self.evidence.inspection.project, hazard, list(candidate.edits), others, self._budget

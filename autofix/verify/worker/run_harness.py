@@ -44,7 +44,7 @@ class RunHarness(Harness):
         self._switch_off(layers, version)
         vars(loader.module(capture.path)).update(variables)
         function = define(capture.path, capture.function)
-        autocast = torch.autocast("cpu", stored.autocast) if stored.autocast else nullcontext()
+        autocast = torch.autocast(*stored.autocast) if stored.autocast else nullcontext()
         with autocast:
             result = _call(inspect.unwrap(getattr(function, "__func__", function)), arguments)
         observed = loader.runtime.observed
