@@ -51,7 +51,7 @@ class Record:
     passes: list[Backward] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     optimizers: list[str] = field(default_factory=list)
-    """Their names, in the order in which they were built."""
+    """Their names."""
     names: dict[str, str] = field(default_factory=dict)
     """Of the weights."""
     updates: dict[str, list[float]] = field(default_factory=dict)

@@ -75,6 +75,12 @@ class Recorder:
         self.settle()
         self.weights.report()
         self._history.report(self.record)
+        # Numbered by what they hold, since two versions may build them in another order.
+        held = [[weight.key for weight in self._held(each)] for each in self._optimizers]
+        order = sorted(range(len(held)), key=held.__getitem__)
+        self.record.optimizers = [self.record.optimizers[number] for number in order]
+        for step in self.record.steps:
+            step.optimizer = order.index(step.optimizer)
         return self.record
 
     def start(self) -> None:

@@ -23,7 +23,7 @@ class Flow:
         self.statement: tuple[Place, int] = (("", 0, 0), 0)
         self._deadline = deadline
         self._forced = dict(plan.forced)
-        self._statements = 0
+        self._statements = self._progress = 0
         self._writer: int | None = None
         self._stop: str | None = None
 
@@ -40,6 +40,8 @@ class Flow:
             raise self.stop("it runs too long before it trains")
         self.settle()
         self.statement = place, key
+        if place not in self.trace.ran:
+            self.trace.afterwards.add(place)
         self.trace.ran[place] += 1
         if key in self.plan.updates:
             self.recorder.start()
@@ -48,6 +50,10 @@ class Flow:
         writer, self._writer = self._writer, None
         if writer is not None and self.recorder.settle():
             self.trace.updates.add(writer)
+        progress = len(self.recorder.updated) + len(self.recorder.record.passes)
+        if progress != self._progress:
+            self._progress = progress
+            self.trace.afterwards.clear()
 
     def written(self, value: Any = None) -> Any:
         """The statement may change a weight."""
@@ -70,11 +76,11 @@ class Flow:
         return self.plan.stand_ins or value
 
     def test(self, key: int, value: Any) -> bool:
-        outcome = self._forced[key] if key in self._forced else self._truth(value)
+        outcome = self._forced[key] if key in self._forced else self.truth(value)
         self.trace.outcomes.add((key, outcome))
         return outcome
 
-    def _truth(self, value: Any) -> bool:
+    def truth(self, value: Any) -> bool:
         if self.plan.stand_ins and isinstance(value, torch.Tensor):
             return bool(value.all()) and value.numel() == 1
         return bool(value)
@@ -103,4 +109,4 @@ class Flow:
     def repeats(self, key: int, test: Callable[[], Any]) -> Iterator[Any]:
         """The iterations of a `while`."""
         counts = range(guesses.MAX_ITERATIONS) if self.plan.stand_ins else itertools.count()
-        return self.rounds(key, itertools.takewhile(lambda _: self._truth(test()), counts))
+        return self.rounds(key, itertools.takewhile(lambda _: self.truth(test()), counts))

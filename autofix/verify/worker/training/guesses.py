@@ -19,6 +19,7 @@ MAX_MODULES = 200
 MAX_REAL_WEIGHTS = 1_500_000
 MAX_STEERING_RUNS = 10
 MAX_EXTRA_PLANS = 6
+MAX_GUESSED_ENTRIES = 3
 
 # The only modules that are imported, besides torch and the project's own. They compute, and touch
 # nothing outside the process.
@@ -33,7 +34,11 @@ EXTERNAL_TORCH = re.compile(
     r"torch\.(hub|onnx|distributed|multiprocessing|profiler|serialization|utils\.(tensorboard|"
     r"model_zoo|cpp_extension))\b"
 )
-SKIPPED_CALLS = frozenset({"print", "set_detect_anomaly", "set_num_threads"})
+TRAINING_CALLS = frozenset({"backward", "manual_backward", "step"})
+SKIPPED_CALLS = frozenset(
+    "print set_detect_anomaly set_num_threads set_default_device set_default_tensor_type "
+    "use_deterministic_algorithms".split()
+)
 PROGRESS_BARS = frozenset({"tqdm", "tqdm_notebook", "track", "progress_bar"})
 # Methods that hand back the same values.
 CASTS = frozenset(
@@ -60,7 +65,7 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]|\d+")
 def role(name: str) -> frozenset[str]:
     """What is left of `netD` or `optimizer_D` without the words for a model or an optimizer."""
     words = (word.lower() for word in _WORD.findall(name))
-    singular = (word[:-1] if word[:-1] in MODEL_WORDS | OPTIMIZER_WORDS else word for word in words)
+    singular = (word[:-1] if word[3:].endswith("s") else word for word in words)
     return frozenset(_ROLES.get(word, word) for word in singular) - MODEL_WORDS - OPTIMIZER_WORDS
 
 

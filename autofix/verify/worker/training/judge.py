@@ -23,8 +23,8 @@ WITH_STAND_INS = "on small stand-ins for the layers and the data"
 # Of the budget: what the user's real networks may take before stand-ins take over.
 REAL_SHARE = 0.4
 MAX_SEEDS = 3
-# Of the budget: no further seed is begun after this.
-SEEDS_SHARE = 0.03
+# A run of more statements than this is not repeated with other seeds.
+SHORT_RUN = 500
 
 
 def judge(job: Job, draws: Draws) -> Answer:
@@ -85,7 +85,7 @@ class _Judge:
         is_faithful = not first.stand_ins and not first.forced
         return Answer(
             outcome.status,
-            f"{outcome.reason} ({WITH_STAND_INS})" if first.stand_ins else outcome.reason,
+            f"{outcome.reason}, {WITH_STAND_INS}" if first.stand_ins else outcome.reason,
             "function" if is_faithful else "slice",
             len(plans) if outcome.status == "verified" else 0,
             reproduced=True,
@@ -113,8 +113,11 @@ class _Judge:
 
     def _other_seeds(self, plans: list[Plan]) -> Outcome | None:
         budget = self._job.budget
+        if sum(self._trace(BEFORE, plans[0]).ran.values()) > SHORT_RUN:
+            return None
         for seed in range(budget.seed + 1, budget.seed + min(budget.examples, MAX_SEEDS)):
-            if time.process_time() > self._started + budget.seconds * SEEDS_SHARE:
+            # A few statements can still be slow, on real networks.
+            if time.process_time() > self._started + budget.seconds * REAL_SHARE / MAX_SEEDS:
                 break
             plan = replace(plans[0], seed=seed)
             if comparison.unfit(self._runner(plan)) is None:
@@ -129,13 +132,15 @@ class _Judge:
             keys = {each.key for each in self._steering.statements[version] if each.place in ran}
             for each in self._steering.changed[version]:
                 if each.place not in ran and (version == AFTER or each.key not in keys):
-                    place = f"{os.path.basename(each.path)}:{each.line}"
-                    return Outcome("unverified", f"{place} was changed and did not run")
+                    return Outcome("unverified", f"{each.shown} was changed and did not run")
+        known = {each.key for each in self._steering.statements[BEFORE]}
+        for each in self._steering.changed[AFTER] if self._job.strategy is None else ():
+            if each.place in self._trace(AFTER, plans[0]).afterwards and each.key not in known:
+                return Outcome("unverified", f"{each.shown} changes what happens after training")
         seen = {guard for plan in plans for guard in self._trace(AFTER, plan).outcomes}
         for each, (key, outcome) in self._steering.newly_guarded():
             if (key, not outcome) not in seen:
-                place = f"{os.path.basename(each.path)}:{each.line}"
-                return Outcome("unverified", f"{place} is under a new test that no run failed")
+                return Outcome("unverified", f"{each.shown} is under a new test that no run failed")
         return None
 
     def _outcome(self, plan: Plan) -> Outcome:
@@ -167,7 +172,7 @@ class _Judge:
             return Outcome("unverified", doubt) if doubt else outcome
         is_sure = outcome.by_structure and not before.guessed and not after.guessed
         if outcome.status == "refuted" and plan.stand_ins and not is_sure:
-            return Outcome("unverified", f"the stand-ins may be why {outcome.reason}")
+            return Outcome("unverified", f"it could not be confirmed: {outcome.reason}")
         return outcome
 
     def _changed_keys(self) -> set[int]:

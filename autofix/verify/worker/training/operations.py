@@ -17,6 +17,7 @@ from autofix.verify.worker.training import guesses
 from autofix.verify.worker.training.flow import Flow
 from autofix.verify.worker.training.noise import Noise
 from autofix.verify.worker.training.rewriting import FLOW
+from autofix.verify.worker.training.scaling import Scaler
 from autofix.verify.worker.training.tensors import leaves
 from autofix.verify.worker.training.unknowns import Unknown, facts, key_for
 
@@ -94,6 +95,8 @@ class Operations:
         try:
             if isinstance(callee, Unknown):
                 result = self.call_unknown(callee, args, kwargs)
+            elif is_class and callee.__name__ == "GradScaler":
+                result = Scaler()
             elif is_own:
                 result = self.call_own(name, callee, args, kwargs)
             else:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import difflib
+import os
 import zlib
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Iterator, Sequence, Tuple
 
-from autofix.verify.worker.syntax import DEFINITIONS, parse
+from autofix.verify.worker.syntax import DEFINITIONS, parse, words
 
 # The key of a test or of a loop's header, and the way that it has to go.
 Guard = Tuple[int, bool]
@@ -28,7 +29,7 @@ class Statement:
     key: int
     """The same wherever the same code stands."""
     function: str
-    """The name of the innermost one around it."""
+    """The qualified name of the innermost function or class around it."""
     calls: frozenset[str]
     guards: tuple[Guard, ...]
     context: tuple[int, ...]
@@ -37,6 +38,10 @@ class Statement:
     @property
     def place(self) -> tuple[str, int, int]:
         return self.path, self.line, self.column
+
+    @property
+    def shown(self) -> str:
+        return f"{os.path.basename(self.path)}:{self.line}"
 
 
 def key_of(*nodes: ast.AST) -> int:
@@ -98,7 +103,8 @@ def _statements(
         )
         for number, (block, more) in enumerate(_blocks(node)):
             if isinstance(node, DEFINITIONS):
-                yield from _statements(path, block, node.name, (), (*context, key))
+                inner = f"{function}.{node.name}".lstrip(".")
+                yield from _statements(path, block, inner, (), (*context, key))
             else:
                 yield from _statements(
                     path, block, function, (*guards, *more), (*context, key + number)
@@ -108,7 +114,7 @@ def _statements(
 
 
 def _blocks(node: ast.stmt) -> Iterator[tuple[list[ast.stmt], list[Guard]]]:
-    if isinstance(node, ast.If):
+    if isinstance(node, ast.If) and "__name__" not in words(node.test):
         yield node.body, [_guard(node.test, True)]
         yield node.orelse, [_guard(node.test, False)]
     elif isinstance(node, (ast.For, ast.While)):
@@ -123,12 +129,11 @@ def changes(
     before: Sequence[Statement], after: Sequence[Statement]
 ) -> tuple[list[Statement], list[Statement]]:
     """Each version's statements that the other lacks, or has in another place."""
-    sides = [[(each.context, each.key) for each in side] for side in (before, after)]
+    old, new = ([(each.context, each.key) for each in side] for side in (before, after))
+    matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)
     removed: list[Statement] = []
     added: list[Statement] = []
-    for tag, start, end, new_start, new_end in difflib.SequenceMatcher(
-        None, *sides, autojunk=False
-    ).get_opcodes():
+    for tag, start, end, new_start, new_end in matcher.get_opcodes():
         if tag != "equal":
             removed += before[start:end]
             added += after[new_start:new_end]

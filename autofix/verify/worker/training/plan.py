@@ -37,6 +37,8 @@ class Plan:
 class Trace:
     record: Record = field(default_factory=Record)
     ran: Counter[Place] = field(default_factory=Counter)
+    afterwards: set[Place] = field(default_factory=set)
+    """The statements that did not run until training was over."""
     outcomes: set[Guard] = field(default_factory=set)
     updates: set[int] = field(default_factory=set)
     draws: list[Site] = field(default_factory=list)

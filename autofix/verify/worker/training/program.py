@@ -46,6 +46,7 @@ def run(finder: Finder, plan: Plan, setup: Setup, deadline: float) -> Trace:
             text = str(error).partition("\n")[0][:200]
             described = text if isinstance(error, Stopped) else f"{type(error).__name__}: {text}"
             recorder.record.error = recorder.record.error or described
+        flow.settle()
         recorder.finish()
     return flow.trace
 

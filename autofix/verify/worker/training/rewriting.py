@@ -143,9 +143,14 @@ class _Rewriter(ast.NodeTransformer):
         self._unused = node.value
         return self.generic_visit(node)
 
+    def _truth(self, test: ast.expr) -> ast.expr:
+        if isinstance(test, ast.BoolOp):
+            return ast.BoolOp(test.op, [self._truth(each) for each in test.values])
+        return _hook(FLOW, "truth", self.visit(test))
+
     def _test(self, test: ast.expr) -> ast.expr:
         inner, is_kept = bare_test(test)
-        call = _hook(FLOW, "test", key_of(inner), self.visit(inner))
+        call = _hook(FLOW, "test", key_of(inner), self._truth(inner))
         return call if is_kept else ast.UnaryOp(ast.Not(), call)
 
     def visit_If(self, node: ast.If | ast.IfExp) -> ast.AST:
@@ -207,6 +212,8 @@ class _Rewriter(ast.NodeTransformer):
         return _hook(OPERATIONS, "operate", name, node.left, node.right)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        if isinstance(node.op, ast.Not):
+            return ast.UnaryOp(node.op, self._truth(node.operand))
         self.generic_visit(node)
         name = _OPERATORS.get(type(node.op).__name__)
         is_number = isinstance(node.operand, ast.Constant)

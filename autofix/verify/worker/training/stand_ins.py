@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import builtins
 import operator
+import types
 from contextlib import suppress
 from typing import Any, Callable, Iterable
 
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from autofix.verify.worker.training import guesses, tensors
 from autofix.verify.worker.training.flow import Flow
 from autofix.verify.worker.training.operations import Operations
+from autofix.verify.worker.training.scaling import Scaler
 from autofix.verify.worker.training.tensors import SHAPE, Layer, leaves
 from autofix.verify.worker.training.unknowns import Unknown, facts, key_for
 from autofix.verify.worker.training.unseen import Unseen, as_tensor, blend, ingredients
@@ -68,6 +70,8 @@ class StandIns(Operations):
         if isinstance(owner, (Tensor, nn.Module)) and name in guesses.CASTS - {"train", "eval"}:
             self._ignore(name, args, kwargs)
             return owner
+        if isinstance(owner, Scaler):
+            return callee(*args, **kwargs)
         if isinstance(callee, Tensor):  # A method of what a model from out of sight returned.
             return blend(self, name, [callee, args, kwargs])
         module = getattr(callee, "__module__", None) or ""
@@ -197,8 +201,10 @@ class StandIns(Operations):
             if isinstance(owner, Layer):
                 return self.name(name)
             made = Unknown(self, name, key_for(type(owner).__name__, name))
-            with suppress(Exception):
-                setattr(owner, name, made)
+            # A module or a class may be torch's own, which outlives the run.
+            if not isinstance(owner, (type, types.ModuleType, types.FunctionType)):
+                with suppress(Exception):
+                    setattr(owner, name, made)
             return made
 
     def item(self, owner: Any, index: Any) -> Any:

@@ -25,6 +25,8 @@ class Steering:
         self._shared = tests[0] & tests[1]
         frames = (*job.write, *job.backward, *(each for save in job.saves for each in save))
         self._anchors = [s for s in self.statements[0] if any(self._holds(s, f) for f in frames)]
+        if not frames:
+            self._anchors = [s for s in self.statements[0] if s.calls & guesses.TRAINING_CALLS]
 
     def _holds(self, statement: Statement, frame: Frame) -> bool:
         if statement.path != frame.path:
@@ -42,14 +44,18 @@ class Steering:
         for stand_ins in (False, True):
             yield from (Plan(script, stand_ins) for script in dict.fromkeys(scripts))
         inner = [replace(each, line=0) for each in self._job.write[1:]]
-        for entry in dict.fromkeys([*roots, *inner]):
+        changed = {each.function for side in self.changed for each in side}
+        near = [s for s in self._anchors if s.function in changed]
+        near += _callers(self.statements[0], changed - {""})
+        guessed = list(dict.fromkeys(Frame(s.path, s.function, 0) for s in near if not roots))
+        for entry in dict.fromkeys([*roots, *inner, *guessed[: guesses.MAX_GUESSED_ENTRIES]]):
             if entry.function and "<" not in entry.function:
                 yield Plan(entry, True)
 
     def _is_started(self, root: Frame) -> bool:
         """Whether running its file may reach the function."""
         own = [each for each in self.statements[0] if each.path == root.path]
-        callers = _callers(own, {root.function.rpartition(".")[2]})
+        callers = _callers(own, {root.function})
         return not root.function or any(not each.function for each in callers)
 
     def toward_hazard(self, plan: Plan, run: Callable[[Plan], Trace]) -> Iterator[Plan]:
@@ -114,7 +120,8 @@ class Steering:
 def _callers(statements: Sequence[Statement], functions: set[str]) -> list[Statement]:
     """The statements that lead to a call of one of the functions, going by names."""
     while True:
-        found = [each for each in statements if each.calls & functions]
+        names = {each.rpartition(".")[2] for each in functions}
+        found = [each for each in statements if each.calls & names]
         more = {each.function for each in found} - functions - {""}
         if not more:
             return found

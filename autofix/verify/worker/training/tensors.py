@@ -23,6 +23,7 @@ _SEQUENCE_LAYERS = (nn.RNNBase, nn.MultiheadAttention)
 
 
 @lru_cache(maxsize=4096)
+@torch.inference_mode(False)
 def _constant(key: object) -> Tensor:
     return noise(key, *SHAPE)
 
@@ -37,6 +38,7 @@ def _squashed(value: Tensor) -> Tensor:
 
 
 @lru_cache(maxsize=64)
+@torch.inference_mode(False)
 def _averages(count: int) -> Tensor:
     return noise(count, SIDE * SIDE, count).mul(3).softmax(1)
 

@@ -31,8 +31,10 @@ class Facts:
         self.host, self.name, self.key, self.parent = host, name, key, parent
         self.is_result = False
         """A call or a subscript gave it, so it is better named after the variable that it gets."""
-        self.is_pure = parent is not None and facts(parent).is_pure
+        self.is_pure: bool = parent is not None and facts(parent).is_pure
         """Calls of it give the same result for the same arguments."""
+        self.position: int | None = None
+        """In the list that it was taken from."""
         self.children: dict[object, Any] = {}
         self.made_from: list[Any] = []
         """The tensors, and the models, that it was made from."""
@@ -62,6 +64,7 @@ class Unknown:
         found = child(self, _index_key(index), name)
         if isinstance(found, Unknown) and not isinstance(index, str):
             facts(found).is_result = True
+            facts(found).position = index if isinstance(index, int) else None
         return found
 
     def __setitem__(self, index: Any, value: Any) -> None:

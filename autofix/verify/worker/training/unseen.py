@@ -68,7 +68,6 @@ class Unseen:
         self._operations = operations
         self._plan, self._trace = operations.flow.plan, operations.trace
         self._models: list[Unknown] = []
-        self._held: set[int] = set()
 
     def as_module(self, container: type, value: Any) -> Any:
         if not issubclass(container, (nn.Sequential, nn.ModuleList)):
@@ -156,9 +155,9 @@ class Unseen:
         if own.weight is None:
             own.weight = nn.Parameter(tensors.generated((own.key, "weight")) * 6 - 3)
             self._models.append(model)
-            self._operations.flow.recorder.record.names[
-                self._operations.flow.recorder.weights.add(own.weight).key
-            ] = f"the weights of `{own.name}`"
+            recorder = self._operations.flow.recorder
+            recorder.weights.add(own.weight).key = key = f"unseen {own.key}"
+            recorder.record.names[key] = f"`{own.name}`"
         return [w for w in (facts(each).weight for each in family(model)) if w is not None]
 
     def _reached(self, callee: Unknown) -> list[nn.Parameter]:
@@ -174,7 +173,10 @@ class Unseen:
 
     def _is_optimizer(self, value: Any) -> bool:
         if isinstance(value, Unknown):
-            return guesses.is_optimizer(facts(value).name)
+            own = facts(value)
+            holder = facts(own.parent).name if own.parent is not None else ""
+            is_entry = guesses.is_optimizer(holder) and "sched" not in own.name
+            return guesses.is_optimizer(own.name) or is_entry
         return isinstance(value, torch.optim.Optimizer)
 
     def _optimize(self, unknown: Unknown, method: str, kwargs: Any) -> None:
@@ -195,7 +197,12 @@ class Unseen:
         given += [w for m in own.made_from if isinstance(m, nn.Module) for w in m.parameters()]
         is_only = self._plan.models and not guesses.role(own.name)
         paired = (m for m in self._models if is_only or guesses.holds(own.name, facts(m).name))
-        return given or [facts(each).weight for each in paired]
+        found = [facts(each) for each in paired]
+        twins = [
+            each for each in found if own.position is not None and each.position == own.position
+        ]
+        self._trace.guessed |= not given and not twins and own.position is not None
+        return given or [each.weight for each in twins or found]
 
 
 def _is_pair(value: Any) -> bool:

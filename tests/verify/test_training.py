@@ -1,0 +1,155 @@
+"""Repairs of training loops, judged by the worker."""
+
+import pytest
+from loop_repairs import AGENT, GAN, HEAD, RIGHT, WRONG, versions
+from unbuildable_loops import LOOPS
+
+import autofix
+from autofix.config.settings import load_settings
+from autofix.pipeline.compare import compare
+from autofix.verify.loop_jobs import as_loop_job
+from autofix.verify.protocol import Allowance, Frame, Job, Text
+
+EXACT, FROZEN, CUT = "copy of every saved tensor", "weights frozen", "carried graph cut"
+COMPARISONS = {"confine": EXACT, "delay": EXACT, "recompute": FROZEN, "detach": CUT}
+# What the record of a few steps cannot show to be wrong, but gives reason to doubt.
+DOUBTED = {
+    "detach-and-swap",
+    "drop-the-schedule",
+    "recompute-only-at-first",
+    "refresh-and-detach-the-old-policy",
+    "step-only-at-first",
+}
+
+RESTORING = """\
+model = net(3, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for step in range(3):
+    x = torch.randn(4, 3)
+    first, second = model(x).pow(2).mean(), model(x).pow(2).mean()
+    first.backward()
+    shifts = [0.05 * weight.grad for weight in model.parameters()]
+    with torch.no_grad():
+        for weight, shift in zip(model.parameters(), shifts):
+            weight.add_(shift)
+    optimizer.zero_grad()
+    second.backward()
+    with torch.no_grad():
+        for weight, shift in zip(model.parameters(), shifts):
+            weight.sub_(shift)
+    optimizer.step()
+    optimizer.zero_grad()
+"""
+
+
+@pytest.fixture
+def judged(tmp_path, shared_worker):
+    def judge(before, after, strategy=None):
+        path = str(tmp_path / "main.py")
+        old, new = ({path: Text(code, list(range(1, 200)))} for code in (before, after))
+        job = Job(str(tmp_path), old, new, [], (), budget=Allowance(examples=1))
+        return shared_worker.verify(as_loop_job(job, strategy, (path,))).verification
+
+    return judge
+
+
+def replaced(code, replacements):
+    for old, new in replacements:
+        assert code.count(old) == 1, old
+        code = code.replace(old, new)
+    return code
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_a_right_repair_is_verified_on_the_users_networks(name, judged):
+    found = judged(*versions(*RIGHT[name]))
+    assert (found.status, found.scope, found.reproduced) == ("verified", "function", True)
+    assert COMPARISONS[name.partition("-")[0]] in found.reason
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_a_wrong_repair_is_never_verified(name, judged):
+    loop, replacements, words = WRONG[name]
+    found = judged(*versions(loop, replacements))
+    assert found.status == ("unverified" if name in DOUBTED else "refuted")
+    assert words in found.reason
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_stand_ins_tell_a_right_repair_from_a_wrong_one(name, judged):
+    loop, right, wrong = LOOPS[name]
+    found = judged(loop, replaced(loop, right))
+    assert (found.status, found.scope) == ("verified", "slice"), found.reason
+    assert "stand-ins" in found.reason
+    found = judged(loop, replaced(loop, wrong))
+    assert found.status == ("unverified" if name == "language" else "refuted"), found.reason
+
+
+def test_stand_ins_do_not_vouch_for_what_they_ignore(judged):
+    loop, right, _ = LOOPS["language"]
+    found = judged(loop, replaced(loop, [*right, ("width, 2, batch", "width, 1, batch")]))
+    assert found.status == "unverified"
+    assert "LSTM" in found.reason
+
+
+def test_a_change_after_training_is_not_vouched_for(judged):
+    before, after = versions(*RIGHT["delay-an-update-by-hand"])
+    found = judged(before + "kept = a * 2\n", after + "kept = a * 3\n")
+    assert found.status == "unverified"
+    assert "after training" in found.reason
+
+
+def test_a_recompute_does_not_pass_for_a_reorder(judged):
+    before, after = versions(*RIGHT["recompute-in-a-branch"])
+    assert judged(before, after, "recompute").status == "verified"
+    assert judged(before, after, "reorder").status == "refuted"
+
+
+def test_a_repair_that_still_fails_is_refuted(judged):
+    found = judged(*versions(GAN, [("g_loss.backward()", "g_loss.backward(retain_graph=True)")]))
+    assert found.status == "refuted"
+    assert "overwritten tensor" in found.reason
+
+
+def test_the_original_must_fail(judged):
+    _, repaired = versions(*RIGHT["recompute-in-a-branch"])
+    found = judged(repaired, repaired.replace("range(40)", "range(41)"))
+    assert (found.status, found.reproduced) == ("unverified", False)
+
+
+def test_a_loop_that_restores_its_weights_is_left_unverified(judged):
+    again = [("    second.backward()", "    model(x).pow(2).mean().backward()")]
+    found = judged(*versions(RESTORING, again))
+    assert found.status == "unverified"
+    assert "restores its weights" in found.reason
+
+
+def test_a_hazard_behind_a_setting_is_steered_to(tmp_path, shared_worker):
+    loop, replacements = RIGHT["recompute-in-a-branch"]
+    before, after = versions(loop.replace("delay=2", "delay=1000"), replacements)
+    path = str(tmp_path / "main.py")
+    line = before.splitlines().index("            actor_loss.backward()") + 1
+    old, new = ({path: Text(code, list(range(1, 200)))} for code in (before, after))
+    job = Job(str(tmp_path), old, new, [], (Frame(path, "", line),), budget=Allowance(examples=1))
+    found = shared_worker.verify(as_loop_job(job)).verification
+    assert (found.status, found.scope) == ("verified", "slice")
+
+
+def test_verify_judges_a_persons_repair(tmp_path, shared_worker):
+    paths = [tmp_path / name / "main.py" for name in ("before", "after")]
+    for path, code in zip(paths, versions(*RIGHT["recompute-in-a-branch"]), strict=True):
+        path.parent.mkdir()
+        path.write_text(code)
+    settings = load_settings(str(tmp_path), {"examples": 1})
+    found = compare(*(str(path.parent) for path in paths), shared_worker, settings)
+    assert found.status == "verified"
+    assert FROZEN in found.reason
+
+
+def test_apply_verifies_the_repair_that_it_writes(tmp_path, shared_worker):
+    path = tmp_path / "main.py"
+    path.write_text(HEAD + AGENT)
+    (finding,) = autofix.apply([path], unsafe_fixes=True).findings
+    assert finding.applied
+    assert finding.verification.status == "verified"
+    exec(path.read_text(), {})
