@@ -160,3 +160,25 @@ def test_a_fix_that_changes_the_runs_results_is_refuted_though_reading_allowed_i
 
     assert [(f.fix.strategy, f.applied) for f in report.findings] == [("clone-at-save", True)]
     assert torch.allclose(run_program()["kept"][0], 3 * torch.ones(3).exp())
+
+
+def test_like_layers_of_one_container_are_told_apart(shared_worker):
+    write(
+        "main.py",
+        """
+        class Critic(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.main = nn.Sequential(
+                    nn.Linear(4, 4), nn.Tanh(), nn.Dropout(inplace=True),
+                    nn.Linear(4, 4), nn.Tanh(), nn.Dropout(inplace=True),
+                )
+
+            def forward(self, x):
+                return self.main(x)
+
+        Critic()(torch.randn(3, 4)).sum().backward()
+        """,
+    )
+    assert outcomes(apply(shared_worker)) == [("drop-inplace", True, "verified", "run")] * 2
+    run_program()

@@ -12,7 +12,7 @@ from autofix.pipeline import apply
 from autofix.pipeline.inspection import Inspection
 from autofix.pipeline.plan import Repair, edits_of, plan
 from autofix.pipeline.scheduler import Progress
-from autofix.pipeline.traced.evidence import Evidence, is_same
+from autofix.pipeline.traced.evidence import Evidence, accounts_of
 from autofix.pipeline.traced.runs import Runs
 from autofix.pipeline.traced.trace import with_outcome
 from autofix.pipeline.traced.verifier import RunVerifier
@@ -157,7 +157,9 @@ class _RunLoop:
             self._reject(unproven, "it could not be verified")
             return
         remaining = hazards_of(last.sightings, self._places_after(edits))
-        uncured = [each for each in chosen if any(is_same(each.hazard, h) for h in remaining)]
+        known = self.evidence.inspection.analysis.hazards
+        still = {each.key for hazard in remaining for each in accounts_of(hazard, known)}
+        uncured = [each for each in chosen if each.hazard.key in still]
         refused = any(each.kind != "saved" for each in remaining)
         if uncured:
             self._reject(uncured, "the command still met the hazard")
@@ -168,7 +170,8 @@ class _RunLoop:
             self._reject((unproven or chosen)[:1], f"with it, {last.failure}")
         elif not refused:
             self._compare(chosen, first)
-        self._add([h for h in remaining if not any(is_same(r.hazard, h) for r in chosen)])
+        fixed = {each.hazard.key for each in chosen}
+        self._add([h for h in remaining if not any(k.key in fixed for k in accounts_of(h, known))])
 
     def _compare(self, chosen: list[Repair], first: launcher.Run) -> None:
         """A fix that changes what the command computes is refuted, whatever a replay said."""

@@ -34,7 +34,7 @@ class Evidence:
         trusted = [each for each in read.analysis.hazards if each.key not in misread]
         hazards = {} if only_traced else {each.key: each for each in trusted}
         for hazard in traced:
-            known = [h for h in trusted if is_same(h, hazard) and breaks_here(h, read.project)]
+            known = [h for h in accounts_of(hazard, trusted) if breaks_here(h, read.project)]
             if not known:
                 self.guessed.add(hazard.key)
             for each in known or [hazard]:
@@ -62,6 +62,16 @@ class Evidence:
             hint = [ONLY_BY_RUNNING] if guessed and rule.fixes else []
             found.append(replace(finding, notes=(*finding.notes, *hint)))
         return found
+
+
+def accounts_of(traced: Hazard, hazards: Iterable[Hazard]) -> list[Hazard]:
+    """Those that are the same. Like layers of one container differ in where they are built."""
+    same = [each for each in hazards if is_same(each, traced)]
+    built = traced.write.configured
+    exact = [
+        h for h in same if built and h.write.configured and contains(built, h.write.configured)
+    ]
+    return exact or same
 
 
 def is_same(hazard: Hazard, traced: Hazard) -> bool:
