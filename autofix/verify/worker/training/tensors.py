@@ -23,9 +23,9 @@ _SEQUENCE_LAYERS = (nn.RNNBase, nn.MultiheadAttention)
 
 
 @lru_cache(maxsize=4096)
-@torch.inference_mode(False)
 def _constant(key: object) -> Tensor:
-    return noise(key, *SHAPE)
+    with torch.inference_mode(False):  # It outlives the mode that it is first needed in.
+        return noise(key, *SHAPE)
 
 
 def generated(key: object) -> Tensor:
@@ -38,9 +38,9 @@ def _squashed(value: Tensor) -> Tensor:
 
 
 @lru_cache(maxsize=64)
-@torch.inference_mode(False)
 def _averages(count: int) -> Tensor:
-    return noise(count, SIDE * SIDE, count).mul(3).softmax(1)
+    with torch.inference_mode(False):
+        return noise(count, SIDE * SIDE, count).mul(3).softmax(1)
 
 
 def fitted(value: Tensor) -> Tensor:
