@@ -36,7 +36,8 @@ def run_uncalled(vm: Machine) -> None:
 
 def _is_idle(sequence: Seq) -> bool:
     parts = [each for each in weights.members(sequence) if isinstance(each, (Layer, Instance))]
-    return len(parts) > 1 and not any(each.called for each in parts)
+    can_break = len(parts) > 1 or Instance in map(type, parts)
+    return can_break and not any(each.called for each in parts)
 
 
 def _only_chains(vm: Machine, instance: Instance) -> bool:

@@ -94,7 +94,7 @@ def _is_unrecorded(event: WriteEvent) -> bool:
 
 def _passes_an_activation_on(vm: Machine) -> bool:
     """The unit lets its own caller choose the activation that a callee's write comes after."""
-    return bool(vm.graph.writes) and any(
+    return any(
         type(value) is Unknown and not value.plain and guesses.ACTIVATION_NAME.search(name)
         for each in vm.built.instances
         if each.kind and any(kind.name in vm.demand.callees for kind in each.kind.mro)
