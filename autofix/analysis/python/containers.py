@@ -15,6 +15,7 @@ from autofix.analysis.pytorch.tensors import opaque_result, piece, promote, sure
 from autofix.analysis.values import (
     ARGUMENT,
     NONE,
+    STATE,
     Choice,
     Class,
     Const,
@@ -94,7 +95,12 @@ def _from_dict(vm: Machine, owner: Dict, key: Any) -> Value | None:
     if key is UNKNOWN_KEY:
         picked(vm, [owner])
         return None
-    if owner.is_global and not owner.slots and isinstance(key, str):
+    if (
+        owner.is_global
+        and key not in owner.slots
+        and (owner.open or not owner.slots)
+        and isinstance(key, str)
+    ):
         found = vm.modules.registered(key)
         return vm.attribute(*found) if found else None
     return owner.slots.get(key)
@@ -180,7 +186,7 @@ def set_item(vm: Machine, owner: Value, index: Value, value: Value) -> None:
     elif type(owner) is Unknown and not owner.plain:
         if owner.origin == ARGUMENT and not isinstance(key, str):
             vm.demand.outside_writes = True
-        if not isinstance(key, str):
+        if not isinstance(key, str) and (owner.origin != STATE or vm.frame.in_forward):
             vm.demand.wanted |= owner.pending
         escape(vm, [value], "stored")
         merged = opaque_result(vm, [owner, value])
