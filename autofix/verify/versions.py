@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from autofix.source.file import LINE_END, SourceFile
+from autofix.verify.callers import flag_users
 from autofix.verify.protocol import Text
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -15,7 +16,7 @@ _INERT = (ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal, ast.Pass)
 
 @dataclass(frozen=True, slots=True)
 class ChangedLine:
-    """A statement that one version has and the other lacks, and that must therefore be run."""
+    """A statement that must be run: one version lacks it, or it calls a layer that changed."""
 
     row: int
     line: int
@@ -63,7 +64,12 @@ def pair(before: SourceFile, after: SourceFile) -> Pair:
                 row = max(touched[0], rows[added][node.lineno - 1])
                 change = ChangedLine(row, node.lineno, added, name, starts.get(name, 0))
                 changes.setdefault(change.row, change)
-    return Pair(Text(before.text, rows[0]), Text(after.text, rows[1]), [*changes.values()], differs)
+    texts = Text(before.text, rows[0]), Text(after.text, rows[1])
+    relying = set(flag_users(texts[0], changed, before.path)) if differs else set()
+    for node, name in olds:
+        if (row := rows[0][node.lineno - 1]) in relying:
+            changes.setdefault(row, ChangedLine(row, node.lineno, False, name, starts.get(name, 0)))
+    return Pair(*texts, [*changes.values()], differs)
 
 
 def _statements(parent: ast.AST, scope: str, prefix: str = "") -> Iterator[tuple[ast.stmt, str]]:

@@ -123,11 +123,13 @@ def _twins(ours: list[Leaf], theirs: list[Leaf]) -> list[tuple[Leaf, Leaf | None
     tests: list[Callable[[Leaf, Leaf], bool]] = [
         lambda a, b: a.is_named and a.label == b.label and alike(a, b),
         lambda a, b: alike(a, b) and _is_same(a.gradients.get(""), b.gradients.get("")),
-        lambda a, b: a.is_named and a.label == b.label and len(ours) == len(theirs) and not moved,
+        lambda a, b: a.is_named and a.label == b.label and not moved,
         lambda a, b: not a.is_scaffolding and alike(a, b),
-        lambda a, b: not a.is_scaffolding and a.value.shape == b.value.shape,
+        alike,
+        lambda a, b: a.value.shape == b.value.shape and (as_many or not a.is_scaffolding),
     ]
     moved = {each.label for each in ours} != {each.label for each in theirs}
+    as_many = len(ours) == len(theirs)
     found: dict[int, Leaf] = {}
     free = dict(enumerate(theirs))
     for test in tests:
