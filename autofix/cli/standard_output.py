@@ -39,7 +39,7 @@ class _Checked(io.RawIOBase):
 
 def install() -> None:
     old = sys.stdout
-    checked = _Checked(old and getattr(old.buffer, "raw", old.buffer))
+    checked = _Checked(getattr(old.buffer, "raw", old.buffer) if old else None)
     # A report must not fail on a terminal that cannot show one of its characters.
     sys.stdout = io.TextIOWrapper(
         io.BufferedWriter(checked),

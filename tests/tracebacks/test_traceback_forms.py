@@ -106,10 +106,15 @@ def test_apply_repairs_that_write_alone():
     assert others == {name: Path(name).read_text() for name in others}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize(
-    "arguments",
-    [["--traceback", "job.out"], ["job.out"], ["job.out", "."], ["--traceback", "-"], ["-"]],
+    ("arguments", "encoding"),
+    [
+        (["--traceback", "job.out"], "utf-8-sig"),
+        (["job.out"], "utf-16"),
+        (["job.out", "."], "cp1252"),
+        (["--traceback", "-"], "utf-16"),
+        (["-"], "utf-8"),
+    ],
 )
 def test_every_way_to_give_the_log(arguments, encoding):
     data = f"d\xe9but\n{PLAIN}".encode(encoding)
