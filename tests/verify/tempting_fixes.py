@@ -55,6 +55,19 @@ TEMPTING = {
         """,
         KEEPS_THE_WRITE, STOPS_THE_WRITE, "shown = Net()(torch.ones(1, 4), True)",
     ),
+    "alias in a late step of a script": Tempting(
+        """
+        net, shown = nn.Linear(4, 4), None
+        for step in range(30):
+            gate = net(torch.randn(3, 4)).sigmoid()
+            y = gate
+            y *= 2
+            y.pow(2).sum().backward()
+            if step == 25:
+                shown = gate.detach()
+        """,
+        KEEPS_THE_WRITE, STOPS_THE_WRITE,
+    ),
     "dropout is an alias only in evaluation": Tempting(
         GATE + """
         def forward(self, x):

@@ -1,16 +1,20 @@
 """A right fix of a random program is spoiled. If that changes a result, it is never `verified`.
 
-`SPOILED_FIXES=1000 pytest tests/verify/test_spoiled_fixes.py` is the long run.
+`SPOILED_FIXES=1000 pytest -s tests/verify/test_spoiled_fixes.py` is the long run.
 """
 
+import difflib
+import os
 import re
+from collections import Counter
+from itertools import islice
 from pathlib import Path
+from random import Random
 
 import torch
-from hypothesis import assume, event, given
-from hypothesis import strategies as st
+from hypothesis import Phase, given, settings
 from random_programs import HELPERS, lay_out, programs, seeded
-from support import run_program, run_with_snapshots, write
+from support import PRELUDE, run_program, run_with_snapshots, write
 
 import autofix
 from autofix.config.budget import Budget
@@ -62,35 +66,47 @@ def changes(result, expected):
     return False
 
 
-def test_no_spoiled_fix_is_verified(shared_worker):
-    @seeded("SPOILED_FIXES", 20)
-    @given(programs(), st.permutations(sorted(SPOILERS)), st.randoms(use_true_random=False))
-    def check(program, kinds, random):
-        broken, meant = program
-        lay_out(meant)
-        try:
-            expected = run_with_snapshots()["result"]
-        except RuntimeError:
-            assume(False)
-        before = lay_out(broken).read_text()
-        assume(autofix.apply("main.py", "helpers.py", verify=False, cache=False).patch)
+def wrong_fixes(program, random):
+    """For each way of spoiling the program's fix, one version that changes a result."""
+    broken, meant = program
+    lay_out(meant)
+    try:
+        expected = run_with_snapshots()["result"]
+    except RuntimeError:
+        return
+    before = lay_out(broken).read_text()
+    if autofix.apply(verify=False, cache=False).patch:
         fixed = {name: Path(name).read_text() for name in ("main.py", "helpers.py")}
         header = before.count("\n", 0, before.index("weights[0] * 1"))
-        versions = []
-        for kind in kinds:
+        for kind in SPOILERS:
             found = list(spoiled_versions(fixed, kind, header))
-            versions += [(kind, each) for each in random.sample(found, min(3, len(found)))]
-        wrong = (each for each in versions if changes(result_of(each[1]), expected))
-        kind, files = next(wrong, (None, None))
-        assume(files)
-        write("../old/main.py", before, prelude="")
-        write("../old/helpers.py", HELPERS)
-        for name, text in files.items():
-            write(f"../new/{name}", text, prelude="")
+            tried = random.sample(found, min(3, len(found)))
+            wrong = (each for each in tried if changes(result_of(each), expected))
+            yield from ((before, kind, each) for each in islice(wrong, 1))
 
-        found = compare("../old", "../new", shared_worker, Settings(budget=Budget(examples=2)))
 
-        event(f"{kind}: {found.status}")
-        assert found.status != "verified", files["main.py"]
+def _edits(before, files):
+    old, new = before + PRELUDE + HELPERS, files["main.py"] + files["helpers.py"]
+    return "".join(difflib.unified_diff(old.splitlines(True), new.splitlines(True), n=12))
+
+
+def test_no_spoiled_fix_is_verified(shared_worker):
+    wanted, verdicts = int(os.environ.get("SPOILED_FIXES", 15)), Counter()
+
+    @settings(seeded("SPOILED_FIXES", 15), phases=[Phase.generate])
+    @given(programs())
+    def check(program):
+        fixes = wrong_fixes(program, Random(program[0]))
+        for before, kind, files in islice(fixes, wanted - verdicts.total()):
+            write("../old/main.py", before, prelude="")
+            write("../old/helpers.py", HELPERS)
+            for name, text in files.items():
+                write(f"../new/{name}", text, prelude="")
+            found = compare("../old", "../new", shared_worker, Settings(budget=Budget(examples=2)))
+            assert found.status != "verified", _edits(before, files)
+            verdicts[kind, found.status] += 1
 
     check()
+    print(sorted(verdicts.items()))
+    assert verdicts.total() == wanted
+    assert sum(n for (_, status), n in verdicts.items() if status == "refuted") > wanted / 2

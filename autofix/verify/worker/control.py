@@ -58,4 +58,8 @@ def _writes(job: Job, course: Course) -> dict[Place, set[str]]:
     named = {(frame.path, frame.line) for frame in job.write[-1:] if not course.offending}
     named |= set(job.changed if job.whole else ())
     others = {place: names for place, names in course.writes.items() if place in named}
-    return {**others, **course.offending}
+    found = {**others, **course.offending}.items()
+    effective = (
+        (place, {n for n in names if (place, n) in course.effective}) for place, names in found
+    )
+    return {place: names for place, names in effective if names}

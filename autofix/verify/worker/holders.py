@@ -6,7 +6,7 @@ import ast
 import types
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -24,30 +24,40 @@ _READ_NO_VALUE = ("len", "isinstance", "type", "_like")
 _MAX_CALLS = 32
 
 
+class Read(NamedTuple):
+    line: int
+    name: str
+    is_sure: bool
+    """No test within the statement can skip it."""
+    bound_on: int
+    """The line that set the variable last, if that follows the write."""
+
+
 @dataclass(frozen=True)
 class Outline:
-    """A function that holds a write or a change."""
+    """A function or script that holds a write or a change."""
 
     path: str
     name: str
-    reads: tuple[tuple[int, str, bool], ...]
-    """After those: a line, a variable whose value it reads, and whether it always does."""
+    """Empty for a script."""
+    reads: tuple[Read, ...]
+    """Of the statements after those."""
 
 
 def outlines(job: Job, texts: Mapping[str, Text]) -> dict[Place, Outline]:
-    """For the first line of each statement in such a function."""
+    """For the first line of each statement in one."""
     found = {}
     for path, text in texts.items():
         changed = {line for file, line in job.changed if file == path}
         wanted = changed | {frame.line for frame in job.write if frame.path == path}
-        for name, function in _functions(parse(path, text.code), "") if wanted else ():
-            if not wanted.isdisjoint(text.lines[function.lineno - 1 : function.end_lineno]):
-                after = _followers(function.body, text.lines, wanted)
-                reads = [each for each in _reads(after, text.lines) if each[0] not in changed]
+        tree = parse(path, text.code if wanted else "")
+        is_script = any(each.path == path and not each.function for each in job.write[:1])
+        for name, scope in [("", tree)] * is_script + list(_functions(tree, "")):
+            after = _followers(scope.body, text.lines, wanted)
+            if after is not None:
+                reads = [each for each in _reads(after, text.lines, {}) if each.line not in changed]
                 outline = Outline(path, name, tuple(reads))
-                found.update(
-                    {(path, text.lines[s.lineno - 1]): outline for s in _all(function.body)}
-                )
+                found.update({(path, text.lines[s.lineno - 1]): outline for s in _all(scope.body)})
     return found
 
 
@@ -69,31 +79,29 @@ def _all(body: list[ast.stmt]) -> Iterator[ast.stmt]:
                 yield from _all(getattr(owner, name))
 
 
-def _followers(body: list[ast.stmt], lines: list[int], wanted: set[int]) -> list[ast.stmt]:
-    """The statements that can run after one of the wanted lines, in that order."""
+def _followers(body: list[ast.stmt], lines: list[int], wanted: set[int]) -> list[ast.stmt] | None:
+    """The statements that can run after one of the wanted lines. None if it has none of those."""
     for position, statement in enumerate(body):
-        if not wanted.isdisjoint(lines[statement.lineno - 1 : statement.end_lineno]):
+        own = lines[statement.lineno - 1 : statement.end_lineno]
+        if not isinstance(statement, DEFINITIONS) and not wanted.isdisjoint(own):
             inner = [getattr(owner, name) for owner, name in blocks(statement)]
-            found = [s for each in inner for s in _followers(each, lines, wanted)]
-            leaves = isinstance([statement, *found][-1], (ast.Return, ast.Raise))
-            return found + ([] if leaves else body[position + 1 :])
-    return []
+            found = [s for each in inner for s in _followers(each, lines, wanted) or ()]
+            return found + body[position + 1 :]
+    return None
 
 
-def _reads(
-    body: list[ast.stmt], lines: list[int], rebound: frozenset[str] = frozenset()
-) -> Iterator[tuple[int, str, bool]]:
-    for statement in body:
-        if isinstance(statement, DEFINITIONS):
-            continue
+def _reads(body: list[ast.stmt], lines: list[int], bound: dict[str, int]) -> Iterator[Read]:
+    for statement in (each for each in body if not isinstance(each, DEFINITIONS)):
+        line = lines[statement.lineno - 1]
         own = [n for n in ast.iter_child_nodes(statement) if isinstance(n, ast.expr)]
         for name, is_sure in (each for node in own for each in value_reads(node)):
-            if name not in rebound:
-                yield lines[statement.lineno - 1], name, is_sure
+            yield Read(line, name, is_sure, bound.get(name, 0))
         names = [n for node in own for n in ast.walk(node) if isinstance(n, ast.Name)]
-        rebound |= {each.id for each in names if isinstance(each.ctx, ast.Store)}
+        bound.update({each.id: line for each in names if isinstance(each.ctx, ast.Store)})
         for owner, block in blocks(statement):
-            yield from _reads(getattr(owner, block), lines, rebound)
+            yield from _reads(getattr(owner, block), lines, dict(bound))
+        if isinstance(statement, (ast.Return, ast.Raise)):
+            return
 
 
 def value_reads(node: ast.AST, is_sure: bool = True) -> Iterator[tuple[str, bool]]:
@@ -127,6 +135,10 @@ class Holders:
         outline = self._outlines.get(place)
         if outline is None or frame in self._arguments:
             return
+        if not outline.name:
+            if frame.f_globals.get("__name__") == "__main__":
+                self._last_calls[outline] = frame
+            return
         self._course.entry = self._course.entry or (outline.path, outline.name)
         self._last_calls[outline] = frame
         code, variables = frame.f_code, frame.f_locals
@@ -154,8 +166,9 @@ class Holders:
         """The variables, as their functions left them, that a branch not taken would read."""
         for outline, frame in self._last_calls.items():
             variables = frame.f_locals
-            for line, name, is_sure in outline.reads:
-                if name in variables and not (is_sure and (outline.path, line) in ran):
+            for line, name, is_sure, bound_on in outline.reads:
+                is_current = name in variables and (not bound_on or (outline.path, bound_on) in ran)
+                if is_current and not (is_sure and (outline.path, line) in ran):
                     yield f"for line {line}, which did not read it here, `{name}`", variables[name]
 
 

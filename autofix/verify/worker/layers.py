@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import inspect
 import math
+import typing
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any, Callable
+from typing import Any
 from unittest import mock
 
 import torch
@@ -20,7 +21,7 @@ from autofix.verify.worker.steering import Restart, Steering, is_in_place_error
 
 MAX_WEIGHTS = 200_000
 SHRUNK_WIDTH = 24  # It divides into 2, 3, 4, 6, 8 or 12 heads.
-_Call = Callable[..., Any]
+_Call = typing.Callable[..., Any]
 
 
 def small_layer(operation: str) -> Any:

@@ -34,6 +34,8 @@ class Course:
     """The in-place operations of each line."""
     offending: dict[Place, set[str]] = field(default_factory=dict)
     """Those that autograd refuses, or that changed what it had saved."""
+    effective: set[tuple[Place, str]] = field(default_factory=set)
+    """All but those that only rectify what a ReLU returned, which changes nothing on any input."""
     updated_leaf: bool = False
     other_reading: str = ""
     """If a refused write can be read another way: whether that is `sound` or `doubtful`."""

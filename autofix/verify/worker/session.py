@@ -24,7 +24,7 @@ from autofix.verify.worker.leaves import RefusedWrites
 from autofix.verify.worker.results import Course, Place, copy_of
 from autofix.verify.worker.state import Walk
 from autofix.verify.worker.steps import Steps
-from autofix.verify.worker.writes import target_of, tensors_in
+from autofix.verify.worker.writes import is_idle, target_of, tensors_in
 
 _RANDOM = re.compile(r"rand|normal_?$|uniform_$|bernoulli|dropout|multinomial|exponential_|gumbel")
 # By these a value leaves torch, to be printed, logged or stored.
@@ -215,6 +215,8 @@ class Session(Mode):  # type: ignore[misc]
         if (place, name) in self.example.deleted:
             return None if name == "__setitem__" else target
         self.course.writes.setdefault(place, set()).add(name)
+        if self._passes_within or not is_idle(name, target):
+            self.course.effective.add((place, name))
         if frame is not None:
             self.holders.note_write(target, frame)
         self.snapshots.note_write(target, place, name)

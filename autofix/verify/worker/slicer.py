@@ -183,7 +183,7 @@ class Cut:
 def cut(path: str, scope: Body, lines: list[int], how: Cut) -> None:
     """Drop the other statements, and report the results and any model at the end."""
 
-    def pruned(body: list[ast.stmt]) -> list[ast.stmt]:
+    def pruned(body: list[ast.stmt], is_whole: bool = False) -> list[ast.stmt]:
         remaining = []
         for statement in body:
             line = lines[statement.lineno - 1]
@@ -194,11 +194,18 @@ def cut(path: str, scope: Body, lines: list[int], how: Cut) -> None:
                 statement, (ast.Import, ast.ImportFrom)
             ):
                 continue
-            is_kept = line in how.kept or is_definition or isinstance(statement, _ALWAYS_KEPT)
+            is_kept = (
+                (is_whole and line not in how.unsafe)
+                or line in how.kept
+                or is_definition
+                or isinstance(statement, _ALWAYS_KEPT)
+            )
             if is_kept or line in how.optional:
                 names = _values_read(statement)
                 for owner, name in [] if is_definition else list(blocks(statement)):
-                    setattr(owner, name, pruned(getattr(owner, name)))
+                    # Its handlers run only if all that they guard does.
+                    is_guarded = name == "body" and not is_kept and hasattr(owner, "handlers")
+                    setattr(owner, name, pruned(getattr(owner, name), is_whole or is_guarded))
                 wrapped = _optional(statement, (path, line), names, line not in how.unsafe)
                 remaining.append(statement if is_kept else wrapped)
         return remaining or [ast.copy_location(ast.Pass(), body[0])]

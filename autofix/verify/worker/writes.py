@@ -30,6 +30,13 @@ def _has_flag(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[
     return bool(kwargs.get("inplace") or given.get("inplace"))
 
 
+def is_idle(name: str, target: torch.Tensor) -> bool:
+    """Whether it rectifies the result of a ReLU."""
+    if name.rstrip("_") not in ("relu", "leaky_relu") or target._base is not None:
+        return False
+    return type(target.grad_fn).__name__.startswith("ReluBackward")
+
+
 def memory_of(tensor: torch.Tensor) -> int | None:
     """The address of its storage, which all its views and aliases share."""
     try:
