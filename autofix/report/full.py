@@ -18,6 +18,7 @@ from autofix.source.file import LINE_END, SourceFile
 TextOf = Callable[[Location], SourceFile | None]
 _COLOURS = {"error": "bold red", "warning": "bold yellow"}
 _VERDICTS = {"verified": "green", "refuted": "red", "unverified": "yellow"}
+_SIGNS = {"-": "red", "+": "green", " ": "dim"}
 _FRAME = "bold blue"
 _MAX_WIDTH = 240
 _MAX_CONTEXT = 10
@@ -138,17 +139,20 @@ def _diff(finding: Finding, fix: Fix, text_of: TextOf, width: int) -> Iterator[T
         old, base = source.lines(first, hunk[-1].end_line), source.offset(first, 1)
         new = edited(old, [_relative(source, edit, base) for edit in hunk])
         before, after = (LINE_END.split(text.rstrip("\r\n")) for text in (old, new))
-        for tag, *bounds in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
-            sides = (
-                (before, bounds[0], bounds[1], "-", "red"),
-                (after, bounds[2], bounds[3], "+", "green"),
-            )
-            context = [(after, bounds[2], bounds[3], " ", "dim")] if fix.training else []
-            for lines, start, end, sign, style in sides if tag != "equal" else context:
-                for number, line in enumerate(lines[start:end], first + start):
-                    yield Text.assemble(
-                        (f"{number:>{width}} ", _FRAME), (f"{sign} {_shown(line)}", style)
-                    )
+        for sign, number, line in _changes(before, after):
+            if fix.training or sign != " ":
+                # Where statements move, the old and the new numbers would interleave.
+                shown = "" if fix.training and sign == "+" else first + number
+                yield Text.assemble(
+                    (f"{shown:>{width}} ", _FRAME), (f"{sign} {_shown(line)}", _SIGNS[sign])
+                )
+
+
+def _changes(before: list[str], after: list[str]) -> Iterator[tuple[str, int, str]]:
+    matcher = SequenceMatcher(None, before, after, autojunk=False)
+    for tag, start, end, new_start, new_end in matcher.get_opcodes():
+        yield from ((" " if tag == "equal" else "-", n, before[n]) for n in range(start, end))
+        yield from (("+", n, after[n]) for n in range(new_start, new_end) if tag != "equal")
 
 
 def _relative(source: SourceFile, edit: Edit, base: int) -> TextEdit:

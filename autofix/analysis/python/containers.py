@@ -197,6 +197,14 @@ def set_item(vm: Machine, owner: Value, index: Value, value: Value) -> None:
         escape(vm, [value], "stored")
 
 
+def delete_items(vm: Machine, owner: Value, index: Value) -> None:
+    """`del saved[:]`, which ends an episode. On another path the list may keep its items."""
+    if type(owner) is Seq and owner.kind == "list" and owner.born >= 0 and _is_slice(index):
+        escape(vm, [owner], "stored")
+        owner.open |= constant(index) != slice(None)
+        owner.slots.clear()
+
+
 def _replaces_all(vm: Machine, owner: Seq, index: Value) -> bool:
     """`items[:] = ...`, on every path that has the list."""
     is_whole = type(index) is Const and index.value == slice(None)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from autofix.analysis.machine import BREAK, CONTINUE, NEXT, RAISE, RETURN, Machine
-from autofix.analysis.python import assignments, control, definitions, names
+from autofix.analysis.python import assignments, containers, control, definitions, names
 from autofix.analysis.scopes import Scope
 from autofix.analysis.values import NONE, Mode
 
@@ -22,6 +22,13 @@ def _return(vm: Machine, node: ast.Return) -> int:
     value = vm.eval(node.value) if node.value else NONE
     vm.frame.results.append((vm.paths.guard - vm.frame.entry_guard, value))
     return RETURN
+
+
+def _delete(vm: Machine, node: ast.Delete) -> int:
+    for target in node.targets:
+        if isinstance(target, ast.Subscript):
+            containers.delete_items(vm, vm.eval(target.value), vm.eval(target.slice))
+    return NEXT
 
 
 def _function(vm: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> int:
@@ -61,6 +68,7 @@ RUNNERS: dict[type[ast.AST], Callable[[Machine, Any], int]] = {
     ast.AnnAssign: assignments.run_annotated,
     ast.AugAssign: assignments.run_augmented,
     ast.Return: _return,
+    ast.Delete: _delete,
     ast.If: control.run_if,
     ast.While: control.run_while,
     ast.Match: control.run_match,

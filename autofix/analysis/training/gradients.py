@@ -42,6 +42,20 @@ def learners(journal: Journal) -> dict[Label, list[list[Weight | None]]]:
     return found
 
 
+def sources(journal: Journal) -> dict[Event, list[Event]]:
+    """For each step: the backward passes that are seen to feed it."""
+    ledger = _Ledger(journal, False, True)
+    return {
+        step: [
+            each
+            for weight in ledger.ordered(step)
+            for each in ledger.since_clear(step, weight)
+            if each.kind == "backward"
+        ]
+        for step in journal.of_kind("step")
+    }
+
+
 class _Ledger:
     def __init__(self, journal: Journal, reaches_all: bool, clears_all: bool) -> None:
         self.journal, self.reaches_all, self.clears_all = journal, reaches_all, clears_all

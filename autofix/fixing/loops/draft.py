@@ -12,6 +12,7 @@ from autofix.analysis.training.journal import Journal
 from autofix.analysis.training.recorder import Recorder, record
 from autofix.fixing.loops.layout import Layout
 from autofix.source.edits import TextEdit, by_file, edited
+from autofix.source.limits import is_notebook
 from autofix.source.project import Project
 
 _INSERTED = -1
@@ -76,6 +77,15 @@ class Draft:
                     inserted += character
                     continue
                 if inserted or origin != expected:
-                    found.append(TextEdit(path, expected, origin, inserted))
+                    found.append(self._within_cell(TextEdit(path, expected, origin, inserted)))
                 expected, inserted = origin + 1, ""
         return tuple(found)
+
+    def _within_cell(self, edit: TextEdit) -> TextEdit:
+        """A cell's last line has no ending, so an edit of it takes that of the line before."""
+        text = self.project.pin(edit.path).text
+        if not is_notebook(edit.path) or not text.startswith("\npass\n", edit.end - 1):
+            return edit
+        ending = "\r\n" if text.endswith("\r\n", 0, edit.start) else "\n"
+        rotated = (ending + edit.text).removesuffix(ending)
+        return TextEdit(edit.path, edit.start - len(ending), edit.end - len(ending), rotated)

@@ -67,6 +67,16 @@ class Layout(Syntax):
             edits.append(TextEdit(self.source.path, start, end, ""))
         return edits
 
+    def empties_a_block(self, statements: list[ast.stmt]) -> bool:
+        """Or a notebook's cell, each of which ends in a `pass`."""
+        for run in self._runs(statements):
+            block = self.block_of(run[0])
+            first, last = block.index(run[0]), block.index(run[-1])
+            neighbours = [*block[:first][-1:], *block[last + 1 :][:1]]
+            if all(isinstance(each, ast.Pass) for each in neighbours):
+                return True
+        return False
+
     def above(self, statement: ast.stmt, text: str, comments: bool = True) -> TextEdit:
         return self.insert(self.start(statement, comments), text)
 

@@ -221,7 +221,7 @@ class _Stage:
         return sorted(chosen)
 
     def _may_cross(self, moved: list[int], crossed: list[int], upwards: bool) -> bool:
-        return all(
+        return not self.layout.empties_a_block([self.block[n] for n in moved]) and all(
             commute(self.block[one], self.block[other], self.journal)
             for one in moved
             for other in crossed

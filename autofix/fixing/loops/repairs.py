@@ -13,13 +13,13 @@ from autofix.analysis.modules import ParsedFiles
 from autofix.analysis.outcome import Outcome
 from autofix.analysis.training import gradients
 from autofix.analysis.training.clashes import Clash, is_of
-from autofix.analysis.training.journal import Label
+from autofix.analysis.training.journal import Journal, Label
 from autofix.fixing.candidate import Candidate
-from autofix.fixing.loops import detach_state, recompute, reorder, retained
+from autofix.fixing.loops import confinement, detach_state, recompute, reorder, retained
 from autofix.fixing.loops.draft import Draft
 from autofix.fixing.loops.move import LayoutOf, Move
 from autofix.hazard import Hazard
-from autofix.rule import Strategy
+from autofix.rule import Strategy, quoted
 from autofix.source.edits import overlap
 from autofix.source.file import SourceError
 from autofix.source.project import Project
@@ -87,12 +87,13 @@ class LoopRepairs:
             own = [each for each in made if each.strategy == strategy]
             if left or not own:
                 continue
-            involved = _involved(original, passes)
-            if drops := retained.removals(involved, draft.journal, draft.layout_of):
+            involved, journal = _involved(original, passes), draft.journal
+            if drops := retained.removals(involved, journal, draft.layout_of):
                 draft = draft.after(drops)
             if self._cures(original, draft, passes, roots):
                 title = ", then ".join(dict.fromkeys(each.title for each in made))
                 training = "; ".join(dict.fromkeys(each.training for each in [*own, *made]))
+                training += _old_leak(journal, involved)
                 yield Candidate(strategy, title, draft.edits(), safe=False, training=training)
 
     def _cures(
@@ -104,6 +105,20 @@ class LoopRepairs:
         others = [h for h in known if not any(is_of(each, h) for each in updates)]
         remaining = reanalyse(self.project.with_texts(draft.texts), roots, self.parsed)
         return not Counter(map(_identity, remaining)) - Counter(map(_identity, others))
+
+
+def _old_leak(journal: Journal, passes: set[Label]) -> str:
+    """A repair keeps what each optimizer is handed, even a gradient that was meant for another."""
+    for step, feeding in gradients.sources(journal).items():
+        for backward in feeding:
+            own = backward.label in passes and confinement.weights_for(backward, journal)
+            if own and step.optimizer and own.isdisjoint(step.weights or ()):
+                call, optimizer = (quoted(ast.unparse(n)) for n in (backward.node, step.optimizer))
+                return (
+                    f"; as before, {call} also leaves a gradient for {optimizer}, which a "
+                    "`zero_grad()` just before that optimizer's own `backward()` would clear"
+                )
+    return ""
 
 
 def _identity(hazard: Hazard) -> object:

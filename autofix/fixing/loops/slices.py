@@ -79,6 +79,8 @@ def _is_stale_too(piece: _Piece, clash: Clash, region: "_Region") -> bool:
     journal, loops = clash.journal, region.loops_outside(piece)
     if not loops or not overlap(piece.flow.writes, flow_of(loops[0], journal).reads):
         return False
+    if overlap(piece.flow.writes, _written_in(loops[0], journal)):
+        return False
     if any(guesses.REFERENCE_NAME.search(str(path[-1])) for path in piece.flow.writes):
         return False
     made = (
@@ -266,7 +268,7 @@ class _Region:
             if (text := self._text(each, chosen, gone))
         ]
         removed = [node for each in self.before for node in self._removed(each, gone)]
-        emptied = [each for each in removed if set(layout.block_of(each)) <= set(removed)]
+        emptied = layout.empties_a_block(removed)
         if None in texts or emptied:
             return self.edits(chosen, set()) if emptied else ()
         text = "".join(filter(None, texts))
