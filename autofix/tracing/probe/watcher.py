@@ -236,9 +236,10 @@ class Watcher:
         return self._reported.setdefault(key, raws) is raws
 
     def _report(self, saved: Saved, write: Written | None, silent: bool) -> None:
-        if not self._is_new(saved.stack, write.stack if write else [], self._backward):
-            return
         write = write or Written([], "", False, False, [])
+        # Like layers of one container run on the same stack, and differ in where they were built.
+        if not self._is_new(saved.stack, write.stack, write.configured, self._backward):
+            return
         sighting = Sighting(
             kind="saved",
             write=stacks.resolved(write.stack),
