@@ -18,6 +18,7 @@ class Calls:
         self._is_idle: dict[Callee, bool] = {}
         self._behind: dict[Callee, list[str]] = {}
         self._revisit: set[Callee] = set()  # Their own files did not know that they matter.
+        self._training: dict[str, bool] = {}
         self._waiting: set[Callee] = set()
         # For each file, the names that its tasks knew of, and whether each was idle.
         self._known: dict[str, dict[str, bool]] = defaultdict(dict)
@@ -81,7 +82,12 @@ class Calls:
         return paths[:MAX_CALLING_FILES]
 
     def _trains(self, path: str) -> bool:
-        return any(self._mentions.has(path, word) for word in guesses.TRAINING_WORDS)
+        if path not in self._training:
+            mentions = self._mentions
+            self._training[path] = any(mentions.has(path, w) for w in guesses.TRAINING_WORDS) and (
+                guesses.STARTS_TRAINING.search(mentions.data(path).decode("latin-1")) is not None
+            )
+        return self._training[path]
 
 
 def _distance(home: str, path: str) -> int:

@@ -31,7 +31,7 @@ TRAINS_OR_UPDATES = re.compile(r"backward\(|parameters\(\)")
 STARTS_TRAINING = re.compile(
     r"\.(backward|grad)\(|optim\.[A-Z]|(\bt|_t|T)rain(er|ing)?(_\w+)?\((?!\)|False|mode)|\bfit\("
 )
-TRAINING_WORDS = ("backward", "autograd", "optim", "fit")
+TRAINING_WORDS = ("backward", "autograd", "optim", "fit", "train", "Trainer")
 # The text of a function that computes with tensors.
 COMPUTES = re.compile(
     r"def (forward|__call__)|loss|\bF\.|torch\.(?!nn|load|save|jit|hub|no_grad)[a-z]\w*\("
