@@ -49,6 +49,7 @@ def _assumes_backward(hazard: Hazard) -> bool:
     """Whether it is a warning about a function that is not known to take part in training."""
     entry = hazard.write.stack[0].function.rpartition(".")[2] if hazard.write.stack else ""
     is_open = hazard.kind == "saved" and hazard.backward is None and hazard.condition is not None
+    is_open &= entry != "backward"  # That of a custom Function, which only a backward pass calls.
     return is_open and bool(entry) and not hazard.uncalled and not BACKPROPAGATED_NAME.search(entry)
 
 

@@ -149,6 +149,31 @@ PROGRAMS = {
             y += 1
             return y
     """),
+    "boundaries that have to rise": ("function", """
+        class Bands(nn.Module):
+            def __init__(self, edges):
+                super().__init__()
+                self.edges = edges
+
+            def forward(self, x):
+                y = x.exp()
+                y[..., self.edges[0] : self.edges[1]] *= 2
+                return y
+    """),
+    "an import that has a fallback": ("function", """
+        try:
+            from absent_package import Norm
+        except ImportError:
+            from torch.nn import LayerNorm as Norm
+
+        class Unit(nn.Module):
+            def __init__(self, width):
+                super().__init__()
+                self.norm = Norm(width)
+
+            def forward(self, x):
+                return self.norm(x).exp().add_(x)
+    """),
     "a backward that writes what it saved": ("function", """
         import absent_kernels
 

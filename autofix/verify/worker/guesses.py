@@ -13,7 +13,7 @@ from typing import Any, Tuple
 import torch
 from torch import nn
 
-from autofix.verify.worker.stand_ins import Record, Settings, Size, StandIn, mask, positions
+from autofix.verify.worker.stand_ins import LENGTH, Record, Settings, Size, StandIn, mask, positions
 
 WIDTH = 8
 DROPOUT_RATE = 0.25
@@ -70,6 +70,7 @@ class Inputs:
     rate: float = DROPOUT_RATE
     positive: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)
+    rising: bool = False
 
     def tensor(self, shape: Shape) -> torch.Tensor:
         return tensor(shape).sigmoid().clone() if self.positive else tensor(shape)
@@ -94,7 +95,7 @@ class Inputs:
         if annotation == "bool":
             return False
         if _SEQUENCE.match(annotation):
-            return [self._setting(name, "")] * 2
+            return self._elements(self._setting(name, ""), 2)
         if RATE.match(name):
             return self.rate or DROPOUT_RATE * (name in self.settings)
         for pattern, value in _BY_NAME:
@@ -105,7 +106,14 @@ class Inputs:
     def _size(self, value: int) -> Size:
         size = Size(value)
         size.settings = Settings(self.setting)
+        size.elements = self._elements(value, LENGTH)
         return size
+
+    def _elements(self, value: Any, count: int) -> list[Any]:
+        """Equal ones fit together most often. Boundaries have to rise."""
+        if self.rising and isinstance(value, int) and value == WIDTH:
+            return [WIDTH * (n + 1) // LENGTH for n in range(count)]
+        return [value] * count
 
     def smaller(self, name: str, default: Any) -> Any:
         """A default that fits the guessed sizes, and builds little."""

@@ -35,8 +35,8 @@ def lines_in(path: str, job: Job, *stacks: tuple[Frame, ...]) -> set[int]:
     return on_stacks | {line for file, line in job.changed if file == path}
 
 
-def make_loader(job: Job, texts: Mapping[str, Text]) -> Loader:
-    route, outlined, instrumenters = Route(job), outlines(job, texts), {}
+def make_loader(job: Job, texts: Mapping[str, Text], route: Route | None = None) -> Loader:
+    route, outlined, instrumenters = route or Route(job), outlines(job, texts), {}
     for path, text in texts.items():
         watched = lines_in(path, job, job.write) | {n for file, n in outlined if file == path}
         instrumenters[path] = Instrumenter(path, text.lines, watched, route.lines(path), route)

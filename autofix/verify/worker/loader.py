@@ -25,8 +25,11 @@ from autofix.verify.worker.syntax import NewerSyntax, definition_named, filled, 
 
 
 def compiled(path: str, body: list[ast.stmt]) -> types.CodeType:
+    return _compiled(path, ast.fix_missing_locations(ast.Module(body, [])))
+
+
+def _compiled(path: str, tree: ast.Module) -> types.CodeType:
     """Annotations stay unevaluated, so that they need nothing imported."""
-    tree = ast.fix_missing_locations(ast.Module(body, []))
     code: types.CodeType = compile(tree, path, "exec", __future__.annotations.compiler_flag, True)
     return code
 
@@ -104,13 +107,15 @@ class Loader:
         return self._modules[key]
 
     def code(self, path: str, statement: ast.stmt, lenient: bool) -> types.CodeType:
-        if (statement, lenient) not in self._code:
+        route, instrumenter = self.runtime.route, self.instrumenters.get(path)
+        known = route.compiled if route and not instrumenter else self._code
+        if (statement, lenient) not in known:
             # In any other file, only constructors may have holes.
-            plain = Instrumenter(path, range(1, sys.maxsize), set(), set(), self.runtime.route)
-            own = _lenient(statement) if lenient else statement
-            body = self.instrumenters.get(path, plain).definition(own)
-            self._code[statement, lenient] = compiled(path, body)
-        return self._code[statement, lenient]
+            own = instrumenter or Instrumenter(path, range(1, sys.maxsize), set(), set(), route)
+            body = own.definition(_lenient(statement) if lenient else statement)
+            known[statement, lenient] = _compiled(path, ast.Module(body, []))
+        code: types.CodeType = known[statement, lenient]
+        return code
 
     def resolve(self, importer: str, name: str, level: int = 0) -> Any:
         found = self.finder.resolve(importer, name, level)

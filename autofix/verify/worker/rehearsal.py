@@ -11,6 +11,7 @@ from typing import Any
 
 from autofix.verify.protocol import Frame, Job
 from autofix.verify.worker import guesses
+from autofix.verify.worker.differences import difference
 from autofix.verify.worker.examples import Example, OutOfTime
 from autofix.verify.worker.frames import frame_at, spanning_frames
 from autofix.verify.worker.function_harness import FunctionHarness
@@ -46,14 +47,17 @@ class Rehearsed:
     """To the end, through the write and the changed lines."""
     shows_hazard: bool
     has_gradients: bool
+    write_matters: bool = False
+    """Deleting it changes the results, as it would not for an empty slice."""
 
     @property
-    def rank(self) -> tuple[bool, bool, bool, int]:
-        return not self.runs, not self.shows_hazard, not self.has_gradients, self.plan.departures
+    def rank(self) -> tuple[int, ...]:
+        merits = self.runs, self.shows_hazard, self.has_gradients, self.write_matters
+        return (*(not each for each in merits), self.plan.departures)
 
     @property
     def serves(self) -> bool:
-        return self.runs and self.shows_hazard and self.has_gradients
+        return self.runs and self.shows_hazard and self.has_gradients and self.write_matters
 
 
 def rehearse(harness: Harness, start: Steering, clock: Clock) -> Rehearsed:
@@ -80,11 +84,9 @@ def rehearse(harness: Harness, start: Steering, clock: Clock) -> Rehearsed:
         runs = results.error is None and _ran_the_write(job, results)
         runs = runs and (job.whole or harness.ran_changes(results))
         shows = runs and (not job.must_fail or _fails(harness, plan, results, deadline))
-        outcome = min(
-            Rehearsed(plan, runs, shows, runs and results.can_be_judged()),
-            outcome,
-            key=lambda each: each.rank,
-        )
+        latest = Rehearsed(plan, runs, shows, runs and results.can_be_judged())
+        latest.write_matters = shows and _matters(harness, plan, results, deadline)
+        outcome = min(latest, outcome, key=lambda each: each.rank)
         is_function = isinstance(harness, FunctionHarness)
         elsewhere = [] if runs or results.error else _elsewhere(harness, results, plan)
         if missed and not shows and runtime.route is not None:
@@ -102,7 +104,8 @@ def function_plans(job: Job, clock: Clock, may_resolve: bool) -> Iterator[tuple[
 
     @lru_cache(maxsize=None)
     def loaders(saves: tuple[tuple[Frame, ...], ...]) -> list[Loader]:
-        return [make_loader(replace(job, saves=saves), texts) for texts in (job.before, job.after)]
+        route = Route(replace(job, saves=saves))
+        return [make_loader(job, texts, route) for texts in (job.before, job.after)]
 
     for depth in range(MAX_FRAMES):
         for own, frames in ways:
@@ -113,33 +116,44 @@ def function_plans(job: Job, clock: Clock, may_resolve: bool) -> Iterator[tuple[
 
 
 def _plans(harness: FunctionHarness, clock: Clock, may_resolve: bool) -> Iterator[Steering]:
+    """Those that serve, and the closest miss, which tells the user what is in the way."""
     # Dropout makes a copy, which hides some hazards. Others need it, being its own write.
     rate = guesses.DROPOUT_RATE * _concerns_dropout(harness.job)
     tried = sorted(_on_shapes(harness, Steering(rate=rate), clock), key=lambda each: each.rank)
-    yield from (each.plan for each in tried[:2] if each.serves or each is tried[0])
-    best, (head, tail) = tried[0], _around(harness)
-    variations: list[dict[str, Any]] = [
-        {"rate": guesses.DROPOUT_RATE - rate},
-        *[{"resolves": True}] * may_resolve,
-        {"own_sizes": True},
-    ]
-    narrower: list[dict[str, Any]] = [
-        {"positive": True},
-        {"skipped": best.plan.skipped | tail},
-    ]
-    narrower.append({**narrower[0], **narrower[1]})
-    for changes in [*narrower, *variations] if best.shows_hazard else [*variations, *narrower[1:2]]:
-        varied = rehearse(harness, replace(best.plan, forced={}, shrunk=False, **changes), clock)
+    best = tried[0]
+    yield from (each.plan for each in tried[:2] if each.serves)
+    if not best.shows_hazard:
+        yield best.plan
+    for varied in _variations(harness, best, clock, may_resolve):
+        best = min(best, varied, key=lambda each: each.rank)
         if varied.serves:
             yield varied.plan
-        elif varied.shows_hazard and not best.shows_hazard:
-            more = (rehearse(harness, replace(varied.plan, **each), clock) for each in narrower)
-            yield from (each.plan for each in more if each.serves)
+    if best.shows_hazard and not best.serves:
+        yield best.plan
+
+
+def _variations(
+    harness: FunctionHarness, best: Rehearsed, clock: Clock, may_resolve: bool
+) -> Iterator[Rehearsed]:
+    def varied(plan: Steering, changes: dict[str, Any]) -> Rehearsed:
+        return rehearse(harness, replace(plan, **changes), clock)
+
+    head, tail = _around(harness)
+    start = replace(best.plan, forced={})
+    ending: dict[str, Any] = {"skipped": start.skipped | tail}
+    narrower = [{"positive": True}, ending, {"positive": True, **ending}]
+    others: list[dict[str, Any]] = [{"rate": guesses.DROPOUT_RATE - start.rate}]
+    others += [{"resolves": True}] * may_resolve + [{"own_sizes": True}, {"rising": True}]
+    order = [*narrower, *others] if best.shows_hazard else [*others, ending]
+    is_blind = best.shows_hazard and best.has_gradients and not best.write_matters
+    for changes in [others[-1], others[0], ending] if is_blind else order:
+        outcome = varied(start, changes)
+        yield outcome
+        if outcome.shows_hazard and not outcome.has_gradients and not best.shows_hazard:
+            yield from (varied(outcome.plan, each) for each in narrower)
     # Narrowest: the statements from the save to the write, with all else generated.
     for shape in guesses.SHAPES[:3] if head or tail else ():
-        skipped = best.plan.skipped | head | tail
-        alone = rehearse(harness, replace(best.plan, shape=shape, skipped=skipped), clock)
-        yield from [alone.plan] * alone.serves
+        yield varied(best.plan, {"shape": shape, "skipped": start.skipped | head | tail})
 
 
 def _on_shapes(harness: FunctionHarness, plan: Steering, clock: Clock) -> Iterator[Rehearsed]:
@@ -159,7 +173,7 @@ def _on_shapes(harness: FunctionHarness, plan: Steering, clock: Clock) -> Iterat
         if outcome.runs and outcome.has_gradients and outcome.plan.is_faithful:
             return
         plan = replace(plan, shrunk=outcome.plan.shrunk, skipped=outcome.plan.skipped)
-        left = min(left - 1, WIDENINGS) if outcome.serves else left - 1
+        left = min(left - 1, WIDENINGS) if outcome.shows_hazard else left - 1
 
 
 def _around(harness: FunctionHarness) -> tuple[frozenset[Key], frozenset[Key]]:
@@ -204,6 +218,19 @@ def _fails(harness: Harness, plan: Steering, oracle: Results, deadline: float) -
             harness.run(BEFORE, plan, _example(harness), False, deadline).error
         )
     return False
+
+
+def _matters(harness: Harness, plan: Steering, oracle: Results, deadline: float) -> bool:
+    write, course = harness.job.write[-1], oracle.course
+    own = {n: names for n, names in course.writes.items() if n == (write.path, write.line)}
+    writes = (course.offending or own).items()
+    deleted = frozenset((place, name) for place, names in writes for name in names)
+    with suppress(OutOfTime):
+        if deleted:
+            example = replace(_example(harness), deleted=deleted)
+            without = harness.run(BEFORE, plan, example, True, deadline)
+            return without.error is not None or difference(oracle, without) is not None
+    return True
 
 
 def _missed(route: Route | None, outcomes: Any, plan: Steering) -> dict[Key, bool]:

@@ -6,6 +6,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, Tuple
 
 from autofix.verify.protocol import Frame, Job, Text
@@ -46,6 +47,8 @@ class Route:
         """Those of them that are local variables."""
         self.borrowed: dict[Key, set[str]] = {}
         """The parameters that still hold the caller's values there."""
+        self.compiled: dict[tuple[ast.stmt, bool], Any] = {}
+        """The definitions of other files, which both versions share."""
         self._stacks = stacks
         self._writes = {(each.path, each.line) for each in job.write}
         for path in {path for path, _ in self.essential if path in job.before}:
@@ -73,9 +76,10 @@ class Route:
             self.kept[key] |= remaining.intersection(map(text_of, nodes))
             self.reads.update({text_of(each): values_read(each) for each in nodes})
             kept = (n for n in nodes if isinstance(n, ast.Name) and text_of(n) in self.kept[key])
-            local = (_locals(scope) | _parameters(scope)) - {"self"}
+            local = (_parameters(scope).union(_locals(scope))) - {"self"}
             self.variables[key] = sorted({each.id for each in kept} & local)
-            self.borrowed[key] = _parameters(scope) - _locals(scope, statement.lineno)
+            rebound = {name for name, line in _locals(scope).items() if line < statement.lineno}
+            self.borrowed[key] = _parameters(scope) - rebound
             self._note_callees(key, own)
             self.attributes |= {
                 each.attr
@@ -186,16 +190,17 @@ def _parameters(scope: ast.AST) -> set[str]:
     return {each.arg for each in arguments if isinstance(each, ast.arg)}
 
 
-def _locals(scope: ast.AST, before: float = float("inf")) -> set[str]:
-    """Those bound above a line. A script has none, since its functions may share its variables."""
-    names = set()
+@lru_cache(maxsize=64)
+def _locals(scope: ast.AST) -> dict[str, int]:
+    """The line that first binds each. A script has none: its functions may share its variables."""
+    lines: dict[str, int] = {}
     pending: list[ast.AST] = list(scope.body) if isinstance(scope, _Function) else []
     for node in pending:
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.lineno < before:
-            names.add(node.id)
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            lines[node.id] = min(lines.get(node.id, node.lineno), node.lineno)
         elif not isinstance(node, (ast.comprehension, ast.Lambda, *DEFINITIONS)):
             pending += ast.iter_child_nodes(node)
-    return names
+    return lines
 
 
 def _written(statement: ast.stmt) -> Iterator[str]:

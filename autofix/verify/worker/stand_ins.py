@@ -73,9 +73,10 @@ class Size(int):
     """
 
     settings: Settings
+    elements: list[int]
 
     def __getitem__(self, key: Any) -> Any:
-        return self.settings[key] if isinstance(key, str) else ([int(self)] * LENGTH)[key]
+        return self.settings[key] if isinstance(key, str) else self.elements[key]
 
     def __len__(self) -> int:
         return LENGTH

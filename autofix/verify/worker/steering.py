@@ -47,12 +47,14 @@ class Steering:
     """Objects are built with their defaults and their callers' sizes, rather than small ones."""
     positive: bool = False
     """Generated tensors lie between 0 and 1."""
+    rising: bool = False
+    """The elements of a generated sequence of sizes rise."""
     settings: dict[str, Any] = field(default_factory=dict)
     """The arguments and options, by name, that the tests on the way ask for."""
 
     @property
     def inputs(self) -> guesses.Inputs:
-        return guesses.Inputs(self.shape, self.rate, self.positive, self.settings)
+        return guesses.Inputs(self.shape, self.rate, self.positive, self.settings, self.rising)
 
     @property
     def departures(self) -> int:

@@ -52,10 +52,7 @@ def _tree(path: str, source: str | bytes) -> ast.Module:
 
 def parsed_like(code: str, like: ast.AST) -> ast.stmt:
     """A statement of ours, at the position of one of the user's."""
-    statement = ast.parse(code).body[0]
-    for node in ast.walk(statement):
-        ast.copy_location(node, like)
-    return statement
+    return filled(code, like)  # type: ignore[no-any-return]
 
 
 def words(node: ast.AST) -> set[str]:
@@ -100,16 +97,25 @@ def header_lines(statement: ast.stmt) -> range:
 
 def filled(template: str, like: ast.AST, **parts: Any) -> Any:
     """Like `parsed_like`, with an expression or a list of statements for each name in `parts`."""
+    position = {name: getattr(like, name) for name in ast.stmt._attributes}
 
-    class Filler(ast.NodeTransformer):
-        def visit_Name(self, node: ast.Name) -> Any:
-            return parts.get(node.id, node)
+    # By hand, since `ast.NodeTransformer` would double the time that loading takes.
+    def placed(node: Any) -> Any:
+        if type(node) is ast.Name and node.id in parts:
+            return parts[node.id]
+        fields = vars(node)
+        for name in node._fields:
+            value = fields.get(name)
+            if type(value) is list:
+                members = [placed(each) if isinstance(each, ast.AST) else each for each in value]
+                fields[name] = [n for m in members for n in (m if type(m) is list else [m])]
+            elif isinstance(value, ast.AST):
+                fields[name] = placed(value)
+        if node._attributes:
+            fields.update(position)
+        return node.value if type(node) is ast.Expr and type(node.value) is list else node
 
-        def visit_Expr(self, node: ast.Expr) -> Any:
-            part = parts.get(dotted(node.value))
-            return part if isinstance(part, list) else self.generic_visit(node)
-
-    return Filler().visit(parsed_like(template, like))
+    return placed(ast.parse(template).body[0])
 
 
 @lru_cache(maxsize=256)
