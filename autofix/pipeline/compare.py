@@ -10,6 +10,7 @@ from autofix.config.settings import Settings
 from autofix.findings import Verification
 from autofix.hazard import Hazard
 from autofix.pipeline.inspection import inspect
+from autofix.pipeline.severity import is_error
 from autofix.source.discovery import EXCLUDED_FOLDERS, project_root, python_files, shown
 from autofix.source.file import SourceError, SourceFile
 from autofix.source.project import Project
@@ -84,8 +85,8 @@ class Comparison:
         if not self.changed:
             return Verification(status="unverified", reason="the two versions have the same code")
         hazards, remaining = self._hazards(self.old), self._hazards(self.new)
-        errors = [each for each in hazards if not each.condition and not each.old_release]
-        left = [each for each in remaining if not each.condition and not each.old_release]
+        errors = [each for each in hazards if is_error(each, self.old, None)]
+        left = [each for each in remaining if is_error(each, self.old, None)]
         if loop := self._loop_verdict(hazards, errors, left):
             return loop
         for job in self._jobs(hazards):
@@ -98,13 +99,14 @@ class Comparison:
         obstacle = self._obstacle(passed, left)
         if obstacle is None and errors and not reproduced:
             obstacle = "the original's error could not be reproduced"
+        note = next((each.reason for each in passed if each.reproduced and each.reason), None)
         scopes = [each.scope for each in passed if each.scope]
         return Verification(
             status="unverified" if obstacle else "verified",
             scope=min(scopes, key=_SCOPES.index, default=None),
             examples=sum(each.examples for each in passed),
             reproduced=reproduced,
-            reason=obstacle or (None if reproduced else NOT_REPRODUCED),
+            reason=obstacle or (note if reproduced else NOT_REPRODUCED),
         )
 
     def _loop_verdict(

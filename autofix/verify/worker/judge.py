@@ -199,6 +199,10 @@ class _Hearing:
     def _excuse(self, failure: Comparison) -> str | None:
         """Why a disagreement is not the fix's fault, if it is not."""
         trials, example, plain = self.trials, failure.example, failure.actual
+        error = plain and plain.error
+        is_guessed = bool(self.found.plan.holes or self.found.plan.mends or self.found.plan.fitted)
+        if self.job.whole and is_guessed and error and not is_in_place_error(error):
+            return f"on inputs that had to be guessed, {failure.refutation}; {USE_RUN}"
         trials.deadline = time.process_time() + self.job.budget.seconds / 4
         try:
             expected = trials.run(BEFORE, example)

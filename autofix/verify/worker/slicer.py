@@ -211,7 +211,9 @@ def cut(path: str, scope: Body, lines: list[int], how: Cut) -> None:
         return remaining or [ast.copy_location(ast.Pass(), body[0])]
 
     body = pruned(scope.body)
-    report = parsed_like(f"{RUNTIME}.observe({tuple(sorted(how.results))!r}, locals())", body[-1])
+    report = parsed_like(
+        f"{RUNTIME}.observe({tuple(sorted(how.results))!r}, locals())", _start(body[0])
+    )
     whole = ast.copy_location(ast.Try(body, [], [], [report]), body[0])
     whole.end_lineno = body[-1].end_lineno
     scope.body = [whole]
@@ -232,6 +234,14 @@ def _optional(
     statement: ast.stmt, place: tuple[str, int], names: tuple[str, ...], is_safe: bool
 ) -> ast.stmt:
     header = f"with {REST}.optional({place!r}, {names!r}, locals()):"
-    wrapper: Any = parsed_like(f"{header}\n {REST}.enter({place!r}, {is_safe})", statement)
+    wrapper: Any = parsed_like(f"{header}\n {REST}.enter({place!r}, {is_safe})", _start(statement))
+    wrapper.end_lineno = statement.end_lineno
     wrapper.body.append(statement)
     return wrapper  # type: ignore[no-any-return]
+
+
+def _start(statement: ast.stmt) -> ast.stmt:
+    """Its first line as a position. Whatever lines a statement of ours spans count as run."""
+    start = ast.copy_location(ast.Pass(), statement)
+    start.end_lineno, start.end_col_offset = start.lineno, start.col_offset
+    return start
