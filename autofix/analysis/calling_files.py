@@ -73,6 +73,9 @@ class Calls:
         if self._is_idle[callee] and not is_a_model(callee.name):
             has, method = self._mentions.has, callee.name.partition(".")[2]
             calling = {p for p in paths if has(p, "torch") and (not method or has(p, method))}
+            if method:
+                call = f".{method}(".encode()
+                calling = {path for path in calling if call in self._mentions.data(path)}
             paths = [path for path in paths if path in calling or self._trains(path)]
         if len(paths) > MAX_CALLING_FILES:
             paths.sort(key=lambda path: (not self._trains(path), _distance(callee.path, path)))

@@ -37,7 +37,7 @@ COMPUTES = re.compile(
     r"def (forward|__call__)|loss|\bF\.|torch\.(?!nn|load|save|jit|hub|no_grad)[a-z]\w*\("
 )
 # The text of a function in which `x[key] = value` is more likely to fill a dict than a tensor.
-USES_A_DICT = re.compile(r"_dict\b|\.(items|keys|get|pop|setdefault)\(|kwargs")
+USES_A_DICT = re.compile(r"_dict\b|\.(items|keys|get|pop|setdefault)\(|kwargs\[")
 # Text that shows tensors in a file that does not import torch.
 HANDLES_TENSORS = re.compile(r"[( ]dim=|keepdim=|\.(unsqueeze|detach|softmax|sigmoid|[a-z]+_)\(")
 # A step of an optimizer, as opposed to one of an environment or a sampler.
@@ -107,6 +107,15 @@ _WEIGHTED = re.compile(
     r"(?i)(model|module|net|encoder|decoder|layer|block|conv(\dd)?|linear|fc|proj|norm(\dd)?|attn|"
     r"attention|mlp|head|embedding|backbone|transformer)\d*$"
 )
+
+
+_SLICES = re.compile(r"\[(\.\.\.|:)|, ?:|[*/]= |\.(data|grad|weight|step)\b|inplace|\bout=")
+
+
+def only_keeps_books(text: str) -> bool:
+    """A function that handles dicts, with no sign of a tensor. Its writes are to those dicts."""
+    signs = (_SLICES, COMPUTES, HANDLES_TENSORS)
+    return bool(USES_A_DICT.search(text)) and not any(each.search(text) for each in signs)
 
 
 def names_a_layer(name: str) -> bool:

@@ -88,6 +88,6 @@ MAX_STALE = 3
 # --- Memory
 
 # Characters of source whose syntax trees are kept. A tree takes some thirty times its source.
-KEPT_TEXT, MAX_LOADED_TEXT, MAX_RELEASED_TEXT = 6_000_000, 12_000_000, 30_000_000
+KEPT_TEXT, MAX_LOADED_TEXT = 6_000_000, 12_000_000
 # Files that are analysed before a finished one is freed, as they may import it.
 NEIGHBOURS = 8

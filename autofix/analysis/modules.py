@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from functools import cached_property
 
 from autofix.analysis.config_files import as_python
-from autofix.analysis.limits import KEPT_TEXT, MAX_LOADED_TEXT, MAX_RELEASED_TEXT, NEIGHBOURS
+from autofix.analysis.limits import KEPT_TEXT, MAX_LOADED_TEXT, NEIGHBOURS
 from autofix.analysis.registries import Index, registered
 from autofix.analysis.scopes import Module
 from autofix.analysis.values import External, Package, Value
@@ -43,7 +43,7 @@ class Modules:
         self._imported: set[str] = set()
         self._size = 0
         self._registered: tuple[Index, Index] | None = None
-        self._released = 0
+        self._has_frozen = False
         self._finished: deque[str] = deque()
         self._exists: dict[str, bool] = {}
         self._search_paths: dict[str, list[str]] = {}
@@ -53,11 +53,8 @@ class Modules:
         self.touched = set()
         if self._size > MAX_LOADED_TEXT:
             self.clear()
-            self._released = 0
+            self._has_frozen = False
             gc.collect()
-        elif self._released > MAX_RELEASED_TEXT:
-            self._released = 0
-            gc.collect(0)
 
     def clear(self) -> None:
         """Let go of every file, once memory has begun to matter."""
@@ -65,6 +62,8 @@ class Modules:
             for path in list(self.loaded):
                 self._unload(path)
             self._imported.clear()
+        if self._has_frozen:
+            gc.unfreeze()
 
     def inputs(self) -> set[str]:
         """The files read since `begin`, with those that their evaluated names came from."""
@@ -99,12 +98,12 @@ class Modules:
 
     def _unload(self, path: str) -> None:
         module = self.loaded.pop(path)
-        self._released += len(module.source.text)
         self._size -= len(module.source.text)
         # Values that refer to one another would keep the tree until a collector had walked it.
         if self.parsed is None:
             _empty(module.tree.body)
         module.scope.slots.clear()
+        module.source = SourceFile(path, "")
         module.scope.bindings, module.tree = None, ast.Module([], [])
 
     def load(self, path: str) -> Module:
@@ -119,6 +118,14 @@ class Modules:
         return module
 
     def _tree(self, source: SourceFile) -> ast.Module:
+        if self.parsed is None and self._size >= KEPT_TEXT:
+            # Recent garbage is cheap to collect, and a frozen tree is never walked.
+            if self._has_frozen:
+                gc.collect(0)
+            tree = source.parse()
+            gc.freeze()
+            self._has_frozen = True
+            return tree
         if self.parsed is None:
             return source.parse()
         if self.parsed.get(source.path, ("", None))[0] != source.text or not source.text:

@@ -6,7 +6,7 @@ from autofix.analysis import guesses, sequentials
 from autofix.analysis.arguments import rests_on_names, unknown_arguments
 from autofix.analysis.entries import entries_of, is_for_inference
 from autofix.analysis.interpreter import Interpreter
-from autofix.analysis.limits import BUDGET, BUDGET_PER_LINE, MAX_UNCALLED_MODELS, OPTIONAL_BUDGET
+from autofix.analysis.limits import BUDGET, BUDGET_PER_LINE, MAX_UNCALLED_MODELS
 from autofix.analysis.machine import Frame, Machine, OutOfWork
 from autofix.analysis.modules import Modules
 from autofix.analysis.python import factories, names
@@ -45,16 +45,14 @@ def run_root(
     callees: frozenset[str],
     demanded: set[ast.AST] | None,
     machine: type[Interpreter] = Interpreter,
-    is_optional: bool = False,
+    budget: int | None = None,
 ) -> Machine:
     """`callees` names the units whose writes this one may reach. See demand.py for `demanded`."""
     module = survey.module
     if machine is Interpreter and modules.project.unseen_saver is not None:
         machine = SuspectingInterpreter
     lines = sum((each.end_lineno or 0) - each.lineno + 1 for each in survey.parts(unit))
-    vm = machine(
-        modules, module, OPTIONAL_BUDGET if is_optional else BUDGET + BUDGET_PER_LINE * lines
-    )
+    vm = machine(modules, module, budget or BUDGET + BUDGET_PER_LINE * lines)
     demand = vm.demand
     demand.enabled, demand.demanded = demanded is not None, demanded or set()
     demand.callees = callees
@@ -200,6 +198,9 @@ def _enter(vm: Machine, function: Function, receiver: Instance | None) -> Value:
     vm.frame = outer
     keep_side_effects(graph.writes[writes:], function.node)
     text = text_of(function)
+    fills_a_dict = len(graph.writes) == writes and guesses.USES_A_DICT.search(text)
+    if receiver is not None and name != "forward" and fills_a_dict:
+        vm.demand.outside_writes = had_outside_writes
     if receiver is None and all(getattr(v, "origin", 0) != ARGUMENT for v in arguments.values()):
         vm.demand.outside_writes = had_outside_writes  # No tensor can come from its caller.
     vm.demand.outside_writes |= any(map(_may_reach_a_callers_save, graph.writes[writes:]))

@@ -121,7 +121,24 @@ def survey(module: Module) -> Survey:
     script = [each for each in module.tree.body if not _only_defines(each)]
     calls = sorted([*lines(_BACKWARD), *lines(_GRADIENTS)])
     backwards = [n for n in calls if not _IS_QUOTED.match(source.line(n))]
-    return Survey(module, units, script, sorted(writes), sorted(flags), backwards)
+    found = Survey(module, units, script, sorted(writes), sorted(flags), backwards)
+    _drop_bookkeeping(found)
+    return found
+
+
+def _drop_bookkeeping(found: Survey) -> None:
+    lines = found.writes
+    for unit in found.units.values():
+        members = unit.body if type(unit) is ast.ClassDef else [unit]
+        for node in members if _any_within(lines, unit) else ():
+            if type(node) is ast.FunctionDef and _any_within(lines, node):
+                start = node.body[
+                    -1 if len(node.body) == 1 else bool(ast.get_docstring(node, False))
+                ]
+                end = node.end_lineno or node.lineno
+                body = found.module.source.lines(start.lineno, end)
+                if node.name != "forward" and guesses.only_keeps_books(body):
+                    del lines[bisect_left(lines, node.lineno) : bisect_left(lines, end + 1)]
 
 
 def _holds_callables(statement: ast.stmt) -> bool:

@@ -5,7 +5,7 @@ import ast
 from autofix.analysis import guesses
 from autofix.analysis.demand import CALLERS_CHOICE, wanted_calls
 from autofix.analysis.entries import as_a_model, callers_in, open_functions
-from autofix.analysis.limits import MAX_RERUNS
+from autofix.analysis.limits import BUDGET, MAX_RERUNS, OPTIONAL_BUDGET
 from autofix.analysis.machine import Machine
 from autofix.analysis.modules import Modules
 from autofix.analysis.outcome import Outcome, Suspicion, outcome_of
@@ -38,7 +38,8 @@ def _settled_run(modules: Modules, overview: Survey, unit: str, callees: frozens
     """Calls stay skipped only if no write met a save, and no backward pass ran. See demand.py."""
     whole = None
     if not modules.skips_work or any(map(overview.trains, overview.parts(unit))):
-        whole = run_root(modules, overview, unit, callees, None)
+        is_class = isinstance(overview.units.get(unit), ast.ClassDef) and modules.skips_work
+        whole = run_root(modules, overview, unit, callees, None, budget=BUDGET // 2 * is_class)
         if not whole.work.cut_short or not modules.skips_work:
             return whole
     demanded: set[ast.AST] = set()
@@ -48,7 +49,7 @@ def _settled_run(modules: Modules, overview: Survey, unit: str, callees: frozens
         is_open = not wanted <= demanded
         matters = graph.conflicts or graph.any_spoiled or (is_open and not remaining)
         if whole is None and vm.demand.skipped_calls and (matters or graph.backward_calls):
-            whole = run_root(modules, overview, unit, callees, None, is_optional=True)
+            whole = run_root(modules, overview, unit, callees, None, budget=OPTIONAL_BUDGET)
             if not whole.work.cut_short:
                 return whole
         if graph.conflicts or not is_open:
@@ -117,5 +118,7 @@ def _wraps_or_is_wrapped(
         return False
     closures = (each for each in node.body if isinstance(each, ast.FunctionDef))
     return any(
-        each not in vm.work.entered and overview.may_write(each) for each in closures
+        each not in vm.work.entered and overview.may_write(each)
+        for each in closures
+        if not guesses.only_keeps_books(overview.text(each))
     ) or any(decorator_name(each) in callees for each in node.decorator_list)
