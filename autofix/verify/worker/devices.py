@@ -100,6 +100,6 @@ def inherit_device(made: torch.Tensor, source: Any) -> None:
 
 def _is_gpu(value: Any) -> bool:
     if isinstance(value, torch.Tensor):
-        return bool(vars(value).get(_MARK))
+        return bool(vars(value).get(_MARK, value._base is not None and _is_gpu(value._base)))
     is_named = isinstance(value, (str, torch.device)) and str(value).startswith(_ACCELERATORS)
     return is_named or type(value) is int

@@ -89,7 +89,7 @@ def _pairs(expected: Results, actual: Results) -> Iterator[tuple[str, Any, Any]]
             yield leaf.label, leaf.value, twin.value
         for when, gradient in leaf.gradients.items():
             if twin is not None:
-                other = twin.gradients.get(when)
+                other: Any = twin.gradients.get(when)
             elif leaf.is_scaffolding:
                 continue
             else:
@@ -274,7 +274,7 @@ def _other_layout(label: str, wanted: Any, got: Any) -> Difference | None:
         return None
     if wanted.is_contiguous() and not got.is_contiguous():
         return Difference(label, "is no longer contiguous, so `.view` fails on it")
-    order = sorted(range(wanted.ndim), key=lambda axis: -wanted.stride(axis))
+    order = sorted(range(wanted.ndim), key=lambda axis: -wanted.stride()[axis])
     if wanted.permute(order).is_contiguous() and not got.permute(order).is_contiguous():
         return Difference(label, f"has strides {got.stride()}, not {wanted.stride()}", "doubts")
     return None

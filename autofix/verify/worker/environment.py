@@ -58,4 +58,4 @@ def _spare_dynamo() -> None:
                 return stand_in
         return real(name, globals, *args, **kwargs)
 
-    builtins.__import__ = importing  # type: ignore[assignment]
+    builtins.__import__ = importing

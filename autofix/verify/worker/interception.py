@@ -6,6 +6,7 @@ import functools
 import types
 from contextlib import contextmanager, nullcontext
 from typing import Any, Callable, Iterator
+from unittest import mock
 
 import torch
 
@@ -45,6 +46,24 @@ def unseen() -> Iterator[None]:
             yield
     finally:
         _active[:] = modes
+
+
+@contextmanager
+def seeing_indexing() -> Iterator[None]:
+    """Only on demand: a `__getitem__` of ours makes Python take tensors for sequences."""
+    if Mode is not _Emulated:
+        yield
+        return
+
+    def indexing(own: Any) -> Callable[..., Any]:
+        # Torch 1.10 would read a sequence as one index for each axis.
+        return lambda tensor, index, *value: own(
+            tensor, (index,) if isinstance(index, torch.Tensor) else index, *value
+        )
+
+    read, write = _method(torch.Tensor.__getitem__), torch.Tensor.__setitem__
+    with mock.patch.multiple(torch.Tensor, __getitem__=indexing(read), __setitem__=indexing(write)):
+        yield
 
 
 def _dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -92,8 +111,8 @@ def _wrap_torch() -> None:
             setattr(torch.nn.functional, name, (_method if is_own else _Function)(function))
     for owner, name in ((torch.autograd, "backward"), (torch.autograd, "grad"), (torch, "split")):
         setattr(owner, name, _method(getattr(owner, name)))
-    torch._C._nn._parse_to = _Function(torch._C._nn._parse_to)  # type: ignore[assignment]
-    for name in set(dir(torch.Tensor)) - _NOT_CALLS - {"__iter__"}:
+    torch._C._nn._parse_to = _Function(torch._C._nn._parse_to)
+    for name in set(dir(torch.Tensor)) - _NOT_CALLS - {"__iter__", "__getitem__"}:
         if isinstance(getattr(torch.Tensor, name), _METHODS):
             setattr(torch.Tensor, name, _method(getattr(torch.Tensor, name)))
     for name in ("requires_grad", "data", "device", "T"):

@@ -28,6 +28,7 @@ class RefusedWrites:
         self._stand_ins: dict[int | None, tuple[torch.Tensor, torch.Tensor]] = {}
         self.scaffolding: set[int] = set()
         """The ids of the leaves that only collect values with a graph."""
+        self.had_stand_ins = False
         self.is_second_order = False
         """Some gradients have a graph."""
 
@@ -51,7 +52,7 @@ class RefusedWrites:
         copy = leaf.clone()
         if leaf.layout == torch.strided and copy.stride() != leaf.stride():
             copy = torch.empty_strided(leaf.shape, leaf.stride(), dtype=leaf.dtype).copy_(leaf)
-        self._stand_ins[memory_of(leaf)] = leaf, copy
+        self._stand_ins[memory_of(leaf)], self.had_stand_ins = (leaf, copy), True
         if operands and not isinstance(leaf, torch.nn.Parameter):
             self.scaffolding.add(id(leaf))
         result = write(self.current(args), self.current(kwargs))

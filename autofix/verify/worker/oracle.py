@@ -57,7 +57,7 @@ class Snapshots:
     def taken(self) -> Iterator[None]:
         enter, through_hook = saved_tensors_hooks.__enter__, BackwardHookFunction.forward
         leave = saved_tensors_hooks.__exit__
-        ours = saved_tensors_hooks(self._pack, self._unpack)  # type: ignore[arg-type]
+        ours = saved_tensors_hooks(self._pack, self._unpack)
 
         def enter_inner(hooks: Any) -> None:
             """An inner hook, such as `checkpoint`'s, wins over ours. So it gets the snapshot."""

@@ -19,7 +19,7 @@ from autofix.verify.worker import oracle
 from autofix.verify.worker.devices import Devices, inherit_device
 from autofix.verify.worker.examples import Example, OutOfTime
 from autofix.verify.worker.holders import Holders, Outline
-from autofix.verify.worker.interception import Mode, unseen
+from autofix.verify.worker.interception import Mode, seeing_indexing, unseen
 from autofix.verify.worker.leaves import RefusedWrites
 from autofix.verify.worker.results import Course, Place, copy_of
 from autofix.verify.worker.state import Walk
@@ -58,6 +58,7 @@ class Session(Mode):  # type: ignore[misc]
         self.leaves: dict[int, torch.Tensor] = {}
         self.glimpses: dict[tuple[Place, str], list[list[tuple[str, Any]]]] = {}
         self._texts = texts
+        self._changes = ExitStack()
         self._devices = Devices(self.course, example.moves_copy)
         self._jitter = torch.Generator().manual_seed(1) if example.jitter else None
         self._whiles: dict[Place, tuple[int, int]] = {}
@@ -91,7 +92,7 @@ class Session(Mode):  # type: ignore[misc]
             is_checkpoint_valid=engine.is_checkpoint_valid,
         )
         training = property(is_training, lambda module, value: vars(module).update(training=value))
-        with ExitStack() as stack:
+        with self._changes as stack:
             stack.callback(torch.set_default_dtype, torch.get_default_dtype())
             stack.callback(torch.autograd.set_detect_anomaly, False)
             stack.enter_context(torch.enable_grad())
@@ -227,7 +228,11 @@ class Session(Mode):  # type: ignore[misc]
             if not self.as_oracle or "leaf Variable" not in str(error):
                 raise
         self.snapshots.note_refusal(place, name)
-        return self.refused.carry_out(write, target, args, kwargs)
+        had_stand_ins = self.refused.had_stand_ins
+        result = self.refused.carry_out(write, target, args, kwargs)
+        if self.refused.had_stand_ins and not had_stand_ins:
+            self._changes.enter_context(seeing_indexing())
+        return result
 
     def _differentiate(
         self, func: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
