@@ -160,6 +160,21 @@ PROGRAMS = {
                 y[..., self.edges[0] : self.edges[1]] *= 2
                 return y
     """),
+    "a decorator that fails when it is called": ("slice", """
+        import functools
+
+        def logged(function):
+            @functools.wraps(function)
+            def wrapper(*args, **kwargs):
+                print(undefined_logger)
+                return function(*args, **kwargs)
+            return wrapper
+
+        class Unit(nn.Module):
+            @logged
+            def forward(self, x):
+                return x.exp().add_(1)
+    """),
     "an import that has a fallback": ("function", """
         try:
             from absent_package import Norm

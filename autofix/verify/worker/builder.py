@@ -33,7 +33,7 @@ def is_backward(frame: Frame) -> bool:
 def function_of(loader: Loader, frame: Frame, plan: Steering) -> tuple[Any, Any]:
     """What to call, and the object that it belongs to, if any."""
     function = loader.member(frame.path, frame.function)
-    instance = None
+    function, instance = inspect.unwrap(function) if plan.bare else function, None
     if frame.owner is not None:
         instance = _build(loader, frame, frame.owner, plan)
         if isinstance(function, property):

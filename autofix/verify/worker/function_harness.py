@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 import types
+from contextlib import suppress
 
 from autofix.verify.protocol import Frame, Job, Scope
 from autofix.verify.worker import builder, guesses, layers
@@ -34,6 +35,13 @@ class FunctionHarness(Harness):
         is_root = self.frame == self.job.write[0] and self.frame.function.endswith(".forward")
         is_steered = bool(self.job.branches or plan.settings)
         return is_root and self.scope(plan) == "function" and not is_steered
+
+    def has_wrapper(self, plan: Steering) -> bool:
+        """Whether a decorator still stands between the harness and the function."""
+        with suppress(Exception):  # The run has met the same error.
+            function = self.loaders[BEFORE].member(self.frame.path, self.frame.function)
+            return hasattr(function, "__wrapped__") and not plan.bare
+        return False
 
     def execute(self, version: int, plan: Steering, session: Session) -> None:
         with layers.adapting(plan):

@@ -93,6 +93,8 @@ def rehearse(harness: Harness, start: Steering, clock: Clock) -> Rehearsed:
             plan = _steered(plan, missed, runtime.route, is_function)
         elif elsewhere and is_function:
             plan = _fresh(replace(plan, also=(*plan.also, *elsewhere)))
+        elif isinstance(harness, FunctionHarness) and results.error and harness.has_wrapper(plan):
+            plan = _fresh(replace(plan, bare=True))
         else:
             break
     return outcome

@@ -42,6 +42,8 @@ class Steering:
     """In a plan's first run, the parts of an object that make it too big are skipped."""
     also: tuple[Frame, ...] = ()
     """Functions to call afterwards, for the changed lines that lie elsewhere."""
+    bare: bool = False
+    """Functions are called without their decorators."""
     rate: float = guesses.DROPOUT_RATE
     own_sizes: bool = False
     """Objects are built with their defaults and their callers' sizes, rather than small ones."""
@@ -58,11 +60,8 @@ class Steering:
 
     @property
     def departures(self) -> int:
-        return (
-            sum(map(len, (self.forced, self.holes, self.mends, self.also)))
-            + self.fitted
-            + self.shrunk
-        )
+        places = self.forced, self.holes, self.mends, self.also
+        return sum(map(len, places)) + self.fitted + self.shrunk + self.bare
 
     @property
     def is_faithful(self) -> bool:
