@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from enum import StrEnum
 from typing import Annotated
 
@@ -40,7 +41,7 @@ def verify(
 ) -> None:
     """Check that a fix keeps the values and gradients that the broken code meant."""
     overrides = inputs.overrides(locals())
-    from autofix.config.environments import choose_environment
+    from autofix.config.environments import choose_environment, environment_note
     from autofix.config.settings import SettingsError, load_settings
     from autofix.pipeline.compare import ComparisonError, compare
     from autofix.pipeline.traced.compare import compare_with_run
@@ -52,7 +53,10 @@ def verify(
         folder = os.path.abspath(before)
         folder = folder if os.path.isdir(folder) else os.path.dirname(folder)
         settings = load_settings(folder, overrides)
-        with Worker(choose_environment(settings, folder).python) as worker:
+        environment = choose_environment(settings, folder)
+        if environment.origin:
+            print(concise.printable(f"note: {environment_note(environment)}"), file=sys.stderr)
+        with Worker(environment.python) as worker:
             if run is None:
                 verification = compare(before, after, worker, settings)
             else:
