@@ -15,7 +15,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-APPLY = [sys.executable, "-m", "autofix", "apply", "--diff", "--no-cache", "--jobs", "1"]
+APPLY = [sys.executable, "-P", "-m", "autofix", "apply", "--diff", "--no-cache", "--jobs", "1"]
 
 
 def spent() -> float:
@@ -28,7 +28,7 @@ def measure(file: Path) -> tuple[float, list[str]]:
     start = spent()
     command = [*APPLY, "--output-format", "json", file.name]
     done = subprocess.run(command, cwd=file.parent, capture_output=True, text=True)
-    if done.returncode not in (0, 1):
+    if not done.stdout:
         sys.exit(f"{file}: {done.stderr.strip()}")
     findings = json.loads(done.stdout)["findings"]
     verdicts = [each["verification"]["status"] for each in findings if each.get("verification")]

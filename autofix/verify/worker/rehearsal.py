@@ -11,7 +11,7 @@ from typing import Any
 
 from autofix.verify.protocol import Frame, Job
 from autofix.verify.worker import guesses
-from autofix.verify.worker.differences import difference
+from autofix.verify.worker.differences import differences
 from autofix.verify.worker.examples import Example, OutOfTime
 from autofix.verify.worker.frames import frame_at, spanning_frames
 from autofix.verify.worker.function_harness import FunctionHarness
@@ -231,7 +231,8 @@ def _matters(harness: Harness, plan: Steering, oracle: Results, deadline: float)
         if deleted:
             example = replace(_example(harness), deleted=deleted)
             without = harness.run(BEFORE, plan, example, True, deadline)
-            return without.error is not None or difference(oracle, without) is not None
+            found = differences(oracle, without, lambda: oracle)
+            return without.error is not None or any(each.weight == "refutes" for each in found)
     return True
 
 
