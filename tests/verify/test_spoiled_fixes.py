@@ -72,7 +72,7 @@ def wrong_fixes(program, random):
     lay_out(meant)
     try:
         expected = run_with_snapshots()["result"]
-    except RuntimeError:
+    except (RuntimeError, SyntaxError):
         return
     before = lay_out(broken).read_text()
     if autofix.apply(verify=False, cache=False).patch:

@@ -25,7 +25,6 @@ class _Emulated:
     """
 
     def __enter__(self) -> Any:
-        _wrap_torch()
         _active.append(self)
         return self
 
@@ -33,6 +32,8 @@ class _Emulated:
         _active.pop()
 
 
+# Before torch 2.5, a mode may not see `x[0]` and `x[0] = y`.
+_MISSES_INDEXING = torch.__version__.startswith(("1.", "2.0.", "2.1.", "2.2.", "2.3.", "2.4."))
 _active: list[Any] = []
 Mode: Any = _Emulated if torch.__version__.startswith("1.") else torch.overrides.TorchFunctionMode
 
@@ -51,7 +52,7 @@ def unseen() -> Iterator[None]:
 @contextmanager
 def seeing_indexing() -> Iterator[None]:
     """Only on demand: a `__getitem__` of ours makes Python take tensors for sequences."""
-    if Mode is not _Emulated:
+    if not _MISSES_INDEXING:
         yield
         return
 
@@ -61,7 +62,7 @@ def seeing_indexing() -> Iterator[None]:
             tensor, (index,) if isinstance(index, torch.Tensor) else index, *value
         )
 
-    read, write = _method(torch.Tensor.__getitem__), torch.Tensor.__setitem__
+    read, write = _seen(torch.Tensor.__getitem__), torch.Tensor.__setitem__
     with mock.patch.multiple(torch.Tensor, __getitem__=indexing(read), __setitem__=indexing(write)):
         yield
 
@@ -100,7 +101,25 @@ def _method(function: Any) -> Callable[..., Any]:
     return functools.wraps(function)(lambda *args, **kwargs: _dispatch(function, args, kwargs))
 
 
+def _seen(function: Any) -> Callable[..., Any]:
+    """A method of tensors that goes to the mode, whichever kind that is."""
+
+    def to_the_mode(tensor: torch.Tensor, *args: Any) -> Any:
+        if torch.overrides.has_torch_function((tensor,)):
+            return torch.overrides.handle_torch_function(function, (tensor,), tensor, *args)
+        return function(tensor, *args)
+
+    return _method(function) if Mode is _Emulated else to_the_mode
+
+
 @functools.lru_cache(maxsize=None)
+def install() -> None:
+    if Mode is _Emulated:
+        _wrap_torch()
+    elif _MISSES_INDEXING:
+        torch.Tensor.__setitem__ = _seen(torch.Tensor.__setitem__)  # type: ignore[method-assign]
+
+
 def _wrap_torch() -> None:
     for name in dir(torch._C._VariableFunctions):
         if not name.startswith("_") and isinstance(vars(torch).get(name), type(len)):

@@ -19,7 +19,7 @@ from autofix.verify.worker import oracle
 from autofix.verify.worker.devices import Devices, inherit_device
 from autofix.verify.worker.examples import Example, OutOfTime
 from autofix.verify.worker.holders import Holders, Outline
-from autofix.verify.worker.interception import Mode, seeing_indexing, unseen
+from autofix.verify.worker.interception import Mode, install, seeing_indexing, unseen
 from autofix.verify.worker.leaves import RefusedWrites
 from autofix.verify.worker.results import Course, Place, copy_of
 from autofix.verify.worker.state import Walk
@@ -84,6 +84,7 @@ class Session(Mode):  # type: ignore[misc]
             with self:  # Hooks and a custom `backward` are the user's code too.
                 return engine.run_backward(*args, **kwargs)
 
+        install()
         Session.current = self
         self.example.start()
         seen_engine = types.SimpleNamespace(
