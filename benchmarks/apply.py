@@ -13,6 +13,7 @@ import resource
 import statistics
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 APPLY = [sys.executable, "-P", "-m", "autofix", "apply", "--diff", "--no-cache", "--jobs", "1"]
@@ -26,11 +27,13 @@ def spent() -> float:
 def measure(file: Path) -> tuple[float, list[str]]:
     """CPU seconds, and the verdict on each fix."""
     start = spent()
-    command = [*APPLY, "--output-format", "json", file.name]
-    done = subprocess.run(command, cwd=file.parent, capture_output=True, text=True)
-    if not done.stdout:
-        sys.exit(f"{file}: {done.stderr.strip()}")
-    findings = json.loads(done.stdout)["findings"]
+    with tempfile.TemporaryDirectory() as scratch:
+        report = Path(scratch, "report.json")
+        command = [*APPLY, "--output-format", "json", "--output-file", str(report), file.name]
+        done = subprocess.run(command, cwd=file.parent, capture_output=True, text=True)
+        if not report.exists():
+            sys.exit(f"{file}: {done.stderr.strip()}")
+        findings = json.loads(report.read_text())["findings"]
     verdicts = [each["verification"]["status"] for each in findings if each.get("verification")]
     return spent() - start, verdicts
 

@@ -23,6 +23,7 @@ _PROBES = (
     Example(seed=4, scale=300.0),
     Example(seed=5, leading=((0.0,) * 4096,)),
     Example(seed=6, scale=1e-6),
+    Example(seed=8, scale=1e-13),
     Example(seed=7, rounds=LONG_RUN),
 )
 
