@@ -15,7 +15,7 @@ from autofix.analysis.roots import run_root
 from autofix.analysis.survey import Definition, Survey
 from autofix.analysis.training.clashes import name_stale_tensors
 from autofix.analysis.training.recorder import record
-from autofix.analysis.values import Unknown
+from autofix.analysis.values import ARGUMENT, NONE, Unknown, Value
 
 
 def run_unit(modules: Modules, overview: Survey, unit: str, callees: frozenset[str]) -> Outcome:
@@ -64,7 +64,7 @@ def _ask_for_callers(outcome: Outcome, vm: Machine, overview: Survey, node: Defi
     is_class = isinstance(node, ast.ClassDef)
     fills_a_dict = not graph.writes and bool(guesses.USES_A_DICT.search(overview.text(node)))
     is_unrecorded = bool(graph.writes) and all(map(_is_unrecorded, graph.writes))
-    is_idle = not is_class and (fills_a_dict or is_unrecorded)
+    is_idle = not is_class and (fills_a_dict or is_unrecorded or overview.holds_only_optimizers)
     hands_out_a_flag = vm.built.made_flagged_layer and (
         overview.sets_flag(node) or not vm.built.instances[is_class:]
     )
@@ -96,11 +96,19 @@ def _is_unrecorded(event: WriteEvent) -> bool:
 def _passes_an_activation_on(vm: Machine) -> bool:
     """The unit lets its own caller choose the activation that a callee's write comes after."""
     return any(
-        type(value) is Unknown and not value.plain and guesses.ACTIVATION_NAME.search(name)
+        _is_left_open(value) and guesses.ACTIVATION_NAME.search(name)
         for each in vm.built.instances
         if each.kind and any(kind.name in vm.demand.callees for kind in each.kind.mro)
         for name, value in each.arguments.items()
     )
+
+
+def _is_left_open(value: Value) -> bool:
+    """A parameter of the root that has no layer for a default."""
+    if type(value) is not Unknown or value.plain or value.pending:
+        return False
+    is_option = value.option is not None and "." not in value.option
+    return (is_option or value.origin == ARGUMENT) and value.default in (None, NONE)
 
 
 def _is_open(suspicion: Suspicion, path: str, node: Definition) -> bool:
