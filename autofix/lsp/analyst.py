@@ -14,6 +14,7 @@ from typing import Any
 
 from autofix.analysis.limits import MAX_LOADED_TEXT
 from autofix.analysis.modules import ParsedFiles
+from autofix.analysis.outcome import Outcome
 from autofix.config.environments import choose_environment
 from autofix.config.settings import FILE, Settings, SettingsError, load_settings
 from autofix.lsp.document_view import DocumentView
@@ -66,7 +67,7 @@ class Analyst:
         diagnosis = Diagnosis(
             inspected.problems,
             _stamps([*configs, *analysis.inputs - {view.path}], started),
-            frozenset(each.unit for each in analysis.outcomes if each.needs_callers),
+            frozenset(name for each in analysis.outcomes for name in _awaiting_callers(each)),
             f"{os.path.basename(view.path)}: {failure}" if internal else None,
         )
         self._latest = _Latest(inspected, diagnosis, settings)
@@ -105,6 +106,10 @@ class Analyst:
         if not latest or latest.inspected.view != view or latest.diagnosis.changed_on_disk():
             self.diagnose(view)
         return self._latest
+
+
+def _awaiting_callers(outcome: Outcome) -> list[str]:
+    return [*[outcome.unit] * outcome.needs_callers, *outcome.open_functions]
 
 
 def _stamps(paths: Iterable[str], started: int) -> dict[str, Stamp]:

@@ -32,9 +32,19 @@ STEP_TOO_EARLY = """\
 layer = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
 optimizer = torch.optim.SGD(layer.parameters(), lr=0.1)
 layer(torch.randn(2)).sum().backward()
-loss = layer(torch.randn(2)).sum()
-optimizer.step()
-loss.backward()
+for loss in [layer(torch.randn(2)).sum()]:
+    print(optimizer.step(), loss.backward())
+"""
+SHARED_SCORE = """\
+g, d = nn.Linear(4, 4), nn.Linear(4, 1)
+og, od = (torch.optim.SGD(m.parameters(), 0.1) for m in (g, d))
+score = d(g(torch.randn(2, 4))).mean()
+od.zero_grad()
+score.backward(retain_graph=True)
+od.step()
+og.zero_grad()
+(-score).backward()
+og.step()
 """
 
 
@@ -128,7 +138,17 @@ def test_a_fix_in_several_places_is_a_diff_in_the_body(github):
     assert_cured_by(github.posts[0])
 
 
-def test_a_finding_with_no_safe_fix_gets_advice_and_no_suggestion(github):
+def test_each_repair_of_a_training_loop_is_a_diff_that_says_how_it_trains(github):
+    open_pull(head={"main.py": SHARED_SCORE})
+    review(*GITHUB)
+    (finding,) = autofix.check(cache=False).findings
+    (posted,) = github.posts
+    repairs = [finding.fix, *finding.alternatives]
+    assert not posted["comments"] and len(blocks(posted["body"], "diff")) == len(repairs) > 1
+    assert all(each.training in posted["body"] for each in repairs)
+
+
+def test_a_finding_with_no_fix_gets_advice_and_no_suggestion(github):
     open_pull(head={"main.py": STEP_TOO_EARLY})
     review(*GITHUB)
     (comment,) = github.reviews[0]["comments"]
