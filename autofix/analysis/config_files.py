@@ -24,7 +24,7 @@ def _loaded(path: str, data: bytes) -> Any:
     class Loader(yaml.SafeLoader):
         """A tag of the project's own, such as `!include`, gives an unknown value."""
 
-    Loader.add_multi_constructor("", lambda loader, suffix, node: ...)  # type: ignore[no-untyped-call]
+    Loader.add_multi_constructor("", lambda loader, suffix, node: ...)  # type: ignore[no-untyped-call,unused-ignore]
     try:
         return json.loads(data) if path.endswith(".json") else yaml.load(data, Loader)
     except (yaml.YAMLError, ValueError, RecursionError):

@@ -105,6 +105,7 @@ class _Agenda:
         used = {each for each in self.callees if spelling(each) in text} - {name}
         models = {each for each in self.callees & self.idle if builds(text, each)}
         quiet = {n for n in (used & self.idle) | models if not shows_a_graph(overview, name, n)}
+        quiet |= used if overview.holds_only_optimizers else set()
         callees = self.callees - quiet if (used | models) - quiet else frozenset()
         is_due = not self.task.callees and overview.is_root(name) and not is_idle(overview, name)
         is_run = is_due or bool(callees) or not self.modules.skips_work
@@ -115,7 +116,7 @@ class _Agenda:
         else:
             outcome = Outcome(overview.module.path, name, skipped_calls=True, ran=False)
             outcome.callees = sorted(self.callees)
-            if not self.task.callees:
+            if not self.task.callees or overview.holds_only_optimizers:
                 outcome.open_functions = open_functions(overview, name, self.callees, [])
         if name != SCRIPT and not outcome.needs_callers and any(map(is_a_model, models)):
             outcome.open_functions.append(as_a_model(name))
