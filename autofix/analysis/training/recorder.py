@@ -13,14 +13,24 @@ from autofix.analysis.survey import SCRIPT, Survey
 from autofix.analysis.training.calls import CallReader
 from autofix.analysis.training.journal import UPDATES, Execution, Facts, Journal
 from autofix.analysis.training.owners import is_weight
+from autofix.analysis.training.sighted import SightedWeights, Sighting
 from autofix.analysis.training.variables import alternatives, graphs_in, resolve, variables_of
 from autofix.analysis.values import Const, Tensor, Value
 
 _REFERENCES = (ast.Name, ast.Attribute, ast.Subscript)
 
 
-def record(modules: Modules, overview: Survey, unit: str, callees: frozenset[str]) -> "Recorder":
-    vm = run_root(modules, overview, unit, callees, None, Recorder)
+def record(
+    modules: Modules,
+    overview: Survey,
+    unit: str,
+    callees: frozenset[str],
+    seen: tuple[Sighting, ...] = (),
+) -> "Recorder":
+    class Informed(Recorder):
+        sightings = seen
+
+    vm = run_root(modules, overview, unit, callees, None, Informed)
     assert isinstance(vm, Recorder)
     vm.journal.repeats, vm.journal.complete = unit != SCRIPT, not vm.work.cut_short
     for key, weight in vm.built.unseen_weights.items():
@@ -29,11 +39,14 @@ def record(modules: Modules, overview: Survey, unit: str, callees: frozenset[str
 
 
 class Recorder(Interpreter):
+    sightings: tuple[Sighting, ...] = ()
+
     def __init__(self, modules: Modules, module: Module, budget: int) -> None:
         super().__init__(modules, module, budget)
         self.journal = Journal()
         self._values: dict[ast.AST, Value] = {}
         self._calls = CallReader(self, self.journal, self._values)
+        self._sighted = SightedWeights(self, self.sightings)
         self._running: Execution | None = None
         self._time = 0
         self._snapshots: Counter[ast.stmt] = Counter()
@@ -66,12 +79,20 @@ class Recorder(Interpreter):
         self._calls.followed.discard(node)
         value = self._values[node] = super().eval(node)
         if isinstance(node, ast.Call):
+            if self.sightings:
+                self._note_sighted(execution.statement, node, value)
             self._calls.read(execution, node, value, self.graph.conflicts[conflicts:])
         elif isinstance(node, _REFERENCES):
             self._note_read(execution, node, value)
         elif isinstance(node, (ast.List, ast.ListComp)):
             self.journal.lists.add(value)
         return value
+
+    def _note_sighted(self, statement: ast.stmt, call: ast.Call, result: Value) -> None:
+        if call not in self._calls.followed:
+            self._sighted.note_unknown_call(statement, result)
+        if getattr(statement, "value", None) is call:
+            self._sighted.note_statement(statement)
 
     def _note_read(self, execution: Execution, node: ast.expr, value: Value) -> None:
         execution.reads += [(root_of(node), tensor) for tensor in graphs_in(value, False)]

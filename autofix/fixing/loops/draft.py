@@ -10,6 +10,7 @@ from autofix.analysis.survey import survey
 from autofix.analysis.training.clashes import Clash, clashes_of
 from autofix.analysis.training.journal import Journal
 from autofix.analysis.training.recorder import Recorder, record
+from autofix.analysis.training.sighted import Sighting
 from autofix.fixing.loops.layout import Layout
 from autofix.source.edits import TextEdit, by_file, edited
 from autofix.source.limits import is_notebook
@@ -24,9 +25,11 @@ class Draft:
         project: Project,
         root: Outcome,
         parsed: ParsedFiles,
+        sightings: tuple[Sighting, ...] = (),
         changed: dict[str, tuple[str, list[int]]] | None = None,
     ) -> None:
         self.project, self.root, self.parsed = project, root, parsed
+        self.sightings = sightings
         # For each file: its text, and where each character stood in the text as it was read.
         self._changed = changed or {}
         self.texts = {path: text for path, (text, _) in self._changed.items()}
@@ -39,7 +42,8 @@ class Draft:
             for path in self.texts:
                 self._modules.load(path)
             overview = survey(self._modules.load(self.root.path))
-            return record(self._modules, overview, self.root.unit, frozenset(self.root.callees))
+            callees = frozenset(self.root.callees)
+            return record(self._modules, overview, self.root.unit, callees, self.sightings)
 
     @property
     def journal(self) -> Journal:
@@ -64,7 +68,7 @@ class Draft:
             for edit in reversed(ordered):
                 origins[edit.start : edit.end] = [_INSERTED] * len(edit.text)
             changed[path] = edited(text, ordered), origins
-        return Draft(self.project, self.root, self.parsed, changed)
+        return Draft(self.project, self.root, self.parsed, self.sightings, changed)
 
     def edits(self) -> tuple[TextEdit, ...]:
         """All the rewrites so far, against the text as it was read."""

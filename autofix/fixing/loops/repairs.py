@@ -9,11 +9,13 @@ from collections.abc import Callable, Iterator
 from functools import cache
 
 from autofix.analysis.engine import Analysis, reanalyse
-from autofix.analysis.modules import ParsedFiles
+from autofix.analysis.modules import Modules, ParsedFiles
 from autofix.analysis.outcome import Outcome
+from autofix.analysis.survey import SCRIPT, survey
 from autofix.analysis.training import gradients
 from autofix.analysis.training.clashes import Clash, is_of
 from autofix.analysis.training.journal import Journal, Label
+from autofix.analysis.training.sighted import Sighting, sighting_of
 from autofix.fixing.candidate import Candidate
 from autofix.fixing.loops import confinement, detach_state, recompute, reorder, retained
 from autofix.fixing.loops.draft import Draft
@@ -42,16 +44,43 @@ _HELPERS: dict[Strategy, tuple[Strategy, ...]] = {
 class LoopRepairs:
     def __init__(self, project: Project, analysis: Analysis, parsed: ParsedFiles) -> None:
         self.project, self.analysis, self.parsed = project, analysis, parsed
-        self._drafts: dict[tuple[str, str], Draft] = {}
+        self._drafts: dict[tuple[str, str, tuple[Sighting, ...]], Draft] = {}
         self._found: dict[tuple[Draft, frozenset[Label]], list[Candidate]] = {}
 
     def candidates(self, hazard: Hazard) -> list[Candidate]:
         """At most one for each strategy, the one that changes training least first."""
         roots = self._roots_of(hazard)
-        for root in roots:
-            if (root.path, root.unit) not in self._drafts:
-                self._drafts[root.path, root.unit] = Draft(self.project, root, self.parsed)
-            draft = self._drafts[root.path, root.unit]
+        return self._from(roots, (), hazard, roots)
+
+    def for_traced(self, hazard: Hazard, traced: list[Hazard]) -> list[Candidate]:
+        """For one of the hazards that only a run showed. Another run has to confirm the cure."""
+        modules = Modules(self.project, self.parsed)
+        sightings = tuple(
+            sighting_of(each, modules) for each in traced if each.write.updates_weights
+        )
+        calls = (each for each in hazard.write.stack if self.project.owns(each.path))
+        units = dict.fromkeys(
+            (each.path, each.function.partition(".")[0] or SCRIPT) for each in calls
+        )
+        roots = [
+            Outcome(path, unit)
+            for path, unit in units
+            if (module := modules.try_load(path)) and unit in survey(module).names()
+        ]
+        return self._from(roots[:MAX_ROOTS], sightings, hazard, [])
+
+    def _from(
+        self,
+        starts: list[Outcome],
+        sightings: tuple[Sighting, ...],
+        hazard: Hazard,
+        roots: list[Outcome],
+    ) -> list[Candidate]:
+        for root in starts:
+            name = root.path, root.unit, sightings
+            if name not in self._drafts:
+                self._drafts[name] = Draft(self.project, root, self.parsed, sightings)
+            draft = self._drafts[name]
             own = [c for c in draft.clashes if any(is_of(each, hazard) for each in c.updates)]
             if own:
                 key = draft, _of_one_loop(own, draft.clashes)

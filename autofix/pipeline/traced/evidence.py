@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 from autofix.findings import Finding
 from autofix.fixing.candidate import Candidate, offered
@@ -48,6 +49,10 @@ class Evidence:
 
         if hazard.key in self.guessed:
             found = traced_candidates.candidates(hazard, rule, self.read.finder.syntax_of)
+            if hazard.write.updates_weights:
+                guessed = [h for h in self.inspection.analysis.hazards if h.key in self.guessed]
+                repairs = self.read.finder.loops.for_traced(hazard, guessed)
+                found = chain((r for r in repairs if r.strategy in rule.unsafe_fixes), found)
         else:
             found = self.read.candidates(hazard, rule)
         return (each for each in found if (hazard.key, each) not in self.rejected)
@@ -59,7 +64,11 @@ class Evidence:
             guessed = hazard.key in self.guessed
             fixes = [] if guessed else offered(self.candidates(hazard, rule))
             finding = self.inspection.describe(hazard, rule, *fixes)
-            hint = [ONLY_BY_RUNNING] if guessed and rule.fixes else []
+            hint = (
+                [ONLY_BY_RUNNING]
+                if guessed and (rule.fixes or hazard.write.updates_weights)
+                else []
+            )
             found.append(replace(finding, notes=(*finding.notes, *hint)))
         return found
 

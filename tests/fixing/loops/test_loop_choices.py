@@ -4,12 +4,16 @@ import json
 import shlex
 
 import pytest
-from loop_runs import assert_sound
+from loop_runs import PRELUDE, assert_sound, findings_in
 from support import FIXTURES
 from typer.testing import CliRunner
 
 import autofix
 from autofix.cli.main import app
+from autofix.config import targets
+from autofix.hazard import Call, Hazard, Save, Span, Write
+from autofix.pipeline.inspection import inspect
+from autofix.pipeline.traced.evidence import Evidence
 
 BROKEN = (FIXTURES / "loops" / "three_networks.py").read_text()
 
@@ -80,3 +84,44 @@ def test_an_unknown_strategy_is_an_error(script):
     assert "detach-state" in result.output
     with pytest.raises(ValueError, match="no strategy 'detach'"):
         autofix.apply(script, prefer="detach")
+
+
+def test_a_loop_that_only_a_run_showed_gets_the_same_repairs(project):
+    text = f"""{PRELUDE}\
+forger, judge = eval("mlp(2, 3), mlp(3, 1)")
+one = torch.optim.SGD(forger.parameters(), lr=0.1)
+two = torch.optim.SGD(judge.parameters(), lr=0.1)
+for real in torch.randn(3, 5, 3):
+    fake = forger(torch.randn(5, 2))
+    caught = judge(fake.detach()).mean() - judge(real).mean()
+    fooled = -judge(fake).mean()
+    two.zero_grad()
+    caught.backward()
+    two.step()
+    one.zero_grad()
+    fooled.backward()
+    one.step()
+"""
+    assert not findings_in(project, text)
+    path = str(project / "train.py")
+
+    def call(code):
+        line = [each.strip() for each in text.split("\n")].index(code) + 1
+        return Span(path, line, 5, line, 5 + len(code)), (Call(path, "", line),)
+
+    step, backward = call("two.step()"), call("fooled.backward()")
+    saved, stack = call("fooled = -judge(fake).mean()")
+    traced = Hazard(
+        "saved",
+        Write(step[0], "step", "step", "two.step()", stack=step[1], updates_weights=True),
+        (Save(saved, "linear", "weight", stack=stack),),
+        backward=backward[0],
+        backward_stack=backward[1],
+    )
+    ((known, files, _),) = targets.on_disk([path], None).found
+    evidence = Evidence(inspect(known, files), [traced], only_traced=False)
+    ((hazard, rule),) = evidence.inspection.claimed
+    repairs = [each for each in evidence.candidates(hazard, rule) if each.training]
+    assert [each.strategy for each in repairs] == ["reorder", "recompute"]
+    for each in repairs:
+        assert_sound(each.strategy, text, evidence.read.finder.texts_after(each.edits)[path])
