@@ -121,6 +121,8 @@ def _inherited(vm: Machine, owner: Instance, name: str) -> Value | None:
             return TRUE if vm.mode.training else FALSE
         if name in layers.MODULE_METHODS:
             return Method(owner, name)
+        if name == "module" and not vm.frame.in_forward:
+            return owner  # `DataParallel` is taken for the model that it wraps.
         if name == "_modules" and owner.base is None:
             return vm.mapping({n: m for n, m in owner.slots.items() if weights.is_module(usual(m))})
     if type(owner.base) is Layer:

@@ -234,3 +234,13 @@ for _ in range(500):
 def test_a_repaired_gan_learns_a_gaussian(strategy, project):
     deviation, mean = trained(repairs_of(project, GAUSSIAN)[strategy])[:2]
     torch.testing.assert_close([mean.item(), abs(deviation.item())], [2.0, 0.5], atol=0.15, rtol=0)
+
+
+def test_optimizers_are_found_through_the_module_of_a_data_parallel_model(project):
+    holder = "pair = nn.DataParallel(Pair()).module\nopt_d = pair.optimizer\nfor real in"
+    kind = (
+        "class Pair(nn.Module):\n    def __init__(self):\n        super().__init__()\n"
+        "        self.optimizer = torch.optim.SGD(D.parameters(), lr=0.1)\n\n\n"
+    )
+    text = SEPARATE_PASSES.replace("for real in", kind + holder)
+    assert_sound("reorder", text, repairs_of(project, text)["reorder"])
