@@ -37,7 +37,9 @@ COMPUTES = re.compile(
     r"def (forward|__call__)|loss|\bF\.|torch\.(?!nn|load|save|jit|hub|no_grad)[a-z]\w*\("
 )
 # The text of a function in which `x[key] = value` is more likely to fill a dict than a tensor.
-USES_A_DICT = re.compile(r"_dict\b|\.(items|keys|get|pop|setdefault)\(|kwargs\[")
+USES_A_DICT = re.compile(
+    r"_dict\b|\bdict\(|\.__name__|\.(items|keys|get|pop|setdefault)\(|kwargs\["
+)
 # Text that shows tensors in a file that does not import torch.
 HANDLES_TENSORS = re.compile(r"[( ]dim=|keepdim=|\.(unsqueeze|detach|softmax|sigmoid|[a-z]+_)\(")
 # A step of an optimizer, as opposed to one of an environment or a sampler.
