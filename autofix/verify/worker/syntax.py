@@ -113,7 +113,7 @@ def filled(template: str, like: ast.AST, **parts: Any) -> Any:
                 fields[name] = placed(value)
         if node._attributes:
             fields.update(position)
-        return node.value if type(node) is ast.Expr and type(node.value) is list else node
+        return fields["value"] if type(node) is ast.Expr and type(fields["value"]) is list else node
 
     return placed(ast.parse(template).body[0])
 
