@@ -7,6 +7,8 @@ class Kernel(NamedTuple):
     name: str
     reads: dict[str, str]
     """From the names in its backward formula to those in the table."""
+    is_optional: bool = False
+    """CUDA uses it for only some shapes, dtypes and masks."""
 
 
 _RECURRENT = Kernel("_cudnn_rnn", {"input": "input", "hx": "hx", "result0": "out0"})
@@ -18,5 +20,6 @@ KERNELS = {
     "F.scaled_dot_product_attention": Kernel(
         "_scaled_dot_product_efficient_attention",
         {"query": "query", "key": "key", "value": "value", "output": "out0"},
+        is_optional=True,
     ),
 }

@@ -30,6 +30,8 @@ def add_cuda_saves(
     kernel = KERNELS.get(operation.name)
     if kernel is None or not grads or guesses.trains_on_the_cpu(vm.site[0].source.text):
         return
+    if kernel.is_optional and "cuda" not in vm.site[0].source.text:
+        return
     for what in kernel.reads.values():
         if needed.get(what, (0, "sometimes"))[1] == "sometimes":
             needed[what] = max(grads.values()), ON_CUDA
