@@ -182,6 +182,33 @@ class Trainer:
         self.optimizers["generator"].step()
 """
 
+BORROWED_LAYERS = """\
+import torch
+from blocks import mlp
+from torch import nn
+
+
+class Net(nn.Module):
+    def __init__(self, sizes):
+        super().__init__()
+        self.body = mlp(sizes)
+
+    def forward(self, x):
+        return self.body(x)
+
+
+actor, critic = Net([3, 2]), Net([2, 1])
+first, second = (torch.optim.Adam(each.parameters()) for each in (critic, actor))
+for state in torch.randn(5, 4, 3):
+    value = critic(actor(state))
+    first.zero_grad()
+    value.pow(2).mean().backward(retain_graph=True)
+    first.step()
+    second.zero_grad()
+    value.mean().backward()
+    second.step()
+"""
+
 
 def _before(anchor, statement):
     indent = anchor[: len(anchor) - len(anchor.lstrip())]
@@ -225,6 +252,11 @@ LOOPS = {
         UNSEEN_STATE,
         _before("        optimizer.step()", "hidden = tuple(each.detach() for each in hidden)"),
         _before("        loss = criterion", "output = output.detach().requires_grad_()"),
+    ),
+    "borrowed-layers": (
+        BORROWED_LAYERS,
+        _before("    second.zero_grad()", "value = critic(actor(state))"),
+        _steps_last("    first.step()\n", "    second.step()\n"),
     ),
     "by-key": (
         BY_KEY,

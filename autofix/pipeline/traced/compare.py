@@ -28,11 +28,13 @@ def compare_with_run(
     original = versions.run(BEFORE)
     if original.failure and not original.sightings:
         raise ComparisonError(f"with {shown(read.before)}, {original.failure}")
-    if any(each.kind == "saved" and each.parameter for each in original.sightings):
+    spoiling = [each for each in original.sightings if each.kind == "saved"]
+    real, frozen = None, False
+    if any(each.parameter or each.without_grad for each in spoiling):
         real, frozen = versions.of_loop(None)
-        real = real if real.reproduced else versions.of_write()
-    else:
-        real, frozen = versions.of_write(), False
+    # An update of weights that the recorder missed may still rightly change later values.
+    if real is None or not (real.reproduced or any(each.parameter for each in spoiling)):
+        real = versions.of_write()
     added = (path for path in pairs if not os.path.exists(path))
     if real.status == "refuted" and (path := next(added, None)):
         if os.path.realpath(read.twin(path)) not in versions.run(AFTER).replaced:

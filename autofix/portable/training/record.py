@@ -65,7 +65,7 @@ class Record:
     spoiled: int = 0
     """How many saved weights had been changed by the time that a backward pass read them."""
     restores: bool = False
-    """A weight was put back to a value that it had earlier."""
+    """Between a save and its backward pass, a weight was put back to an earlier value."""
     probes: bool = False
     """A weight was moved for a backward pass, and then put back to the value that the pass read."""
     cuts: dict[str, list[tuple[int, int]]] = field(default_factory=dict)

@@ -11,7 +11,7 @@ import re
 import sys
 import types
 from contextlib import ExitStack, contextmanager
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, NamedTuple
 
 import torch
 from torch.nn.modules import module as modules
@@ -25,6 +25,14 @@ from autofix.portable.training.weights import Weight, Weights
 STALE_ERROR = re.compile(r"modified by an inplace operation|through the graph a second time")
 # Clipping is made this much tighter, so that it takes effect wherever it stands.
 CLIPPING = 1e-2
+
+
+class _Saved(NamedTuple):
+    snapshot: torch.Tensor
+    version: int
+    weight: Weight | None
+    value: torch.Tensor | None
+    restorations: int
 
 
 class Recorder:
@@ -248,17 +256,19 @@ class Recorder:
         if self.setup.frozen and any(each is not None and not each.requires_grad for each in own):
             self.weights.settle(by_hand=False)
 
-    def _pack(self, tensor: torch.Tensor) -> tuple[torch.Tensor, Weight | None, Any, int]:
+    def _pack(self, tensor: torch.Tensor) -> _Saved:
         weight = self.weights.behind(tensor)
-        return tensor.detach().clone(), weight, weight and weight.value, tensor._version
+        value, restorations = (weight.value, weight.restorations) if weight else (None, 0)
+        return _Saved(tensor.detach().clone(), tensor._version, weight, value, restorations)
 
-    def _read(self, packed: tuple[torch.Tensor, Weight | None, Any, int]) -> torch.Tensor:
-        snapshot, weight, value, version = packed
-        if weight is not None:
-            has_changed = value is not None and value is not weight.value
-            self.record.spoiled += has_changed or weight.tensor._version != version
-            weight.read_stale = [value] if has_changed else weight.read_stale
-        return snapshot
+    def _read(self, saved: _Saved) -> torch.Tensor:
+        if (weight := saved.weight) is not None:
+            has_changed = saved.value is not None and saved.value is not weight.value
+            self.record.spoiled += has_changed or weight.tensor._version != saved.version
+            self.record.restores |= weight.restorations > saved.restorations
+            if has_changed and saved.value is not None:
+                weight.read_stale = [saved.value]
+        return saved.snapshot
 
 
 def _clip(clip: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

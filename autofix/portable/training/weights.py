@@ -29,6 +29,7 @@ class Weight:
     """The values that backward passes read after they had been overwritten."""
     by_hand: torch.Tensor | None = None
     updates: int = 0
+    restorations: int = 0
     sources: list[int] = field(default_factory=list)
 
 
@@ -99,7 +100,7 @@ class Weights:
         # A clamp can return a small weight to the same bounds by chance.
         if new.numel() > 1 and float(new.abs().min()) < float(new.abs().max()):
             if any(float((new - each).norm()) < reach for each in weight.earlier):
-                self._record.restores = True
+                weight.restorations += 1
                 self._record.probes |= any(
                     float((new - _sample(each)).norm()) < reach for each in weight.read_stale
                 )

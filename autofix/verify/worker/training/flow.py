@@ -13,7 +13,7 @@ import torch
 from autofix.portable.training.recorder import Recorder
 from autofix.verify.worker.examples import OutOfTime
 from autofix.verify.worker.training import guesses
-from autofix.verify.worker.training.plan import Place, Plan, Stopped, Trace
+from autofix.verify.worker.training.plan import Finished, Place, Plan, Stopped, Trace
 
 
 class Flow:
@@ -24,6 +24,7 @@ class Flow:
         self._deadline = deadline
         self._forced = dict(plan.forced)
         self._statements = self._progress = 0
+        self._last_statement: int | None = None
         self._writer: int | None = None
         self._stop: str | None = None
 
@@ -39,6 +40,8 @@ class Flow:
         if self._stop or self.recorder.record.stale or self._statements > guesses.MAX_STATEMENTS:
             raise self.stop("it runs too long before it trains")
         self.settle()
+        if self._last_statement is not None and self._statements > self._last_statement:
+            raise Finished
         self.statement = place, key
         if place not in self.trace.ran:
             self.trace.afterwards.add(place)
@@ -54,6 +57,7 @@ class Flow:
         if progress != self._progress:
             self._progress = progress
             self.trace.afterwards.clear()
+            self._last_statement = None
 
     def written(self, value: Any = None) -> Any:
         """The statement may change a weight."""
@@ -100,8 +104,11 @@ class Flow:
             iterations.update(own.keys())
             inner = max(own.values(), default=0)
             limit = guesses.OUTER_ROUNDS if inner >= guesses.ROUNDS else guesses.ROUNDS
-            is_enough = self.plan.stand_ins and inner >= guesses.ROUNDS * guesses.OUTER_ROUNDS
+            enough = guesses.ROUNDS * (1 if self.plan.is_brief else guesses.OUTER_ROUNDS)
+            is_enough = inner >= enough and (self.plan.stand_ins or self.plan.is_brief)
             if is_enough or max(iterations.values(), default=0) >= limit:
+                if self.plan.stand_ins and self._last_statement is None:
+                    self._last_statement = self._statements + guesses.AFTER_TRAINING
                 return
         if is_empty and self._forced.get(key or 0):
             yield from self.rounds(key, range(guesses.ROUNDS))

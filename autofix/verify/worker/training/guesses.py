@@ -13,7 +13,10 @@ LEARNING_RATE = 0.01
 ROUNDS, OUTER_ROUNDS = 3, 2
 # With stand-ins, no loop over numbers and no `while` goes further than this.
 MAX_ITERATIONS = 4
-MAX_STATEMENTS = 60_000
+# In statements: a run that is cut to one epoch, and one that is given up.
+LONG_RUN, MAX_STATEMENTS = 4_000, 60_000
+# With stand-ins, how many statements without an update may follow the end of a training loop.
+AFTER_TRAINING = 500
 MAX_MODULES = 200
 # A script with more weights than this runs with stand-ins.
 MAX_REAL_WEIGHTS = 1_500_000

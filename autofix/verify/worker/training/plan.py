@@ -26,6 +26,8 @@ class Plan:
     """The names of the values from out of sight that have weights."""
     updates: frozenset[int] = frozenset()
     """The statements that update weights by hand."""
+    is_brief: bool = False
+    """The run is long, so a loop around the training loop is not repeated."""
     seed: int = 0
     repeated: frozenset[int] = frozenset()
     """The calls that draw the same noise each time, since one version makes them more often."""
@@ -58,8 +60,14 @@ class Trace:
     called: set[str] = field(default_factory=set)
     unpaired: set[str] = field(default_factory=set)
     """The names of the values from out of sight that were called, and of those that stepped."""
+    layers: set[str] = field(default_factory=set)
+    """The names of those that a module holds and calls."""
     guessed: bool = False
     """A stand-in may pass on a gradient that the real thing would not."""
+
+
+class Finished(BaseException):
+    """Ends a run that has done its training."""
 
 
 class Stopped(BaseException):

@@ -23,7 +23,7 @@ from autofix.verify.worker.imports import Finder
 from autofix.verify.worker.training import guesses
 from autofix.verify.worker.training.flow import Flow
 from autofix.verify.worker.training.operations import Operations
-from autofix.verify.worker.training.plan import Plan, Stopped, Trace
+from autofix.verify.worker.training.plan import Finished, Plan, Stopped, Trace
 from autofix.verify.worker.training.rewriting import FLOW, OPERATIONS, rewritten
 from autofix.verify.worker.training.stand_ins import StandIns
 from autofix.verify.worker.training.unknowns import facts
@@ -40,7 +40,7 @@ def run(finder: Finder, plan: Plan, setup: Setup, deadline: float) -> Trace:
         stack.enter_context(recorder.recording())
         try:
             _Program(finder, flow, stack).start(plan.entry)
-        except SystemExit:
+        except (SystemExit, Finished):
             pass
         except (Exception, Stopped) as error:
             text = str(error).partition("\n")[0][:200]

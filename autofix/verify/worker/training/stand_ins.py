@@ -18,7 +18,7 @@ from autofix.verify.worker.training.operations import Operations
 from autofix.verify.worker.training.scaling import Scaler
 from autofix.verify.worker.training.tensors import SHAPE, Layer, leaves
 from autofix.verify.worker.training.unknowns import Unknown, facts, key_for
-from autofix.verify.worker.training.unseen import Unseen, as_tensor, blend, ingredients
+from autofix.verify.worker.training.unseen import Unseen, as_tensor, blend, ingredients, spread
 
 _COUNTING = ("mod", "floordiv", "imod", "ifloordiv", "lt", "le", "gt", "ge")
 _OUT_OF_REACH = (
@@ -56,13 +56,15 @@ class StandIns(Operations):
     def call_own(self, name: str, callee: Any, args: Any, kwargs: Any) -> Any:
         """Its statements are forgiven one by one, so only the call itself can fail."""
         try:
-            result = callee(*args, **kwargs)
+            result = callee(*spread(callee, args, kwargs), **kwargs)
         except Exception:
             if self.flow.recorder.record.stale:
                 raise
             self.trace.guessed = True
             self.trace.failures.add(self.flow.statement[1])
             return blend(self, name, [getattr(callee, "__self__", callee), args, kwargs])
+        if isinstance(callee, type) and isinstance(result, nn.Module):
+            self._unseen.adopt_layers(result)
         return result
 
     def call_foreign(self, name: str, callee: Any, args: Any, kwargs: Any) -> Any:
@@ -70,6 +72,8 @@ class StandIns(Operations):
         if isinstance(owner, (Tensor, nn.Module)) and name in guesses.CASTS - {"train", "eval"}:
             self._ignore(name, args, kwargs)
             return owner
+        if isinstance(owner, nn.Module) and name.endswith("parameters"):
+            self._unseen.adopt_layers(owner)
         if isinstance(owner, Scaler):
             return callee(*args, **kwargs)
         if isinstance(callee, Tensor):  # A method of what a model from out of sight returned.
@@ -121,7 +125,7 @@ class StandIns(Operations):
             return self.call((0, 0, "module", False), module.module, *args, **kwargs)
         name, parts = type(module).__name__, [module, args, kwargs]
         if isinstance(module, Layer):
-            args, kwargs = ingredients([args, kwargs])[0], {}
+            return self._or_blend(name, parts, lambda: module(*ingredients([args, kwargs])[0]))
         return self._or_blend(name, parts, lambda: self._torch(name, module, args, kwargs))
 
     def _torch(self, name: str, callee: Any, args: Any, kwargs: Any) -> Any:

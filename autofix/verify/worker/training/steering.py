@@ -62,8 +62,12 @@ class Steering:
         """The plan, then ever more steered ones while a statement of the hazard has not run."""
         for _ in range(guesses.MAX_STEERING_RUNS):
             trace = run(plan)
+            is_long = sum(trace.ran.values()) > guesses.LONG_RUN
             learned = replace(
-                plan, models=plan.models | _models(trace), updates=plan.updates | trace.updates
+                plan,
+                models=plan.models | _models(trace),
+                updates=plan.updates | trace.updates,
+                is_brief=plan.is_brief or is_long,
             )
             if learned != plan:
                 plan = learned
@@ -131,4 +135,4 @@ def _callers(statements: Sequence[Statement], functions: set[str]) -> list[State
 def _models(trace: Trace) -> frozenset[str]:
     """Which values from out of sight the optimizers from out of sight are taken to hold."""
     named = {m for m in trace.called for each in trace.unpaired if guesses.holds(each, m)}
-    return frozenset(named)
+    return frozenset(named | trace.layers)

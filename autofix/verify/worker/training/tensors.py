@@ -83,7 +83,9 @@ class Layer(nn.Module):
         self.bias = nn.Parameter(torch.randn(SHAPE))
 
     def forward(self, *inputs: Tensor) -> Any:
-        first = mixed("layer", [*inputs, self.bias], [self.weight])
+        is_plain = len(inputs) == 1 and (inputs[0].shape, inputs[0].dtype) == (SHAPE, torch.float32)
+        given = inputs[0] if is_plain else mixed("layer", inputs)
+        first = torch.addmm(self.bias, given, self.weight).sin().mul(0.4).add(0.5)
         if issubclass(self.kind, nn.LSTMCell):
             return first, mixed("cell", [first])
         if issubclass(self.kind, nn.LSTM):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 import zlib
 from typing import Any, Callable, Iterator, Protocol
@@ -33,6 +34,8 @@ class Facts:
         """A call or a subscript gave it, so it is better named after the variable that it gets."""
         self.is_pure: bool = parent is not None and facts(parent).is_pure
         """Calls of it give the same result for the same arguments."""
+        self.is_member = False
+        """It is an attribute of one of the user's modules."""
         self.position: int | None = None
         """In the list that it was taken from."""
         self.children: dict[object, Any] = {}
@@ -103,9 +106,11 @@ class Unknown:
     def __repr__(self) -> str:
         return f"<{facts(self).key}>"
 
-    def __deepcopy__(self, memo: object) -> Unknown:
+    def __deepcopy__(self, memo: dict[int, Any]) -> Unknown:
         own = facts(self)
-        return Unknown(own.host, f"target {own.name}", key_for(own.key, "copy"))
+        made = Unknown(own.host, f"target {own.name}", key_for(own.key, "copy"))
+        facts(made).weight = copy.deepcopy(own.weight, memo)
+        return made
 
     def __mro_entries__(self, bases: tuple[Any, ...]) -> tuple[type, ...]:
         is_first = not any(isinstance(each, type) for each in bases) and bases[0] is self

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 import torch
@@ -52,6 +53,24 @@ def blend(operations: Operations, name: str, parts: Any) -> Any:
     return tensors.mixed(key_for(name, *constants), inputs, weights)
 
 
+def spread(callee: Any, args: Any, kwargs: Any) -> Any:
+    """Where the arguments end in `*batch` from out of sight, as many of it as the callee needs."""
+    last = facts(args[-1]) if args and isinstance(args[-1], Unknown) else None
+    if last is None or last.parent is None or last.position != guesses.NUMBER - 1:
+        return args
+    own = inspect.signature(callee.forward if isinstance(callee, nn.Module) else callee)
+    if any(each.kind == each.VAR_POSITIONAL for each in own.parameters.values()):
+        return args
+    needed = sum(
+        each.kind == each.POSITIONAL_OR_KEYWORD
+        and each.default is each.empty
+        and name not in kwargs
+        for name, each in own.parameters.items()
+    )
+    more = (last.parent[guesses.NUMBER + n] for n in range(needed - len(args)))
+    return [*args, *more][: len(own.parameters)]
+
+
 class Wrapped(nn.Module):
     """A layer from out of sight, in one of torch's containers."""
 
@@ -75,6 +94,15 @@ class Unseen:
         if isinstance(value, list):
             return [self.as_module(container, each) for each in value]
         return Wrapped(self._operations) if isinstance(value, (Unknown, Tensor)) else value
+
+    def adopt_layers(self, module: nn.Module) -> None:
+        """A module's attribute from out of sight is one of its layers, if it is ever called."""
+        for name, value in list(vars(module).items()):
+            if isinstance(value, Unknown):
+                facts(value).is_member = True
+                if facts(value).name in self._plan.models:
+                    self._weights(value)
+                    module._parameters[f"{name}_weight"] = facts(value).weight
 
     def optimizer(self, kind: type, args: Any, kwargs: Any) -> Any:
         """The user's own, without the settings that are unknown."""
@@ -128,6 +156,8 @@ class Unseen:
             self._weights(model)
         elif has_input and not own.is_pure:
             self._trace.called |= {own.name, *([facts(own.parent).name] if own.parent else [])}
+            if own.is_member and not guesses.NO_MODEL.search(own.name):
+                self._trace.layers.add(own.name)
         weights = self._reached(callee) if has_input else []
         if weights or any(isinstance(each, Tensor) and each.requires_grad for each in given):
             is_one_model = own.weight is not None and len(weights) == 1
