@@ -52,7 +52,7 @@ SHARES = [
     ("{s} = helpers.tap(block); {0} = block({0})", "{s}[0]"),
 ]  # fmt: skip
 READS = [
-    "note({})", "assert note({})", "text = f'{{note({})}}'", "0 < 1 < 1 + note({})",
+    "note({})", "assert note({})", 'text = f"{{note({})}}"', "0 < 1 < 1 + note({})",
     "try:\n    int('x')\nexcept ValueError:\n    note({})",
     "later.append(lambda: note({}))",
 ]  # fmt: skip

@@ -167,6 +167,8 @@ MIXED_PRECISION = re.compile(
     rb"autocast\(|\.half\(\)|\.bfloat16\(\)|amp\.initialize|mixed_precision|"
     rb"precision\s*=\s*(?!32)|\b(fp|bf)16\s*="
 )
+# The callee of a call that runs a layer, and not a method such as `self.cache.get`.
+CALLS_A_LAYER = re.compile(r"(self\.)?\w+(\[.*\]|\(.*\))?$")
 # Text that may write in place.
 WRITES = re.compile(r"[-+*/]= |\] = |\.[a-z]\w*[^\W_]_\(|\bout=")
 # A decorator that neither keeps nor reuses what passes through it.

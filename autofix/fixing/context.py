@@ -16,6 +16,8 @@ class Context:
     others: list[Hazard]
     unsafe: bool = False
     precision: Callable[[], Precision] = Precision
+    has_hooks: bool = False
+    """Every release of torch that counts has saved-tensor hooks."""
 
     @property
     def syntax(self) -> Syntax:

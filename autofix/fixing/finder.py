@@ -60,6 +60,7 @@ class FixFinder:
         self.parsed = parsed
         self.loops = LoopRepairs(project, analysis, parsed)
         self._syntax: dict[str, Syntax] = {}
+        self._has_hooks = (project.oldest_torch or HAS_HOOKS) >= HAS_HOOKS
         self._precision = cache(partial(precision_of, project))
 
     def syntax_of(self, path: str) -> Syntax:
@@ -82,7 +83,12 @@ class FixFinder:
                 yield from (each for each in repairs if each.strategy in listed)
             strategies = tuple(each for each in listed if each not in LOOP_STRATEGIES)
             context = Context(
-                hazard, self.syntax_of, self.analysis.hazards, unsafe, self._precision
+                hazard,
+                self.syntax_of,
+                self.analysis.hazards,
+                unsafe,
+                self._precision,
+                self._has_hooks,
             )
             for candidate in self._cures(context, strategies):
                 yield replace(candidate, safe=not unsafe)
@@ -102,8 +108,7 @@ class FixFinder:
             if (whole := self._extended(context, candidate, left)) is not None:
                 cured = True
                 yield whole
-        has_hooks = (self.project.oldest_torch or HAS_HOOKS) >= HAS_HOOKS
-        if not cured and not context.unsafe and "clone-at-save" in strategies and has_hooks:
+        if not cured and not context.unsafe and "clone-at-save" in strategies and self._has_hooks:
             snapshot = clones.snapshot(context)
             if snapshot is not None and self._left_after(hazard, snapshot) == []:
                 yield snapshot

@@ -70,3 +70,27 @@ def test_a_sum_that_may_have_a_graph_never_goes_under_no_grad():
     """)  # fmt: skip
     (finding,) = autofix.apply(verify=False).findings
     assert finding.applied and finding.fix.strategy != "no-grad"
+
+
+def test_a_layer_out_of_sight_that_saves_the_tensor_is_cured_too():
+    write("main.py", """
+        import pickle
+
+        class Block(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.inner = pickle.loads(pickle.dumps(nn.Linear(3, 3)))
+
+            def forward(self, x):
+                x = torch.relu(x)
+                x += self.inner(x)
+                return x
+
+        start = torch.randn(2, 3, requires_grad=True)
+        block = Block()
+        block(start).pow(2).sum().backward()
+        result = [start.grad, block.inner.weight.grad]
+    """)  # fmt: skip
+    expected = run_with_snapshots()["result"]
+    autofix.apply(verify=False)
+    torch.testing.assert_close(run_program()["result"], expected)

@@ -5,7 +5,7 @@ import ast
 from autofix.analysis.machine import Machine
 from autofix.analysis.python import names
 from autofix.analysis.python.definitions import class_member
-from autofix.analysis.pytorch import autograd, layers, methods, optimizers, weights
+from autofix.analysis.pytorch import autograd, layers, methods, module_methods, optimizers, weights
 from autofix.analysis.pytorch.escape import escape, note_stored
 from autofix.analysis.pytorch.graph import ARRAY, MAYBE, TENSOR
 from autofix.analysis.pytorch.tensors import opaque_result, promote, sureness
@@ -119,7 +119,7 @@ def _inherited(vm: Machine, owner: Instance, name: str) -> Value | None:
     if owner.kind is not None and weights.is_module_class(owner.kind):
         if name == "training":
             return TRUE if vm.mode.training else FALSE
-        if name in layers.MODULE_METHODS:
+        if name in module_methods.MODULE_METHODS:
             return Method(owner, name)
         if name == "module" and not vm.frame.in_forward:
             return owner  # `DataParallel` is taken for the model that it wraps.
@@ -232,7 +232,7 @@ def has_attribute(vm: Machine, owner: Value, name: str) -> bool | None:
         return True if _configured_default(vm, owner.schema, name) else None
     if type(owner) is Layer and name in owner.operation.weights:
         return True
-    if name == "inplace" and layers.has_flag(owner):
+    if name == "inplace" and module_methods.has_flag(owner):
         return True
     return None
 

@@ -15,16 +15,18 @@ from autofix.analysis.pytorch import (
     functions,
     layers,
     methods,
+    module_methods,
     optimizers,
     replicas,
     weights,
 )
-from autofix.analysis.pytorch.escape import escape, note_stored
+from autofix.analysis.pytorch.escape import escape, is_retained, note_stored
 from autofix.analysis.pytorch.graph import MAYBE
 from autofix.analysis.pytorch.operations import apply
 from autofix.analysis.pytorch.tensors import opaque_result, promote, unknown_result
 from autofix.analysis.scopes import Scope
 from autofix.analysis.values import (
+    FRESH,
     NONE,
     Choice,
     Class,
@@ -49,6 +51,8 @@ from autofix.optable.table import operation
 
 # Stands for `**mapping` with keys that are not known.
 MORE_KEYWORDS = "**"
+# Under this key, an object whose constructor was past the limits has its class.
+_UNBUILT = "class"
 
 
 def call(vm: Machine, callee: Value, args: Args, kwargs: Kwargs) -> Value:
@@ -103,6 +107,9 @@ def call(vm: Machine, callee: Value, args: Args, kwargs: Kwargs) -> Value:
         return Unknown(True)
     if type(callee) is Unknown and callee.pending:
         return demand.skip(vm, inputs, callee.pending)
+    if type(callee) is Unknown and type(kind := (callee.derived or {}).get(_UNBUILT)) is Class:
+        if type(method := class_member(vm, kind, "forward")) is Function:
+            return _once_more(vm, method, [*args, *kwargs.values()])
     result = unknown_result(vm, inputs, may_learn=True)
     if type(receiver) is Unknown and _method_name(vm.node) in conversions.MOVES:
         result.is_data = receiver.is_data
@@ -189,7 +196,7 @@ def _call_method(vm: Machine, receiver: Value, name: str, args: Args, kwargs: Kw
     if type(receiver) is Instance and name in optimizers.LIGHTNING_METHODS:
         return optimizers.lightning_method(vm, receiver, name, args, kwargs)
     if isinstance(receiver, (Instance, Layer)):
-        return layers.module_method(vm, receiver, name, args, kwargs)
+        return module_methods.module_method(vm, receiver, name, args, kwargs)
     if name == "backward":
         # `accelerator.backward(loss)` and `loss.backward()` alike.
         takes_loss = args and not (type(receiver) is Unknown and receiver.nodes)
@@ -230,7 +237,9 @@ def instantiate(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Value:
         _initialise_base(vm, instance, args, kwargs)
     elif _is_exhausted(vm, constructor):
         escape(vm, [*args, *kwargs.values()], "not run")
-        return Unknown()
+        unbuilt = Unknown()
+        unbuilt.derived = {_UNBUILT: kind}
+        return unbuilt
     else:
         named = (parameter.arg for parameter in constructor.node.args.args[1:])
         instance.arguments = dict(zip(named, args, strict=False)) | kwargs
@@ -274,7 +283,7 @@ def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -
         escape(vm, [function, *args, *kwargs.values()], "not run")
         return _context_mode(function)
     if _is_exhausted(vm, function):
-        return unknown_result(vm, [function, *args, *kwargs.values()], may_learn=True)
+        return _once_more(vm, function, [*args, *kwargs.values()])
     node, paths = function.node, vm.paths
     vm.work.entered[node] = vm.work.entered.get(node, 0) + 1
     scope = Scope(function.scope.module, function.scope, paths.clock, function.name + ".<locals>.")
@@ -302,7 +311,23 @@ def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -
         # A generator runs bit by bit, between whatever its consumer does.
         escape(vm, [*frame.yields, *scope.slots.values()], "yielded")
         return vm.seq("list", frame.yields, True)
-    return paths.join(frame.results) or Unknown()
+    result = paths.join(frame.results) or Unknown()
+    if not frame.in_constructor and any(map(is_retained, (result, *frame.given))):
+        vm.work.retaining.add(node)
+    return result
+
+
+def _once_more(vm: Machine, function: Function, inputs: Args) -> Value:
+    """A call past the limits. It keeps its tensors only if the calls that were followed did."""
+    node = function.node
+    if node in vm.work.retaining or node not in vm.work.entered or not vm.frame.in_forward:
+        return unknown_result(vm, [function, *inputs], may_learn=True)
+    result = opaque_result(vm, inputs, may_learn=True)
+    result.origin = FRESH
+    source = next((each for each in inputs if type(each) is Tensor), None)
+    if source is not None:
+        promote(vm, result, MAYBE).memory.perhaps_of = source
+    return result
 
 
 def _decorators(node: ast.AST) -> list[ast.expr]:

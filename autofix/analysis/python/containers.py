@@ -8,7 +8,7 @@ from autofix.analysis.iteration import by_position, element, items_of, visible
 from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.python import factories
 from autofix.analysis.python.definitions import class_member, fields_of, is_record
-from autofix.analysis.pytorch import layers, subscripts, weights
+from autofix.analysis.pytorch import layers, module_methods, subscripts, weights
 from autofix.analysis.pytorch.escape import escape, note_stored
 from autofix.analysis.pytorch.graph import ARRAY, MAYBE
 from autofix.analysis.pytorch.tensors import opaque_result, piece, promote, sureness
@@ -226,14 +226,14 @@ def _set_in_sequence(vm: Machine, owner: Seq, key: Any, value: Value) -> None:
 
 def sequence_method(vm: Machine, owner: Seq, name: str, args: Args, kwargs: Kwargs) -> Value:
     if name == "append" and args:
-        layers.append(vm, owner, args[0])
+        module_methods.append(vm, owner, args[0])
     elif name == "extend" and args:
         items, is_open = items_of(vm, args[0])
         owner.open |= is_open and owner.born >= 0
         for item in items:
-            layers.append(vm, owner, item)
+            module_methods.append(vm, owner, item)
     elif name == "insert" and len(args) == 2:
-        layers.append(vm, owner, args[1])
+        module_methods.append(vm, owner, args[1])
         if type(key := key_of(args[0])) is int and owner.born >= 0:
             owner.slots.insert(key, owner.slots.pop())
     elif name == "pop":
@@ -253,7 +253,7 @@ def sequence_method(vm: Machine, owner: Seq, name: str, args: Args, kwargs: Kwar
     elif name == "forward" and args:
         return layers.call_sequential(vm, owner, args[0])
     elif owner.kind in weights.MODULE_CONTAINERS:
-        return layers.module_method(vm, owner, name, args, kwargs)
+        return module_methods.module_method(vm, owner, name, args, kwargs)
     else:
         escape(vm, [owner, *args, *kwargs.values()], "unknown call")
         return plain()
@@ -314,7 +314,7 @@ def dict_method(vm: Machine, owner: Dict, name: str, args: Args, kwargs: Kwargs)
         return NONE
     if name == "copy":
         return to_dict(vm, [owner], {})
-    return layers.module_method(vm, owner, name, args, kwargs)
+    return module_methods.module_method(vm, owner, name, args, kwargs)
 
 
 def formatted(template: Value, args: Args, percent: bool) -> Value:

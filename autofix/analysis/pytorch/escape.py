@@ -39,7 +39,10 @@ def escape(vm: Machine, values: Iterable[Value], reason: EscapeReason) -> None:
             continue
         seen.add(value)
         if type(value) is Tensor:
-            for memory in sharing(value.memory):
+            own, *sources = sharing(value.memory)
+            if value.piece is not None:
+                own.escaped_pieces += ((value, event),)  # Its siblings have not escaped.
+            for memory in sources if value.piece else (own, *sources):
                 memory.escaped = _stronger(memory.escaped, event)
         elif type(value) is Unknown:
             if not value.plain:
@@ -66,6 +69,14 @@ def escape_names(vm: Machine, nodes: Iterable[ast.AST], reason: EscapeReason) ->
         found += [value for name in names if (value := outer.slots.get(name))]
         scope = outer
     escape(vm, found, reason)
+
+
+def is_retained(value: Value) -> bool:
+    if type(value) is Tensor:
+        return value.memory.stored or value.memory.escaped is not None
+    if type(value) is Choice or (type(value) is Seq and value.kind == "tuple"):
+        return any(map(is_retained, parts(value)))
+    return False
 
 
 def note_stored(value: Value) -> None:

@@ -41,6 +41,7 @@ class Memory:
     __slots__ = (
         "device",
         "escaped",
+        "escaped_pieces",
         "gradient_wanted",
         "kind",
         "loops",
@@ -67,6 +68,7 @@ class Memory:
         self.trained = False  # It is a leaf that needs a gradient.
         self.gradient_wanted = False  # An optimizer has it, or its gradient is asked for.
         self.escaped: Escape | None = None
+        self.escaped_pieces: tuple[tuple[Tensor, Escape], ...] = ()
         self.stored = False  # It was put into a container or an object.
         self.device: str | None = None  # "cpu" or "cuda", where the code shows which.
         self.saves: list[SaveEvent] = []
@@ -216,7 +218,8 @@ class Graph:
         source = memory.perhaps_of
         if source is not None:
             for write in source.memory.writes[source.seen :]:
-                if write.tensor.memory is not memory:
+                is_apart = write.tensor.memory is memory or disjoint(write.tensor, source)
+                if not is_apart and compatible(guard, write.guard):
                     write.keep(site, "shared")
 
     def write(self, event: WriteEvent) -> None:

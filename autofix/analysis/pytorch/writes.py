@@ -5,7 +5,14 @@ from collections.abc import Sequence
 
 from autofix.analysis import guesses
 from autofix.analysis.machine import Machine
-from autofix.analysis.pytorch.graph import Conflict, Node, WriteEvent, shares_memory, sharing
+from autofix.analysis.pytorch.graph import (
+    Conflict,
+    Node,
+    WriteEvent,
+    disjoint,
+    shares_memory,
+    sharing,
+)
 from autofix.analysis.pytorch.holders import find_holders, is_read_later
 from autofix.analysis.pytorch.tensors import use
 from autofix.analysis.values import (
@@ -80,6 +87,9 @@ def _is_an_update(vm: Machine, tensor: Tensor, form: WriteForm) -> bool:
 
 def _keep_if_shared(event: WriteEvent) -> None:
     for memory in sharing(event.tensor.memory):
+        for piece, escaped in memory.escaped_pieces:
+            if not disjoint(piece, event.tensor):
+                event.keep(*escaped)
         if memory.escaped is not None:
             event.keep(*memory.escaped)
         if memory.origin == STATE or memory.parameter:

@@ -2,7 +2,9 @@
 
 import ast
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from autofix.analysis import guesses
 from autofix.fixing.candidate import Candidate
 from autofix.fixing.context import Context
 from autofix.fixing.syntax import Syntax
@@ -77,8 +79,28 @@ def _rebinds(block: ast.stmt, name: str) -> bool:
 
 def at_save(context: Context) -> Iterator[Candidate]:
     candidate = of_saves(context, context.hazard.saves)
+    if candidate is not None and (unseen := _around_unknown_layer(context)):
+        yield replace(candidate, edits=(*unseen, *candidate.edits))
     if candidate is not None:
         yield candidate
+
+
+def _around_unknown_layer(context: Context) -> list[TextEdit]:
+    """The write stays because a layer out of sight got the tensor, and layers save their input."""
+    effects, stack = context.hazard.effects, context.hazard.write.stack
+    place = effects.alias_read
+    if place is None or effects.escaped != "unknown call" or place.path != stack[-1].path:
+        return []
+    if not stack[-1].function.endswith(".forward") or not context.has_hooks:
+        return []
+    syntax = context.syntax_of(place.path)
+    call = syntax.find(place, ast.Call)
+    around = [call, *syntax.ancestors(call)] if call else []
+    statement = next((each for each in around if isinstance(each, ast.stmt)), None)
+    if not isinstance(statement, (ast.Assign, ast.AugAssign)) or not _can_wrap(statement, around):
+        return []
+    is_layer = call is not None and guesses.CALLS_A_LAYER.match(ast.unparse(call.func))
+    return wrapped(syntax, statement, _COPYING_HOOKS) if is_layer else []
 
 
 def of_saves(context: Context, saves: Sequence[Save]) -> Candidate | None:
