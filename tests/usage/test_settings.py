@@ -9,9 +9,9 @@ from support import FIXTURES
 from usage_support import BROKEN, FIXED, INDEXED, cli, configure, found, report, save
 
 import autofix
-from autofix.config.budget import Budget
 from autofix.config.settings import load_settings
 from autofix.verify.client import Worker
+from autofix.verify.protocol import Allowance
 from autofix.verify.verdict import unverified
 
 BOTH = ["a.py AF101", "pkg/b.py AF102"]
@@ -117,7 +117,7 @@ def test_the_budget_reaches_verification(monkeypatch):
     save("a.py")
     cli("apply", "--diff")
     cli("apply", "--diff", "--seed", "0", "--seconds", "1.5")
-    assert budgets == [Budget(7, 2.0, 5), Budget(7, 1.5, 0)]
+    assert budgets == [Allowance(7, 2.0, 5), Allowance(7, 1.5, 0)]
 
 
 def test_verification_runs_in_the_configured_python():
