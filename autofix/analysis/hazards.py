@@ -50,6 +50,7 @@ def _is_overruled(suspicion: Suspicion, visits: list[tuple[Outcome, Visit]]) -> 
         for outcome, visit in visits
         if suspicion.entry in visit.callers
         and (outcome.trains or not guesses.is_test(outcome.path))
+        and not visit.is_blind
     ]
     if not called:
         return False

@@ -32,6 +32,8 @@ class Visit:
     passages: list[Passage] = field(default_factory=list)
     entry: str = ""
     """The outermost function, in the same form."""
+    is_blind: bool = False
+    """The written tensor came from a call past the limits, so its saves were not seen."""
     frozen: bool = False
     """The caller switched the gradients of a model's weights off."""
 
@@ -162,6 +164,7 @@ def _visits(vm: Machine) -> list[Visit]:
         if visit is None:
             visit = Visit(_write_span(event), _configured(event), effects, callers, differentiable)
             visit.frozen = frozen
+            visit.is_blind = differentiable and vm.work.exhausted and event.tensor.memory.unknown
             if frames and (outermost := frames[0].function):
                 visit.entry = f"{frames[0].scope.module.path}:{outermost.name}"
             visits[event.site[1], event.configured] = visit

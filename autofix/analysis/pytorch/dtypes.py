@@ -98,8 +98,8 @@ def may_change(vm: Machine, target: Tensor, operands: list[Tensor]) -> bool:
     """A model's own tensors share one dtype, unless the code gives a reason to doubt it."""
     if vm.built.mixes_precision:
         return bool(operands)
-    if target.own_dtype:
-        return target.dtype != "float32" and any(each.dtype != target.dtype for each in operands)
+    if target.own_dtype and target.dtype not in (None, "float32"):
+        return any(each.dtype != target.dtype for each in operands)
     return any(
         each.own_dtype and (each.dtype is None or each.dtype != target.dtype) for each in operands
     )
