@@ -201,7 +201,7 @@ def _enter(vm: Machine, function: Function, receiver: Instance | None) -> Value:
     fills_a_dict = len(graph.writes) == writes and guesses.USES_A_DICT.search(text)
     if receiver is not None and name != "forward" and fills_a_dict:
         vm.demand.outside_writes = had_outside_writes
-    if receiver is None and all(getattr(v, "origin", 0) != ARGUMENT for v in arguments.values()):
+    if receiver is None and not any(map(_may_bring_a_tensor, arguments.values())):
         vm.demand.outside_writes = had_outside_writes  # No tensor can come from its caller.
     vm.demand.outside_writes |= any(map(_may_reach_a_callers_save, graph.writes[writes:]))
     vm.demand.outside_writes |= rests_on_names(function, arguments) or (
@@ -221,6 +221,10 @@ def _enter(vm: Machine, function: Function, receiver: Instance | None) -> Value:
     for save in graph.saves[saves:]:
         save.released = [ALWAYS]
     return result
+
+
+def _may_bring_a_tensor(argument: Value) -> bool:
+    return type(argument) is not Unknown or argument.origin == ARGUMENT
 
 
 def _may_reach_a_callers_save(event: WriteEvent) -> bool:

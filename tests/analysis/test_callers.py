@@ -84,3 +84,11 @@ def test_callers_too_many_files_away_keep_the_write_and_are_noted(monkeypatch):
     monkeypatch.setattr(engine, "CALLER_ROUNDS", 1)
     assert strategy() == "clone-at-save"
     assert [each.path for each in autofix.check("utils.py", cache=False).omissions] == ["far.py"]
+
+
+def test_a_helper_with_annotated_tensors_is_judged_by_its_callers():
+    write("shift.py", "def shift(x: torch.Tensor, by: int):\n    return x.add_(by)\n")
+    path = write("head.py", "from shift import shift\ndef head(x):\n    return shift(x.exp(), 1)\n")
+    assert len(findings("shift.py")) == 1
+    with pytest.raises(RuntimeError, match="inplace"):
+        run_program(path)["head"](torch.ones(3, requires_grad=True)).sum().backward()
