@@ -13,6 +13,8 @@ MAX_DEPTH = 40
 RECURSION_LIMIT = 6000
 # Calls of one function. More add little, and the cap keeps work linear in the code's size.
 MAX_ENTRIES = 24
+# A constructor's helper of fewer lines is cheap, and often appends a layer to a list.
+SHORT_FUNCTION, MAX_SHORT_ENTRIES = 4, 200
 # Calls of a function from within itself.
 MAX_RECURSION = 3
 # Models and `Sequential`s that are run although no code in sight calls them.

@@ -5,7 +5,13 @@ from functools import partial
 
 from autofix.analysis import demand, guesses
 from autofix.analysis.iteration import by_position
-from autofix.analysis.limits import MAX_DEPTH, MAX_ENTRIES, MAX_RECURSION
+from autofix.analysis.limits import (
+    MAX_DEPTH,
+    MAX_ENTRIES,
+    MAX_RECURSION,
+    MAX_SHORT_ENTRIES,
+    SHORT_FUNCTION,
+)
 from autofix.analysis.machine import NEXT, Args, Frame, Kwargs, Machine
 from autofix.analysis.python import builtins, containers, decorators
 from autofix.analysis.python.definitions import class_member, decorator_name, fields_of, is_record
@@ -264,7 +270,9 @@ def _initialise_base(vm: Machine, instance: Instance, args: Args, kwargs: Kwargs
 
 
 def _is_exhausted(vm: Machine, function: Function) -> bool:
-    if vm.work.entered.get(function.node, 0) >= MAX_ENTRIES:
+    entries, node = vm.work.entered.get(function.node, 0), function.node
+    is_short = (node.end_lineno or 0) - node.lineno < SHORT_FUNCTION
+    if entries >= (MAX_SHORT_ENTRIES if is_short and vm.frame.in_constructor else MAX_ENTRIES):
         vm.work.exhausted = True
         return True
     if vm.frame.depth >= MAX_DEPTH:
@@ -297,6 +305,7 @@ def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -
     frame.in_constructor |= name == "__init__" and not frame.in_forward
     frame.in_forward |= name == "forward"
     vm.mode.grad_enabled &= not function.without_grad
+    unshared = [each for each in frame.given if not is_retained(each)]
     try:
         _bind(vm, node.args, by_position(vm, args) if Perhaps in map(type, args) else args, kwargs)
         if isinstance(node, ast.Lambda):
@@ -312,7 +321,7 @@ def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -
         escape(vm, [*frame.yields, *scope.slots.values()], "yielded")
         return vm.seq("list", frame.yields, True)
     result = paths.join(frame.results) or Unknown()
-    if not frame.in_constructor and any(map(is_retained, (result, *frame.given))):
+    if not frame.in_constructor and any(map(is_retained, (*unshared, result))):
         vm.work.retaining.add(node)
     return result
 
