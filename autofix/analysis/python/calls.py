@@ -29,10 +29,16 @@ from autofix.analysis.pytorch import (
 from autofix.analysis.pytorch.escape import escape, is_retained, note_stored
 from autofix.analysis.pytorch.graph import MAYBE
 from autofix.analysis.pytorch.operations import apply
-from autofix.analysis.pytorch.tensors import opaque_result, promote, unknown_result
+from autofix.analysis.pytorch.tensors import (
+    OF_TORCH,
+    new_or_same,
+    opaque_result,
+    promote,
+    some_of_torch,
+    unknown_result,
+)
 from autofix.analysis.scopes import Scope
 from autofix.analysis.values import (
-    FRESH,
     NONE,
     Choice,
     Class,
@@ -113,6 +119,9 @@ def call(vm: Machine, callee: Value, args: Args, kwargs: Kwargs) -> Value:
         return Unknown(True)
     if type(callee) is Unknown and callee.pending:
         return demand.skip(vm, inputs, callee.pending)
+    if type(callee) is Unknown and OF_TORCH in (callee.derived or ()):
+        is_built = vm.frame.in_constructor or not args
+        return some_of_torch() if is_built else new_or_same(vm, [*args, *kwargs.values()])
     if type(callee) is Unknown and type(kind := (callee.derived or {}).get(_UNBUILT)) is Class:
         if type(method := class_member(vm, kind, "forward")) is Function:
             return _once_more(vm, method, [*args, *kwargs.values()])
@@ -331,12 +340,7 @@ def _once_more(vm: Machine, function: Function, inputs: Args) -> Value:
     node = function.node
     if node in vm.work.retaining or node not in vm.work.entered or not vm.frame.in_forward:
         return unknown_result(vm, [function, *inputs], may_learn=True)
-    result = opaque_result(vm, inputs, may_learn=True)
-    result.origin = FRESH
-    source = next((each for each in inputs if type(each) is Tensor), None)
-    if source is not None:
-        promote(vm, result, MAYBE).memory.perhaps_of = source
-    return result
+    return new_or_same(vm, inputs)
 
 
 def _decorators(node: ast.AST) -> list[ast.expr]:

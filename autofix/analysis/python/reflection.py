@@ -5,7 +5,7 @@ from autofix.analysis.python import attributes
 from autofix.analysis.pytorch import weights
 from autofix.analysis.pytorch.escape import escape
 from autofix.analysis.pytorch.graph import MAYBE, TENSOR
-from autofix.analysis.pytorch.tensors import sureness
+from autofix.analysis.pytorch.tensors import some_of_torch, sureness
 from autofix.analysis.values import (
     FRESH,
     NONE,
@@ -32,6 +32,8 @@ from autofix.analysis.values import (
 
 def call_getattr(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     name = constant(args[1])
+    if not isinstance(name, str) and type(args[0]) is External and args[0].name.startswith("torch"):
+        return some_of_torch()
     if not isinstance(name, str):
         escape(vm, args, "lookup")
         return Unknown()

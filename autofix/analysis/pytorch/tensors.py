@@ -1,6 +1,7 @@
 """Making tensors, and finding those that a value holds."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from autofix.analysis.machine import Machine
 from autofix.analysis.pytorch.escape import escape
@@ -11,6 +12,7 @@ from autofix.analysis.values import (
     FRESH,
     NO,
     STATE,
+    TRUE,
     YES,
     Choice,
     Const,
@@ -27,6 +29,7 @@ from autofix.analysis.values import (
 )
 
 Guarded = list[tuple[Guard, Tensor]]
+OF_TORCH = "torch"
 DISCRETE = frozenset({"bool", "uint8", "int8", "int16", "int32", "int64"})
 
 
@@ -169,6 +172,26 @@ def opaque_result(vm: Machine, inputs: list[Value], may_learn: bool = False) -> 
     # Unknown code may detach, and it may hold weights of its own.
     grad = ASSUMED if grad or (may_learn and any_input) else NO
     return Unknown(False, grad, (Node(nodes),) if len(nodes) > 1 else tuple(nodes))
+
+
+def some_of_torch() -> Unknown:
+    """A layer or function of torch's that is chosen by a computed name. None keeps its input."""
+    unknown = Unknown()
+    unknown.derived = {OF_TORCH: TRUE}
+    return unknown
+
+
+def new_or_same(vm: Machine, inputs: list[Value]) -> Unknown:
+    """The result of code that keeps nothing: new memory, or its first tensor again."""
+    result = opaque_result(vm, inputs, may_learn=True)
+    result.origin = FRESH
+    found = (t for each in inputs if type(each) is not Seq for _, t in held(each, 0))
+    for source in islice((t for t in found if type(t) is Tensor or not _is_graphless(t)), 1):
+        if type(source) is Tensor:
+            promote(vm, result, MAYBE).memory.perhaps_of = source
+        else:
+            escape(vm, [source, result], "unknown origin")
+    return result
 
 
 def derived_result(vm: Machine, inputs: list[Value]) -> Unknown:

@@ -30,6 +30,9 @@ from autofix.analysis.values import (
 )
 from autofix.hazard import Effects, WriteForm
 
+# They change the shape of one tensor, and none of the memory that others share.
+_RESHAPE_IN_PLACE = frozenset({"transpose_", "t_", "squeeze_", "unsqueeze_"})
+
 
 def write(
     vm: Machine,
@@ -86,6 +89,7 @@ def _is_an_update(vm: Machine, tensor: Tensor, form: WriteForm) -> bool:
 
 
 def _keep_if_shared(event: WriteEvent) -> None:
+    only_reshapes_a_piece = event.operation in _RESHAPE_IN_PLACE and event.tensor.piece is not None
     for memory in sharing(event.tensor.memory):
         for piece, escaped in memory.escaped_pieces:
             if not disjoint(piece, event.tensor):
@@ -94,7 +98,7 @@ def _keep_if_shared(event: WriteEvent) -> None:
             event.keep(*memory.escaped)
         if memory.origin == STATE or memory.parameter:
             event.keep(event.site, "stored")
-        elif memory.origin == FOREIGN:
+        elif memory.origin == FOREIGN and not only_reshapes_a_piece:
             event.keep(memory.site, "unknown origin")
 
 
