@@ -68,6 +68,18 @@ TEMPTING = {
         """,
         KEEPS_THE_WRITE, STOPS_THE_WRITE,
     ),
+    "alias made by a package that is not run": Tempting(
+        """
+        import heapq
+
+        y = nn.Linear(4, 4)(torch.randn(3, 4)).sigmoid()
+        best = heapq.nlargest(1, [y], key=len)
+        y *= 2
+        y.pow(2).sum().backward()
+        shown = best[0]
+        """,
+        KEEPS_THE_WRITE, STOPS_THE_WRITE, caught_as="unverified",
+    ),
     "dropout is an alias only in evaluation": Tempting(
         GATE + """
         def forward(self, x):

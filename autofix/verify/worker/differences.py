@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import torch
 
-from autofix.verify.worker.results import THROUGH_ARGUMENTS, Leaf, Results, dense
+from autofix.verify.worker.results import MAYBE_KEPT, THROUGH_ARGUMENTS, Leaf, Results, dense
 from autofix.verify.worker.state import ARGUMENT, GRADIENT, RESULT
 
 # The most that rounding may explain, relative to the element and to a tenth of the largest one.
@@ -60,7 +60,7 @@ def differences(
     for label, wanted, got in _pairs(expected, actual):
         found = _compared(label, wanted, got, noise) or _other_layout(label, wanted, got)
         if found is not None:
-            yield found
+            yield replace(found, weight="doubts") if label.startswith(MAYBE_KEPT) else found
 
 
 def other_dtype(expected: Results, actual: Results) -> str | None:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.nn.parameter import is_lazy
 
-from autofix.verify.worker.results import THROUGH_ARGUMENTS, Leaf, Place, Results
+from autofix.verify.worker.results import MAYBE_KEPT, THROUGH_ARGUMENTS, Leaf, Place, Results
 from autofix.verify.worker.session import Session
 from autofix.verify.worker.state import ARGUMENT, GRADIENT, Walk
 
@@ -36,6 +36,9 @@ def read_glimpses(session: Session, changed: set[Place], results: Results) -> No
             for part, value in parts:
                 label = f"the `{name}{part}` {where}" if name else f"the value{part} {where}"
                 results.glimpses[label] = value
+    for place, name, held in session.may_be_kept:
+        for label, value in Walk().within(f"{MAYBE_KEPT} line {place[1]}'s `{name}`", held):
+            results.glimpses.setdefault(label, session.refused.current(value))
     for root, held in session.holders.unread(results.ran):
         if not isinstance(held, torch.nn.Module):
             for label, value in Walk().within(root, held):

@@ -39,7 +39,7 @@ class Rest:
 
     @contextmanager
     def optional(
-        self, place: Place, names: tuple[str, ...], variables: Mapping[str, Any]
+        self, place: Place, names: tuple[str, ...], binds: bool, variables: Mapping[str, Any]
     ) -> Iterator[None]:
         session, began = Session.current, time.process_time()
         deadline, is_timed = session.deadline, self.is_learning and not self._depth
@@ -54,6 +54,7 @@ class Rest:
             for name in names:
                 if name in variables:
                     session.glimpse(place, name, variables[name])
+                    session.may_be_kept += [(place, name, variables[name])] * binds
         except (Exception, SystemExit, OutOfTime) as error:
             is_late = isinstance(error, OutOfTime)
             if not self.is_learning or (

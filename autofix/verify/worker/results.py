@@ -12,6 +12,7 @@ from autofix.verify.worker.state import ARGUMENT
 
 # A statement's file, and its first line in the text as it was read.
 Place = Tuple[str, int]
+MAYBE_KEPT = "as a line that could not run may have kept it,"
 THROUGH_ARGUMENTS = f" through {ARGUMENT}s"
 
 

@@ -21,7 +21,7 @@ from autofix.verify.worker.session import Session
 
 _LIGHT_PACKAGES = frozenset(
     "torch numpy einops tqdm collections contextlib copy dataclasses functools itertools json "
-    "math operator random statistics time types typing".split()
+    "math operator os random statistics time types typing".split()
 )
 
 

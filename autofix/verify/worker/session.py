@@ -57,6 +57,8 @@ class Session(Mode):  # type: ignore[misc]
         self.derivatives: list[torch.Tensor] = []
         self.leaves: dict[int, torch.Tensor] = {}
         self.glimpses: dict[tuple[Place, str], list[list[tuple[str, Any]]]] = {}
+        self.may_be_kept: list[tuple[Place, str, Any]] = []
+        """What an assignment that was left out would have read, and may have made an alias of."""
         self._texts = texts
         self._changes = ExitStack()
         self._devices = Devices(self.course, example.moves_copy)

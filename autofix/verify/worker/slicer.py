@@ -233,7 +233,8 @@ def _values_read(statement: ast.stmt) -> tuple[str, ...]:
 def _optional(
     statement: ast.stmt, place: tuple[str, int], names: tuple[str, ...], is_safe: bool
 ) -> ast.stmt:
-    header = f"with {REST}.optional({place!r}, {names!r}, locals()):"
+    binds = isinstance(statement, (ast.Assign, ast.AnnAssign))
+    header = f"with {REST}.optional({place!r}, {names!r}, {binds}, locals()):"
     wrapper: Any = parsed_like(f"{header}\n {REST}.enter({place!r}, {is_safe})", _start(statement))
     wrapper.end_lineno = statement.end_lineno
     wrapper.body.append(statement)
