@@ -169,6 +169,8 @@ MIXED_PRECISION = re.compile(
 )
 # The callee of a call that runs a layer, and not a method such as `self.cache.get`.
 CALLS_A_LAYER = re.compile(r"(self\.)?\w+(\[.*\]|\(.*\))?$")
+# A class that leaves a method to its subclasses.
+HAS_ABSTRACT_METHOD = re.compile(r"NotImplementedError|abstractmethod")
 # Text that may write in place.
 WRITES = re.compile(r"[-+*/]= |\] = |\.[a-z]\w*[^\W_]_\(|\bout=")
 # A decorator that neither keeps nor reuses what passes through it.

@@ -37,7 +37,9 @@ def merge(outcomes: Iterable[Outcome]) -> list[Hazard]:
 def _informed(visit: Visit, same: list[tuple[Outcome, Visit]]) -> Visit:
     """What was out of sight only for lack of real arguments is in sight for a real caller."""
     if visit.effects.escaped in DEPEND_ON_ARGUMENTS:
-        if any(visit.entry in other.callers for _, other in same):
+        # A subclass runs the same method with its own parts.
+        heirs = (o for _, o in same if o.entry == visit.entry != "" and not o.effects.escaped)
+        if any(heirs) or any(visit.entry in other.callers for _, other in same):
             return replace(visit, effects=replace(visit.effects, alias_read=None, escaped=None))
     return visit
 

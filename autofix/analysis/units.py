@@ -15,7 +15,7 @@ from autofix.analysis.roots import run_root
 from autofix.analysis.survey import Definition, Survey
 from autofix.analysis.training.clashes import name_stale_tensors
 from autofix.analysis.training.recorder import record
-from autofix.analysis.values import ARGUMENT, NONE, Unknown, Value
+from autofix.analysis.values import ARGUMENT, FOREIGN, NONE, Unknown, Value
 
 
 def run_unit(modules: Modules, overview: Survey, unit: str, callees: frozenset[str]) -> Outcome:
@@ -76,6 +76,7 @@ def _ask_for_callers(outcome: Outcome, vm: Machine, overview: Survey, node: Defi
         or overview.trains(node)
         or (hands_out_a_flag and not any(each.configured for each in graph.writes))
         or _passes_an_activation_on(vm)
+        or (is_class and _writes_what_a_subclass_makes(vm, overview.text(node)))
         or _wraps_or_is_wrapped(overview, node, vm, callees)
     )
     if outcome.needs_callers:
@@ -87,6 +88,11 @@ def _ask_for_callers(outcome: Outcome, vm: Machine, overview: Survey, node: Defi
     elif vm.demand.outside_writes:
         found.add(node.name)
     outcome.open_functions = sorted(found)
+
+
+def _writes_what_a_subclass_makes(vm: Machine, text: str) -> bool:
+    is_abstract = guesses.HAS_ABSTRACT_METHOD.search(text) is not None
+    return is_abstract and any(each.tensor.memory.origin == FOREIGN for each in vm.graph.writes)
 
 
 def _is_unrecorded(event: WriteEvent) -> bool:

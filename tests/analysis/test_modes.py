@@ -1,6 +1,7 @@
 """Evaluation mode, frozen weights, autocast and devices, held against what torch does."""
 
 import pytest
+import torch
 from support import findings, run_program, write
 
 DROPOUT = "net = nn.Sequential(nn.Linear(3, 3), nn.ReLU(), nn.Dropout(0.5, inplace=True))\n"
@@ -68,3 +69,24 @@ def test_a_test_with_plain_data_does_not_silence_a_function():
         "test_geometry.py", "from geometry import unit\ndef test_it():\n    unit(torch.ones(2))\n"
     )
     assert [each.path for each in findings()] == ["geometry.py"]
+
+
+def test_a_subclass_shows_what_an_abstract_method_returns():
+    write("model.py", """
+        class Masked(nn.Module):
+            def encode(self, x):
+                raise NotImplementedError
+
+            def forward(self, x, padding):
+                states = self.encode(x)
+                states.masked_fill_(padding, 0)
+                return states
+
+        class Squashed(Masked):
+            def encode(self, x):
+                return torch.tanh(x)
+    """)  # fmt: skip
+    with pytest.raises(RuntimeError, match="inplace operation"):
+        model = run_program("model.py")["Squashed"]()
+        model(torch.ones(2, requires_grad=True), torch.tensor([True, False])).sum().backward()
+    assert [each.line for each in findings()] == [11]
