@@ -88,7 +88,7 @@ class Calls:
         if path not in self._training:
             mentions = self._mentions
             self._training[path] = any(mentions.has(path, w) for w in guesses.TRAINING_WORDS) and (
-                guesses.STARTS_TRAINING.search(mentions.data(path).decode("latin-1")) is not None
+                guesses.starts_training(mentions.data(path).decode("latin-1"))
             )
         return self._training[path]
 

@@ -45,7 +45,7 @@ def shows_a_graph(survey: Survey, unit: str, callee: str) -> bool:
     node, text = survey.units.get(unit), survey.texts[unit]
     if survey.holds_only_optimizers:
         return False
-    if guesses.STARTS_TRAINING.search(text):
+    if guesses.starts_training(text):
         return True
     if is_a_model(callee):
         return False
@@ -154,6 +154,6 @@ def callers_in(survey: Survey, callee: str) -> list[str]:
         if name != head
         and (
             (spelled in text and not is_model and word.search(text))
-            or (builds(text, callee) and (is_model or guesses.STARTS_TRAINING.search(text)))
+            or (builds(text, callee) and (is_model or guesses.starts_training(text)))
         )
     ]

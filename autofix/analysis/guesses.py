@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+from functools import lru_cache
 
 from autofix.analysis.values import Site
 
@@ -193,3 +194,10 @@ def promises_a_write(function: ast.AST) -> bool:
 def is_test(path: str) -> bool:
     name = os.path.basename(path)
     return name.startswith("test_") or name.endswith(("_test.py", "_tests.py"))
+
+
+@lru_cache(maxsize=256)
+def starts_training(text: str) -> bool:
+    """The search for words is far quicker than the pattern, and most texts have none."""
+    may_match = any(word in text for word in ("rain", ".backward(", ".grad(", "optim.", "fit("))
+    return may_match and STARTS_TRAINING.search(text) is not None

@@ -45,7 +45,8 @@ def escape(vm: Machine, values: Iterable[Value], reason: EscapeReason) -> None:
             for memory in sources if value.piece else (own, *sources):
                 memory.escaped = _stronger(memory.escaped, event)
         elif type(value) is Unknown:
-            if not value.plain:
+            is_known = value.escaped is not None and value.escaped.reason == reason
+            if not value.plain and value.option is None and not is_known:
                 value.escaped = _stronger(value.escaped, event)
                 pending += parts(value)
         else:
