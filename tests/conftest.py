@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -11,7 +12,14 @@ def project(tmp_path, monkeypatch):
     folder = tmp_path / "project"
     folder.mkdir()
     monkeypatch.chdir(folder)
-    return folder
+    before = set(sys.modules)
+    yield folder
+    # Another test may write a package of the same name.
+    for name in set(sys.modules) - before:
+        if str(getattr(sys.modules[name], "__dict__", {}).get("__file__")).startswith(
+            str(tmp_path)
+        ):
+            del sys.modules[name]
 
 
 @pytest.fixture(scope="session")

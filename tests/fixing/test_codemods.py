@@ -3,14 +3,13 @@
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
-from typing import get_args
 
 import pytest
 import torch
 from support import FIXTURES, run_program, run_with_snapshots, write
 
 import autofix
-from autofix.rule import Strategy
+from autofix.config.registry import all_rules
 
 FOLDERS = sorted((FIXTURES / "codemods").iterdir())
 REFUSED_AT_ONCE = ("single-views", "no-grad", "plain-buffer")
@@ -34,8 +33,10 @@ def test_codemod(folder, shared_worker):
     assert not autofix.apply().findings
 
 
-def test_every_strategy_has_a_fixture():
-    assert {folder.name.partition(".")[0] for folder in FOLDERS} == set(get_args(Strategy))
+def test_every_safe_strategy_has_a_fixture():
+    # That one needs an installed package, and tests/analysis/test_library_hooks.py runs it.
+    safe = {each for rule in all_rules() for each in rule.fixes} - {"switch-off-inplace"}
+    assert {folder.name.partition(".")[0] for folder in FOLDERS} == safe
 
 
 def test_a_global_is_not_turned_into_a_local():

@@ -38,7 +38,7 @@ def test_analysis_on_several_cores_and_verification_need_nothing_of_posix(tmp_pa
     assert [each["verification"]["status"] for each in findings] == ["verified"] * 2
     assert [each.read_text() == FIXED + padding for each in files] == [True] * 2
     assert "spawn_main" in log.read_text()
-    assert "worker.main" in log.read_text()
+    assert "bootstrap.py" in log.read_text()
 
 
 def test_a_console_that_cannot_show_a_character_still_gets_the_report():

@@ -44,13 +44,15 @@ def identity(raw: Raw) -> tuple[tuple[int, int], ...]:
 
 def resolved(raw: Raw) -> Stack:
     theirs = (each for each in reversed(raw) if not each[0].co_filename.startswith(_OWN_FOLDER))
-    return tuple(_frame(code.co_filename, code, instruction) for code, instruction in theirs)
+    return tuple(_frame(path_of(code), code, instruction) for code, instruction in theirs)
 
 
 def path_of(code: CodeType) -> str:
     name = code.co_filename
     if name.startswith("<"):
         return name
+    if os.path.isabs(name) or sys.version_info >= (3, 9):
+        return os.path.abspath(name)
     first = os.path.normpath(os.path.join(_FIRST_FOLDER, name))
     return first if os.path.exists(first) else os.path.abspath(name)
 
@@ -68,10 +70,10 @@ def _frame(path: str, code: CodeType, instruction: int) -> TracedFrame:
     if _HAS_POSITIONS:
         position = next(islice(code.co_positions(), max(instruction, 0) // 2, None), None)
     else:
-        position = positions.position(code, path_of(code), instruction)
+        position = positions.position(code, path, instruction)
     line, end_line, column, end_column = position or (None,) * 4
     return TracedFrame(
-        path_of(code),
+        path,
         name_of(code),
         line or code.co_firstlineno,
         -1 if column is None else column,
