@@ -21,7 +21,7 @@ from autofix.analysis.pytorch.escape import escape
 from autofix.analysis.pytorch.graph import ARRAY, MAYBE
 from autofix.analysis.pytorch.operations import apply
 from autofix.analysis.pytorch.subscripts import table_entry
-from autofix.analysis.pytorch.tensors import derived_result, nodes_of, promote, sureness
+from autofix.analysis.pytorch.tensors import DISCRETE, derived_result, nodes_of, promote, sureness
 from autofix.analysis.values import (
     ARGUMENT,
     FALSE,
@@ -100,6 +100,8 @@ def _number(op: type[ast.AST], left: Value, right: Value) -> Value:
     result = plain()
     result.option = _option_of(left, right)
     result.dtype = next((v.dtype for v in (left, right) if type(v) is Unknown and v.dtype), None)
+    if result.dtype in DISCRETE and (op is ast.Div or type(constant(right)) is not int):
+        result.dtype = None  # Arithmetic on an array of integers often gives floats.
     if type(left) is Unknown and left.least is not None and type(constant(right)) is int:
         step = constant(right) if op is ast.Add else -constant(right) if op is ast.Sub else None
         result.least = None if step is None else left.least + step

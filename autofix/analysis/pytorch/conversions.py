@@ -7,8 +7,8 @@ from autofix.analysis.pytorch import dtypes, views
 from autofix.analysis.pytorch.graph import History
 from autofix.analysis.pytorch.operations import apply
 from autofix.analysis.pytorch.subscripts import table_entry
-from autofix.analysis.pytorch.tensors import DISCRETE, device_named
-from autofix.analysis.values import NO, PERMUTED, Tensor, Value, constant, plain
+from autofix.analysis.pytorch.tensors import DISCRETE, OF_TORCH, device_named
+from autofix.analysis.values import NO, PERMUTED, Tensor, Unknown, Value, constant, plain
 
 MOVES = frozenset({"to", "cuda", "cpu"})
 METHODS = MOVES | {"type", "type_as", *dtypes.ALIASES}
@@ -46,6 +46,8 @@ def convert(vm: Machine, tensor: Tensor, name: str, args: Args, kwargs: Kwargs) 
         if named is not None or like is not None or _mentions_dtype(vm, kwargs):
             is_named = dtypes.is_float(dtypes.ALIASES.get(name))
             result.own_dtype = is_named or any(map(dtypes.is_spelled_out, given))
+        if any(type(each) is Unknown and OF_TORCH in (each.derived or ()) for each in given):
+            result.dtype, result.own_dtype = None, True  # As in `getattr(torch, precision)`.
         if "memory_format" in kwargs:
             result.layout = PERMUTED
     return result

@@ -30,6 +30,7 @@ from autofix.analysis.pytorch.writes import after_write, check_stale_view, write
 from autofix.analysis.values import (
     ALWAYS,
     DENSE,
+    FOREIGN,
     NO,
     PERMUTED,
     SLICED,
@@ -57,6 +58,10 @@ def apply(
     vm: Machine, operation: Operation, args: Args, kwargs: Kwargs, layer: Layer | None = None
 ) -> Value:
     return _Application(vm, operation, args, kwargs, layer).result()
+
+
+def _is_from_an_array(tensor: Tensor) -> bool:
+    return tensor.own_dtype and tensor.memory.origin == FOREIGN
 
 
 def _may_be_plain(value: Value) -> bool:
@@ -228,7 +233,8 @@ class _Application:
     def _overwrite(self, name: str, output: Output) -> Guarded:
         vm, results = self.vm, []
         others = [t for n, found in self.inputs.items() if n != name for _, t in found]
-        floats = [each for each in others if each.dtype not in DISCRETE]
+        # The dtype of an array is only a guess from the function that made it.
+        floats = [each for each in others if each.dtype not in DISCRETE or _is_from_an_array(each)]
         operand_grad = self._grad_of(output, without=name)
         form = self._write_form(name)
         configured = self._configured("inplace") if form == "flag" else None

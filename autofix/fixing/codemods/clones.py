@@ -104,7 +104,8 @@ def _around_unknown_layer(context: Context) -> list[TextEdit]:
 
 
 def of_saves(context: Context, saves: Sequence[Save]) -> Candidate | None:
-    edits, unclonable = [], {save.span for save in context.hazard.saves if save.unclonable}
+    edits, known = [], (*context.hazard.saves, *saves)
+    unclonable = {save.span for save in known if save.unclonable}
     saves = [save for save in saves if save.span not in unclonable]
     for place in dict.fromkeys(save.operand for save in saves if save.operand is not None):
         syntax = context.syntax_of(place.path)
