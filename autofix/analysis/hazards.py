@@ -19,7 +19,7 @@ def merge(outcomes: Iterable[Outcome]) -> list[Hazard]:
         for visit in outcome.visits:
             visits[visit.span, visit.configured].append((outcome, visit))
     for same in visits.values():
-        same[:] = [(outcome, _informed(visit, same)) for outcome, visit in same]
+        same[:] = [(outcome, _informed(outcome, visit, same)) for outcome, visit in same]
     groups: dict[object, list[Hazard]] = defaultdict(list)
     for suspicion in suspicions:
         write = suspicion.hazard.write
@@ -34,12 +34,13 @@ def merge(outcomes: Iterable[Outcome]) -> list[Hazard]:
     return sorted(_one_per_flag(merged), key=lambda hazard: hazard.write.span)
 
 
-def _informed(visit: Visit, same: list[tuple[Outcome, Visit]]) -> Visit:
+def _informed(outcome: Outcome, visit: Visit, same: list[tuple[Outcome, Visit]]) -> Visit:
     """What was out of sight only for lack of real arguments is in sight for a real caller."""
     if visit.effects.escaped in DEPEND_ON_ARGUMENTS:
-        # A subclass runs the same method with its own parts.
+        # A subclass shows what its base left open, but nothing about another subclass.
+        is_base = visit.entry.startswith(f"{outcome.path}:{outcome.unit}.")
         heirs = (o for _, o in same if o.entry == visit.entry != "" and not o.effects.escaped)
-        if any(heirs) or any(visit.entry in other.callers for _, other in same):
+        if (is_base and any(heirs)) or any(visit.entry in other.callers for _, other in same):
             return replace(visit, effects=replace(visit.effects, alias_read=None, escaped=None))
     return visit
 

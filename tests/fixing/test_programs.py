@@ -94,3 +94,35 @@ def test_a_layer_out_of_sight_that_saves_the_tensor_is_cured_too():
     expected = run_with_snapshots()["result"]
     autofix.apply(verify=False)
     torch.testing.assert_close(run_program()["result"], expected)
+
+
+def test_one_subclass_does_not_vouch_for_another():
+    path = write("model.py", """
+        import collections
+
+        class Base(nn.Module):
+            def encode(self, x):
+                raise NotImplementedError
+
+            def forward(self, x):
+                states = self.encode(x)
+                size = states.sin()
+                states.mul_(2)
+                return states + size
+
+        class Fresh(Base):
+            def encode(self, x):
+                return torch.tanh(x)
+
+        class Queued(Base):
+            def __init__(self, queue):
+                super().__init__()
+                self.queue = collections.deque(queue)
+
+            def encode(self, x):
+                return self.queue.pop()
+    """)  # fmt: skip
+    assert autofix.apply(verify=False).patch
+    kept = torch.ones(2)
+    run_program(path)["Queued"]([kept])(None)
+    assert kept.tolist() == [2, 2]
