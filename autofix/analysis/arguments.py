@@ -45,7 +45,7 @@ def _argument(
     vm: Machine, function: Function, parameter: ast.arg, default: ast.expr | None, constructor: bool
 ) -> Value:
     name = parameter.arg
-    annotation = ast.unparse(parameter.annotation).strip("'") if parameter.annotation else ""
+    annotation = _annotation(function, parameter.annotation) if parameter.annotation else ""
     if default is not None:
         given = vm.eval(default)
         if type(given) is Dict:
@@ -74,6 +74,12 @@ def _argument(
         return promote(vm, value, TENSOR)
     value.is_input = function.name.endswith(".forward") and parameter in function.node.args.args[:2]
     return value
+
+
+def _annotation(function: Function, node: ast.expr) -> str:
+    """Without its spaces and quotes."""
+    source = function.scope.module.source
+    return "".join(source.excerpt(source.span(node)).split()).strip("'\"")
 
 
 def _used_as_a_tensor(function: Function, name: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from autofix.analysis.limits import MAX_UNUSUAL
 from autofix.analysis.machine import NEXT, RAISE, Machine
+from autofix.analysis.paths import Paths, Slot
 from autofix.analysis.scopes import Scope
 from autofix.analysis.values import (
     FALSE,
@@ -24,6 +25,8 @@ from autofix.analysis.values import (
 )
 
 Branch = Callable[[], int]
+# How a branch ended, its own guard, the whole guard at its end, and what it stored.
+_End = tuple[int, Guard, Guard, dict[Slot, Value]]
 
 
 def decide(vm: Machine, value: Value, test: ast.expr | None = None) -> int:
@@ -122,28 +125,34 @@ def fork(vm: Machine, outcome: int, then: Branch, otherwise: Branch) -> int:
                 return other()
     paths.clock += 1
     paths.fork_began = paths.clock
-    mark, frame, ends = len(paths.trail), vm.frame, []
-    for guard, branch in zip(guards, (then, otherwise), strict=True):
+    mark, scope, ends = len(paths.trail), vm.frame.scope, []
+    for guard, branch in ((guards[0], then), (guards[1], otherwise)):
         paths.guard = outer | guard
         flow = branch()
         ends.append((flow, guard, paths.guard, paths.undo(mark)))
     paths.fork_began, paths.guard = began, outer
-    going_on = [end for end in ends if end[0] == NEXT]
-    for owner, key in {**ends[0][3], **ends[1][3]}:
-        # A branch that returns leaves its mark on objects, but its variables go with it.
-        local = type(owner) is Scope and owner is frame.scope
-        kept = (going_on or ends) if local else [end for end in ends if end[0] != RAISE] or ends
+    first, second = ends
+    if first[3] or second[3]:
+        _merge(paths, scope, ends)
+    if (first[0] == NEXT) != (second[0] == NEXT) and RAISE not in (first[0], second[0]):
+        paths.guard = paths.shortened(first[2] if first[0] == NEXT else second[2])
+    return min(first[0], second[0])
+
+
+def _merge(paths: Paths, scope: Scope, ends: list[_End]) -> None:
+    """A branch that returns leaves its mark on objects, but its variables go with it."""
+    going_on = [end for end in ends if end[0] == NEXT] or ends
+    lasting = [end for end in ends if end[0] != RAISE] or ends
+    for slot in ends[0][3] | ends[1][3]:
+        owner, key = slot
+        kept = going_on if owner is scope else lasting
         old = owner.slots[key] if type(owner) is Seq else owner.slots.get(key)
-        sides = [(guard, changes.get((owner, key), old)) for _, guard, _, changes in kept]
-        if len(sides) == 1:
-            merged = sides[0][1]
-        else:
-            merged = paths.join((guard, value) for guard, value in sides if value is not None)
+        merged = kept[0][3].get(slot, old)
+        if len(kept) == 2:
+            sides = (kept[0][1], merged), (kept[1][1], kept[1][3].get(slot, old))
+            merged = paths.join([(guard, value) for guard, value in sides if value is not None])
         if merged is not None:
             paths.store(owner, key, merged)
-    if len(going_on) == 1 and RAISE not in (ends[0][0], ends[1][0]):
-        paths.guard = paths.shortened(going_on[0][2])
-    return min(ends[0][0], ends[1][0])
 
 
 def _is_elsewhere(vm: Machine) -> bool:
@@ -162,16 +171,13 @@ def choose(
     paths, results = vm.paths, []
     outer, node, operands = paths.guard, vm.node, vm.operands
 
-    def side(action: Callable[[], Value]) -> Branch:
-        def run() -> int:
-            guard = paths.guard - outer
-            vm.node, vm.operands = node, operands
-            results.append((guard, action()))
-            return NEXT
+    def side(is_then: bool) -> int:
+        guard = paths.guard - outer
+        vm.node, vm.operands = node, operands
+        results.append((guard, then() if is_then else otherwise()))
+        return NEXT
 
-        return run
-
-    fork(vm, outcome, side(then), side(otherwise))
+    fork(vm, outcome, lambda: side(True), lambda: side(False))
     return paths.join(results) or Unknown()
 
 

@@ -104,12 +104,12 @@ class Mentions:
         home = texts.get(known.path)
         is_key = home is not None and known.name in home.registered
         found = [text for text in left if text.looks_up(known.name, is_key)]
-        left = [text for text in left if text not in found and not is_config(text.path)]
+        left = [text for text in _without(left, found) if not is_config(text.path)]
         if left:
             providers |= self._starring(providers)
         while more := [text for text in left if text.may_import(known.name, providers)]:
             found += more
-            left = [text for text in left if text not in more]
+            left = _without(left, more)
             providers |= {module_name(text.path) for text in more}
             providers |= self._starring(providers)
         return found
@@ -133,6 +133,11 @@ class Mentions:
         return found
 
 
+def _without(texts: list["_Text"], taken: list["_Text"]) -> list["_Text"]:
+    gone = set(taken)
+    return [text for text in texts if text not in gone]
+
+
 def module_name(path: str) -> bytes:
     folder, file = os.path.split(path)
     name = os.path.basename(folder) if file == "__init__.py" else os.path.splitext(file)[0]
@@ -154,24 +159,30 @@ class _Text:
     def looks_up(self, name: str, is_key: bool) -> bool:
         """A registry or a config needs no import."""
         word, data = name.encode(), self.data
+        if not is_key and not name[0].isupper():
+            return False
         is_quoted = is_config(self.path) or word + b'"' in data or word + b"'" in data
         if is_quoted and is_key and (b'"%b"' % word in data or b"'%b'" % word in data):
             return True
-        could_be_built = is_key or name[0].isupper()
-        return is_quoted and could_be_built and bool(guesses.config_entry(word).search(data))
+        return is_quoted and guesses.has_config_entry(data, word)
 
     def may_import(self, name: str, providers: set[bytes]) -> bool:
         word, data = name.encode(), self.data
         sources = self._from_imports.get(word)
         if sources and not sources.isdisjoint(providers):
             return True
-        if b"." + word in data or b'"%b"' % word in data or b"'%b'" % word in data:
-            if not self._modules.isdisjoint(providers):
+        if not self._modules.isdisjoint(providers):
+            if b"." + word in data or b'"%b"' % word in data or b"'%b'" % word in data:
                 return True
         starts = (b"def %b(" % word, b"class %b(" % word, b"class %b:" % word)
-        if sources or any(data.startswith(start) or b"\n" + start in data for start in starts):
-            return False  # The name means something else there.
-        return not self.starred.isdisjoint(providers) or b"%run" in data
+        if sources or (self.starred.isdisjoint(providers) and not self._runs_scripts):
+            return False
+        # The name may mean something else there.
+        return not any(data.startswith(start) or b"\n" + start in data for start in starts)
+
+    @cached_property
+    def _runs_scripts(self) -> bool:
+        return b"%run" in self.data
 
     @cached_property
     def _from_imports(self) -> dict[bytes, set[bytes]]:

@@ -8,13 +8,15 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
 from autofix.analysis.callers import Mentions
 from autofix.analysis.calling_files import Calls
 from autofix.analysis.files import Result, Task
 from autofix.analysis.hazards import merge
-from autofix.analysis.limits import CALLER_ROUNDS, RECURSION_LIMIT
-from autofix.analysis.modules import Modules, ParsedFiles
+from autofix.analysis.limits import CALLER_ROUNDS, RECURSION_LIMIT, STACK_WORDS
+from autofix.analysis.modules import EVERY_FILE, Modules, ParsedFiles
 from autofix.analysis.outcome import Outcome
 from autofix.analysis.survey import survey
 from autofix.analysis.units import run_unit
@@ -24,6 +26,8 @@ from autofix.source.discovery import is_config
 from autofix.source.project import Project
 
 Runner = Callable[[list[Task]], Iterable[Result]]
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 @dataclass(slots=True)
@@ -38,6 +42,21 @@ class Analysis:
     """For a file with callers that were left out, what they call and why."""
 
 
+def with_a_deep_stack(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Reserve Python's frame stack in one piece.
+
+    CPython maps it in chunks of 16 KB and unmaps each on return, so recursion that goes to and fro
+    over a chunk's end pays two system calls each time. A huge frame gets a chunk of twice its size.
+    """
+
+    def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        return function(*args, **kwargs)
+
+    call.__code__ = call.__code__.replace(co_stacksize=STACK_WORDS)
+    return wraps(function)(call)
+
+
+@with_a_deep_stack
 def analyse(project: Project, paths: list[str], run: Runner) -> Analysis:
     """The hazards whose write, or whose flag, is in one of the files."""
     analysis, named, mentions = Analysis(), set(paths), Mentions(project)
@@ -56,6 +75,8 @@ def analyse(project: Project, paths: list[str], run: Runner) -> Analysis:
     for task in (each for each in tasks if each.callees - each.idle):
         why = f"its use of {_listed(task.callees)} is too many files away from the write to follow"
         analysis.unread_callers.setdefault(task.path, why)
+    if EVERY_FILE in analysis.inputs:
+        analysis.inputs = analysis.inputs - {EVERY_FILE} | set(project.files)
     analysis.outcomes = list(outcomes.values())
     hazards = [each for each in merge(analysis.outcomes) if _is_in(each, named)]
     analysis.hazards = keeping_unseen_writes(mentions, hazards, analysis.outcomes)
@@ -84,6 +105,7 @@ def _is_in(hazard: Hazard, paths: set[str]) -> bool:
     return any(place is not None and place.path in paths for place in places)
 
 
+@with_a_deep_stack
 def reanalyse(project: Project, outcomes: list[Outcome], parsed: ParsedFiles) -> list[Hazard]:
     """Run the same units again, on a project whose texts have changed."""
     modules = Modules(project, parsed)

@@ -49,16 +49,14 @@ class Result:
 
 def analyse_file(modules: Modules, task: Task) -> Result:
     result = Result()
-    modules.begin()
     try:
-        _Agenda(modules, survey(modules.load(task.path)), task, result).work_off()
+        _Agenda(modules, survey(modules.begin(task.path)), task, result).work_off()
     except SourceError as error:
         result.error = str(error)
     except Exception as error:
         result.error = f"internal error: {type(error).__name__}: {error}".splitlines()[0]
         result.crashed = True
-    result.inputs = sorted(modules.inputs())
-    modules.release(task.path)
+    result.inputs = list(modules.finish(task.path))
     return result
 
 

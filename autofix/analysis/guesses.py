@@ -29,8 +29,13 @@ BUILDS_A_GRAPH = re.compile(r"enable_grad|requires_grad_\(\)|requires_grad=True|
 # The text of a function that matters although it runs under `no_grad`.
 TRAINS_OR_UPDATES = re.compile(r"backward\(|parameters\(\)")
 # The text of code that may hand a model to a training loop, and the words of its file.
-STARTS_TRAINING = re.compile(
-    r"\.(backward|grad)\(|optim\.[A-Z]|(\bt|_t|T)rain(er|ing)?(_\w+)?\((?!\)|False|mode)|\bfit\("
+# Each pattern starts with a literal, which lets the regex engine skip ahead quickly.
+STARTS_TRAINING = (
+    re.compile(r"backward\((?<=\.backward\()"),
+    re.compile(r"grad\((?<=\.grad\()"),
+    re.compile(r"optim\.[A-Z]"),
+    re.compile(r"rain(?:(?<=\btrain)|(?<=_train)|(?<=Train))(er|ing)?(_\w+)?\((?!\)|False|mode)"),
+    re.compile(r"fit\((?<=\bfit\()"),
 )
 TRAINING_WORDS = ("backward", "autograd", "optim", "fit", "train", "Trainer")
 # The text of a function that computes with tensors.
@@ -50,9 +55,9 @@ LISTS_WEIGHTS = "parameters()"
 # Part of the name of a method that a constructor calls to fill its weights.
 INITIALISES = "init"
 # Annotations of a tensor, and of what is none.
-TENSOR_ANNOTATION = re.compile(r"(Optional\[)?(torch\.)?(\w*)Tensor\]?( \| None)?$")
+TENSOR_ANNOTATION = re.compile(r"(Optional\[)?(torch\.)?(\w*)Tensor\]?( ?\| ?None)?$")
 PLAIN_ANNOTATION = re.compile(
-    r"(Optional\[)?(int|float|str|bool|np\.ndarray|numpy\.ndarray)\]?( \| None)?$"
+    r"(Optional\[)?(int|float|str|bool|np\.ndarray|numpy\.ndarray)\]?( ?\| ?None)?$"
 )
 # The methods that a trainer calls on a model.
 CALLED_BY_A_TRAINER = ("training_step", "forward")
@@ -136,10 +141,18 @@ def holds_only_optimizers(text: str) -> bool:
     return "Optimizer):" in text and ".backward(" not in text and "def forward" not in text
 
 
-def config_entry(name: bytes) -> re.Pattern[bytes]:
+_KIND_ENTRY = re.compile(
+    rb"""\b(?:%b)["']? *[:=] *["']?(?:[\w.]*\.)?\Z""" % "|".join(KIND_KEYS).encode()
+)
+
+
+def has_config_entry(data: bytes, name: bytes) -> bool:
     """An entry of a config, in Python or YAML, that names a definition."""
-    keys = "|".join(KIND_KEYS).encode()
-    return re.compile(rb"""\b(?:%b)["']? *[:=] *["']?[\w.]*\b%b(?![\w.(])""" % (keys, name))
+    for match in re.finditer(rb"%b(?![\w.(])" % name, data):
+        line = data.rfind(b"\n", 0, match.start()) + 1
+        if _KIND_ENTRY.search(data, max(line, match.start() - 300), match.start()):
+            return True
+    return False
 
 
 def annotated_as(text: str, parameter: str) -> str | None:
@@ -198,6 +211,4 @@ def is_test(path: str) -> bool:
 
 @lru_cache(maxsize=256)
 def starts_training(text: str) -> bool:
-    """The search for words is far quicker than the pattern, and most texts have none."""
-    may_match = any(word in text for word in ("rain", ".backward(", ".grad(", "optim.", "fit("))
-    return may_match and STARTS_TRAINING.search(text) is not None
+    return any(each.search(text) for each in STARTS_TRAINING)

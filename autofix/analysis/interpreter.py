@@ -2,15 +2,19 @@
 
 import ast
 
-from autofix.analysis.machine import NEXT, Args, Kwargs, Machine, OutOfWork
+from autofix.analysis.machine import NEXT, Machine, OutOfWork
 from autofix.analysis.python import assignments, attributes, calls
 from autofix.analysis.python.expressions import EVALUATORS
 from autofix.analysis.python.statements import RUNNERS
-from autofix.analysis.values import Unknown, Value
+from autofix.analysis.values import Choice, Unknown, Value
 
 
 class Interpreter(Machine):
     def eval(self, node: ast.expr) -> Value:
+        if type(node) is ast.Name:  # Nearly half of all nodes, and mostly local.
+            value = self.frame.scope.slots.get(node.id)
+            if value is not None and type(value) is not Choice:
+                return value
         evaluate = EVALUATORS.get(type(node))
         return evaluate(self, node) if evaluate else Unknown()
 
@@ -28,11 +32,6 @@ class Interpreter(Machine):
                     return flow
         return NEXT
 
-    def call(self, callee: Value, args: Args, kwargs: Kwargs) -> Value:
-        return calls.call(self, callee, args, kwargs)
-
-    def attribute(self, owner: Value, name: str) -> Value:
-        return attributes.attribute(self, owner, name)
-
-    def assign(self, target: ast.expr, value: Value) -> None:
-        assignments.assign(self, target, value)
+    call = calls.call
+    attribute = attributes.attribute
+    assign = assignments.assign

@@ -11,10 +11,14 @@ OPTIONAL_BUDGET = 4000
 MAX_DEPTH = 40
 # Python frames, enough for `MAX_DEPTH` calls within nested expressions.
 RECURSION_LIMIT = 6000
+# Room for those frames.
+STACK_WORDS = 1 << 17
 # Calls of one function. More add little, and the cap keeps work linear in the code's size.
 MAX_ENTRIES = 24
 # A constructor's helper of fewer lines is cheap, and often appends a layer to a list.
 SHORT_FUNCTION, MAX_SHORT_ENTRIES = 4, 200
+# Work for a function that never touches the graph, such as a training loop's evaluation.
+MAX_IDLE_WORK = 1000
 # Calls of a function from within itself.
 MAX_RECURSION = 3
 # Models and `Sequential`s that are run although no code in sight calls them.
@@ -89,7 +93,7 @@ MAX_STALE = 3
 
 # --- Memory
 
-# Characters of source whose syntax trees are kept. A tree takes some thirty times its source.
-KEPT_TEXT, MAX_LOADED_TEXT = 6_000_000, 12_000_000
+# Characters of source whose syntax trees are kept. Below the first, none is freed.
+KEPT_TEXT, MAX_LOADED_TEXT = 6_000_000, 9_000_000
 # Files that are analysed before a finished one is freed, as they may import it.
 NEIGHBOURS = 8

@@ -97,6 +97,8 @@ class Work:
     budget: int
     entered: dict[ast.AST, int] = field(default_factory=dict)
     """How often each function was called."""
+    idle: dict[ast.AST, int | None] = field(default_factory=dict)
+    """The work spent in each function, or None once a call of it has touched the graph."""
     retaining: set[ast.AST] = field(default_factory=set)
     """The functions that were seen to keep an argument or their result, or to lose sight of one."""
     cut_short: bool = False

@@ -1,18 +1,18 @@
 """Find and parse the modules that a project imports. Nothing is ever run."""
 
 import ast
-import gc
 import glob
 import os
 import re
 import sys
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
 from autofix.analysis.config_files import as_python
-from autofix.analysis.limits import KEPT_TEXT, MAX_LOADED_TEXT, NEIGHBOURS
+from autofix.analysis.loaded import LoadedModules
+from autofix.analysis.outline import Outline, outline_of
 from autofix.analysis.registries import Index, registered
 from autofix.analysis.scopes import Module
 from autofix.analysis.values import External, Package, Value
@@ -20,6 +20,8 @@ from autofix.source.discovery import is_config
 from autofix.source.file import SourceError, SourceFile
 from autofix.source.project import Project
 
+# Among a task's inputs, this stands for all files of the project.
+EVERY_FILE = "*"
 # Their operations are described by the table or by hand, not by their source.
 _KNOWN_BY_NAME = frozenset({"torch", "numpy", "einops", *sys.stdlib_module_names})
 _IMPORTS_TORCH = re.compile(rb"^\s*(?:import|from) torch\b", re.MULTILINE)
@@ -36,42 +38,44 @@ class Modules:
     def __init__(self, project: Project, parsed: ParsedFiles | None = None) -> None:
         self.project = project
         self.parsed = parsed
-        self.loaded: dict[str, Module] = {}
         self.touched: set[str] = set()
+        self._loaded = LoadedModules()
         self._imports: dict[str, set[str]] = defaultdict(set)
+        self._outlines: dict[str, Outline] = {}
         self._importer = ""
-        self._imported: set[str] = set()
-        self._size = 0
         self._registered: tuple[Index, Index] | None = None
-        self._has_frozen = False
-        self._finished: deque[str] = deque()
         self._exists: dict[str, bool] = {}
         self._search_paths: dict[str, list[str]] = {}
         self._installed: dict[str, str | None] = {}
 
-    def begin(self) -> None:
+    def begin(self, path: str) -> Module:
+        """Load the next file to analyse. Trees that the caller keeps are its own to free."""
         self.touched = set()
-        if self._size > MAX_LOADED_TEXT:
-            self.clear()
-            self._has_frozen = False
-            gc.collect()
+        if self.parsed is not None:
+            return self.load(path)
+        self._loaded.make_room()
+        module = self.load(path)
+        self._loaded.freeze()
+        return module
 
-    def clear(self) -> None:
-        """Let go of every file, once memory has begun to matter."""
-        if self._size >= KEPT_TEXT:
-            for path in list(self.loaded):
-                self._unload(path)
-            self._imported.clear()
-        if self._has_frozen:
-            gc.unfreeze()
+    def finish(self, path: str) -> set[str]:
+        """The files that its analysis read."""
+        inputs = self._inputs()
+        if self.parsed is None:
+            self._loaded.finish(path, inputs)
+        return inputs
 
-    def inputs(self) -> set[str]:
+    def close(self) -> ParsedFiles:
+        """The trees that are still in memory."""
+        self._loaded.thaw()
+        modules = self._loaded.by_path.values()
+        return {each.path: (each.source.text, each.tree) for each in modules if each.is_whole}
+
+    def _inputs(self) -> set[str]:
         """The files read since `begin`, with those that their evaluated names came from."""
-        found, pending = set(self.touched), list(self.touched)
-        while pending:
-            for path in self._imports.get(pending.pop(), set()) - found:
-                found.add(path)
-                pending.append(path)
+        found, new = set(self.touched), self.touched
+        while new := set().union(*filter(None, map(self._imports.get, new))) - found:
+            found |= new
         return found
 
     @contextmanager
@@ -88,52 +92,32 @@ class Modules:
         if self._importer:
             self._imports[self._importer].add(path)
 
-    def release(self, path: str) -> None:
-        """Let go of a file that nothing imports, once its neighbours have had the chance to."""
-        self._finished.append(path)
-        if len(self._finished) > NEIGHBOURS:
-            path = self._finished.popleft()
-            if path in self.loaded and path not in self._imported and self._size >= KEPT_TEXT:
-                self._unload(path)
-
-    def _unload(self, path: str) -> None:
-        module = self.loaded.pop(path)
-        self._size -= len(module.source.text)
-        # Values that refer to one another would keep the tree until a collector had walked it.
-        if self.parsed is None:
-            _empty(module.tree.body)
-        module.scope.slots.clear()
-        module.source = SourceFile(path, "")
-        module.scope.bindings, module.tree = None, ast.Module([], [])
-
     def load(self, path: str) -> Module:
         self._touch(path)
-        module = self.loaded.get(path)
+        module = self._loaded.by_path.get(path)
         if module is None:
             project, is_data = self.project, is_config(path)
             source = as_python(path, project.data(path)) if is_data else project.read(path)
             owned = not is_data and project.owns(path)
-            module = self.loaded[path] = Module(source, self._tree(source), owned)
-            self._size += len(source.text)
+            module = self._module(source, owned)
+            self._loaded.add(module)
         return module
 
-    def _tree(self, source: SourceFile) -> ast.Module:
-        if self.parsed is None and self._size >= KEPT_TEXT:
-            # Recent garbage is cheap to collect, and a frozen tree is never walked.
-            if self._has_frozen:
-                gc.collect(0)
-            tree = source.parse()
-            gc.freeze()
-            self._has_frozen = True
-            return tree
+    def _module(self, source: SourceFile, owned: bool) -> Module:
         if self.parsed is None:
-            return source.parse()
+            outline = self._outlines.get(source.path)
+            if outline is not None and outline.digest == hash(source.text):
+                return Module(source, owned, None, outline)
+            tree = source.parse()
+            if source.path.endswith(".py"):
+                self._outlines[source.path] = outline_of(source, tree)
+            return Module(source, owned, tree, self._outlines.get(source.path))
         if self.parsed.get(source.path, ("", None))[0] != source.text or not source.text:
             self.parsed[source.path] = source.text, source.parse()
-        return self.parsed[source.path][1]
+        return Module(source, owned, self.parsed[source.path][1], None)
 
     def try_load(self, path: str) -> Module | None:
-        self._imported.add(path)
+        self._loaded.note_import(path, self._importer)
         try:
             return self.load(path) if path.endswith(".py") or is_config(path) else None
         except SourceError:
@@ -164,15 +148,10 @@ class Modules:
     def registered(self, key: str, or_any_class: bool = False) -> tuple[Package, str] | None:
         if self._registered is None:
             self._registered = registered(self.project)
-        self._touch_all()
+        self._touch(EVERY_FILE)
         entered, classes = self._registered
         found = entered.get(key) or (classes.get(key) if or_any_class else None)
         return (Package(found[0]), found[1]) if found else None
-
-    def _touch_all(self) -> None:
-        self.touched.update(self.project.files)
-        if self._importer:
-            self._imports[self._importer].update(self.project.files)
 
     def config_named(self, importer: str, name: str) -> str | None:
         """The file that a relative path means, from the nearest folder that it could start in."""
@@ -246,15 +225,6 @@ class Modules:
         if path not in self._exists:
             self._exists[path] = self.project.exists(path)
         return self._exists[path]
-
-
-def _empty(body: list[ast.stmt]) -> None:
-    for statement in body:
-        if type(statement) is ast.ClassDef:
-            _empty(statement.body)
-        elif type(statement) is ast.FunctionDef:
-            statement.body.clear()
-    body.clear()
 
 
 def _uses_torch(stem: str) -> bool:

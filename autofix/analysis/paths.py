@@ -67,9 +67,10 @@ class Paths:
         guard = self.guard
         if not guard:
             return literal
-        if literal in guard or not compatible(self.guard_of(-literal), guard):
+        holds, fails = self.implied.get(literal), self.implied.get(-literal)
+        if literal in guard or (fails and not compatible(fails, guard)):
             return True
-        return compatible(self.guard_of(literal), guard) and literal
+        return (compatible(holds, guard) if holds else -literal not in guard) and literal
 
     def store(self, owner: Mutable, key: Any, value: Value) -> None:
         if owner.born < self.fork_began:
@@ -109,7 +110,7 @@ class Paths:
                 if inner and not compatible(inner, guard):
                     continue
                 whole = guard | inner if inner else guard
-                key = _identity(part)
+                key = _identity(part) if type(part) is Const else part
                 merged[key] = (whole & merged[key][0] if key in merged else whole, part)
         kept = list(merged.values())
         if len(kept) < 2:
@@ -130,7 +131,7 @@ class Paths:
         return (guard & self.unusual).union(sorted(guard, key=abs)[-MAX_GUARD // 2 :])
 
 
-def _identity(value: Value) -> object:
-    if type(value) is Const and value.site is None and type(value.value) is not slice:
+def _identity(value: Const) -> object:
+    if value.site is None and type(value.value) is not slice:
         return type(value.value), value.value
     return value

@@ -23,7 +23,7 @@ def registered(project: Project) -> tuple[Index, Index]:
             data = project.data(path)
         except SourceError:
             continue
-        for key, name in guesses.REGISTERED.findall(data) if b"egist" in data.lower() else ():
+        for key, name in guesses.REGISTERED.findall(data):
             text = (key or name).decode(errors="replace")
             entered[text] = None if text in entered else (path, name.decode())
         for text in map(bytes.decode, _CLASS.findall(data)):

@@ -3,12 +3,13 @@
 import ast
 import re
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from autofix.analysis import guesses
+from autofix.analysis.assignment_lines import assignment_lines
+from autofix.analysis.outline import Marks
 from autofix.analysis.scopes import Module
 
 SCRIPT = "<script>"
@@ -31,7 +32,6 @@ _FLAGS = (
     re.compile(r"max_norm|DistributedDataParallel\(|DDP\("),
     re.compile(r"True[ \t]*\)"),
 )
-_NEVER_TENSORS = (ast.List, ast.Tuple, ast.JoinedStr, ast.ListComp, ast.Dict, ast.Set)
 
 
 @dataclass
@@ -66,6 +66,7 @@ class Survey:
         return any(self.may_write(each) or self.trains(each) for each in self.parts(unit))
 
     def methods(self, kind: ast.ClassDef) -> dict[str, ast.FunctionDef]:
+        self.module.complete(kind)
         return {each.name: each for each in kind.body if isinstance(each, ast.FunctionDef)}
 
     def tables_of(self, callee: str) -> list[str]:
@@ -102,6 +103,20 @@ class Survey:
 
 
 def survey(module: Module) -> Survey:
+    bindings = module.scope.bindings or {}
+    units = {name: each[0] for name, each in bindings.items() if isinstance(each[0], _DEFINITIONS)}
+    script = [each for each in module.top_level if not _only_defines(each)]
+    if module.outline is not None and module.outline.marks is not None:
+        return Survey(module, units, script, *module.outline.marks)
+    marks = _marks(module)
+    found = Survey(module, units, script, *marks)
+    _drop_bookkeeping(found)
+    if module.outline is not None:
+        module.outline.marks = marks
+    return found
+
+
+def _marks(module: Module) -> Marks:
     source = module.source
     text = source.text
 
@@ -113,17 +128,12 @@ def survey(module: Module) -> Survey:
     writes += lines(_STEP)
     writes += lines(_BACKWARD_HOOK)  # It can make a package's write an error.
     writes += lines(_RELOAD) if ".backward(" in text else ()
-    writes += _assignments(module.tree)
+    writes += assignment_lines(module.tree)
     flags = [*lines(_FLAGS[0]), *lines(_FLAGS[1])]
     flags += (n for n in lines(_FLAGS[2]) if guesses.TAKES_A_FLAG.search(source.line(n)))
-    bindings = module.scope.bindings or {}
-    units = {name: each[0] for name, each in bindings.items() if isinstance(each[0], _DEFINITIONS)}
-    script = [each for each in module.tree.body if not _only_defines(each)]
     calls = sorted([*lines(_BACKWARD), *lines(_GRADIENTS)])
     backwards = [n for n in calls if not _IS_QUOTED.match(source.line(n))]
-    found = Survey(module, units, script, sorted(writes), sorted(flags), backwards)
-    _drop_bookkeeping(found)
-    return found
+    return Marks(sorted(writes), sorted(flags), backwards)
 
 
 def _drop_bookkeeping(found: Survey) -> None:
@@ -153,73 +163,6 @@ def _only_defines(statement: ast.stmt) -> bool:
         return all(map(_only_defines, statement.body))
     is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
     return is_docstring or isinstance(statement, (*_DEFINITIONS, ast.Import, ast.ImportFrom))
-
-
-def _assignments(scope: ast.Module | ast.FunctionDef) -> Iterator[int]:
-    """The lines of augmented and indexed assignments that may be to a tensor."""
-    writes: list[ast.Assign | ast.AugAssign] = []
-    bindings: list[ast.Assign] = []
-    pending: list[ast.AST] = [scope]
-    while pending:
-        owner = pending.pop()
-        for field in ("body", "orelse", "handlers", "finalbody", "cases"):
-            for node in getattr(owner, field, ()):
-                if type(node) is ast.Assign and not any(map(_is_indexed, node.targets)):
-                    bindings.append(node)
-                elif type(node) is ast.Assign or type(node) is ast.AugAssign:
-                    writes.append(node)
-                elif type(node) is ast.FunctionDef:
-                    yield from _assignments(node)
-                elif type(node) is not ast.Expr and type(node) is not ast.Return:
-                    pending.append(node)
-    writes = [each for each in writes if _may_be_numeric(each)]
-    if writes and isinstance(scope, ast.FunctionDef):
-        sources: dict[str, list[ast.expr]] = defaultdict(list)
-        for each in (*bindings, *writes):
-            sources[_name_of(each)].append(each.value)
-        if scope.name == "__init__":
-            writes = [w for w in writes if _is_to_a_weight(_name_of(w, True), sources)]
-        else:
-            given = {each.arg for each in scope.args.args}
-            counters = {n for n, values in sources.items() if all(map(_is_integer, values))}
-            counters &= {_name_of(each) for each in bindings} - given - {""}
-            writes = [each for each in writes if _name_of(each) not in counters]
-    yield from (each.lineno for each in writes)
-
-
-def _may_be_numeric(node: ast.Assign | ast.AugAssign) -> bool:
-    if isinstance(node.value, ast.Constant):
-        return isinstance(node.value.value, (int, float))
-    return isinstance(node, ast.Assign) or not isinstance(node.value, _NEVER_TENSORS)
-
-
-def _is_integer(node: ast.expr) -> bool:
-    return type(node) is ast.Constant and type(node.value) is int
-
-
-def _name_of(node: ast.Assign | ast.AugAssign, through_index: bool = False) -> str:
-    target = node.target if isinstance(node, ast.AugAssign) else node.targets[0]
-    while through_index and isinstance(target, ast.Subscript):
-        target = target.value
-    if type(target) is ast.Name:
-        return target.id
-    return ast.unparse(target) if isinstance(target, ast.Attribute) else ""
-
-
-def _is_to_a_weight(name: str, sources: dict[str, list[ast.expr]]) -> bool:
-    """A constructor has no graph yet, so only a write to a weight can go wrong there."""
-    texts = [name, *map(ast.unparse, sources.get(name, ()))]
-    return not name or any(
-        "Parameter" in each or guesses.TOUCHES_WEIGHTS.search(each) for each in texts
-    )
-
-
-def _is_indexed(target: ast.expr) -> bool:
-    if type(target) is ast.Subscript:
-        index = target.slice
-        is_text = type(index) is ast.Constant and isinstance(index.value, str)
-        return not is_text and type(index) is not ast.JoinedStr
-    return isinstance(target, (ast.Tuple, ast.List)) and any(map(_is_indexed, target.elts))
 
 
 def _any_within(lines: list[int], node: ast.stmt) -> bool:

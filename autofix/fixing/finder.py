@@ -169,9 +169,9 @@ class FixFinder:
 
     def _roots_of(self, hazard: Hazard) -> list[Outcome]:
         """Those that found the hazard, then those that merely ran the write."""
-        found, ran = [], []
+        found, ran, key = [], [], hazard.key
         for outcome in self.analysis.outcomes:
-            if any(each.hazard.key == hazard.key for each in outcome.suspicions):
+            if outcome.suspicions and any(each.hazard.key == key for each in outcome.suspicions):
                 found.append(outcome)
             elif any(visit.span == hazard.write.span for visit in outcome.visits):
                 ran.append(outcome)

@@ -6,6 +6,7 @@ from typing import Any
 
 from autofix.analysis.engine import Analysis, Runner, analyse
 from autofix.analysis.files import Result, Task
+from autofix.analysis.modules import EVERY_FILE
 from autofix.analysis.outcome import Outcome
 from autofix.fixing.candidate import Candidate
 from autofix.hazard import Hazard
@@ -37,7 +38,7 @@ def analysis(cache: Cache, project: Project, files: list[str], run: Runner) -> A
     for path in (*project.files, *project.configs, *files):
         cache.content(path)
     tasks: dict[str, Any] = cache.load(_TASKS) or {}
-    found = analyse(project, files, lambda batch: _results(cache, tasks, batch, run))
+    found = analyse(project, files, lambda batch: _results(cache, project, tasks, batch, run))
     cache.store(_TASKS, tasks)
     writes = {hazard.write.span for hazard in found.hazards}
     kept = [
@@ -53,7 +54,7 @@ def analysis(cache: Cache, project: Project, files: list[str], run: Runner) -> A
 
 
 def _results(
-    cache: Cache, known: dict[str, Any], tasks: list[Task], run: Runner
+    cache: Cache, project: Project, known: dict[str, Any], tasks: list[Task], run: Runner
 ) -> Iterator[Result]:
     keys = [digest(t.path, sorted(t.callees), sorted(t.known), sorted(t.idle)) for t in tasks]
     values = [cache.value_of(known.get(key)) for key in keys]
@@ -63,7 +64,12 @@ def _results(
             yield decode(Result, value)
             continue
         result = next(fresh)
-        known[key] = cache.entry(encode(result), {task.path, *result.inputs})
+        inputs = {
+            task.path,
+            *result.inputs,
+            *(project.files if EVERY_FILE in result.inputs else ()),
+        }
+        known[key] = cache.entry(encode(result), inputs - {EVERY_FILE})
         yield result
 
 

@@ -192,5 +192,5 @@ def inspect(
             analysis = analyse(project, files, scheduler.run)
         else:
             analysis = cached_results.analysis(cache, project, files, scheduler.run)
-    parsed = {} if parsed is None else parsed
+    parsed = scheduler.parsed if parsed is None else parsed
     return Inspection(project, files, analysis, parsed, cache, settings)

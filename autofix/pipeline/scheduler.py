@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from autofix.analysis.engine import interpreting
+from autofix.analysis.engine import interpreting, with_a_deep_stack
 from autofix.analysis.files import Result, Task, analyse_file
 from autofix.analysis.modules import Modules, ParsedFiles
 from autofix.hazard import Release
@@ -34,6 +34,8 @@ class Scheduler:
         self._project = project
         self._jobs = jobs or _cores()
         self._modules = Modules(project, parsed)
+        self.parsed: ParsedFiles = {}
+        """Once closed: the trees that need not be parsed again."""
         self._progress = progress
         self._pool: ProcessPoolExecutor | None = None
 
@@ -43,7 +45,7 @@ class Scheduler:
             yield result
 
     def close(self) -> None:
-        self._modules.clear()
+        self.parsed = self._modules.close()
         if self._pool is not None:
             if sys.exception() is not None:
                 self._stop.send(None)  # Or their tasks would be waited for.
@@ -106,6 +108,7 @@ def _end_with_the_parent(stopped: "Connection") -> None:
     os._exit(1)
 
 
+@with_a_deep_stack
 def _work(task: Task) -> Result:
     with interpreting():
         return analyse_file(_worker_modules[0], task)

@@ -105,7 +105,7 @@ def _bytes_of(path: str) -> bytes:
     try:
         if not os.path.isfile(path):
             raise SourceError("not a regular file")
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             limits.check_size(os.fstat(file.fileno()).st_size, limits.max_bytes(path))
             return file.read()
     except OSError as error:

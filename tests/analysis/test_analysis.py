@@ -12,7 +12,7 @@ import torch
 from support import findings, line_of, run_program, write
 
 import autofix
-from autofix.analysis import modules
+from autofix.analysis import loaded, modules
 
 RUN = "\nNet()(torch.randn(2, 4, requires_grad=True) * 1).sum().backward()\n"
 
@@ -362,9 +362,9 @@ def test_files_that_were_let_go_of_are_read_again(most_loaded, depth, monkeypatc
         lay_out({f"part{number}/{name}": code for name, code in project.items()})
     expected = findings()
     assert len(expected) > 1
-    monkeypatch.setattr(modules, "KEPT_TEXT", 0)
-    monkeypatch.setattr(modules, "NEIGHBOURS", 0)
-    monkeypatch.setattr(modules, "MAX_LOADED_TEXT", most_loaded)
+    monkeypatch.setattr(loaded, "KEPT_TEXT", 0)
+    monkeypatch.setattr(loaded, "NEIGHBOURS", 0)
+    monkeypatch.setattr(loaded, "MAX_LOADED_TEXT", most_loaded)
     assert findings() == expected
 
 

@@ -55,8 +55,9 @@ def assign(vm: Machine, target: ast.expr, value: Value, source: ast.expr | None 
 
 def _is_lazy(node: ast.expr) -> bool:
     """An iterator reads its tensors when it is consumed, and the interpreter read them at once."""
-    callee = getattr(node.func, "id", "") if isinstance(node, ast.Call) else ""
-    return isinstance(node, ast.GeneratorExp) or callee in ("map", "filter")
+    if type(node) is ast.Call:
+        return type(node.func) is ast.Name and node.func.id in ("map", "filter")
+    return type(node) is ast.GeneratorExp
 
 
 def _note_same_mask(

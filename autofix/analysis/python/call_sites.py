@@ -52,7 +52,7 @@ def evaluate_call(vm: Machine, node: ast.Call) -> Value:
     if vm.demand.home.steps_an_optimizer:
         vm.node, vm.operands = node, operands
         unseen.note_call(vm, node, callee, result)
-    if type(callee) is not Instance or callee.base is not None:
+    if len(vm.graph.saves) > saves and (type(callee) is not Instance or callee.base is not None):
         for save in vm.graph.saves[saves:]:
             if save.site[1] is node:
                 # Only what the call returns can be cloned there, not the middle of a `Sequential`.
@@ -129,8 +129,8 @@ def _arguments(
         if type(argument) is ast.Starred:
             args += items_of(vm, vm.eval(argument.value), _places_left(callee, node))[0]
         else:
-            args.append(vm.eval(argument))
-            operands += _parts(argument, args[-1])
+            args.append(value := vm.eval(argument))
+            operands += _parts(argument, value) if type(value) is Seq else ((argument, value),)
     for keyword in node.keywords:
         value = vm.eval(keyword.value)
         if keyword.arg is not None:
@@ -149,9 +149,9 @@ def _arguments(
     return args, kwargs
 
 
-def _parts(node: ast.expr, value: Value) -> Operands:
+def _parts(node: ast.expr, value: Seq) -> Operands:
     """The tensors of `(h[t], c[t])` have expressions of their own."""
-    if isinstance(node, (ast.Tuple, ast.List)) and type(value) is Seq:
+    if isinstance(node, (ast.Tuple, ast.List)):
         if len(node.elts) == len(value.slots) and ast.Starred not in map(type, node.elts):
             return list(zip(node.elts, value.slots, strict=True))
     return [(node, value)]

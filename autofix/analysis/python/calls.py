@@ -8,8 +8,10 @@ from autofix.analysis.iteration import by_position
 from autofix.analysis.limits import (
     MAX_DEPTH,
     MAX_ENTRIES,
+    MAX_IDLE_WORK,
     MAX_RECURSION,
     MAX_SHORT_ENTRIES,
+    SAMPLE,
     SHORT_FUNCTION,
 )
 from autofix.analysis.machine import NEXT, Args, Frame, Kwargs, Machine
@@ -281,7 +283,8 @@ def _initialise_base(vm: Machine, instance: Instance, args: Args, kwargs: Kwargs
 def _is_exhausted(vm: Machine, function: Function) -> bool:
     entries, node = vm.work.entered.get(function.node, 0), function.node
     is_short = (node.end_lineno or 0) - node.lineno < SHORT_FUNCTION
-    if entries >= (MAX_SHORT_ENTRIES if is_short and vm.frame.in_constructor else MAX_ENTRIES):
+    most = MAX_SHORT_ENTRIES if is_short and vm.frame.in_constructor else MAX_ENTRIES
+    if entries >= (SAMPLE if (vm.work.idle.get(node) or 0) > MAX_IDLE_WORK else most):
         vm.work.exhausted = True
         return True
     if vm.frame.depth >= MAX_DEPTH:
@@ -315,6 +318,7 @@ def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -
     frame.in_forward |= name == "forward"
     vm.mode.grad_enabled &= not function.without_grad
     unshared = [each for each in frame.given if not is_retained(each)]
+    budget, changes = vm.work.budget, vm.graph.changes
     try:
         _bind(vm, node.args, by_position(vm, args) if Perhaps in map(type, args) else args, kwargs)
         if isinstance(node, ast.Lambda):
@@ -323,6 +327,9 @@ def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -
             frame.results.append((paths.guard - frame.entry_guard, NONE))
     finally:
         vm.frame, vm.node, vm.operands, vm.mode.grad_enabled, paths.guard = outer
+    if (idle := vm.work.idle.get(node, 0)) is not None:
+        is_idle = vm.graph.changes == changes and not (frame.in_constructor or frame.in_forward)
+        vm.work.idle[node] = idle + budget - vm.work.budget if is_idle else None
     if function.binding == "property" and any("cache" in ast.dump(d) for d in _decorators(node)):
         escape(vm, [each for _, each in frame.results], "cached")
     if frame.yields is not None:

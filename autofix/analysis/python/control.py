@@ -2,6 +2,7 @@
 
 import ast
 import copy
+from functools import lru_cache
 
 from autofix.analysis import liveness
 from autofix.analysis.branches import decide, fork, under
@@ -9,7 +10,7 @@ from autofix.analysis.iteration import items_of
 from autofix.analysis.limits import MAX_ROUNDS, SAMPLE
 from autofix.analysis.machine import BREAK, CONTINUE, NEXT, RAISE, RETURN, Machine
 from autofix.analysis.python import last_round, repeated_tests
-from autofix.analysis.pytorch.escape import escape, escape_names
+from autofix.analysis.pytorch.escape import escape, escape_names, escape_variables
 from autofix.analysis.values import NONE, Mode, Perhaps, Unknown, Value, plain, usual
 
 
@@ -39,9 +40,14 @@ def run_if(vm: Machine, node: ast.If) -> int:
 
 def _pass_over(vm: Machine, block: list[ast.stmt]) -> None:
     """A block that is not run may make aliases, unless it only replaces a variable's value."""
-    for statement in block:
-        names = set(liveness.reads([statement])) - liveness.bound_by(statement) - {"self"}
-        escape_names(vm, [ast.Name(name, ast.Load()) for name in names], "not run")
+    if names := _handed_on(tuple(block)):
+        escape_variables(vm, names, "not run")
+
+
+@lru_cache(maxsize=1024)
+def _handed_on(block: tuple[ast.stmt, ...]) -> frozenset[str]:
+    read = (set(liveness.reads([each])) - liveness.bound_by(each) for each in block)
+    return frozenset().union(*read) - {"self"}
 
 
 def run_for(vm: Machine, node: ast.For | ast.AsyncFor) -> int:
@@ -102,7 +108,7 @@ def _may_carry_a_graph(vm: Machine, loop: object) -> bool:
     step = next((each for each in reversed(vm.graph.writes) if each.tensor.memory.trained), None)
     if step is None or not any(each[0] is loop for each in step.loops[-2:]):
         return False
-    return "retain_graph" in step.site[0].source.text
+    return step.site[0].retains_a_graph
 
 
 def _forget_counters(vm: Machine, loop: ast.For | ast.AsyncFor | ast.While) -> None:

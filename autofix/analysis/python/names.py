@@ -2,6 +2,8 @@
 
 import ast
 import builtins
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from autofix.analysis.machine import Frame, Machine
 from autofix.analysis.scopes import STAR_IMPORTS, Module, Scope
@@ -54,7 +56,7 @@ def member(vm: Machine, scope: Scope, name: str) -> Value | None:
         return value
     statements = scope.bindings.get(name)
     if statements is None:
-        return _through_stars(vm, scope, name)
+        return _through_stars(vm, scope, name) if STAR_IMPORTS in scope.bindings else None
     # A name that depends on itself sees this.
     vm.private[scope, name] = Unknown(origin=STATE)
     with vm.modules.on_behalf_of(scope.module):
@@ -72,40 +74,33 @@ def _evaluate(vm: Machine, scope: Scope, name: str, statements: list[ast.stmt]) 
     if isinstance(first, (ast.Import, ast.ImportFrom)):
         alias = next(a for a in first.names if (a.asname or a.name.partition(".")[0]) == name)
         return imported(vm, scope.module, first, alias)
-    paths = vm.paths
-    outer = (
-        vm.frame,
-        vm.node,
-        vm.operands,
-        vm.loop.running,
-        vm.loop.sampling,
-        paths.guard,
-        paths.fork_began,
-    )
-    scratch = Scope(scope.module, scope, paths.clock, scope.prefix)
-    scratch.is_scratch = True
-    vm.frame = Frame(scratch, None, None, None)
-    vm.frame.depth, vm.frame.in_constructor = outer[0].depth + 1, True
-    vm.loop.running, vm.loop.sampling, paths.guard, paths.fork_began = (), 0, ALWAYS, 0
-    # The value is shared between roots, so no call may be skipped.
-    modes, vm.demand.enabled, vm.loading = (vm.demand.enabled, vm.loading), False, True
-    try:
+    with _at_top_level(vm, scope) as scratch:
         vm.run(statements[:1])
         if statements[1:] and name in scratch.slots:
             vm.private[scope, name] = scratch.slots[name]  # A function that fills it looks here.
             vm.run(statements[1:])
-    finally:
-        vm.demand.enabled, vm.loading = modes
-        (
-            vm.frame,
-            vm.node,
-            vm.operands,
-            vm.loop.running,
-            vm.loop.sampling,
-            paths.guard,
-            paths.fork_began,
-        ) = outer
     return scratch.slots.get(name) or Unknown(origin=STATE)
+
+
+@contextmanager
+def _at_top_level(vm: Machine, scope: Scope) -> Iterator[Scope]:
+    """Leave the running code's branches and loops. Roots share the value, so no call is skipped."""
+    paths, loop = vm.paths, vm.loop
+    place = vm.frame, vm.node, vm.operands
+    control = loop.running, loop.sampling, paths.guard, paths.fork_began
+    modes = vm.demand.enabled, vm.loading
+    scratch = Scope(scope.module, scope, paths.clock, scope.prefix)
+    scratch.is_scratch = True
+    vm.frame = Frame(scratch, None, None, None)
+    vm.frame.depth, vm.frame.in_constructor = place[0].depth + 1, True
+    loop.running, loop.sampling, paths.guard, paths.fork_began = (), 0, ALWAYS, 0
+    vm.demand.enabled, vm.loading = False, True
+    try:
+        yield scratch
+    finally:
+        vm.frame, vm.node, vm.operands = place
+        loop.running, loop.sampling, paths.guard, paths.fork_began = control
+        vm.demand.enabled, vm.loading = modes
 
 
 def _is_shareable(value: Value) -> bool:
@@ -170,8 +165,10 @@ def _through_stars(vm: Machine, scope: Scope, name: str) -> Value | None:
     vm.private[key] = Unknown()
     for statement in reversed(stars):
         if isinstance(statement, ast.ImportFrom):
-            source = vm.modules.resolve(scope.module.path, statement.module or "", statement.level)
-            value = _exported(vm, source, name)
+            path = scope.module.path
+            with vm.modules.on_behalf_of(scope.module):
+                source = vm.modules.resolve(path, statement.module or "", statement.level)
+                value = _exported(vm, source, name)
             if value is not None:
                 vm.private[scope, name] = value
                 return value

@@ -5,19 +5,27 @@ Taken for independent, they would let one iteration backpropagate the loss of an
 
 import ast
 from collections.abc import Iterator
+from functools import lru_cache
 
 from autofix.analysis.machine import Machine
+from autofix.analysis.syntax import unparsed
 
 _PURE = (ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Compare)
 
 
 def agreed(vm: Machine, test: ast.expr, outcome: int) -> int:
     """The outcome that the same test had on the same values, earlier in this iteration."""
-    operands = list(_operands(test))
-    if not isinstance(test, _PURE) or not all(map(_is_dotted, operands)):
+    operands = _named_operands(test) if isinstance(test, _PURE) else None
+    if operands is None:
         return outcome
-    key = vm.frame, vm.loop.running, ast.dump(test), *map(vm.eval, operands)
+    key = vm.frame, vm.loop.running, unparsed(test), *map(vm.eval, operands)
     return vm.paths.settle(vm.loop.asked.setdefault(key, outcome))
+
+
+@lru_cache(maxsize=1024)
+def _named_operands(test: ast.expr) -> tuple[ast.expr, ...] | None:
+    operands = tuple(_operands(test))
+    return operands if all(map(_is_dotted, operands)) else None
 
 
 def _operands(node: ast.AST) -> Iterator[ast.expr]:

@@ -5,7 +5,7 @@ that the interpreter cannot follow has escaped, and escaped memory keeps its wri
 """
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from autofix.analysis import liveness
 from autofix.analysis.machine import Machine
@@ -31,8 +31,10 @@ from autofix.hazard import DEPEND_ON_ARGUMENTS, EscapeReason
 
 def escape(vm: Machine, values: Iterable[Value], reason: EscapeReason) -> None:
     """Anybody may now hold these values, and what is put into them later."""
-    event = Escape(vm.site, reason)
-    pending, seen = list(values), set()
+    pending = [each for each in values if type(each) is not Const]
+    if not pending:
+        return
+    event, seen = Escape(vm.site, reason), set()
     while pending:
         value = pending.pop()
         if type(value) is Const or value in seen:
@@ -63,7 +65,11 @@ def _stronger(old: Escape | None, new: Escape) -> Escape:
 
 def escape_names(vm: Machine, nodes: Iterable[ast.AST], reason: EscapeReason) -> None:
     """For code that is not run: the variables that it reads."""
-    names = set(liveness.reads(nodes))
+    if names := set(liveness.reads(nodes)):
+        escape_variables(vm, names, reason)
+
+
+def escape_variables(vm: Machine, names: Collection[str], reason: EscapeReason) -> None:
     scope = vm.frame.scope
     found = [value for name in names if (value := scope.slots.get(name))]
     while (outer := scope.parent) is not None:
@@ -106,7 +112,10 @@ def parts(value: Value) -> Iterable[Value]:
     if type(value) is Choice:
         return [each for _, each in value.alternatives]
     if type(value) is Unknown:
-        items = (each for key, each in (value.derived or {}).items() if key != "receiver")
+        derived = value.derived or {}
+        items: Iterable[Value] = derived.values()
+        if "receiver" in derived:
+            items = [each for key, each in derived.items() if key != "receiver"]
         return [value.tensor, *items] if value.tensor else items
     if type(value) is Instance:
         return [*value.slots.values(), *filter(None, [value.base]), *value.forward_hooks]

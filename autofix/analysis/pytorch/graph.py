@@ -190,11 +190,15 @@ class Graph:
         self.any_spoiled = False
         self.gradients_have_graphs = False  # `backward` was called with `create_graph`.
         self.backward_calls = 0
+        self.changes = 0  # Saves, backward passes, and writes that may meet a save.
 
     def save(self, node: Node, event: SaveEvent) -> None:
+        memory = event.tensor.memory
+        # A made-up weight stands for nothing until an optimizer is seen to step it.
+        self.changes += not (event.role == "weight" and event.doubt and not memory.writes)
         node.saves.append(event)
         self.saves.append(event)
-        live = event.tensor.memory.saves
+        live = memory.saves
         live.append(event)
         if len(live) > MAX_LIVE_SAVES:
             del live[0]
@@ -225,6 +229,7 @@ class Graph:
     def write(self, event: WriteEvent) -> None:
         memory = event.tensor.memory
         event.saves_before = len(self.saves)
+        self.changes += bool(memory.saves or memory.trained)
         self.writes.append(event)
         memory.writes.append(event)
         if memory.perhaps_of is not None:
@@ -252,6 +257,7 @@ class Graph:
         retain: bool,
         where: tuple[Site, Frame, tuple[Round, ...]] | None,
     ) -> None:
+        self.changes += 1
         for refused in self.conflicts:
             if refused.kind != "saved":
                 refused.backward = refused.backward or where

@@ -1,6 +1,7 @@
 """Attributes, methods and operators of tensors."""
 
 import ast
+from functools import cache
 
 from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.pytorch import autograd, conversions, dtypes, views
@@ -53,6 +54,7 @@ _AMBIGUOUS = frozenset(
 )
 
 
+@cache
 def evidence(name: str) -> int | None:
     """How sure a call of this method makes it that the receiver is a tensor."""
     if name in _AMBIGUOUS or name.startswith("_") or operation("Tensor." + name) is None:

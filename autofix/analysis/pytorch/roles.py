@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import lru_cache
 
 from autofix.analysis import guesses
 
@@ -24,6 +25,10 @@ def role_of_model(node: ast.expr) -> Role:
 
 
 def words_of(node: ast.expr) -> Role:
-    name = node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
+    return _words_in(node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", ""))
+
+
+@lru_cache(maxsize=4096)
+def _words_in(name: str) -> Role:
     words = (word.lower() for word in _WORD.findall(name))
     return frozenset(guesses.ROLE_ABBREVIATIONS.get(word, word) for word in words)

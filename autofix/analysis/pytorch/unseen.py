@@ -12,6 +12,7 @@ from autofix.analysis.pytorch import autograd, weights
 from autofix.analysis.pytorch.graph import Node, SaveEvent
 from autofix.analysis.pytorch.roles import Role, role_of_model, role_of_optimizer, words_of
 from autofix.analysis.pytorch.tensors import make_leaf, new_tensor, nodes_of
+from autofix.analysis.syntax import unparsed
 from autofix.analysis.values import ALWAYS, YES, Instance, Optimizer, Tensor, Unknown, Value
 
 
@@ -29,11 +30,11 @@ def note_call(vm: Machine, call: ast.Call, callee: Value, result: Value) -> None
         type(callee) is Unknown and type(result) is Unknown and result.grad and vm.mode.grad_enabled
     ):
         if (weight := vm.built.unseen_weights.get(callee)) is not None:
-            doubt = f"`{ast.unparse(call.func)}` keeps its weights for backward"
+            doubt = f"`{unparsed(call.func)}` keeps its weights for backward"
             if weight.history.grad:
                 _save_weights(vm, call, weight, result, doubt)
         elif not callee.pending and words_of(call.func):
-            doubt = f"that optimizer holds the weights of `{ast.unparse(call.func)}`"
+            doubt = f"that optimizer holds the weights of `{unparsed(call.func)}`"
             _save_weights(vm, call, _weight_for(vm, role_of_model(call.func)), result, doubt)
 
 
@@ -45,7 +46,7 @@ def _has_weights(optimizer: Value) -> bool:
 def note_layers(vm: Machine, module: Value) -> None:
     """Parts of a model that other packages build, such as a backbone, go into its optimizer too."""
     statement = vm.frame.statement
-    if statement and guesses.BUILDS_AN_OPTIMIZER.search(ast.unparse(statement)):
+    if statement and guesses.BUILDS_AN_OPTIMIZER.search(unparsed(statement)):
         for each in (m for part in weights.descendants(module) for m in weights.members(part)):
             if type(each) is Unknown and not (each.plain or each.option or each.pending):
                 _weight_for(vm, each).memory.parameter = True
@@ -59,7 +60,7 @@ def _weight_for(vm: Machine, key: Role | Value) -> Tensor:
 
 def _save_weights(vm: Machine, call: ast.Call, weight: Tensor, result: Unknown, doubt: str) -> None:
     # A model that is fed its own last state has not detached it, or the graph would not be kept.
-    is_kept = "retain_graph" in vm.demand.home.source.text
+    is_kept = vm.demand.home.retains_a_graph
     given = (save for node in _near(result.nodes) for save in node.saves) if is_kept else ()
     fed_back = [save for save in given if save.site[1] is call and not save.released]
     _forget_other_rounds(vm, weight)
@@ -67,7 +68,7 @@ def _save_weights(vm: Machine, call: ast.Call, weight: Tensor, result: Unknown, 
         save.released = []
     node = Node([*result.nodes, *nodes_of(weight)])
     result.nodes = (node,)
-    name = ast.unparse(call.func)
+    name = unparsed(call.func)
     event = SaveEvent(
         weight, vm.paths.guard, YES, name, "weight", vm.site, vm.frame, [], vm.loop.running
     )

@@ -1,0 +1,93 @@
+"""Which modules stay in memory. A syntax tree takes some forty times its source.
+
+The collector is off while the analysis runs. In a large project it runs once before each file, on
+young objects only, and that file's tree is then frozen so that it is never walked.
+"""
+
+import ast
+import gc
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Iterable
+from functools import partial
+
+from autofix.analysis.limits import KEPT_TEXT, MAX_LOADED_TEXT, NEIGHBOURS
+from autofix.analysis.scopes import Module
+from autofix.source.file import SourceFile
+
+
+class LoadedModules:
+    """Least recently used first."""
+
+    def __init__(self) -> None:
+        self.by_path: OrderedDict[str, Module] = OrderedDict()
+        self._importers: dict[str, set[str]] = defaultdict(set)
+        self._finished: deque[str] = deque()
+        self._sizes: dict[str, int] = {}
+        self._size = 0
+        self._has_frozen = False
+
+    def add(self, module: Module) -> None:
+        self.by_path[module.path] = module
+        # Text that is not parsed takes far less room.
+        self._grow(module.path, max(module.parsed_size, len(module.source.text) // 8))
+        module.on_growth = partial(self._grow, module.path)
+
+    def _grow(self, path: str, size: int) -> None:
+        self._sizes[path] = self._sizes.get(path, 0) + size
+        self._size += size
+
+    def note_import(self, path: str, importer: str) -> None:
+        """The importer's names may now hold values from that file."""
+        self._importers[path].add(importer)
+
+    def make_room(self) -> None:
+        """Call this between files, when no root holds any value."""
+        if self._size >= KEPT_TEXT:
+            gc.collect(0)
+        while self._size > MAX_LOADED_TEXT:
+            self._unload(next(iter(self.by_path)))
+
+    def freeze(self) -> None:
+        if self._size >= KEPT_TEXT:
+            gc.freeze()
+            self._has_frozen = True
+
+    def thaw(self) -> None:
+        if self._has_frozen:
+            gc.unfreeze()
+
+    def finish(self, path: str, used: Iterable[str]) -> None:
+        """Let go of a file that nothing imports, once its neighbours have had the chance to."""
+        for each in self.by_path.keys() & used:
+            self.by_path.move_to_end(each)
+        self._finished.append(path)
+        if len(self._finished) > NEIGHBOURS:
+            path = self._finished.popleft()
+            if path not in self._importers and self._size >= KEPT_TEXT:
+                self._unload(path)
+
+    def _unload(self, path: str) -> None:
+        """Its importers go too, or a class would exist twice once the file is read again."""
+        pending = [path]
+        while pending:
+            path = pending.pop()
+            pending += self._importers.pop(path, ())
+            if (module := self.by_path.pop(path, None)) is not None:
+                self._size -= self._sizes.pop(path)
+                _dismantle(module)
+
+
+def _dismantle(module: Module) -> None:
+    """Values that refer to one another would keep a frozen tree for good."""
+    _empty(module.top_level)
+    module.scope.slots.clear()
+    module.source = SourceFile(module.path, "")
+    module.scope.bindings = None
+
+
+def _empty(body: list[ast.stmt]) -> None:
+    for statement in body:
+        if type(statement) is ast.ClassDef:
+            _empty(statement.body)
+        vars(statement).clear()
+    body.clear()

@@ -1,0 +1,71 @@
+"""Work that the analysis leaves out, and that must not change what it finds."""
+
+import ast
+
+import pytest
+from support import FIXTURES, findings, line_of, run_program, write
+
+from autofix.analysis.outline import outline_of
+from autofix.analysis.scopes import Module
+from autofix.analysis.survey import survey
+from autofix.source.file import SourceFile
+
+ODD_CLASSES = [
+    "class A: x = 1\nclass B:\n\ty = 2",
+    "@d\nclass A(B,\n  C):  # why\n\n  # how\n  @e\n  def f(self): pass\n# end\nz = 1\n",
+    "class A:\r\n    '''é\r\n'''\r\n    x = (1,\r\n2)\r\nclass B:\r    y = 'é'; z = 3\r",
+    "class A: \\\n  x = 1\nclass B:\n  @(\n  d)\n  def f(self): pass\n",
+    "if x:\n  class A:\n    y = 1\nclass B:\n  class C:\n    def f(s): s.cuda(async=True)\n",
+]
+
+
+def test_a_file_read_from_its_outline_has_the_same_tree():
+    samples = [each.read_text() for each in sorted(FIXTURES.rglob("*.py"))]
+    put_off = 0
+    for text in [*ODD_CLASSES, *samples]:
+        source = SourceFile("a.py", text)
+        whole = source.parse()
+        again = Module(source, True, None, outline_of(source, whole))
+        put_off += not again.is_whole
+        assert ast.dump(again.tree, True, True) == ast.dump(whole, True, True)
+    assert put_off > len(ODD_CLASSES)
+
+
+@pytest.mark.parametrize(
+    ("code", "may_write"),
+    [
+        ("def f(k, x):\n  d = {}\n  d[k] = x", False),
+        ("def f(k, x, **kwargs):\n  kwargs[k] = x", False),
+        ("def f(k, x, d: dict[str, int] | None):\n  d[k] = x", False),
+        ("def f(x):\n  rows = [None] * 3\n  rows[0] = x\n  rows += g(x)", False),
+        ("TABLE = dict()\ndef f(k, x):\n  TABLE[k] = x", False),
+        ("def f(k, x):\n  d = {}\n  d[k] += x", True),
+        ("def f(k, x):\n  d = {}\n  d[k][0] = x", True),
+        ("def f(x):\n  rows = []\n  rows = g(rows)\n  rows[0] = x", True),
+        ("def f(x):\n  rows = []\n  rows, n = g(rows)\n  rows[0] = x", True),
+        ("def f(x):\n  row = []\n  for row in x:\n    row[0] = 1", True),
+        ("TABLE = {}\ndef f(TABLE, x):\n  TABLE[0] = x", True),
+        ("STATE = None\ndef f(x):\n  STATE[0] = x", True),
+    ],
+)
+def test_filling_a_container_is_no_write(code, may_write):
+    source = SourceFile("a.py", code)
+    assert bool(survey(Module(source, True, source.parse(), None)).writes) == may_write
+
+
+def test_a_long_errand_in_a_loop_does_not_hide_the_write_after_it():
+    notes = "".join(f"    notes.append(n + {number})\n" for number in range(1500))
+    write("logs.py", f"def report(n):\n    notes = []\n{notes}")
+    code = """
+        from logs import report
+        for epoch in range(5):
+            for step in range(2):
+                report(step); report(epoch); report(0)
+        y = nn.Linear(4, 4)(torch.ones(2, 4)).relu()
+        y += 1
+        y.sum().backward()
+    """
+    write("main.py", code)
+    assert [line_of(each) for each in findings()] == ["y += 1"]
+    with pytest.raises(RuntimeError, match="inplace"):
+        run_program()
