@@ -32,7 +32,13 @@ class Kernel:
         messages = []
         reply = self.client.execute_interactive(code, timeout=300, output_hook=messages.append)
         shown = ("stream", "error", "display_data", "execute_result")
-        self.outputs = [(m["msg_type"], m["content"]) for m in messages if m["msg_type"] in shown]
+        self.outputs = []
+        for kind, content in ((m["msg_type"], m["content"]) for m in messages):
+            last = self.outputs[-1][1] if self.outputs else {}
+            if kind == "stream" and last.get("name") == content["name"]:
+                last["text"] += content["text"]  # The kernel flushes a stream when it likes.
+            elif kind in shown:
+                self.outputs.append((kind, content))
         self.kinds = [kind for kind, _ in self.outputs]
         self.status = reply["content"]["status"]
         return reply["content"]["execution_count"]

@@ -101,6 +101,23 @@ def test_short_a_run_through_a_shell_is_traced_or_stopped_at_once(python):
 
 
 @each_python
+def test_a_view_that_is_saved_and_then_written_is_verified(python):
+    """Unpacking such a view calls back into Python with a lock held, on torch 2.1."""
+    code = """
+        class Net(nn.Module):
+            def forward(self, x):
+                h = torch.zeros(3, 2, 2)
+                for t in range(2):
+                    h[t + 1] = torch.tanh(h[t] @ x + 1)
+                return h
+    """
+    write("model.py", code)
+    (finding,) = autofix.apply(settings={"python": python}).findings
+    expected = "verified" if torch_of(python) >= (1, 10) else "unverified"
+    assert (finding.applied, finding.verification.status) == (True, expected)
+
+
+@each_python
 def test_an_error_is_what_raises_there(python):
     for name, lines in WRITES.items():
         write(f"{name}.py", f"x = nn.Linear(4, 4)(torch.randn(3, 4))\n{lines}\ny.sum().backward()")

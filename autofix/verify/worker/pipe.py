@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import faulthandler
 import os
 import queue
 import shutil
@@ -49,11 +50,14 @@ class Pipe:
         """Ends the process if it computes, or waits, for much longer than `seconds`."""
         done = threading.Event()
         limit = seconds * OVERRUN + GRACE_SECONDS
-        threading.Thread(target=self._watch, args=(done, limit), daemon=True).start()
+        watcher = threading.Thread(target=self._watch, args=(done, limit), daemon=True)
+        watcher.start()
         try:
             yield
         finally:
             done.set()
+            watcher.join()
+            faulthandler.cancel_dump_traceback_later()
 
     def _watch(self, done: threading.Event, limit: float) -> None:
         def spent() -> float:
@@ -61,7 +65,11 @@ class Pipe:
 
         started = last = spent()
         idle = 0.0
-        while not done.wait(_BEAT_SECONDS):
+        while True:
+            # A deadlock in torch can keep the GIL. This timer needs none, and each beat resets it.
+            faulthandler.dump_traceback_later(limit, exit=True, file=2)
+            if done.wait(_BEAT_SECONDS):
+                return
             now = spent()
             is_idle = now - last < _BEAT_SECONDS * _IDLE_SHARE and not self._is_listening
             idle, last = idle + _BEAT_SECONDS * is_idle, now

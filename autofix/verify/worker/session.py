@@ -83,7 +83,7 @@ class Session(Mode):  # type: ignore[misc]
             return not self.example.evaluating and vars(module).get("training", True)
 
         def run_backward(*args: Any, **kwargs: Any) -> Any:
-            with self:  # Hooks and a custom `backward` are the user's code too.
+            with self, self._in_a_pass():  # Hooks and a custom `backward` are the user's code too.
                 return engine.run_backward(*args, **kwargs)
 
         install()
@@ -243,11 +243,8 @@ class Session(Mode):  # type: ignore[misc]
         outputs = tensors_in(args[0] if args else kwargs.get("tensors", kwargs.get("outputs")))
         has_graph = bool(kwargs.get("create_graph"))
         self.refused.is_second_order |= has_graph
-        self._passes_within += 1
-        try:
+        with self._in_a_pass():
             result = func(*args, **kwargs)
-        finally:
-            self._passes_within -= 1
         if self._passes_within or (name == "grad" and has_graph):
             return result  # Part of another pass, or of a computation that goes on.
         if name == "grad":
@@ -258,6 +255,14 @@ class Session(Mode):  # type: ignore[misc]
         self.steps.up_to_date.clear()
         self.refused.end_pass()
         return result
+
+    @contextmanager
+    def _in_a_pass(self) -> Iterator[None]:
+        self._passes_within += 1
+        try:
+            yield
+        finally:
+            self._passes_within -= 1
 
     def _users_frame(self) -> types.FrameType | None:
         frame: types.FrameType | None = sys._getframe()
