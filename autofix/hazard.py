@@ -110,6 +110,8 @@ class Effects:
     """A place that needs the write through `name`, rather than through the call's result."""
     argument: bool = False
     without_grad: bool = False
+    cuts_graph: bool = False
+    """It is under `no_grad`, to a tensor that may have a graph, which a new tensor would lack."""
     changes_dtype: bool = False
     """The out-of-place spelling would give another dtype."""
     may_change_dtype: bool = False
@@ -145,6 +147,7 @@ class Effects:
         self.name_read = self.name_read or other.name_read
         self.argument |= other.argument
         self.without_grad |= other.without_grad
+        self.cuts_graph |= other.cuts_graph
         self.changes_dtype |= other.changes_dtype
         self.may_change_dtype |= other.may_change_dtype
         self.mixes_tensors |= other.mixes_tensors

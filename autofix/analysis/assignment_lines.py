@@ -19,7 +19,7 @@ _BLOCKS = {
     )
     for kind in _OWNERS
 }
-# Any other way to give a name a value.
+# The other statements that give a name a value.
 _REBINDS = (ast.For, ast.AsyncFor, ast.With, ast.AsyncWith, ast.Global, ast.Nonlocal)
 
 

@@ -30,7 +30,9 @@ def clauses(paths: Paths, conflict: Conflict, guard: Guard) -> list[str]:
     said += filter(None, [write.tensor.doubt, *([save.doubt, save.tensor.doubt] if save else [])])
     said = list(dict.fromkeys(said))[:MAX_CLAUSES]
     name = conflict.entry.name.rpartition(".")[2] if conflict.entry else ""
-    if conflict.grad == ASSUMED:
+    if conflict.kind == "leaf" and write.tensor.history.likely_leaf:
+        said.append("it is a parameter that is trained")
+    elif conflict.grad == ASSUMED:
         said.append(f"the input of `{name}` needs a gradient" if name else "it needs a gradient")
     elif (
         name
@@ -47,9 +49,10 @@ def _clause(paths: Paths, literal: int, leads_to_write: bool) -> str | None:
     if literal in paths.spelled_out or paths.default(literal):
         return None
     # A line that runs on some inputs only still breaks when it runs.
-    if condition.option is None and condition.default is None and leads_to_write:
-        return None
     test = condition.site[1]
+    if condition.default is None and leads_to_write:
+        if condition.option is None or _comes_true_in_time(test):
+            return None
     text = ast.unparse(test) if isinstance(test, ast.expr) else ""
     holds = literal > 0
     if isinstance(test, ast.Compare):
@@ -63,6 +66,18 @@ def _clause(paths: Paths, literal: int, leads_to_write: bool) -> str | None:
     clause = f"`{text}` is {'true' if holds else 'false'}"
     named = condition.option is None or condition.option in text
     return clause if named else f"{clause} (option `{condition.option}`)"
+
+
+def _comes_true_in_time(test: ast.AST) -> bool:
+    """`step > args.warmup` and `step % args.every == 0`, whatever the option is."""
+    match test:
+        case ast.Compare(ast.BinOp(_, ast.Mod(), _), [ast.Eq()], [ast.Constant(0)]):
+            return True
+        case ast.Compare(left, [ast.Gt() | ast.GtE()], [right]):
+            return type(right) is not ast.Constant and bool(
+                guesses.COUNTS.search(ast.unparse(left))
+            )
+    return False
 
 
 def _is_inverted(test: ast.Compare, is_option: bool) -> bool:

@@ -112,7 +112,8 @@ def reanalyse(project: Project, outcomes: list[Outcome], parsed: ParsedFiles) ->
     with interpreting():
         surveys = {path: survey(modules.load(path)) for path in {each.path for each in outcomes}}
         return merge(
-            run_unit(modules, surveys[o.path], o.unit, frozenset(o.callees)) for o in outcomes
+            run_unit(modules, surveys[o.path], o.unit, frozenset(o.callees), False)
+            for o in outcomes
         )
 
 

@@ -9,6 +9,8 @@ from autofix.analysis.values import Site
 
 # A parameter that holds a number.
 NUMBER_NAME = re.compile(r"(dim|axis|i|j|n|t|idx|step|epoch|\w+_(dim|size|idx)|(num|n)_\w+)$")
+# What grows as training goes on.
+COUNTS = re.compile(r"step|iter|epoch|episode|^len\(.*(memory|buffer)")
 # A parameter that holds data, as opposed to what a model computes.
 DATA_NAME = re.compile(r"(.*_)?(mask|label|target|id|index|indice|length|batch|gt)(e?s)?$")
 # A parameter that holds a config object.
@@ -61,6 +63,16 @@ PLAIN_ANNOTATION = re.compile(
 )
 # The methods that a trainer calls on a model.
 CALLED_BY_A_TRAINER = ("training_step", "forward")
+# Methods that return their arguments, each with a word of the name that it is called on.
+HANDS_BACK = {
+    **dict.fromkeys(("prepare", "prepare_model", "prepare_optimizer", "unwrap_model"), "accel"),
+    **dict.fromkeys(("setup", "setup_module", "setup_optimizers"), "fabric"),
+    "initialize": "amp",
+}
+# The attributes of a layer out of sight that hold its parameters.
+PARAMETER_NAMES = ("weight", "bias")
+# The text of a file in which those may be frozen.
+FREEZES = re.compile(r"requires_grad(?:(?<=\.requires_grad) *= *|_\()False")
 # A decorator through which others can reach a function without its name.
 KEEPS_ITS_FUNCTION = re.compile(r"(?i)regist|hook|callback")
 # The keys of a config that name what to build, and those that hold its arguments.
@@ -115,6 +127,7 @@ _WEIGHTED = re.compile(
     r"(?i)(model|module|net|encoder|decoder|layer|block|conv(\dd)?|linear|fc|proj|norm(\dd)?|attn|"
     r"attention|mlp|head|embedding|backbone|transformer)\d*$"
 )
+_LAYER_WORD = re.compile(rf"{_WEIGHTED.pattern}|^(conv|dense|emb|classifier|bn|base)")
 
 
 _SLICES = re.compile(r"\[(\.\.\.|:)|, ?:|[*/]= |\.(data|grad|weight|step)\b|inplace|\bout=")
@@ -129,6 +142,13 @@ def only_keeps_books(text: str) -> bool:
 def names_a_layer(name: str) -> bool:
     """Whether an attribute or a class is named like a layer with weights."""
     return bool(_WEIGHTED.search(name)) and not re.search(r"(?i)drop|pool|^_?(get|run|call)_", name)
+
+
+def stands_for_a_layer(expression: str) -> bool:
+    """`model.head`, `self.layers[i]`, or the `m` of a loop over modules."""
+    words = re.findall(r"[A-Za-z]\w*", re.sub(r"\[[^]]*\]", "", expression))
+    parts = (each.removesuffix("s") for word in words for each in word.split("_"))
+    return words[:1] in (["m"], ["mi"]) or any(map(_LAYER_WORD.search, parts))
 
 
 def makes_a_layer(dotted: str) -> bool:

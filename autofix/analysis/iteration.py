@@ -61,6 +61,8 @@ def element(container: Unknown, key: object) -> Value:
     def make() -> Value:
         item = Unknown(container.plain, container.grad, container.nodes, container.origin)
         item.option, item.dtype = container.option, container.dtype
+        if item.option and type(key) is str:
+            item.option += f'["{key}"]'
         item.pending, item.graphless = container.pending, container.graphless
         # It may be a view of a tensor, or an item that another key names as well.
         item.origin = FOREIGN if item.origin == FRESH else item.origin

@@ -212,6 +212,8 @@ def _enter(vm: Machine, function: Function, receiver: Instance | None) -> Value:
     if graph.backward_calls == backward_calls:
         if is_for_inference(name, text):
             kept = [each for each in graph.conflicts[conflicts:] if each.kind == "leaf"]
+            # Only its name speaks against the others, so its callers decide.
+            vm.demand.outside_writes |= len(kept) < len(graph.conflicts) - conflicts
             graph.conflicts[conflicts:] = kept
         elif graph.any_spoiled:
             for guard, found in held(result):

@@ -18,10 +18,16 @@ from autofix.analysis.training.recorder import record
 from autofix.analysis.values import ARGUMENT, FOREIGN, NONE, Unknown, Value
 
 
-def run_unit(modules: Modules, overview: Survey, unit: str, callees: frozenset[str]) -> Outcome:
+def run_unit(
+    modules: Modules,
+    overview: Survey,
+    unit: str,
+    callees: frozenset[str],
+    names_stale_tensors: bool = True,
+) -> Outcome:
     vm = _settled_run(modules, overview, unit, callees)
     outcome = outcome_of(vm, overview.module.path, unit)
-    if any(each.hazard.write.updates_weights for each in outcome.suspicions):
+    if names_stale_tensors and any(s.hazard.write.updates_weights for s in outcome.suspicions):
         name_stale_tensors(outcome, record(modules, overview, unit, callees))
     outcome.callees = sorted(callees)
     node = overview.units.get(unit)

@@ -35,9 +35,9 @@ class Context:
         return next((each for each in above if isinstance(each, ast.stmt)), None)
 
     def may_stop_write(self) -> bool:
-        """Nobody needs the write through an alias. Under `no_grad` a new tensor has no gradient."""
+        """Nobody needs the write through an alias, and a new tensor would lose no graph."""
         effects = self.hazard.effects
-        if effects.target is None or effects.alias_read or effects.without_grad:
+        if effects.target is None or effects.alias_read or effects.cuts_graph:
             return False
         return not (self.hazard.kind == "leaf" and effects.setup)
 

@@ -190,5 +190,7 @@ def _shared_copy_first(context: Context, strategies: tuple[Strategy, ...]) -> li
     if not twins or None in operands or "clone-at-save" not in strategies:
         return list(strategies)
     is_forced = any(each.effects.alias_read for each in twins)
+    if not is_forced and any(each and each.path != hazard.write.span.path for each in operands):
+        return list(strategies)  # A layer in another file has other users, who need no copy.
     later = [each for each in strategies if is_forced or each == "clone"]
     return [*dict.fromkeys([*(s for s in strategies if s not in later), "clone-at-save", *later])]

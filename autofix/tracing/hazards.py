@@ -74,6 +74,7 @@ def _hazard(sighting: Sighting, places: Places) -> Hazard | None:
         target=places.span(place.span.path, target) if target else None,
         name=root_name(target),
         without_grad=sighting.without_grad,
+        cuts_graph=sighting.without_grad,
         whole=isinstance(target, (ast.Name, ast.Attribute)),
         setup=sighting.kind == "leaf" and _is_setup(write, place),
         own_flag=True,

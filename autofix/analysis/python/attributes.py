@@ -2,13 +2,20 @@
 
 import ast
 
+from autofix.analysis import guesses
 from autofix.analysis.machine import Machine
 from autofix.analysis.python import names
 from autofix.analysis.python.definitions import class_member
 from autofix.analysis.pytorch import autograd, layers, methods, module_methods, optimizers, weights
 from autofix.analysis.pytorch.escape import escape, note_stored
 from autofix.analysis.pytorch.graph import ARRAY, MAYBE, TENSOR
-from autofix.analysis.pytorch.tensors import opaque_result, promote, sureness
+from autofix.analysis.pytorch.tensors import (
+    NAMED_LIKE_A_PARAMETER,
+    opaque_result,
+    promote,
+    sureness,
+)
+from autofix.analysis.syntax import unparsed
 from autofix.analysis.values import (
     ARGUMENT,
     FALSE,
@@ -178,7 +185,8 @@ def _of_unknown(vm: Machine, owner: Unknown, name: str) -> Value:
         kind = methods.evidence(name)
         if name in ("norm", "log", "t") and owner.grad and owner.origin in (FRESH, FOREIGN):
             kind = TENSOR  # It was computed from tensors, so it is no model or logger.
-        if kind is not None and (owner.grad or kind > ARRAY):
+        is_parameter = NAMED_LIKE_A_PARAMETER in (owner.derived or ())
+        if kind is not None and (owner.grad or kind > ARRAY or is_parameter):
             return Method(promote(vm, owner, kind), name)
         # A module or a batch converts too, but has no shape and is seldom cast in `forward`.
         casts = name in ("float", "double", "half", "bfloat16") and vm.frame.in_forward
@@ -205,6 +213,9 @@ def _field(vm: Machine, owner: Unknown, name: str) -> Value:
     field.dtype, field.pending = owner.dtype, owner.pending
     field.is_data = owner.is_data
     field.derived = {"receiver": owner}
+    if name in guesses.PARAMETER_NAMES and not owner.plain and not owner.pending:
+        if type(vm.node) is ast.Attribute and guesses.stands_for_a_layer(unparsed(vm.node.value)):
+            field.derived[NAMED_LIKE_A_PARAMETER] = TRUE
     return field
 
 

@@ -7,7 +7,7 @@ from autofix.analysis.limits import SAMPLE
 from autofix.analysis.machine import Args, Kwargs, Machine, Operands
 from autofix.analysis.python import attributes, factories
 from autofix.analysis.python.calls import MORE_KEYWORDS
-from autofix.analysis.pytorch import foreign_layers, unseen, weights
+from autofix.analysis.pytorch import foreign_layers, launchers, unseen, weights
 from autofix.analysis.pytorch.escape import escape
 from autofix.analysis.pytorch.graph import SaveEvent, shares_memory
 from autofix.analysis.pytorch.tensors import held
@@ -43,7 +43,8 @@ def evaluate_call(vm: Machine, node: ast.Call) -> Value:
     vm.node, vm.operands = node, operands
     vm.work.budget -= 1
     since, saves = len(vm.graph.writes), len(vm.graph.saves)
-    result = vm.call(callee, args, kwargs)
+    same = type(node.func) is ast.Attribute and launchers.handed_back(vm, node.func, callee, args)
+    result = same or vm.call(callee, args, kwargs)
     if type(result) is Unknown:
         vm.node, vm.operands = node, operands
         foreign_layers.note_call(vm, node, callee, args, result)
@@ -51,7 +52,10 @@ def evaluate_call(vm: Machine, node: ast.Call) -> Value:
             result = factories.instead_of(vm, node, args, kwargs) or result
     if vm.demand.home.steps_an_optimizer:
         vm.node, vm.operands = node, operands
-        unseen.note_call(vm, node, callee, result)
+        if type(callee) is Unknown and getattr(node.func, "attr", "") == "parameters":
+            result = unseen.parameters_of(vm, operands[0][1]) or result
+        else:
+            unseen.note_call(vm, node, callee, result)
     if len(vm.graph.saves) > saves and (type(callee) is not Instance or callee.base is not None):
         for save in vm.graph.saves[saves:]:
             if save.site[1] is node:

@@ -34,6 +34,7 @@ from autofix.analysis.pytorch.operations import apply
 from autofix.analysis.pytorch.tensors import (
     OF_TORCH,
     new_or_same,
+    nodes_of,
     opaque_result,
     promote,
     some_of_torch,
@@ -198,6 +199,8 @@ def _call_method(vm: Machine, receiver: Value, name: str, args: Args, kwargs: Kw
             for closure in args:
                 call(vm, closure, [], {})
             autograd.step(vm, receiver)
+        elif name == "zero_grad":
+            autograd.clear_gradients(vm, receiver.weights, args, kwargs)
         return Unknown()
     if type(receiver) is Layer and name == "forward":
         return layers.call_layer(vm, receiver, args, kwargs)
@@ -216,7 +219,7 @@ def _call_method(vm: Machine, receiver: Value, name: str, args: Args, kwargs: Kw
         return module_methods.module_method(vm, receiver, name, args, kwargs)
     if name == "backward":
         # `accelerator.backward(loss)` and `loss.backward()` alike.
-        takes_loss = args and not (type(receiver) is Unknown and receiver.nodes)
+        takes_loss = args and (nodes_of(args[0]) or not nodes_of(receiver))
         return autograd.backward(vm, args if takes_loss else [receiver, *args], kwargs)
     if type(receiver) is not Const:
         escape(vm, [receiver, *args], "unknown call")

@@ -7,6 +7,7 @@ from autofix.analysis import guesses
 from autofix.analysis.machine import Args, Frame, Kwargs, Machine
 from autofix.analysis.pytorch.escape import escape
 from autofix.analysis.pytorch.graph import TENSOR, History, Node, SaveEvent, sharing
+from autofix.analysis.pytorch.platforms import oldest_release
 from autofix.analysis.pytorch.roles import role_of_model, role_of_optimizer
 from autofix.analysis.pytorch.tensors import (
     derived_result,
@@ -163,6 +164,14 @@ def step(vm: Machine, optimizer: Optimizer) -> None:
             write(vm, weight, ALWAYS, "step", "step")
 
 
+def clear_gradients(vm: Machine, cleared: list[Tensor], args: Args, kwargs: Kwargs) -> None:
+    """Since torch 2.0 `zero_grad` sets them to None, and a step passes over such a weight."""
+    flag = args[0] if args else kwargs.get("set_to_none")
+    if oldest_release(vm) >= (2, 0) if flag is None else constant(flag) is True:
+        for history in (each.history for each in cleared):
+            history.has_gradient &= not vm.paths.guard <= history.gradient_guard
+
+
 def is_function_class(kind: Class) -> bool:
     return any(n.startswith("torch.autograd.") and n.endswith("Function") for n in kind.external)
 
@@ -234,7 +243,8 @@ def _run_backward(
     vm.frame, vm.node, vm.operands, vm.mode.grad_enabled = outer
     for event in vm.graph.writes[since:]:
         if event.tensor.memory in saved and event.frame.function is method:
-            event.is_private, event.effects.without_grad = True, False
+            event.is_private = True
+            event.effects.without_grad = event.effects.cuts_graph = False
             name = event.effects.name
             if event.effects.escaped and name and not _has_an_alias(method.node, name):
                 event.alias_read, event.effects.escaped = None, None

@@ -52,7 +52,7 @@ _ALWAYS_FALSE = re.compile(
     r"torch\..*is_(scripting|tracing|\w*compiling|in_onnx_export|exporting)$"
 )
 _RETURN_THEIR_ARGUMENT = frozenset(
-    "compile script DataParallel weight_norm spectral_norm "
+    "compile script DataParallel FullyShardedDataParallel weight_norm spectral_norm "
     "script_if_tracing unused export disable wrap convert_sync_batchnorm".split()
 )
 # These modes of `F.pad` save their input, as the layers of the same names do.

@@ -43,6 +43,7 @@ class Memory:
         "escaped",
         "escaped_pieces",
         "gradient_wanted",
+        "graphless",
         "kind",
         "loops",
         "origin",
@@ -65,6 +66,7 @@ class Memory:
         self.parameter = False
         self.pending = NO_CALLS
         self.unknown = False  # It was not seen being made.
+        self.graphless = False  # It was made with no graph, as under `no_grad`.
         self.trained = False  # It is a leaf that needs a gradient.
         self.gradient_wanted = False  # An optimizer has it, or its gradient is asked for.
         self.escaped: Escape | None = None
@@ -100,13 +102,24 @@ class Node:
 class History:
     """A tensor's place in the graph. Views share their base's, and `detach` starts a new one."""
 
-    __slots__ = ("grad", "has_gradient", "leaf", "node", "second_order", "unsure")
+    __slots__ = (
+        "grad",
+        "gradient_guard",
+        "has_gradient",
+        "leaf",
+        "likely_leaf",
+        "node",
+        "second_order",
+        "unsure",
+    )
 
     def __init__(self, grad: int, node: Node | None, leaf: bool = False) -> None:
         self.grad = grad
         self.node = node
         self.leaf = leaf
+        self.likely_leaf = False  # It is the `weight` or `bias` of a layer out of sight.
         self.has_gradient = False
+        self.gradient_guard = ALWAYS  # The paths on which it last got one.
         self.unsure = False  # Part of it came from out of sight, where it may have got a graph.
         self.second_order = False  # It was computed from a gradient that has a graph.
 
@@ -265,12 +278,12 @@ class Graph:
         while pending:
             node = pending.pop()
             if node.leaf is not None:
-                node.leaf.has_gradient = True
+                node.leaf.has_gradient, node.leaf.gradient_guard = True, guard
             for save in node.saves:
                 for spoiled, write in save.spoiled:
                     live = _excluding(spoiled | guard, save.released)
                     if live is not None and write.tensor.memory.trained:
-                        live = _on_the_way(starts, node, live, write)
+                        live = self._on_the_likeliest_way(starts, node, live, write)
                     if live is not None and compatible(spoiled, guard):
                         self.conflicts.append(
                             Conflict("saved", write, live, save.grad, save, None, where)
@@ -284,8 +297,20 @@ class Graph:
                     visited.add(parent)
                     pending.append(parent)
 
+    def _on_the_likeliest_way(
+        self, starts: list[Node], goal: Node, guard: Guard, step: WriteEvent
+    ) -> Guard | None:
+        found = _on_the_way(starts, goal, guard, step, ALWAYS)
+        if found is None or (found - guard).isdisjoint(self.paths.unusual):
+            return found
+        defaults = frozenset(-each for each in self.paths.unusual - guard)
+        usual = _on_the_way(starts, goal, guard, step, defaults)
+        return found if usual is None else usual
 
-def _on_the_way(starts: list[Node], goal: Node, guard: Guard, step: WriteEvent) -> Guard | None:
+
+def _on_the_way(
+    starts: list[Node], goal: Node, guard: Guard, step: WriteEvent, assumed: Guard
+) -> Guard | None:
     """None if the graph is cut wherever the step is taken, as by `if done: step(); detach()`.
 
     A step on some iterations only may go together with the cut in a way that cannot be seen, so
@@ -296,7 +321,7 @@ def _on_the_way(starts: list[Node], goal: Node, guard: Guard, step: WriteEvent) 
         node, taken = pending.popleft()
         if node is goal:
             return taken if step.control else guard
-        if node not in visited and compatible(node.guard, guard):
+        if node not in visited and compatible(node.guard, guard | assumed):
             visited.add(node)
             later = [(parent, taken | node.guard) for parent in node.parents]
             (pending.extendleft if node.guard <= taken else pending.extend)(later)

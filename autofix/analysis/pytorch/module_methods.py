@@ -5,7 +5,7 @@ from functools import reduce
 
 from autofix.analysis.limits import MAX_VISITED_INSTANCES, MAX_VISITED_MODULES
 from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.pytorch import dtypes, unseen, weights
+from autofix.analysis.pytorch import autograd, dtypes, unseen, weights
 from autofix.analysis.pytorch.escape import escape, note_stored
 from autofix.analysis.pytorch.tensors import (
     make_leaf,
@@ -94,6 +94,8 @@ def module_method(vm: Machine, module: Value, name: str, args: Args, kwargs: Kwa
             return handle
     elif name == _REMOVE_HOOK and isinstance(module, (Instance, Layer)):
         module.forward_hooks = tuple(each for each in module.forward_hooks if each not in args)
+    elif name == "zero_grad":
+        autograd.clear_gradients(vm, weights.parameters(vm, module), args, kwargs)
     elif name == "load_state_dict":
         for weight in weights.parameters(vm, module):
             write(vm, weight, ALWAYS, "step", name)

@@ -29,7 +29,7 @@ from autofix.analysis.values import (
 )
 
 Guarded = list[tuple[Guard, Tensor]]
-OF_TORCH = "torch"
+OF_TORCH, NAMED_LIKE_A_PARAMETER = "torch", "named like a parameter"
 DISCRETE = frozenset({"bool", "uint8", "int8", "int16", "int32", "int64"})
 
 
@@ -41,13 +41,15 @@ def new_tensor(
     kind: int = TENSOR,
 ) -> Tensor:
     origin = STATE if vm.frame.in_constructor else FRESH
-    return Tensor(Memory(kind, origin, vm.site, vm.loop.running), History(grad, node), dtype)
+    memory = Memory(kind, origin, vm.site, vm.loop.running)
+    memory.graphless = not vm.mode.grad_enabled
+    return Tensor(memory, History(grad, node), dtype)
 
 
 def make_leaf(tensor: Tensor, needs_gradient: bool) -> Tensor:
     history = tensor.history
     if not needs_gradient:
-        history.grad, history.leaf = NO, False
+        history.grad, history.leaf, history.likely_leaf = NO, False, False
     elif history.grad == NO or history.leaf:
         history.grad, history.leaf, history.node = YES, True, Node([], history)
     else:
@@ -63,12 +65,15 @@ def promote(vm: Machine, value: Unknown, kind: int) -> Tensor:
         node = Node(list(value.nodes)) if value.grad else None
         memory = Memory(kind, value.origin, vm.site, ())
         memory.pending, memory.unknown = value.pending, True
+        memory.graphless = value.graphless
         memory.escaped, memory.stored = value.escaped, value.stored
         if value.indexed:
             memory.escaped = memory.escaped or Escape(vm.site, "lookup")
         tensor = value.tensor = Tensor(memory, History(value.grad, node))
         tensor.history.unsure = not value.graphless
         tensor.own_dtype = value.is_data
+        if value.derived and NAMED_LIKE_A_PARAMETER in value.derived:
+            tensor.history.likely_leaf = True
     elif tensor.memory.kind < kind:
         tensor.memory.kind = kind
     return tensor
@@ -184,7 +189,7 @@ def some_of_torch() -> Unknown:
 def new_or_same(vm: Machine, inputs: list[Value]) -> Unknown:
     """The result of code that keeps nothing: new memory, or its first tensor again."""
     result = opaque_result(vm, inputs, may_learn=True)
-    result.origin = FRESH
+    result.origin, result.graphless = FRESH, not vm.mode.grad_enabled
     found = (t for each in inputs if type(each) is not Seq for _, t in held(each, 0))
     for source in islice((t for t in found if type(t) is Tensor or not _is_graphless(t)), 1):
         if type(source) is Tensor:
@@ -201,7 +206,9 @@ def derived_result(vm: Machine, inputs: list[Value]) -> Unknown:
     result.is_data = any(
         type(each) is Unknown and each.is_data and not each.plain for each in inputs
     )
-    result.graphless = all(_is_graphless(each) for value in inputs for _, each in held(value, 2))
+    result.graphless = not vm.mode.grad_enabled or all(
+        _is_graphless(each) for value in inputs for _, each in held(value, 2)
+    )
     for _, found in (each for value in inputs if result.grad for each in held(value, 2, False)):
         if getattr(found.history if type(found) is Tensor else found, "grad", NO) == YES:
             result.grad = YES

@@ -38,6 +38,18 @@ def note_call(vm: Machine, call: ast.Call, callee: Value, result: Value) -> None
             _save_weights(vm, call, _weight_for(vm, role_of_model(call.func)), result, doubt)
 
 
+def parameters_of(vm: Machine, model: Value) -> Value | None:
+    """`Adam(model.parameters())` ties that optimizer to a model out of sight, whatever its name."""
+    statement = vm.frame.statement
+    if type(model) is not Unknown or model.plain or model.pending or statement is None:
+        return None
+    if not guesses.BUILDS_AN_OPTIMIZER.search(unparsed(statement)):
+        return None
+    weight = _weight_for(vm, model)
+    weight.memory.parameter = True
+    return vm.seq("list", [weight], True)
+
+
 def _has_weights(optimizer: Value) -> bool:
     known = optimizer.base if type(optimizer) is Instance else optimizer
     return type(known) is Optimizer and bool(known.weights)

@@ -4,8 +4,9 @@ import ast
 from collections.abc import Sequence
 
 from autofix.analysis import guesses
-from autofix.analysis.machine import Machine
+from autofix.analysis.machine import Frame, Machine
 from autofix.analysis.pytorch.graph import (
+    TENSOR,
     Conflict,
     Node,
     WriteEvent,
@@ -17,6 +18,7 @@ from autofix.analysis.pytorch.holders import find_holders, is_read_later
 from autofix.analysis.pytorch.tensors import use
 from autofix.analysis.values import (
     ARGUMENT,
+    ASSUMED,
     FOREIGN,
     NO,
     STATE,
@@ -49,6 +51,9 @@ def write(
     if memory.writes:
         memory.writes[-1].is_used = False  # Overwriting a value is no use of it.
     effects = Effects(argument=memory.origin == ARGUMENT, without_grad=not vm.mode.grad_enabled)
+    if effects.without_grad:
+        is_graphless = all(each.graphless and not each.trained for each in sharing(memory))
+        effects.cuts_graph = bool(tensor.history.grad) or not is_graphless
     event = WriteEvent(
         tensor, control | guard, control, form, operation, vm.site, vm.frame,
         vm.frame.statement, vm.loop.running, configured, effects,
@@ -120,9 +125,29 @@ def _check_refusals(
         event.effects.setup = not event.effects.adapts and _is_setup(vm, event, operands)
         origin = tensor.memory.site, "leaf"
         vm.graph.conflicts.append(Conflict("leaf", event, event.guard, history.grad, None, origin))
+    elif history.likely_leaf and operand_grad < YES and _may_be_trained(vm.frame):
+        tensor.memory.kind, tensor.memory.parameter = TENSOR, True
+        # If it is frozen after all, the write is legal, and `no_grad` must cut nothing.
+        hidden = any(t.history.unsure and not t.history.likely_leaf for t in operands)
+        event.effects.setup = not (operand_grad or hidden or vm.frame.in_forward)
+        origin = tensor.memory.site, "leaf"
+        vm.graph.conflicts.append(Conflict("leaf", event, event.guard, ASSUMED, None, origin))
+    elif history.likely_leaf and not tensor.refusal:
+        vm.demand.outside_writes = True  # A caller may show the real layer.
     elif tensor.refusal and (history.grad or operand_grad):
         grad, origin = max(history.grad, operand_grad), tensor.refusal[:2]
         vm.graph.conflicts.append(Conflict("multi-view", event, event.guard, grad, None, origin))
+
+
+def _may_be_trained(frame: Frame) -> bool:
+    """A private method that nobody is seen to call is often a framework's, run under `no_grad`."""
+    text = frame.scope.module.source.text
+    while frame.parent is not None and (frame.parent.function or frame.parent.is_script):
+        frame = frame.parent
+    name = frame.function.name if frame.function else ""
+    is_private = "._" in name and not name.endswith("__")
+    is_private = is_private and f"self.{name.rpartition('.')[2]}(" not in text
+    return "torch" in text and not is_private and not guesses.FREEZES.search(text)
 
 
 def check_stale_view(vm: Machine, tensor: Tensor, guard: Guard) -> None:

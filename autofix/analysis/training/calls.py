@@ -112,6 +112,7 @@ class CallReader:
         self, kind: Kind, at: Execution, node: ast.AST, found: frozenset[Weight] | None
     ) -> Event:
         event = Event(kind, at, node, self.vm.paths.guard, found)
+        event.is_past_limits = self.vm.work.exhausted
         self.journal.events.append(event)
         at.facts.kinds.add(kind)
         if kind in UPDATES:

@@ -13,6 +13,9 @@ from typing import NamedTuple
 from autofix.analysis.paths import compatible
 from autofix.analysis.training.journal import Event, Journal, Label, Weight, ancestors
 
+# A statement, and the round of each loop around it.
+_Run = tuple[Label, tuple[int, ...]]
+
 
 class Accounts(NamedTuple):
     """Each twice: the `zero_grad()` of something unknown may clear everything, or nothing."""
@@ -22,12 +25,21 @@ class Accounts(NamedTuple):
     """If every loss reaches every weight."""
 
 
-def accounts(journal: Journal) -> Accounts:
+def accounts(journal: Journal, blurred: frozenset[_Run] = frozenset()) -> Accounts:
     as_seen, at_worst = (
-        [_Ledger(journal, reaches_all, clears_all).account() for clears_all in (False, True)]
-        for reaches_all in (False, True)
+        [_Ledger(journal, reaches_all, clears).account(left_out) for clears in (False, True)]
+        for reaches_all, left_out in ((False, blurred), (True, frozenset()))
     )
     return Accounts(as_seen, at_worst)
+
+
+def agree(before: Journal, after: Journal) -> bool:
+    """One more forward pass meets the limit on calls sooner. From there, the worst case counts."""
+    steps = [*before.of_kind("step", "touch"), *after.of_kind("step", "touch")]
+    blurred = {(each.label, each.rounds) for each in steps if each.is_past_limits}
+    clear = {each.label for each in steps if (each.label, each.rounds) not in blurred}
+    left_out = frozenset(each for each in blurred if each[0] in clear)
+    return accounts(before, left_out) == accounts(after, left_out)
 
 
 def learners(journal: Journal) -> dict[Label, list[list[Weight | None]]]:
@@ -66,11 +78,12 @@ class _Ledger:
         self.mark = cache(self._mark)
         self.affected = cache(self._affected)
 
-    def account(self) -> Counter[object]:
+    def account(self, left_out: frozenset[_Run]) -> Counter[object]:
         found: Counter[object] = Counter()
         for event in self.journal.of_kind("step", "touch"):
-            sums = frozenset(self._sum(event, weight) for weight in self.affected(event) or ())
-            found[self.mark(event), sums] += 1
+            if (event.label, event.rounds) not in left_out:
+                sums = frozenset(self._sum(event, weight) for weight in self.affected(event) or ())
+                found[self.mark(event), sums] += 1
         return found
 
     def ordered(self, event: Event) -> list[Weight]:

@@ -99,6 +99,8 @@ class Event:
     starts: tuple[Node, ...] = ()
     retains: bool = False
     conflicts: list[Conflict] = field(default_factory=list)
+    is_past_limits: bool = False
+    """Some call before it was no longer followed, so a loss may seem to reach fewer weights."""
 
     @cached_property
     def label(self) -> Label:

@@ -45,7 +45,7 @@ class LoopRepairs:
     def __init__(self, project: Project, analysis: Analysis, parsed: ParsedFiles) -> None:
         self.project, self.analysis, self.parsed = project, analysis, parsed
         self._drafts: dict[tuple[str, str, tuple[Sighting, ...]], Draft] = {}
-        self._found: dict[tuple[Draft, frozenset[Label]], list[Candidate]] = {}
+        self._found: dict[tuple[Draft, frozenset[Label]], list[Candidate | None]] = {}
 
     def candidates(self, hazard: Hazard) -> list[Candidate]:
         """At most one for each strategy, the one that changes training least first."""
@@ -86,7 +86,10 @@ class LoopRepairs:
                 key = draft, _of_one_loop(own, draft.clashes)
                 if key not in self._found:
                     self._found[key] = list(self._repairs(*key, roots))
-                return self._found[key]
+                found = self._found[key]
+                # A root that was not cured sees more of the loop, and may lead to a repair.
+                if any(found) or not found:
+                    return list(filter(None, found))
         return []
 
     def _roots_of(self, hazard: Hazard) -> list[Outcome]:
@@ -102,7 +105,8 @@ class LoopRepairs:
 
     def _repairs(
         self, original: Draft, passes: frozenset[Label], roots: list[Outcome]
-    ) -> Iterator[Candidate]:
+    ) -> Iterator[Candidate | None]:
+        """None for a repair that holds for this root and not for the others."""
         next_move = cache(_next_move)
         for strategy in _MOVES:
             draft, made = original, list[Move]()
@@ -124,6 +128,8 @@ class LoopRepairs:
                 training = "; ".join(dict.fromkeys(each.training for each in [*own, *made]))
                 training += _old_leak(journal, involved)
                 yield Candidate(strategy, title, draft.edits(), safe=False, training=training)
+            else:
+                yield None
 
     def _cures(
         self, original: Draft, draft: Draft, passes: frozenset[Label], roots: list[Outcome]
@@ -237,9 +243,9 @@ def _helps(before: Draft, after: Draft, clash: Clash, move: Move) -> bool:
 
 
 def _trains_alike(before: Draft, after: Draft, clash: Clash, move: Move) -> bool:
-    old, new = (gradients.accounts(each.journal) for each in (before, after))
     if move.strategy == "reorder" or (move.strategy == "recompute" and clash.loop is None):
-        return old == new
+        return gradients.agree(before.journal, after.journal)
+    old, new = (gradients.accounts(each.journal) for each in (before, after))
     # Across iterations the graph itself changes, so which weights a loss reaches may too.
     return old.at_worst == new.at_worst and _same_learners(before, after, clash)
 

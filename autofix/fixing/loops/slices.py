@@ -86,7 +86,8 @@ def _is_stale_too(piece: _Piece, clash: Clash, region: "_Region") -> bool:
     made = (
         n for each in journal.executions if each.statement is piece.statement for n in each.made
     )
-    updated = {journal.leaves.get(w) for each in clash.updates for w in each.weights or ()}
+    weights = facts_of(loops[0], journal).updated.union(*(e.weights or () for e in clash.updates))
+    updated = {journal.leaves.get(each) for each in weights}
     return any(node.leaf in updated for node in ancestors(made) if node.leaf)
 
 

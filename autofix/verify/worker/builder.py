@@ -72,7 +72,8 @@ def arguments_for(
     for position, (parameter, annotation) in enumerate(_parameters(function)):
         name = parameter.name
         use = uses.get(name, "")
-        annotation = use if not annotation or use == guesses.INDEX else annotation
+        # An annotation with a class of the project's says less than the use does.
+        annotation = use if not annotation or use in (guesses.INDEX, guesses.MODULE) else annotation
         required = annotation.replace("None", "").replace("Optional", "").strip("[|] ")
         if is_backward(frame) and not position:
             yield name, SavedContext(definition, inputs)

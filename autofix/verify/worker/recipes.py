@@ -146,6 +146,7 @@ def _recipes(part: Part, shapes: list[Shape], usual: Shape) -> list[Recipe]:
     tensors = [Recipe("tensor", each) for each in (shapes[0], (), *shapes[1:])]
     ranks = [Recipe("tensor", (WIDTH,) * rank) for rank in (3, 4, 2, 5, 1)]
     named = [Recipe("guess", part.name)] * (not guesses.is_data(part.name))
-    others = [Recipe("positions", shapes[0]), Recipe("list", shapes[0]), Recipe("list", usual)]
+    indices = [Recipe("positions", each) for each in shapes]
+    others = [*indices, Recipe("list", shapes[0]), Recipe("list", usual)]
     last = [Recipe("constant", None), Recipe("constant", True), Recipe("layer")]
     return list(dict.fromkeys([*named, *tensors, *masks, *numbers, *others, *ranks, *last]))

@@ -89,8 +89,7 @@ def test_an_unknown_strategy_is_an_error(script):
 def test_a_loop_that_only_a_run_showed_gets_the_same_repairs(project):
     text = f"""{PRELUDE}\
 forger, judge = eval("mlp(2, 3), mlp(3, 1)")
-one = torch.optim.SGD(forger.parameters(), lr=0.1)
-two = torch.optim.SGD(judge.parameters(), lr=0.1)
+one, two = eval("[torch.optim.SGD(each.parameters(), lr=0.1) for each in (forger, judge)]")
 for real in torch.randn(3, 5, 3):
     fake = forger(torch.randn(5, 2))
     caught = judge(fake.detach()).mean() - judge(real).mean()
