@@ -24,6 +24,8 @@ INFERENCE_NAME = re.compile(
 )
 # `evaluate_energy` may compute a formula, so such a name needs a sign of inference in the body.
 EVALUATES, SIGN_OF_INFERENCE = "evaluate_", re.compile(r"\.(eval|item|cpu|numpy)\(|loader|metric")
+# The call of a norm layer, in backquotes, which ends in no activation.
+NORM_NAME = re.compile(r"[`.](\w+_)?(norm|bn|ln)\d*`")
 # An option that takes an activation.
 ACTIVATION_NAME = re.compile(r"(^|_)(act|activation|nonlin\w*)(_|$)")
 # The text of a function that builds a graph, whatever its name says.

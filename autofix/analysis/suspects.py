@@ -9,13 +9,15 @@ import ast
 from dataclasses import replace
 from typing import Literal
 
+from autofix.analysis import guesses
 from autofix.analysis.interpreter import Interpreter
 from autofix.analysis.machine import Args, Kwargs
 from autofix.analysis.modules import Modules
 from autofix.analysis.paths import Paths
+from autofix.analysis.python import containers
 from autofix.analysis.pytorch import sizes
-from autofix.analysis.pytorch.graph import MAYBE, TENSOR, Graph, Node, SaveEvent
-from autofix.analysis.pytorch.tensors import promote, tensors_of
+from autofix.analysis.pytorch.graph import MAYBE, TENSOR, Graph, Node, SaveEvent, sharing
+from autofix.analysis.pytorch.tensors import nodes_of, promote, sureness, tensors_of
 from autofix.analysis.pytorch.writes import after_write, write
 from autofix.analysis.scopes import Module
 from autofix.analysis.values import (
@@ -29,6 +31,7 @@ from autofix.analysis.values import (
     Instance,
     Layer,
     Partial,
+    Seq,
     Site,
     Tensor,
     Unknown,
@@ -46,7 +49,8 @@ class _Graph(Graph):
         for event in tensor.memory.writes:
             if event.tensor.memory is not tensor.memory:
                 for save in event.tensor.memory.saves:
-                    save.is_result &= not save.assumed
+                    if save.assumed:
+                        save.is_result, save.variable = False, None
         super().read(tensor, guard, site, statement)
 
 
@@ -58,13 +62,51 @@ class SuspectingInterpreter(Interpreter):
         """Unknown layers that were built with `inplace=True`, and where that stands."""
 
     def eval(self, node: ast.expr) -> Value:
-        value = super().eval(node)
-        if _is_written_like_a_tensor(node, self.frame.statement):
-            for _, each in _alternatives(self.paths, value):
-                tensor = each.tensor if type(each) is Unknown else each
-                if type(tensor) is Tensor and any(save.assumed for save in tensor.memory.saves):
-                    tensor.memory.kind = TENSOR
+        value, statement = super().eval(node), self.frame.statement
+        if isinstance(node, ast.Subscript) and self.operands and self.node is node:
+            self._share_saves(self.operands[0][1], value)
+        elif isinstance(node, ast.Attribute) and type(value) is Unknown and value.derived:
+            self._share_saves(value.derived.get("receiver"), value)
+        if _is_written_like_a_tensor(node, statement):
+            self._take_for_a_tensor(value)
+        elif isinstance(statement, ast.AugAssign) and _is_numeric(statement):
+            if node is getattr(statement.target, "value", None):
+                self._take_for_a_tensor(self._written_part(value, statement.target))
         return self._unpacked(node, value)
+
+    def _take_for_a_tensor(self, value: Value | None) -> None:
+        for _, each in _alternatives(self.paths, value) if value else ():
+            tensor = each.tensor if type(each) is Unknown else each
+            if type(tensor) is Tensor and any(save.assumed for save in tensor.memory.saves):
+                tensor.memory.kind = TENSOR
+
+    def _written_part(self, owner: Value, target: ast.expr) -> Value | None:
+        """The target of `self.code -= 1` or `features[0] += x`, which is not evaluated whole."""
+        match target:
+            case ast.Attribute(_, name) if type(owner) is Instance:
+                return owner.slots.get(name)
+            case ast.Subscript(_, ast.Name() | ast.Constant() | ast.BinOp() as index):
+                if type(owner) is Seq or (type(owner) is Unknown and sureness(owner) == MAYBE):
+                    part = containers.get_item(self, owner, super().eval(index))
+                    self._share_saves(owner, part)
+                    return part
+        return None
+
+    def _share_saves(self, whole: Value | None, part: Value) -> SaveEvent | None:
+        """An unknown call may return a tuple, a dict or an object that holds what it saved."""
+        held = whole.tensor if type(whole) is Unknown else None
+        if held is None or type(part) is not Unknown or part.plain or part.tensor is not None:
+            return None
+        saves = [each for each in held.memory.saves if each.assumed and each.role == "output"]
+        if not saves or held.history.node is None:
+            return None
+        part.grad, part.nodes = YES, (held.history.node,)
+        tensor = promote(self, part, MAYBE)
+        tensor.memory.perhaps_of = held.memory.perhaps_of
+        event = replace(saves[0], tensor=tensor, is_result=False, spoiled=[], released=[])
+        event.variable = None
+        self.graph.save(held.history.node, event)
+        return event
 
     def _unpacked(self, node: ast.expr, value: Value) -> Value:
         """In `output, state = layer(x)`, either may be what was saved."""
@@ -72,15 +114,16 @@ class SuspectingInterpreter(Interpreter):
         if not isinstance(statement, ast.Assign) or node is not statement.value or not whole:
             return value
         target = statement.targets[0]
-        saves = [each for each in whole.memory.saves if each.assumed and each.site[1] is node]
-        if not saves or not isinstance(target, ast.Tuple):
+        is_own = any(each.assumed and each.site[1] is node for each in whole.memory.saves)
+        if not is_own or not isinstance(target, ast.Tuple):
             return value
-        items: Args = []
-        for _ in target.elts:
-            items.append(item := Unknown(False, YES, (whole.history.node,)))
-            tensor = promote(self, item, MAYBE)
-            event = replace(saves[0], tensor=tensor, is_result=False, spoiled=[], released=[])
-            self.graph.save(whole.history.node, event)
+        items: Args = [Unknown(False, YES, nodes_of(whole)) for _ in target.elts]
+        # Two results may be one tensor, so only the sole one that is used can get a copy.
+        used = [each for each in target.elts if getattr(each, "id", "") != "_"]
+        for name, item in zip(target.elts, items, strict=True):
+            event = self._share_saves(value, item)
+            if event is not None and used == [name] and isinstance(name, ast.Name):
+                event.variable = name
         return self.seq("tuple", items)
 
     def call(self, callee: Value, args: Args, kwargs: Kwargs) -> Value:
@@ -115,7 +158,7 @@ class SuspectingInterpreter(Interpreter):
             node = tensor.history.node = tensor.history.node or Node([])
             value.nodes = (node,)
             tensor.history.grad = YES  # The error shows it.
-            if saver:
+            if saver and not (guesses.NORM_NAME.search(name) and "norm" not in saver.lower()):
                 doubt = f"{name} ends in `{saver}`, as the traceback suggests"
                 self._save(node, tensor, guard, saver, "output", doubt)
                 source = next((t for _, t in given if t.memory is not tensor.memory), None)
@@ -147,14 +190,18 @@ def _follow(result: Tensor, source: Tensor, is_inner: bool) -> None:
     result.shape = sizes.like(source)
     if is_inner:
         result.memory.origin = FRESH
-    else:
+    elif result.memory not in sharing(source.memory):
         result.memory.perhaps_of = result.memory.perhaps_of or source
+
+
+def _is_numeric(statement: ast.AugAssign) -> bool:
+    return not isinstance(statement.value, (ast.List, ast.Tuple, ast.ListComp))
 
 
 def _is_written_like_a_tensor(node: ast.expr, statement: ast.stmt | None) -> bool:
     """`features[0] = ...` and `losses += [...]` are as likely to change a list."""
     if isinstance(statement, ast.AugAssign) and node is statement.target:
-        return not isinstance(statement.value, (ast.List, ast.Tuple, ast.ListComp))
+        return _is_numeric(statement)
     if not isinstance(statement, (ast.Assign, ast.AugAssign)):
         return False
     target = statement.target if isinstance(statement, ast.AugAssign) else statement.targets[0]

@@ -92,7 +92,8 @@ def _fit(failure: Failure, program: Program, hazard: Hazard, save: Save) -> int 
             fit = (fit or UNTOLD) + AT_THE_SAVE
         elif fit is not None:
             fit -= AT_THE_SAVE
-    if fit is None or (save.assumed and fit < NAMED):
+    # Indices and masks are seldom overwritten, so such an error needs no more evidence.
+    if fit is None or (save.assumed and fit < (ALIKE if _is_discrete(failure) else NAMED)):
         return None
     if failure.shape is not None and (sizes := [each for each in save.sizes if each > 1]):
         if all(each in failure.shape for each in sizes):
@@ -104,6 +105,10 @@ def _fit(failure: Failure, program: Program, hazard: Hazard, save: Save) -> int 
     return fit
 
 
+def _is_discrete(failure: Failure) -> bool:
+    return any(kind in failure.tensor_type for kind in ("Long", "Int", "Bool", "Byte"))
+
+
 def _node_fit(failure: Failure, hazard: Hazard, save: Save) -> int | None:
     if failure.node is None:
         return UNTOLD
@@ -113,7 +118,7 @@ def _node_fit(failure: Failure, hazard: Hazard, save: Save) -> int | None:
     if save.role == "output":
         return _result_fit(failure, node, save)
     if hazard.write.updates_weights or save.role == "weight":
-        if any(kind in failure.tensor_type for kind in ("Long", "Int", "Bool", "Byte")):
+        if _is_discrete(failure):
             return None
         return NAMED if not node or node in nodes.VIEWS else None
     if not node:

@@ -224,3 +224,25 @@ def test_a_caller_in_another_file_outranks_a_name_that_says_inference():
     with pytest.raises(RuntimeError, match="inplace"):
         run_program()
     assert [line_of(each) for each in findings("pictures.py")] == ["channel.mul_(2)"]
+
+
+@pytest.mark.parametrize(
+    "use",
+    ["getattr(self, name)(x)", "layer = getattr(self, name); layer(x)", "self._modules[name](x)"],
+)
+def test_a_flag_stays_on_a_layer_that_may_be_called_for_its_effect(use):
+    code = f"""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.fc, self.act = nn.Linear(4, 4), nn.ReLU(inplace=True)
+            def forward(self, x):
+                return self.act(self.fc(x).tanh())
+            def clean(self, x, name):
+                {use}
+        net, x = Net(), torch.randn(2, 4)
+        net.clean(x, "tca"[::-1])
+        net(x).sum().backward()
+        result = [x, net.fc.weight.grad]
+    """
+    assert "inplace=True" in repaired_text(code)

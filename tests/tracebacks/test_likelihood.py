@@ -107,3 +107,45 @@ def test_a_write_names_its_node(operation, write_to):
     x = torch.rand(1, 2, 2, 2, requires_grad=True) * 2
     write_to(x)
     assert nodes.key(x.grad_fn.name()) in nodes.keys_of(operation)
+
+
+@pytest.mark.parametrize(
+    ("returned", "taken", "cause"),
+    [
+        ("{'p': h.tanh()}", "y = hidden(h)['p']", "y[:, 0] = 0"),
+        ("argparse.Namespace(p=h.tanh())", "y = hidden(h).p", "y /= 3"),
+        ("[h.tanh(), h * 2]", "parts = hidden(h)\ny = parts[0] * 1", "parts[0] += parts[1]"),
+        ("(h.tanh(), None)", "y, _ = hidden(h)", "y *= 2"),
+        ("h[ids]", "y = hidden(h, ids)", "ids[ids == 0] = 1"),
+    ],
+)
+def test_a_part_of_an_unknown_result_and_its_indices_are_suspects(returned, taken, cause):
+    start = f'import argparse\nhidden = eval("lambda h, ids=None: {returned}")\n'
+    start += "ids, h = torch.tensor([0, 1]), nn.Linear(4, 4)(torch.randn(2, 4))\n"
+    write("main.py", f"{start}{taken}\n{cause}\n({'parts[0]' if 'parts' in taken else 'y'})"
+          ".sum().backward()\n")  # fmt: skip
+    meant = run_with_snapshots()["y"]
+    (finding,) = autofix.apply(traceback=error_of(), verify=False).findings
+    assert finding.explains and finding.applied == ("ids" in cause or "_" in taken)
+    if finding.applied:
+        assert torch.equal(run_program()["y"], meant)
+    else:
+        assert line_of(finding) == cause
+
+
+def test_a_call_that_returns_the_source_of_its_argument_makes_no_cycle():
+    code = """
+        class Holder:
+            def __init__(self, held):
+                self.held = held
+            def __call__(self, ignored):
+                return self.held
+        act = eval("lambda x: x.relu()")
+        y = nn.Sequential(nn.Linear(4, 4), eval("nn.ReLU( )"))(torch.ones(2, 4))
+        Holder(y)(act(y))
+        y += 1
+        y.sum().backward()
+    """
+    write("main.py", code)
+    report = autofix.check(traceback=error_of())
+    assert [line_of(each) for each in report.findings if each.explains] == ["y += 1"]

@@ -37,12 +37,30 @@ def _is_called_for_effect(syntax: Syntax, flag: ast.expr) -> bool:
     """`self.relu(x)` as a statement, perhaps in a method that the analysis never ran."""
     assignments = (each for each in syntax.ancestors(flag) if isinstance(each, ast.Assign))
     names = {_last_name(target) for each in assignments for target in each.targets} - {""}
+    nodes = list(ast.walk(syntax.tree))
+    for each in nodes:
+        if isinstance(each, ast.Assign) and _may_be_the_layer(each.value, names):
+            names |= {target.id for target in each.targets if isinstance(target, ast.Name)}
     return any(
         isinstance(each, ast.Expr)
         and isinstance(each.value, ast.Call)
-        and _last_name(each.value.func) in names
-        for each in ast.walk(syntax.tree)
+        and _may_be_the_layer(each.value.func, names)
+        for each in nodes
     )
+
+
+def _may_be_the_layer(node: ast.expr, names: set[str]) -> bool:
+    """By one of its names, or fetched from `self` by a name that is computed."""
+    match node:
+        case ast.Call(ast.Name("getattr"), [_, ast.Constant(name), *_]):
+            return name in names
+        case ast.Call(ast.Name("getattr"), [ast.Name("self"), *_]):
+            return True
+        case ast.Call(ast.Attribute(_, "get_submodule" | "__getattr__")):
+            return True
+        case ast.Subscript(owner):
+            return _last_name(owner) in {*names, "_modules"}
+    return _last_name(node) in names
 
 
 def _last_name(node: ast.expr) -> str:
