@@ -110,19 +110,27 @@ def _combine(vm: Machine, sides: list[tuple[bool, Guard]], test: ast.expr | None
     return literal
 
 
-def fork(vm: Machine, outcome: int, then: Branch, otherwise: Branch) -> int:
-    """Run the branch that `outcome` picks, or both. Returns how the whole ended."""
+def only_side(vm: Machine, outcome: int) -> bool | None:
+    """The side to take if the other is impossible, or sets an option that is not explored."""
     if type(outcome) is bool:
-        return then() if outcome else otherwise()
-    paths = vm.paths
-    outer, began = paths.guard, paths.fork_began
-    guards = paths.guard_of(outcome), paths.guard_of(-outcome)
+        return outcome
+    paths, outer = vm.paths, vm.paths.guard
     # Another file's options are explored from that file's own roots.
     is_elsewhere = not vm.demand.explores and _is_elsewhere(vm)
     if is_elsewhere or (outer and len(outer & paths.unusual) >= MAX_UNUSUAL):
-        for guard, other in ((guards[0], otherwise), (guards[1], then)):
-            if (guard - outer) & paths.unusual:
-                return other()
+        for literal in (outcome, -outcome):
+            if (paths.guard_of(literal) - outer) & paths.unusual:
+                return literal != outcome
+    return None
+
+
+def fork(vm: Machine, outcome: int, then: Branch, otherwise: Branch) -> int:
+    """Run the branch that `outcome` picks, or both. Returns how the whole ended."""
+    if (side := only_side(vm, outcome)) is not None:
+        return then() if side else otherwise()
+    paths = vm.paths
+    outer, began = paths.guard, paths.fork_began
+    guards = paths.guard_of(outcome), paths.guard_of(-outcome)
     paths.clock += 1
     paths.fork_began = paths.clock
     mark, scope, ends = len(paths.trail), vm.frame.scope, []

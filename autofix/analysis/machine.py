@@ -43,7 +43,7 @@ class Frame:
     __slots__ = (
         "call", "depth", "entry_guard", "following", "function", "given", "global_names",
         "in_constructor", "in_forward", "is_script", "parent", "receiver", "results", "scope",
-        "statement", "variables", "yields",
+        "statement", "unreturned", "variables", "yields",
     )  # fmt: skip
 
     def __init__(
@@ -65,6 +65,7 @@ class Frame:
         self.statement: ast.stmt | None = None
         self.entry_guard: Guard = frozenset()
         self.results: list[tuple[Guard, Value]] = []
+        self.unreturned: Args = []  # What blocks that were not run would return.
         self.yields: list[Value] | None = None
 
 
@@ -125,6 +126,8 @@ class Built:
     """Each with where it was built."""
     unseen_weights: dict[frozenset[str] | Value, Tensor] = field(default_factory=dict)
     """See pytorch/unseen.py."""
+    optional_layers: set[Value] = field(default_factory=set)
+    """Those that are `nn.Identity` on a path that was not followed."""
     made_flagged_layer: bool = False
     replicas: dict[Value, Replica] = field(default_factory=dict)
     synchronised: set[Value] = field(default_factory=set)
@@ -212,15 +215,20 @@ class Machine(ABC):
         """Act on each alternative that can occur here, under its own guard."""
         paths, node, operands = self.paths, self.node, self.operands
         outer, results = paths.guard, []
-        live = paths.live(choice)
-        if len(live) > 1 and not paths.unusual.isdisjoint(outer):
-            live = [each for each in live if paths.unusual.isdisjoint(each[0] - outer)] or live
-        for guard, value in live:
+        followed = paths.followed(choice)
+        for guard, value in followed:
             paths.guard = outer | guard
             self.node, self.operands = node, operands
             results.append((guard - outer, action(value)))
         paths.guard = outer
-        return paths.join(results) or Unknown()
+        result = paths.join(results) or Unknown()
+        if len(followed) < len(choice.alternatives):
+            paths.leave_out(
+                result, [each[1] for each in paths.live(choice) if each not in followed]
+            )
+        if choice.is_partial and type(result) is Choice:
+            result.is_partial = True
+        return result
 
     @abstractmethod
     def eval(self, node: ast.expr) -> Value: ...

@@ -93,10 +93,11 @@ class Unknown(Value):
 class Choice(Value):
     """One of several values, depending on the branches taken. The likeliest comes first."""
 
-    __slots__ = ("alternatives", "literal")
+    __slots__ = ("alternatives", "is_partial", "literal")
 
-    def __init__(self, alternatives: list[tuple[Guard, Value]]) -> None:
+    def __init__(self, alternatives: list[tuple[Guard, Value]], is_partial: bool = False) -> None:
         self.alternatives = alternatives
+        self.is_partial = is_partial  # It may also be a layer or function that a limit dropped.
         self.literal = 0
 
 

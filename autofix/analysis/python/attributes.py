@@ -64,7 +64,7 @@ def attribute(vm: Machine, owner: Value, name: str) -> Value:
             return Method(owner, name)
         # `None` has no attributes, so a path on which it is `None` cannot get here.
         present = [p for p in owner.alternatives if type(p[1]) is not Const or p[1].value]
-        return vm.each(Choice(present), lambda each: attribute(vm, each, name))
+        return vm.each(Choice(present, owner.is_partial), lambda each: attribute(vm, each, name))
     if type(owner) is Package:
         return names.package_member(vm, owner, name) or Unknown()
     if type(owner) is Super:

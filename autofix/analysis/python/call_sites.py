@@ -5,7 +5,7 @@ import ast
 from autofix.analysis.iteration import items_of
 from autofix.analysis.limits import SAMPLE
 from autofix.analysis.machine import Args, Kwargs, Machine, Operands
-from autofix.analysis.python import attributes, factories
+from autofix.analysis.python import attributes, factories, passed_over
 from autofix.analysis.python.calls import MORE_KEYWORDS
 from autofix.analysis.pytorch import foreign_layers, launchers, unseen, weights
 from autofix.analysis.pytorch.escape import escape
@@ -45,6 +45,10 @@ def evaluate_call(vm: Machine, node: ast.Call) -> Value:
     since, saves = len(vm.graph.writes), len(vm.graph.saves)
     same = type(node.func) is ast.Attribute and launchers.handed_back(vm, node.func, callee, args)
     result = same or vm.call(callee, args, kwargs)
+    if type(result) is Seq and result.kind == "Sequential" and _may_get_no_layers(node):
+        vm.built.optional_layers.add(result)
+    elif _may_be_identity(vm, callee):
+        vm.paths.leave_out(result, args[:1])
     if type(result) is Unknown:
         vm.node, vm.operands = node, operands
         foreign_layers.note_call(vm, node, callee, args, result)
@@ -82,15 +86,37 @@ def _unpacked_name(vm: Machine, call: ast.Call, result: Value, saved: Tensor) ->
 
 
 def _passes_through(vm: Machine, callee: Value, save: SaveEvent, result: Value, since: int) -> bool:
-    """A checkpoint, a Function or a `Sequential` may return or write the input that it saves."""
+    """Whether the call may return or write the input that it saves.
+
+    A checkpoint, a Function or a `Sequential` may, and so may another layer of a choice.
+    """
+    if save.role == "input" and _may_be_identity(vm, callee):
+        return True
     is_function = type(callee) is Method and type(callee.receiver) is Class
     if save.role != "input" or not (
-        is_function or type(callee) is Seq or save.operation == "checkpoint"
+        is_function or type(callee) in (Seq, Choice) or save.operation == "checkpoint"
     ):
         return False
     memory = save.tensor.memory
     is_written = any(each.tensor.memory is memory for each in vm.graph.writes[since:])
     return is_written or any(shares_memory(each, memory) for _, each in held(result, 1))
+
+
+def _may_get_no_layers(call: ast.Call) -> bool:
+    match call.args:
+        case [ast.Starred(ast.ListComp(_, [first, *_]) | ast.GeneratorExp(_, [first, *_]))]:
+            return passed_over.may_be_empty(first.iter)
+    return False
+
+
+def _may_be_identity(vm: Machine, callee: Value) -> bool:
+    """Whether the call may return its input, on a path that was not followed."""
+    if callee in vm.built.optional_layers:
+        return True
+    if type(callee) is Choice:
+        options = (each for _, each in callee.alternatives)
+        return not vm.paths.follows_all(callee) or any(_may_be_identity(vm, c) for c in options)
+    return type(callee) is Seq and all(_may_be_identity(vm, each) for each in callee.slots)
 
 
 def _may_be_hooked(vm: Machine, callee: Value) -> bool:

@@ -3,7 +3,7 @@
 import ast
 from functools import partial
 
-from autofix.analysis import demand, guesses
+from autofix.analysis import demand
 from autofix.analysis.iteration import by_position
 from autofix.analysis.limits import (
     MAX_DEPTH,
@@ -16,7 +16,7 @@ from autofix.analysis.limits import (
 )
 from autofix.analysis.machine import NEXT, Args, Frame, Kwargs, Machine
 from autofix.analysis.python import builtins, containers, decorators
-from autofix.analysis.python.definitions import class_member, decorator_name, fields_of, is_record
+from autofix.analysis.python.definitions import class_member, fields_of, is_record
 from autofix.analysis.pytorch import (
     autograd,
     conversions,
@@ -28,7 +28,7 @@ from autofix.analysis.pytorch import (
     replicas,
     weights,
 )
-from autofix.analysis.pytorch.escape import escape, is_retained, note_stored
+from autofix.analysis.pytorch.escape import escape, escape_closure, is_retained, note_stored
 from autofix.analysis.pytorch.graph import MAYBE
 from autofix.analysis.pytorch.operations import apply
 from autofix.analysis.pytorch.tensors import (
@@ -83,7 +83,7 @@ def call(vm: Machine, callee: Value, args: Args, kwargs: Kwargs) -> Value:
         if callee.decorators and (wrapper := decorators.applied(vm, callee)):
             return call(vm, wrapper, args, kwargs)
         result = call_function(vm, callee, args, kwargs)
-        if not all(map(_is_transparent, callee.decorators)):
+        if callee.decorators and decorators.may_keep_values(vm, callee):
             escape(vm, [result, *args, *kwargs.values()], "cached")
         return result
     if vm.built.replicas and callee in vm.built.replicas:
@@ -91,7 +91,8 @@ def call(vm: Machine, callee: Value, args: Args, kwargs: Kwargs) -> Value:
     if type(callee) is Instance:
         return _noting_choice(callee, _call_instance(vm, callee, args, kwargs))
     if type(callee) is Choice:
-        possible = Choice([pair for pair in callee.alternatives if type(pair[1]) is not Const])
+        callables = [pair for pair in callee.alternatives if type(pair[1]) is not Const]
+        possible = Choice(callables, callee.is_partial)
         return vm.each(possible, lambda each: call(vm, each, args, kwargs))
     if type(callee) is Unknown and callee.option is not None:
         if callee.default is not None or "." not in callee.option:
@@ -146,6 +147,8 @@ def _method_name(node: ast.AST) -> str:
 def _call_option(vm: Machine, callee: Unknown, args: Args, kwargs: Kwargs) -> Value:
     """A layer or a class of layers that the root takes as an argument."""
     if type(callee.default) in (Const, type(None)):
+        if type(statement := vm.frame.statement) is ast.Expr and statement.value is vm.node:
+            escape(vm, [*args, *kwargs.values()], "unknown call")  # It is called for its effect.
         unknown = demand.skip(vm, [*args, *kwargs.values()], frozenset({demand.CALLERS_CHOICE}))
         if len(args) == 1 and type(args[0]) is Tensor:
             promote(vm, unknown, MAYBE).memory.perhaps_of = args[0]  # It may be `nn.Identity`.
@@ -340,6 +343,8 @@ def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -
         escape(vm, [*frame.yields, *scope.slots.values()], "yielded")
         return vm.seq("list", frame.yields, True)
     result = paths.join(frame.results) or Unknown()
+    if frame.unreturned:
+        paths.leave_out(result, frame.unreturned)
     if not frame.in_constructor and any(map(is_retained, (*unshared, result))):
         vm.work.retaining.add(node)
     return result
@@ -349,16 +354,13 @@ def _once_more(vm: Machine, function: Function, inputs: Args) -> Value:
     """A call past the limits. It keeps its tensors only if the calls that were followed did."""
     node = function.node
     if node in vm.work.retaining or node not in vm.work.entered or not vm.frame.in_forward:
+        escape_closure(vm, function)
         return unknown_result(vm, [function, *inputs], may_learn=True)
     return new_or_same(vm, inputs)
 
 
 def _decorators(node: ast.AST) -> list[ast.expr]:
     return getattr(node, "decorator_list", [])
-
-
-def _is_transparent(decorator: ast.expr) -> bool:
-    return guesses.TRANSPARENT_DECORATOR.search(decorator_name(decorator)) is not None
 
 
 def _context_mode(function: Function) -> Value:

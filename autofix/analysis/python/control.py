@@ -2,15 +2,15 @@
 
 import ast
 import copy
-from functools import lru_cache
+from contextlib import ExitStack
+from functools import partial
 
-from autofix.analysis import liveness
-from autofix.analysis.branches import decide, fork, under
+from autofix.analysis.branches import decide, fork, only_side, under
 from autofix.analysis.iteration import items_of
 from autofix.analysis.limits import MAX_ROUNDS, SAMPLE
 from autofix.analysis.machine import BREAK, CONTINUE, NEXT, RAISE, RETURN, Machine
-from autofix.analysis.python import last_round, repeated_tests
-from autofix.analysis.pytorch.escape import escape, escape_names, escape_variables
+from autofix.analysis.python import last_round, passed_over, repeated_tests
+from autofix.analysis.pytorch.escape import escape, escape_names
 from autofix.analysis.values import NONE, Mode, Perhaps, Unknown, Value, plain, usual
 
 
@@ -26,39 +26,24 @@ def run_if(vm: Machine, node: ast.If) -> int:
             if type(tested := vm.frame.scope.slots.get(name)) is Unknown:
                 tested.single = True
     vm.paths.tests.append(((vm.frame.scope.module, node), outcome))
-    unexplored = [node.body, node.orelse]
-
-    def run(branch: list[ast.stmt]) -> int:
-        unexplored.remove(branch)
-        return vm.run(branch)
-
-    flow = fork(vm, outcome, lambda: run(node.body), lambda: run(node.orelse))
-    for branch in unexplored:
-        _pass_over(vm, branch)
-    return flow
-
-
-def _pass_over(vm: Machine, block: list[ast.stmt]) -> None:
-    """A block that is not run may make aliases, unless it only replaces a variable's value."""
-    if names := _handed_on(tuple(block)):
-        escape_variables(vm, names, "not run")
-
-
-@lru_cache(maxsize=1024)
-def _handed_on(block: tuple[ast.stmt, ...]) -> frozenset[str]:
-    read = (set(liveness.reads([each])) - liveness.bound_by(each) for each in block)
-    return frozenset().union(*read) - {"self"}
+    if (side := only_side(vm, outcome)) is not None:
+        taken, other = (node.body, node.orelse) if side else (node.orelse, node.body)
+        with passed_over.instead_of(vm, other, taken):
+            return vm.run(taken)
+    return fork(vm, outcome, lambda: vm.run(node.body), lambda: vm.run(node.orelse))
 
 
 def run_for(vm: Machine, node: ast.For | ast.AsyncFor) -> int:
     source = vm.eval(node.iter)
     vm.node, vm.operands = node.iter, [(node.iter, source)]
     items, is_open = items_of(vm, source)
-    return _loop(vm, node, items[:MAX_ROUNDS], is_open)
+    with passed_over.instead_of(vm, [], node.body if passed_over.may_be_empty(node.iter) else []):
+        return _loop(vm, node, items[:MAX_ROUNDS], is_open)
 
 
 def run_while(vm: Machine, node: ast.While) -> int:
-    return _loop(vm, node, [NONE] * SAMPLE, True)
+    with passed_over.instead_of(vm, [], node.body):
+        return _loop(vm, node, [NONE] * SAMPLE, True)
 
 
 def _loop(
@@ -144,12 +129,13 @@ def enter(vm: Machine, mode: Mode) -> None:
 
 def run_try(vm: Machine, node: ast.Try | ast.TryStar) -> int:
     """Handlers run only if the body is seen to raise."""
-    flow = vm.run(node.body)
+    with ExitStack() as handlers:
+        for handler in node.handlers:
+            handlers.enter_context(passed_over.instead_of(vm, handler.body, node.body))
+        flow = vm.run(node.body)
     if flow == RAISE and node.handlers:
         flow = vm.run(node.handlers[0].body)
     elif flow == NEXT:
-        for handler in node.handlers:
-            _pass_over(vm, handler.body)
         flow = vm.run(node.orelse)
     return vm.run(node.finalbody) or flow
 
@@ -167,4 +153,10 @@ def run_match(vm: Machine, node: ast.Match, position: int = 0) -> int:
         escape_names(vm, [node.subject], "not run")
         catches_all = isinstance(case.pattern, ast.MatchAs) and not case.pattern.pattern
         outcome = (catches_all and case.guard is None) or decide(vm, plain(), node.subject)
-    return fork(vm, outcome, lambda: vm.run(case.body), lambda: run_match(vm, node, position + 1))
+    then, otherwise = partial(vm.run, case.body), partial(run_match, vm, node, position + 1)
+    if type(outcome) is bool or (side := only_side(vm, outcome)) is None:
+        return fork(vm, outcome, then, otherwise)
+    rest: list[ast.stmt] = [ast.Match(node.subject, node.cases[position + 1 :])]
+    taken, other = (case.body, rest) if side else (rest, case.body)
+    with passed_over.instead_of(vm, other, taken):
+        return then() if side else otherwise()

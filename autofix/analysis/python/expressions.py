@@ -4,11 +4,11 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
-from autofix.analysis.branches import as_value, choose, decide, fork, skip, under
+from autofix.analysis.branches import as_value, choose, decide, fork, only_side, skip, under
 from autofix.analysis.iteration import items_of
 from autofix.analysis.limits import MAX_ELEMENTS, SAMPLE
 from autofix.analysis.machine import NEXT, Machine, Operands
-from autofix.analysis.python import attributes, containers, names, operators
+from autofix.analysis.python import attributes, containers, names, operators, passed_over
 from autofix.analysis.python.call_sites import evaluate_call
 from autofix.analysis.python.definitions import enclosing
 from autofix.analysis.pytorch import module_methods
@@ -94,6 +94,9 @@ def _boolean(vm: Machine, node: ast.BoolOp, position: int = 0) -> Value:
 
 def _conditional(vm: Machine, node: ast.IfExp) -> Value:
     outcome = decide(vm, vm.eval(node.test), node.test)
+    if type(outcome) is not bool and (side := only_side(vm, outcome)) is not None:
+        taken, other = (node.body, node.orelse) if side else (node.orelse, node.body)
+        return passed_over.evaluate_instead_of(vm, other, taken)
     return choose(vm, outcome, lambda: vm.eval(node.body), lambda: vm.eval(node.orelse))
 
 

@@ -78,6 +78,16 @@ def escape_variables(vm: Machine, names: Collection[str], reason: EscapeReason) 
     escape(vm, found, reason)
 
 
+def escape_closure(vm: Machine, function: Function) -> None:
+    """For a call that is not run: what the function, and those that it names, can read now."""
+    pending, seen = [function], {function}
+    while pending:
+        found = _closure(pending.pop())
+        escape(vm, found, "not run")
+        pending += [each for each in found if type(each) is Function and each not in seen]
+        seen.update(pending)
+
+
 def is_retained(value: Value) -> bool:
     if type(value) is Tensor:
         return value.memory.stored or value.memory.escaped is not None

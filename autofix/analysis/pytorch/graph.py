@@ -46,6 +46,7 @@ class Memory:
         "graphless",
         "kind",
         "loops",
+        "may_be",
         "origin",
         "parameter",
         "pending",
@@ -76,14 +77,22 @@ class Memory:
         self.saves: list[SaveEvent] = []
         self.writes: list[WriteEvent] = []
         self.perhaps_of: Tensor | None = None  # Too doubtful to report, too likely to ignore.
+        self.may_be: tuple[Memory, ...] = ()  # On paths that were not followed.
 
 
 def sharing(memory: Memory) -> Iterator[Memory]:
     """The memory, and what it may be a mere view of, as the result of a dropout or cast is."""
     yield memory
-    while memory.perhaps_of is not None:
-        memory = memory.perhaps_of.memory
-        yield memory
+    if memory.perhaps_of is None and not memory.may_be:
+        return
+    pending, seen = [memory], {memory}
+    while pending:
+        last = pending.pop()
+        for each in (last.perhaps_of.memory, *last.may_be) if last.perhaps_of else last.may_be:
+            if each not in seen:
+                seen.add(each)
+                pending.append(each)
+                yield each
 
 
 class Node:

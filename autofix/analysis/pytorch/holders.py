@@ -124,6 +124,6 @@ class _Search:
         memory = tensor.memory
         if memory is self.memory:
             return tensor.seen <= self.position and not disjoint(tensor, self.event.tensor)
-        if memory.perhaps_of is None and not self.sources:
+        if memory.perhaps_of is None and not memory.may_be and not self.sources:
             return False
         return any(each is self.memory or each in self.sources for each in sharing(memory))

@@ -15,6 +15,7 @@ from autofix.analysis.pytorch.graph import (
     sharing,
 )
 from autofix.analysis.pytorch.holders import find_holders, is_read_later
+from autofix.analysis.pytorch.left_out import link_left_out
 from autofix.analysis.pytorch.tensors import use
 from autofix.analysis.values import (
     ARGUMENT,
@@ -48,6 +49,7 @@ def write(
 ) -> WriteEvent:
     memory, control = tensor.memory, vm.paths.guard
     use(vm, tensor, guard)
+    link_left_out(vm)
     if memory.writes:
         memory.writes[-1].is_used = False  # Overwriting a value is no use of it.
     effects = Effects(argument=memory.origin == ARGUMENT, without_grad=not vm.mode.grad_enabled)
