@@ -56,13 +56,14 @@ def test_a_fix_is_not_refuted_for_its_structure(old, new, shared_worker):
 
 
 def test_the_rounding_in_a_gradient_of_zero_is_no_difference(shared_worker):
+    # The loss is small, so that the bias's noise stays within tolerance on every processor.
     before = """
         net = nn.Linear(4, 1)
         optimizer = torch.optim.Adam(net.parameters())
         for _ in range(2):
             y = net(torch.randn(5, 4)).softmax(0)
             y *= 3
-            y.pow(2).sum().backward()
+            (y.pow(2).sum() / 32).backward()
             optimizer.step()
     """
     after = before.replace("y *= 3", "y = y / 7 * 21")
