@@ -2,12 +2,13 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from autofix.analysis import guesses
 from autofix.analysis.callers import Callee, Mentions, Users
 from autofix.analysis.entries import is_a_model
 from autofix.analysis.files import Task
-from autofix.analysis.limits import MAX_CALLING_FILES
+from autofix.analysis.limits import CALLER_ROUNDS, LONG_FILE, MAX_CALLING_FILES
 from autofix.analysis.outcome import Outcome
 
 
@@ -23,6 +24,28 @@ class Calls:
         # For each file, the names that its tasks knew of, and whether each was idle.
         self._known: dict[str, dict[str, bool]] = defaultdict(dict)
         self._started: set[tuple[str, str, bool]] = set()
+        self.too_far: list[Task] = []
+        """The tasks that were due after the last round."""
+
+    def rounds(self, paths: list[str]) -> Iterator[list[Task]]:
+        """Note each round's outcomes before taking the next.
+
+        Long files that train go last. They cost the most, and would run again for each new callee.
+        """
+        late = {path: set[str]() for path in paths if self._is_a_long_trainer(path)}
+        yield from self._rounds([Task(p, is_first=True) for p in paths if p not in late], late)
+        yield from self._rounds([self._task(p, names, True) for p, names in late.items()], {})
+
+    def _rounds(self, tasks: list[Task], late: dict[str, set[str]]) -> Iterator[list[Task]]:
+        for _ in range(CALLER_ROUNDS + 1):
+            if not tasks:
+                return
+            yield tasks
+            due = self._due()
+            for path in due.keys() & late.keys():
+                late[path] |= due.pop(path)
+            tasks = [self._task(path, names, False) for path, names in sorted(due.items())]
+        self.too_far += tasks
 
     def note(self, outcome: Outcome) -> None:
         wanted = dict.fromkeys(outcome.open_functions, True)
@@ -46,7 +69,8 @@ class Calls:
             self._waiting.add(callee)
         return is_new
 
-    def next_tasks(self) -> list[Task]:
+    def _due(self) -> dict[str, set[str]]:
+        """For each file, the callees that it has not yet been searched for."""
         due: dict[str, set[str]] = defaultdict(set)
         for callee, users in self._mentions.users(sorted(self._waiting)).items():
             is_idle = self._is_idle[callee]
@@ -62,11 +86,12 @@ class Calls:
                         self._started.add((path, name, is_idle))
                         due[path].add(name)
         self._waiting.clear()
-        return [self._task(path, names) for path, names in sorted(due.items())]
+        return due
 
-    def _task(self, path: str, names: set[str]) -> Task:
+    def _task(self, path: str, names: Iterable[str], is_first: bool) -> Task:
         known = self._known[path]
-        return Task(path, frozenset(names), frozenset(known), frozenset(filter(known.get, known)))
+        idle = frozenset(filter(known.get, known))
+        return Task(path, frozenset(names), frozenset(known), idle, is_first)
 
     def _chosen(self, callee: Callee, users: Users) -> list[str]:
         paths = list(users)
@@ -83,6 +108,10 @@ class Calls:
                 why = f"{len(paths)} files use `{callee.name}`, and {MAX_CALLING_FILES} were read"
                 self._unread.setdefault(callee.path, why)
         return paths[:MAX_CALLING_FILES]
+
+    def _is_a_long_trainer(self, path: str) -> bool:
+        is_long = os.path.isfile(path) and os.path.getsize(path) >= LONG_FILE
+        return is_long and b".backward(" in self._mentions.data(path)
 
     def _trains(self, path: str) -> bool:
         if path not in self._training:

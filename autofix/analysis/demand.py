@@ -9,6 +9,7 @@ among their `callees`, and is never skipped.
 import ast
 
 from autofix.analysis import guesses
+from autofix.analysis.limits import LONG_FUNCTION
 from autofix.analysis.machine import Args, Kwargs, Machine, is_released
 from autofix.analysis.python import factories
 from autofix.analysis.python.definitions import is_record, text_of
@@ -52,7 +53,7 @@ def can_skip(vm: Machine, callee: Function | Class, args: Args, kwargs: Kwargs) 
 def _is_optional(vm: Machine, function: Function) -> bool:
     """Closures, and the methods that make an object what it is, are always followed."""
     frame, name = vm.frame, function.name.rpartition(".")[2]
-    if frame.following or "<" in function.name:
+    if "<" in function.name or (frame.following and not _returns_plain_data(function)):
         return False
     if function.owner is None:
         return True
@@ -62,6 +63,13 @@ def _is_optional(vm: Machine, function: Function) -> bool:
         return True  # Initialisers are roots of their own.
     module = function.scope.module
     return module is not vm.demand.home and not (module is frame.scope.module and frame.in_forward)
+
+
+def _returns_plain_data(function: Function) -> bool:
+    """A long helper that gives back no layer or tensor waits to be demanded by itself."""
+    node, annotation = function.node, getattr(function.node, "returns", None)
+    is_plain = type(annotation) is ast.Name and annotation.id in ("bool", "str", "int", "float")
+    return is_plain and (node.end_lineno or 0) - node.lineno >= LONG_FUNCTION
 
 
 def _is_part(vm: Machine, kind: Class) -> bool:

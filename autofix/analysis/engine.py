@@ -15,11 +15,10 @@ from autofix.analysis.callers import Mentions
 from autofix.analysis.calling_files import Calls
 from autofix.analysis.files import Result, Task
 from autofix.analysis.hazards import merge
-from autofix.analysis.limits import CALLER_ROUNDS, RECURSION_LIMIT, STACK_WORDS
+from autofix.analysis.limits import RECURSION_LIMIT, STACK_WORDS
 from autofix.analysis.modules import EVERY_FILE, Modules, ParsedFiles
 from autofix.analysis.outcome import Outcome
 from autofix.analysis.survey import survey
-from autofix.analysis.units import run_unit
 from autofix.analysis.unseen_callers import keeping_unseen_writes
 from autofix.hazard import Hazard
 from autofix.source.discovery import is_config
@@ -62,8 +61,7 @@ def analyse(project: Project, paths: list[str], run: Runner) -> Analysis:
     analysis, named, mentions = Analysis(), set(paths), Mentions(project)
     outcomes: dict[tuple[str, str], Outcome] = {}
     calls = Calls(mentions, analysis.unread_callers)
-    tasks = [Task(path) for path in paths]
-    for _ in range(CALLER_ROUNDS + 1):
+    for tasks in calls.rounds(paths):
         for task, result in zip(tasks, run(tasks), strict=True):
             _note_trouble(analysis, task, result, task.path in named)
             analysis.inputs.update(result.inputs)
@@ -71,8 +69,7 @@ def analyse(project: Project, paths: list[str], run: Runner) -> Analysis:
                 if each.ran or (each.path, each.unit) not in outcomes:
                     outcomes[each.path, each.unit] = each
                 calls.note(each)
-        tasks = calls.next_tasks()
-    for task in (each for each in tasks if each.callees - each.idle):
+    for task in (each for each in calls.too_far if each.callees - each.idle):
         why = f"its use of {_listed(task.callees)} is too many files away from the write to follow"
         analysis.unread_callers.setdefault(task.path, why)
     if EVERY_FILE in analysis.inputs:
@@ -108,6 +105,8 @@ def _is_in(hazard: Hazard, paths: set[str]) -> bool:
 @with_a_deep_stack
 def reanalyse(project: Project, outcomes: list[Outcome], parsed: ParsedFiles) -> list[Hazard]:
     """Run the same units again, on a project whose texts have changed."""
+    from autofix.analysis.units import run_unit  # A cached run needs no interpreter.
+
     modules = Modules(project, parsed)
     with interpreting():
         surveys = {path: survey(modules.load(path)) for path in {each.path for each in outcomes}}

@@ -19,7 +19,6 @@ from autofix.analysis.limits import MAX_BUILDERS
 from autofix.analysis.modules import Modules
 from autofix.analysis.outcome import Outcome
 from autofix.analysis.survey import SCRIPT, Survey, survey
-from autofix.analysis.units import run_unit
 from autofix.source.file import SourceError
 
 _NAME = re.compile(r"[A-Za-z_]\w*")
@@ -29,11 +28,13 @@ _NAME = re.compile(r"[A-Za-z_]\w*")
 class Task:
     path: str
     callees: frozenset[str] = frozenset()
-    """Start from the units that mention one of these. Without any, from those that may write."""
+    """Start from the units that mention one of these."""
     known: frozenset[str] = frozenset()
     """The callees of earlier tasks on this file, and those that the callees call in turn."""
     idle: frozenset[str] = frozenset()
     """Those among them that matter only to a caller with a graph. See entries.py."""
+    is_first: bool = False
+    """Start from the units that may write, too."""
 
 
 @dataclass(slots=True)
@@ -75,7 +76,7 @@ class _Agenda:
         overview = self.overview
         for name in sorted(self.task.callees):
             self._ask_for_callers(name)
-        if not self.task.callees:
+        if self.task.is_first:
             self.due.update(filter(overview.is_root, overview.names()))
             for name in overview.flagged_names():
                 self._pass_on(name)
@@ -105,16 +106,18 @@ class _Agenda:
         quiet = {n for n in (used & self.idle) | models if not shows_a_graph(overview, name, n)}
         quiet |= used if overview.holds_only_optimizers else set()
         callees = self.callees - quiet if (used | models) - quiet else frozenset()
-        is_due = not self.task.callees and overview.is_root(name) and not is_idle(overview, name)
+        is_due = self.task.is_first and overview.is_root(name) and not is_idle(overview, name)
         is_run = is_due or bool(callees) or not self.modules.skips_work
         if is_run and isinstance(node, ast.ClassDef) and self.modules.skips_work:
             is_run = needs_building(overview, node, callees)
         if is_run:
+            from autofix.analysis.units import run_unit  # A cached run needs no interpreter.
+
             outcome = run_unit(self.modules, overview, name, callees)
         else:
             outcome = Outcome(overview.module.path, name, skipped_calls=True, ran=False)
             outcome.callees = sorted(self.callees)
-            if not self.task.callees or overview.holds_only_optimizers:
+            if self.task.is_first or overview.holds_only_optimizers:
                 outcome.open_functions = open_functions(overview, name, self.callees, [])
         if name != SCRIPT and not outcome.needs_callers and any(map(is_a_model, models)):
             outcome.open_functions.append(as_a_model(name))

@@ -17,6 +17,8 @@ STACK_WORDS = 1 << 17
 MAX_ENTRIES = 24
 # A constructor's helper of fewer lines is cheap, and often appends a layer to a list.
 SHORT_FUNCTION, MAX_SHORT_ENTRIES = 4, 200
+# Lines from which a helper that returns plain data is not followed along with its caller.
+LONG_FUNCTION = 30
 # Work for a function that never touches the graph, such as a training loop's evaluation.
 MAX_IDLE_WORK = 1000
 # Calls of a function from within itself.
@@ -34,6 +36,8 @@ MAX_VISITED_INSTANCES = 24
 MAX_RERUNS = 4
 # Steps from a file to the files that call it.
 CALLER_ROUNDS = 6
+# Bytes from which a file that trains waits until the others have named their callees.
+LONG_FILE = 100_000
 # Files that use one name: those that train first, then the nearest.
 MAX_CALLING_FILES = 64
 # Functions of a file that build one class, and differ in more than numbers.

@@ -139,6 +139,9 @@ class Built:
     mixes_precision: bool = False
     """An autocast was made, or a model was cast."""
     froze_a_model: bool = False
+    closed_over: list[Scope] = field(default_factory=list)
+    fields: list[Unknown] = field(default_factory=list)
+    """The scopes of closures and the attributes of unknown objects, for teardown.py."""
 
 
 @dataclass(slots=True)

@@ -29,9 +29,11 @@ _BACKWARD_HOOK = re.compile(r"\.register_full_backward_")
 _RELOAD = re.compile(r"\.load_state_dict\(")
 _FLAGS = (
     re.compile(r"inplace[\"']?[ \t]*[=:](?![ \t]*False)"),
-    re.compile(r"max_norm|DistributedDataParallel\(|DDP\("),
-    re.compile(r"True[ \t]*\)"),
+    re.compile(r"max_norm"),
+    re.compile(r"DistributedDataParallel\("),
+    re.compile(r"DDP\("),
 )
+_TRUE = re.compile(r"True[ \t]*\)")
 
 
 @dataclass
@@ -129,8 +131,8 @@ def _marks(module: Module) -> Marks:
     writes += lines(_BACKWARD_HOOK)  # It can make a package's write an error.
     writes += lines(_RELOAD) if ".backward(" in text else ()
     writes += assignment_lines(module.tree)
-    flags = [*lines(_FLAGS[0]), *lines(_FLAGS[1])]
-    flags += (n for n in lines(_FLAGS[2]) if guesses.TAKES_A_FLAG.search(source.line(n)))
+    flags = [n for each in _FLAGS for n in lines(each)]
+    flags += (n for n in lines(_TRUE) if guesses.TAKES_A_FLAG.search(source.line(n)))
     calls = sorted([*lines(_BACKWARD), *lines(_GRADIENTS)])
     backwards = [n for n in calls if not _IS_QUOTED.match(source.line(n))]
     return Marks(sorted(writes), sorted(flags), backwards)

@@ -13,6 +13,7 @@ from autofix.analysis.python.definitions import decorator_name
 from autofix.analysis.pytorch.graph import WriteEvent
 from autofix.analysis.roots import run_root
 from autofix.analysis.survey import Definition, Survey
+from autofix.analysis.teardown import tear_down
 from autofix.analysis.training.clashes import name_stale_tensors
 from autofix.analysis.training.recorder import record
 from autofix.analysis.values import ARGUMENT, FOREIGN, NONE, Unknown, Value
@@ -34,6 +35,7 @@ def run_unit(
     if node is not None:
         _ask_for_callers(outcome, vm, overview, node)
         outcome.needs_callers |= not modules.skips_work and overview.may_write(node)
+    tear_down(vm)
     if outcome.suspicions and unit[0] == "_" and callers_in(overview, unit):
         # Its callers are all in sight, and often use it only where no gradient is needed.
         outcome.suspicions = [each for each in outcome.suspicions if not each.assumed]
@@ -57,12 +59,18 @@ def _settled_run(modules: Modules, overview: Survey, unit: str, callees: frozens
         if whole is None and vm.demand.skipped_calls and (matters or graph.backward_calls):
             whole = run_root(modules, overview, unit, callees, None, budget=OPTIONAL_BUDGET)
             if not whole.work.cut_short:
+                tear_down(vm)
                 return whole
-        if graph.conflicts or not is_open:
+        if graph.conflicts or not is_open or not remaining:
             break
+        tear_down(vm)
         demanded |= wanted
     # Following every call was too much work, so what the writes depend on has to do.
-    return whole if whole and whole.graph.conflicts and not vm.graph.conflicts else vm
+    if whole is None:
+        return vm
+    kept, other = (whole, vm) if whole.graph.conflicts and not vm.graph.conflicts else (vm, whole)
+    tear_down(other)
+    return kept
 
 
 def _ask_for_callers(outcome: Outcome, vm: Machine, overview: Survey, node: Definition) -> None:

@@ -348,6 +348,13 @@ def plain() -> Unknown:
     return Unknown(True)
 
 
+def chosen_by(key: Value, found: Unknown) -> Unknown:
+    """What a lookup gives depends on the skipped calls that made its key."""
+    if type(key) is Unknown:
+        found.pending = key.pending
+    return found
+
+
 def usual(value: Value) -> Value:
     """What the value is when every option has its default."""
     while True:

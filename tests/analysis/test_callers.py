@@ -8,7 +8,7 @@ import torch
 from support import findings, run_program, write
 
 import autofix
-from autofix.analysis import calling_files, engine
+from autofix.analysis import calling_files
 
 HALVE = "def halve(x):\n    x *= 0.5\n    return x\n"
 TRAIN = "from utils import halve\nhalve(torch.ones(3, requires_grad=True).exp()).sum().backward()\n"
@@ -82,7 +82,7 @@ def test_callers_too_many_files_away_keep_the_write_and_are_noted(monkeypatch):
     write("middle.py", "from utils import halve\ndef shrink(x):\n    return halve(x)\n")
     write("far.py", "from middle import shrink\nprint(shrink(torch.ones(3)))\n")
     assert strategy() == "out-of-place"
-    monkeypatch.setattr(engine, "CALLER_ROUNDS", 1)
+    monkeypatch.setattr(calling_files, "CALLER_ROUNDS", 1)
     assert strategy() == "clone-at-save"
     assert [each.path for each in autofix.check("utils.py", cache=False).omissions] == ["far.py"]
 

@@ -9,6 +9,7 @@ import torch
 from support import findings, line_of, run_program, run_with_snapshots, write
 
 import autofix
+from autofix.analysis import calling_files
 from autofix.analysis.modules import Modules
 
 HALVE = "def halve(x):\n    x *= 0.5  # BUG\n    return x\n"
@@ -258,4 +259,12 @@ def test_skipped_work_and_unrelated_files_change_nothing(name, monkeypatch):
         write(f"other_{number}.py", "def halve(x):\n    return x / 2\n" * (number % 2))
     assert outline(findings()) == expected
     monkeypatch.setattr(Modules, "skips_work", False)
+    assert outline(findings()) == expected
+
+
+@pytest.mark.parametrize("name", PROJECTS)
+def test_leaving_the_files_that_train_for_last_changes_nothing(name, monkeypatch):
+    lay_out(PROJECTS[name])
+    expected = outline(findings())
+    monkeypatch.setattr(calling_files, "LONG_FILE", 0)
     assert outline(findings()) == expected

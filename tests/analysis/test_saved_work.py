@@ -5,6 +5,7 @@ import ast
 import pytest
 from support import FIXTURES, findings, line_of, run_program, write
 
+from autofix.analysis.limits import LONG_FUNCTION
 from autofix.analysis.outline import outline_of
 from autofix.analysis.scopes import Module
 from autofix.analysis.survey import survey
@@ -69,3 +70,37 @@ def test_a_long_errand_in_a_loop_does_not_hide_the_write_after_it():
     assert [line_of(each) for each in findings()] == ["y += 1"]
     with pytest.raises(RuntimeError, match="inplace"):
         run_program()
+
+
+@pytest.mark.parametrize(
+    ("helper", "body"),
+    [
+        # The string picks the layer that saves.
+        ("def kind() -> str:\n    return 'Tanh'", "getattr(nn, kind())()(x)"),
+        ("def kind() -> str:\n    return 'a'", "{'a': torch.tanh, 'b': torch.neg}[kind()](x)"),
+        ("def squashes() -> bool:\n    return True", "x.tanh() if squashes() else x * 2"),
+        ("def squashes() -> bool:\n    return False", "x.tanh() if squashes() else x * 2"),
+        # The annotation is wrong.
+        ("def score(x) -> float:\n    return x.exp()", "score(x)"),
+    ],
+)
+def test_a_helper_that_promises_plain_data_is_followed_if_the_write_depends_on_it(helper, body):
+    helper = helper.replace("\n", "\n" * LONG_FUNCTION)
+    write("parts.py", f"{helper}\ndef encode(x):\n    return {body}\n")
+    model = """
+        from parts import encode
+        class Net(nn.Module):
+            def forward(self, x):
+                y = encode(x)
+                y += 1
+                return y
+    """
+    write("model.py", model)
+    found = [line_of(each) for each in findings()]
+    write("main.py", "from model import Net\ny = Net()(torch.ones(2, requires_grad=True))")
+    try:
+        run_program()["y"].sum().backward()
+    except RuntimeError:
+        assert found == ["y += 1"]
+    else:
+        assert found == []

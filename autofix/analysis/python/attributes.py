@@ -213,6 +213,7 @@ def _field(vm: Machine, owner: Unknown, name: str) -> Value:
     field.dtype, field.pending = owner.dtype, owner.pending
     field.is_data = owner.is_data
     field.derived = {"receiver": owner}
+    vm.built.fields.append(field)
     if name in guesses.PARAMETER_NAMES and not owner.plain and not owner.pending:
         if type(vm.node) is ast.Attribute and guesses.stands_for_a_layer(unparsed(vm.node.value)):
             field.derived[NAMED_LIKE_A_PARAMETER] = TRUE

@@ -29,6 +29,7 @@ from autofix.analysis.values import (
     Tensor,
     Unknown,
     Value,
+    chosen_by,
     constant,
     following,
     plain,
@@ -67,7 +68,7 @@ def get_item(vm: Machine, owner: Value, index: Value) -> Value:
     if type(owner) is Dict:
         if owner.factory is not None and type(key) in (str, int) and key not in owner.slots:
             vm.paths.store(owner, key, vm.call(owner.factory, [], {}))
-        return _from_dict(vm, owner, key) or Unknown()
+        return _from_dict(vm, owner, key) or chosen_by(index, Unknown())
     if type(owner) is Pieces:
         if _is_slice(index):
             return Pieces(owner.template)
@@ -77,7 +78,7 @@ def get_item(vm: Machine, owner: Value, index: Value) -> Value:
         return _from_instance(vm, owner, owner.kind, index)
     escape(vm, [owner], "lookup")
     if type(owner) is External and guesses.ACTIVATION_TABLE.search(owner.name):
-        return factories.activation(vm, key) or Unknown()
+        return factories.activation(vm, key) or chosen_by(index, Unknown())
     return plain() if type(owner) is Const else Unknown()
 
 

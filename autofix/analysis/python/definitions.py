@@ -17,13 +17,18 @@ _BINDINGS = {
 _MODES = ("no_grad", "inference_mode", "once_differentiable")
 
 
-def enclosing(scope: Scope) -> Scope:
+def enclosing(vm: Machine) -> Scope:
     """What a definition closes over: a lazy namespace itself, not the scratch scope within it."""
-    return scope.parent if scope.is_scratch and scope.parent else scope
+    scope = vm.frame.scope
+    if scope.is_scratch and scope.parent:
+        return scope.parent
+    if scope.bindings is None:
+        vm.built.closed_over.append(scope)
+    return scope
 
 
 def define_function(vm: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> Value:
-    scope = enclosing(vm.frame.scope)
+    scope = enclosing(vm)
     # A method does not see the names of its class.
     outer = scope.parent if scope.is_class and scope.parent else scope
     function = Function(node, outer, scope.prefix + node.name)
@@ -55,7 +60,7 @@ def decorator_name(decorator: ast.expr) -> str:
 
 
 def define_class(vm: Machine, node: ast.ClassDef) -> Value:
-    scope = enclosing(vm.frame.scope)
+    scope = enclosing(vm)
     scope.module.complete(node)
     body = Scope(scope.module, scope, FROZEN, f"{scope.prefix}{node.name}.")
     body.bindings, body.is_class = bindings_of(node.body), True

@@ -2,9 +2,10 @@
 
 import ast
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from autofix.analysis.branches import as_value, choose, decide, fork, only_side, skip, under
+from autofix.analysis.branches import Branch, as_value, choose, decide, fork, only_side, skip, under
 from autofix.analysis.iteration import items_of
 from autofix.analysis.limits import MAX_ELEMENTS, SAMPLE
 from autofix.analysis.machine import NEXT, Machine, Operands
@@ -26,6 +27,8 @@ from autofix.analysis.values import (
     Value,
     plain,
 )
+
+_Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 
 def _constant(vm: Machine, node: ast.Constant) -> Value:
@@ -148,41 +151,42 @@ def _dict(vm: Machine, node: ast.Dict) -> Value:
     return made
 
 
-def _comprehension(
-    vm: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
-) -> Value:
+def _comprehension(vm: Machine, node: _Comprehension) -> Value:
     wanted, vm.unpacking = vm.unpacking or SAMPLE, 0
     made, frame = vm.seq("list", []), vm.frame
     outer = frame.scope
     frame.scope = Scope(outer.module, outer, vm.paths.clock, outer.prefix)
-
-    def generate(level: int) -> int:
-        if level == len(node.generators):
-            if isinstance(node, ast.DictComp):
-                item: Value = vm.seq("tuple", [vm.eval(node.key), vm.eval(node.value)])
-            else:
-                item = vm.eval(node.elt)
-            module_methods.append(vm, made, item)
-            return NEXT
-        items, is_open = items_of(vm, vm.eval(node.generators[level].iter), wanted)
-        made.open |= is_open or len(items) > MAX_ELEMENTS
-        for item in items[:MAX_ELEMENTS]:
-            vm.assign(node.generators[level].target, item.value if type(item) is Perhaps else item)
-            under(vm, item.guard if type(item) is Perhaps else frozenset(), lambda: keep(level, 0))
-        return NEXT
-
-    def keep(level: int, position: int) -> int:
-        tests = node.generators[level].ifs
-        if position == len(tests):
-            return generate(level + 1)
-        outcome = decide(vm, vm.eval(tests[position]), tests[position])
-        return fork(vm, outcome, lambda: keep(level, position + 1), skip)
-
     try:
-        generate(0)
+        _generate(vm, node, made, wanted, 0)
     finally:
         frame.scope = outer
     return containers.to_dict(vm, [made], {}) if isinstance(node, ast.DictComp) else made
+
+
+def _generate(vm: Machine, node: _Comprehension, made: Seq, wanted: int, level: int) -> int:
+    """Run the `for` clauses from `level` on, and append the items to `made`."""
+    if level == len(node.generators):
+        if isinstance(node, ast.DictComp):
+            item: Value = vm.seq("tuple", [vm.eval(node.key), vm.eval(node.value)])
+        else:
+            item = vm.eval(node.elt)
+        module_methods.append(vm, made, item)
+        return NEXT
+    clause, inner = node.generators[level], partial(_generate, vm, node, made, wanted, level + 1)
+    items, is_open = items_of(vm, vm.eval(clause.iter), wanted)
+    made.open |= is_open or len(items) > MAX_ELEMENTS
+    for item in items[:MAX_ELEMENTS]:
+        vm.assign(clause.target, item.value if type(item) is Perhaps else item)
+        guard = item.guard if type(item) is Perhaps else frozenset()
+        under(vm, guard, partial(_if_all, vm, clause.ifs, inner))
+    return NEXT
+
+
+def _if_all(vm: Machine, tests: list[ast.expr], then: Branch) -> int:
+    if not tests:
+        return then()
+    outcome = decide(vm, vm.eval(tests[0]), tests[0])
+    return fork(vm, outcome, partial(_if_all, vm, tests[1:], then), skip)
 
 
 def _formatted(vm: Machine, node: ast.JoinedStr) -> Value:
@@ -202,7 +206,7 @@ def _formatted(vm: Machine, node: ast.JoinedStr) -> Value:
 
 def _lambda(vm: Machine, node: ast.Lambda) -> Value:
     escape_names(vm, [*node.args.defaults, *filter(None, node.args.kw_defaults)], "stored")
-    scope = enclosing(vm.frame.scope)
+    scope = enclosing(vm)
     return Function(node, scope, scope.prefix + "<lambda>")
 
 

@@ -22,6 +22,7 @@ from autofix.analysis.values import (
     Tensor,
     Unknown,
     Value,
+    chosen_by,
     constant,
     following,
     option,
@@ -33,10 +34,10 @@ from autofix.analysis.values import (
 def call_getattr(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     name = constant(args[1])
     if not isinstance(name, str) and type(args[0]) is External and args[0].name.startswith("torch"):
-        return some_of_torch()
+        return chosen_by(args[1], some_of_torch())
     if not isinstance(name, str):
         escape(vm, args, "lookup")
-        return Unknown()
+        return chosen_by(args[1], Unknown())
     owner = args[0]
     if args[2:] and not attributes.has_attribute(vm, owner, name):
         if type(owner) is Unknown and owner.option is not None:
