@@ -14,8 +14,6 @@ from autofix.analysis.pytorch.graph import WriteEvent
 from autofix.analysis.roots import run_root
 from autofix.analysis.survey import Definition, Survey
 from autofix.analysis.teardown import tear_down
-from autofix.analysis.training.clashes import name_stale_tensors
-from autofix.analysis.training.recorder import record
 from autofix.analysis.values import ARGUMENT, FOREIGN, NONE, Unknown, Value
 
 
@@ -29,6 +27,10 @@ def run_unit(
     vm = _settled_run(modules, overview, unit, callees)
     outcome = outcome_of(vm, overview.module.path, unit)
     if names_stale_tensors and any(s.hazard.write.updates_weights for s in outcome.suspicions):
+        # Only a broken training loop needs these, and they are slow to import.
+        from autofix.analysis.training.clashes import name_stale_tensors
+        from autofix.analysis.training.recorder import record
+
         name_stale_tensors(outcome, record(modules, overview, unit, callees))
     outcome.callees = sorted(callees)
     node = overview.units.get(unit)

@@ -21,7 +21,6 @@ from autofix.identity import Identity
 from autofix.pipeline import cached_results
 from autofix.pipeline.cache import Cache, digest
 from autofix.pipeline.diagnostics import describe, fix_of, identity_of, place_of
-from autofix.pipeline.plan import Claim
 from autofix.pipeline.scheduler import Progress, Scheduler
 from autofix.pipeline.severity import is_before_the_target
 from autofix.rule import Rule
@@ -34,6 +33,7 @@ from autofix.source.project import Project
 
 if TYPE_CHECKING:
     from autofix.fixing.finder import FixFinder
+    from autofix.pipeline.plan import Claim
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Inspection:
     settings: Settings = field(default_factory=Settings)
 
     @cached_property
-    def selected(self) -> list[Claim]:
+    def selected(self) -> list["Claim"]:
         """The hazards that the settings and comments let through, each with its rule."""
         settings = self.settings
         return [
@@ -59,14 +59,14 @@ class Inspection:
         ]
 
     @cached_property
-    def claimed(self) -> list[Claim]:
+    def claimed(self) -> list["Claim"]:
         """The hazards to report: those selected, less those in the baseline."""
         if self.settings.baseline is None:
             return self.selected
         excused = Baseline.load(self.settings.baseline).excuses(self.identities(self.selected))
         return [claim for claim, known in zip(self.selected, excused, strict=True) if not known]
 
-    def identities(self, claims: list[Claim]) -> list[tuple[str, Identity]]:
+    def identities(self, claims: list["Claim"]) -> list[tuple[str, Identity]]:
         """Each with the path of its write."""
         return [(h.write.span.path, identity_of(self.project, h, rule)) for h, rule in claims]
 
