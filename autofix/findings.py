@@ -57,6 +57,8 @@ class Fix:
     edits: tuple[Edit, ...]
     training: str | None = None
     """For the repair of a training loop: how the loop then trains."""
+    assumption: str | None = None
+    """For an unsafe fix: what could not be proved, as a clause that follows "assumes that"."""
     verification: Verification | None = None
     """From `apply`, for an alternative. That of the fix itself is the finding's."""
 
@@ -73,7 +75,7 @@ class Finding(Location):
     notes: tuple[str, ...] = ()
     fix: Fix | None = None
     alternatives: tuple[Fix, ...] = ()
-    """The other repairs of a training loop, each of which trains differently."""
+    """The other repairs of a training loop, or an unsafe fix that reads better than this one."""
     applied: bool = False
     verification: Verification | None = None
     held_back: str | None = None

@@ -7,12 +7,6 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 Kind = Literal["saved", "leaf", "multi-view", "stale-view"]
-# Why a write has to stay although nobody was seen to read it. See analysis/pytorch/escape.py.
-EscapeReason = Literal[
-    "unknown call", "unknown origin", "not run", "lookup", "stored", "shared", "yielded", "cached",
-    "hooked", "array", "side effect",
-]  # fmt: skip
-DEPEND_ON_ARGUMENTS = ("lookup", "unknown origin")
 WriteForm = Literal["index", "augmented", "method", "out", "flag", "hidden", "step", "call"]
 Release = tuple[int, int]
 BUFFER_BROADCAST = "DistributedDataParallel"
@@ -61,14 +55,14 @@ class Save:
     operand: Span | None = None
     """The expression to clone so that autograd keeps a private copy, where there is one."""
     stack: tuple[Call, ...] = ()
+    passed: Span | None = None
+    """For an input of a saver in another function: the argument that it was passed as."""
     old_release: bool = False
     """Current releases of torch do not make it."""
     configured: Span | None = None
     """Where `inplace=True` was set, if the saver is itself in-place."""
     written: Span | None = None
     """What the saver writes to, if it is itself in-place."""
-    unclonable: bool = False
-    """A clone there would do harm: a hook or the result shares it, or it is not always a tensor."""
     spared: tuple[Release, ...] = ()
     """The measured releases of torch that do not make it. Empty if all that count do."""
     assumed: bool = False
@@ -102,13 +96,6 @@ class Effects:
     """The expression whose memory is written."""
     name: str | None = None
     """A variable that holds the written tensor, and that a fix could rebind."""
-    alias_read: Span | None = None
-    """A place that needs the write through another name, a view or a caller."""
-    escaped: EscapeReason | None = None
-    """Set if `alias_read` is no read that was seen, but a place where sight was lost."""
-    name_read: Span | None = None
-    """A place that needs the write through `name`, rather than through the call's result."""
-    argument: bool = False
     without_grad: bool = False
     cuts_graph: bool = False
     """It is under `no_grad`, to a tensor that may have a graph, which a new tensor would lack."""
@@ -141,11 +128,6 @@ class Effects:
     def merge(self, other: "Effects") -> None:
         self.target = self.target if self.target == other.target else None
         self.name = self.name if self.name == other.name else None
-        is_weak = not self.alias_read or self.escaped in DEPEND_ON_ARGUMENTS
-        if other.alias_read and (is_weak or (self.escaped and not other.escaped)):
-            self.alias_read, self.escaped = other.alias_read, other.escaped
-        self.name_read = self.name_read or other.name_read
-        self.argument |= other.argument
         self.without_grad |= other.without_grad
         self.cuts_graph |= other.cuts_graph
         self.changes_dtype |= other.changes_dtype
@@ -185,8 +167,6 @@ class PackageWrite:
     text: str
     is_layer: bool = False
     """It is a layer with `inplace=True`, and `span` is where that is set."""
-    is_needed: bool = False
-    """Something relies on the write of one of the model's in-place layers."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,8 +195,6 @@ class Hazard:
     uncalled: bool = False
     """It lies within a `Sequential` that the stacks build, and that no code in sight calls."""
     effects: Effects = field(default_factory=Effects)
-    flag_needed: bool = True
-    """Some use of the same `inplace=True` relies on the write."""
 
     @property
     def old_release(self) -> bool:

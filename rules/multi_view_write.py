@@ -61,6 +61,5 @@ RULE = Rule(
     matches=lambda hazard: hazard.kind in ("multi-view", "stale-view"),
     message=_message,
     fixes=("drop-inplace", "out-of-place", "clone", "single-views", "switch-off-inplace"),
-    unsafe_fixes=("switch-off-inplace",),
     advice=("take each piece by indexing, or write to a clone of it"),
 )

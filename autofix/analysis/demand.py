@@ -15,7 +15,7 @@ from autofix.analysis.python import factories
 from autofix.analysis.python.definitions import is_record, text_of
 from autofix.analysis.pytorch import weights
 from autofix.analysis.pytorch.graph import Node, SaveEvent
-from autofix.analysis.pytorch.tensors import held, new_tensor, opaque_result, unknown_result
+from autofix.analysis.pytorch.tensors import held, new_tensor, opaque_result
 from autofix.analysis.values import (
     ASSUMED,
     FRESH,
@@ -109,7 +109,7 @@ def _matters(vm: Machine, value: Value, depth: int) -> bool:
 def skip(vm: Machine, inputs: Args, calls: frozenset[ast.AST]) -> Unknown:
     # A layer that a caller passes is seen with that caller, like the caller's other arguments.
     is_layer = calls == {CALLERS_CHOICE} and vm.frame.in_forward
-    result = (opaque_result if is_layer else unknown_result)(vm, inputs, may_learn=True)
+    result = opaque_result(vm, inputs, may_learn=True)
     result.origin = FRESH if is_layer else result.origin
     if not result.grad and vm.mode.grad_enabled and not vm.frame.in_constructor:
         result.grad = NO if CALLERS_CHOICE in calls else ASSUMED  # It may make a leaf.

@@ -16,11 +16,11 @@ from autofix.analysis.calling_files import Calls
 from autofix.analysis.files import Result, Task
 from autofix.analysis.hazards import merge
 from autofix.analysis.limits import RECURSION_LIMIT, STACK_WORDS
-from autofix.analysis.modules import EVERY_FILE, Modules, ParsedFiles
+from autofix.analysis.modules import EVERY_FILE, Modules
 from autofix.analysis.outcome import Outcome
 from autofix.analysis.survey import survey
-from autofix.analysis.unseen_callers import keeping_unseen_writes
 from autofix.hazard import Hazard
+from autofix.index.project import ParsedFiles
 from autofix.source.discovery import is_config
 from autofix.source.project import Project
 
@@ -75,8 +75,7 @@ def analyse(project: Project, paths: list[str], run: Runner) -> Analysis:
     if EVERY_FILE in analysis.inputs:
         analysis.inputs = analysis.inputs - {EVERY_FILE} | set(project.files)
     analysis.outcomes = list(outcomes.values())
-    hazards = [each for each in merge(analysis.outcomes) if _is_in(each, named)]
-    analysis.hazards = keeping_unseen_writes(mentions, hazards, analysis.outcomes)
+    analysis.hazards = [each for each in merge(analysis.outcomes) if _is_in(each, named)]
     return analysis
 
 

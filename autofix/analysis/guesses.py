@@ -75,8 +75,6 @@ HANDS_BACK = {
 PARAMETER_NAMES = ("weight", "bias")
 # The text of a file in which those may be frozen.
 FREEZES = re.compile(r"requires_grad(?:(?<=\.requires_grad) *= *|_\()False")
-# A decorator through which others can reach a function without its name.
-KEEPS_ITS_FUNCTION = re.compile(r"(?i)regist|hook|callback")
 # The keys of a config that name what to build, and those that hold its arguments.
 KIND_KEYS = ("_target_", "target", "class_path", "type", "class", "class_name", "name", "NAME")
 ARGUMENTS_KEYS = ("params", "init_args", "kwargs", "args")
@@ -203,27 +201,10 @@ MIXED_PRECISION = re.compile(
     rb"autocast\(|\.half\(\)|\.bfloat16\(\)|amp\.initialize|mixed_precision|"
     rb"precision\s*=\s*(?!32)|\b(fp|bf)16\s*="
 )
-# The callee of a call that runs a layer, and not a method such as `self.cache.get`.
-CALLS_A_LAYER = re.compile(r"(self\.)?\w+(\[.*\]|\(.*\))?$")
 # A class that leaves a method to its subclasses.
 HAS_ABSTRACT_METHOD = re.compile(r"NotImplementedError|abstractmethod")
 # Text that may write in place.
 WRITES = re.compile(r"[-+*/]= |\] = |\.[a-z]\w*[^\W_]_\(|\bout=")
-# A decorator that neither keeps nor reuses what passes through it.
-TRANSPARENT_DECORATOR = re.compile(
-    r"script|export|unused|ignore|compile|disable|autocast|custom_[fb]wd|enable_grad|wrap$|abstract|"
-    r"override|overload|final|docstring|deprecat|regist|typecheck|can_return_tuple|kernel|notrace"
-)
-_SAYS_IN_PLACE = re.compile(r"(?i)\bin[- ]place\b")
-
-
-def promises_a_write(function: ast.AST) -> bool:
-    """Whether its name or its docstring tells callers that it changes its argument."""
-    if not isinstance(function, ast.FunctionDef):
-        return False
-    name, summary = function.name, (ast.get_docstring(function) or "").partition("\n\n")[0]
-    marked = (name.endswith("_") and not name.endswith("__")) or "inplace" in name
-    return marked or _SAYS_IN_PLACE.search(summary) is not None
 
 
 def is_test(path: str) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from autofix.analysis import guesses
 from autofix.analysis.outcome import Outcome, Suspicion, Visit, distinct
-from autofix.hazard import DEPEND_ON_ARGUMENTS, Effects, Hazard, Span
+from autofix.hazard import Effects, Hazard, Span
 
 WriteKey = tuple[Span, Span | None]
 
@@ -18,31 +18,13 @@ def merge(outcomes: Iterable[Outcome]) -> list[Hazard]:
         suspicions += outcome.suspicions
         for visit in outcome.visits:
             visits[visit.span, visit.configured].append((outcome, visit))
-    for same in visits.values():
-        same[:] = [(outcome, _informed(outcome, visit, same)) for outcome, visit in same]
     groups: dict[object, list[Hazard]] = defaultdict(list)
     for suspicion in suspicions:
         write = suspicion.hazard.write
         if not _is_overruled(suspicion, visits.get((write.span, write.configured), [])):
             groups[suspicion.hazard.key].append(suspicion.hazard)
-    needed = {
-        configured
-        for (_, configured), seen in visits.items()
-        if any(visit.effects.alias_read or visit.effects.name_read for _, visit in seen)
-    }
-    merged = [_combined(group, visits, needed) for group in groups.values()]
+    merged = [_combined(group, visits) for group in groups.values()]
     return sorted(_one_per_flag(merged), key=lambda hazard: hazard.write.span)
-
-
-def _informed(outcome: Outcome, visit: Visit, same: list[tuple[Outcome, Visit]]) -> Visit:
-    """What was out of sight only for lack of real arguments is in sight for a real caller."""
-    if visit.effects.escaped in DEPEND_ON_ARGUMENTS:
-        # A subclass shows what its base left open, but nothing about another subclass.
-        is_base = visit.entry.startswith(f"{outcome.path}:{outcome.unit}.")
-        heirs = (o for _, o in same if o.entry == visit.entry != "" and not o.effects.escaped)
-        if (is_base and any(heirs)) or any(visit.entry in other.callers for _, other in same):
-            return replace(visit, effects=replace(visit.effects, alias_read=None, escaped=None))
-    return visit
 
 
 def _is_overruled(suspicion: Suspicion, visits: list[tuple[Outcome, Visit]]) -> bool:
@@ -66,7 +48,6 @@ def _is_overruled(suspicion: Suspicion, visits: list[tuple[Outcome, Visit]]) -> 
 def _combined(
     group: list[Hazard],
     visits: dict[WriteKey, list[tuple[Outcome, Visit]]],
-    needed: set[Span | None],
 ) -> Hazard:
     group.sort(
         key=lambda each: (
@@ -94,7 +75,6 @@ def _combined(
         best,
         saves=distinct(ordered),
         effects=effects,
-        flag_needed=best.write.configured in needed,
     )
 
 

@@ -5,7 +5,6 @@ from autofix.analysis.limits import MAX_EXACT_RANGE, SAMPLE
 from autofix.analysis.machine import Machine
 from autofix.analysis.paths import compatible
 from autofix.analysis.pytorch import subscripts
-from autofix.analysis.pytorch.escape import escape
 from autofix.analysis.pytorch.graph import MAYBE
 from autofix.analysis.pytorch.tensors import piece, sureness
 from autofix.analysis.values import (
@@ -53,7 +52,6 @@ def items_of(vm: Machine, value: Value, wanted: int = SAMPLE) -> tuple[list[Valu
         if type(given) is not bool:
             return [Perhaps(vm.paths.guard_of(given), each) for each in items], True
         return items if given else [], given
-    escape(vm, [value], "lookup")
     return [plain() if type(value) is Const else Unknown() for _ in range(wanted)], True
 
 
@@ -67,7 +65,6 @@ def element(container: Unknown, key: object) -> Value:
         # It may be a view of a tensor, or an item that another key names as well.
         item.origin = FOREIGN if item.origin == FRESH else item.origin
         item.is_data = container.is_data
-        item.escaped, container.indexed = container.escaped, True
         return item
 
     return container.derive(("item", key), make)

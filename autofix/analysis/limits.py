@@ -15,7 +15,7 @@ RECURSION_LIMIT = 6000
 STACK_WORDS = 1 << 17
 # Calls of one function. More add little, and the cap keeps work linear in the code's size.
 MAX_ENTRIES = 24
-# A constructor's helper of fewer lines is cheap, and often appends a layer to a list.
+# A helper of fewer lines is cheap, and is often called once for each layer.
 SHORT_FUNCTION, MAX_SHORT_ENTRIES = 4, 200
 # Lines from which a helper that returns plain data is not followed along with its caller.
 LONG_FUNCTION = 30

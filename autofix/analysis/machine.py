@@ -41,9 +41,24 @@ class OutOfWork(Exception):
 
 class Frame:
     __slots__ = (
-        "call", "depth", "entry_guard", "following", "function", "given", "global_names",
-        "in_constructor", "in_forward", "is_script", "parent", "receiver", "results", "scope",
-        "statement", "unreturned", "variables", "yields",
+        "call",
+        "depth",
+        "entry_guard",
+        "following",
+        "function",
+        "given",
+        "global_names",
+        "in_constructor",
+        "in_forward",
+        "is_script",
+        "operands",
+        "parent",
+        "receiver",
+        "results",
+        "scope",
+        "statement",
+        "variables",
+        "yields",
     )  # fmt: skip
 
     def __init__(
@@ -62,10 +77,10 @@ class Frame:
         self.is_script = False
         self.receiver: Value | None = None
         self.given: Args = []  # The arguments, as they were at the call.
+        self.operands: Operands = []  # The arguments of its call, with their expressions.
         self.statement: ast.stmt | None = None
         self.entry_guard: Guard = frozenset()
         self.results: list[tuple[Guard, Value]] = []
-        self.unreturned: Args = []  # What blocks that were not run would return.
         self.yields: list[Value] | None = None
 
 
@@ -100,7 +115,6 @@ class Work:
     """How often each function was called."""
     idle: dict[ast.AST, int | None] = field(default_factory=dict)
     """The work spent in each function, or None once a call of it has touched the graph."""
-    retaining: set[ast.AST] = field(default_factory=set)
     """The functions that were seen to keep an argument or their result, or to lose sight of one."""
     cut_short: bool = False
     exhausted: bool = False
@@ -126,7 +140,6 @@ class Built:
     """Each with where it was built."""
     unseen_weights: dict[frozenset[str] | Value, Tensor] = field(default_factory=dict)
     """See pytorch/unseen.py."""
-    optional_layers: set[Value] = field(default_factory=set)
     """Those that are `nn.Identity` on a path that was not followed."""
     made_flagged_layer: bool = False
     replicas: dict[Value, Replica] = field(default_factory=dict)
@@ -134,7 +147,6 @@ class Built:
     """The batch norms that were converted to `SyncBatchNorm`."""
     patches: dict[tuple[Value, str], Value] = field(default_factory=dict)
     """Methods that were assigned to a class, by class and name."""
-    unseen_hook: Site | None = None
     """Where a hook was registered that may be on any module."""
     mixes_precision: bool = False
     """An autocast was made, or a model was cast."""
@@ -224,14 +236,7 @@ class Machine(ABC):
             self.node, self.operands = node, operands
             results.append((guard - outer, action(value)))
         paths.guard = outer
-        result = paths.join(results) or Unknown()
-        if len(followed) < len(choice.alternatives):
-            paths.leave_out(
-                result, [each[1] for each in paths.live(choice) if each not in followed]
-            )
-        if choice.is_partial and type(result) is Choice:
-            result.is_partial = True
-        return result
+        return paths.join(results) or Unknown()
 
     @abstractmethod
     def eval(self, node: ast.expr) -> Value: ...

@@ -1,14 +1,9 @@
 """Find and parse the modules that a project imports. Nothing is ever run."""
 
-import ast
-import glob
 import os
-import re
-import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 
 from autofix.analysis.config_files import as_python
 from autofix.analysis.loaded import LoadedModules
@@ -16,19 +11,14 @@ from autofix.analysis.outline import Outline, outline_of
 from autofix.analysis.registries import Index, registered
 from autofix.analysis.scopes import Module
 from autofix.analysis.values import External, Package, Value
+from autofix.index.imports import Imports
+from autofix.index.project import ParsedFiles
 from autofix.source.discovery import is_config
 from autofix.source.file import SourceError, SourceFile
 from autofix.source.project import Project
 
 # Among a task's inputs, this stands for all files of the project.
 EVERY_FILE = "*"
-# Their operations are described by the table or by hand, not by their source.
-_KNOWN_BY_NAME = frozenset({"torch", "numpy", "einops", *sys.stdlib_module_names})
-_IMPORTS_TORCH = re.compile(rb"^\s*(?:import|from) torch\b", re.MULTILINE)
-
-
-# Trees by path, which outlive a `Modules` so that an edit to one file does not parse the rest.
-ParsedFiles = dict[str, tuple[str, ast.Module]]
 
 
 class Modules:
@@ -44,9 +34,7 @@ class Modules:
         self._outlines: dict[str, Outline] = {}
         self._importer = ""
         self._registered: tuple[Index, Index] | None = None
-        self._exists: dict[str, bool] = {}
-        self._search_paths: dict[str, list[str]] = {}
-        self._installed: dict[str, str | None] = {}
+        self._paths = Imports(project)
 
     def begin(self, path: str) -> Module:
         """Load the next file to analyse. Trees that the caller keeps are its own to free."""
@@ -125,24 +113,11 @@ class Modules:
 
     def resolve(self, importer: str, name: str, level: int = 0) -> Value:
         """The module that `importer` means by a dotted name."""
-        parts = name.split(".") if name else []
-        folder = os.path.dirname(importer)
-        if level:
-            for _ in range(level - 1):
-                folder = os.path.dirname(folder)
-            found = self._find(folder, parts)
-        elif parts[0] in ("torch", "numpy", "einops"):
-            found = None
-        else:
-            candidates = (self._find(base, parts) for base in self._search_path(folder, parts[0]))
-            found = next(filter(None, candidates), None)
+        found = self._paths.resolve(importer, name, level)
         return Package(found) if found else External(name or "?")
 
     def submodule(self, package: Package, name: str) -> Package | None:
-        folder, file = os.path.split(package.path)
-        if file.endswith(".py") and file != "__init__.py":
-            return None
-        found = self._find(folder if file == "__init__.py" else package.path, [name])
+        found = self._paths.submodule(package.path, name)
         return Package(found) if found else None
 
     def registered(self, key: str, or_any_class: bool = False) -> tuple[Package, str] | None:
@@ -155,9 +130,9 @@ class Modules:
 
     def config_named(self, importer: str, name: str) -> str | None:
         """The file that a relative path means, from the nearest folder that it could start in."""
-        for base in self._project_path(os.path.dirname(importer)):
+        for base in self._paths.project_path(os.path.dirname(importer)):
             self._touch(path := os.path.normpath(os.path.join(base, name)))
-            if self.project.owns(path) and self._is_file(path):
+            if self.project.owns(path) and self._paths.is_file(path):
                 return path
         found = [each for each in self.project.configs if each.endswith(os.sep + name)]
         return found[0] if len(found) == 1 else None
@@ -170,71 +145,3 @@ class Modules:
         except SourceError:
             return False
         return name.encode() in data or b"import *" in data
-
-    def _search_path(self, folder: str, top: str) -> list[str]:
-        if folder not in self._search_paths:
-            self._search_paths[folder] = self._project_path(folder)
-        bases = self._search_paths[folder]
-        if top in _KNOWN_BY_NAME:
-            # Only a script's own folder comes before the standard library.
-            return [] if self._is_file(os.path.join(folder, "__init__.py")) else [folder]
-        if any(self._find(base, [top], namespaces=False) for base in bases):
-            return bases
-        return [*bases, *filter(None, [self._installed_base(top) or self._own_base(top)])]
-
-    def _project_path(self, folder: str) -> list[str]:
-        """The folders above the importer that are not packages, then those that are."""
-        root, above = self.project.root, []
-        while folder.startswith(root) and folder != os.path.dirname(folder):
-            above.append(folder)
-            folder = os.path.dirname(folder)
-        above.sort(key=lambda each: self._is_file(os.path.join(each, "__init__.py")))
-        return [*above, *(os.path.join(each, "src") for each in above)]
-
-    def _own_base(self, top: str) -> str | None:
-        """Where the project keeps its one package or module of that name, off the usual paths."""
-        return self._top_level.get(top)
-
-    @cached_property
-    def _top_level(self) -> dict[str, str | None]:
-        files, found = set(self.project.files), dict[str, str | None]()
-        for path in files:
-            stem = path.removesuffix(os.sep + "__init__.py").removesuffix(".py")
-            base, name = os.path.split(stem)
-            if os.path.join(base, "__init__.py") not in files:
-                found[name] = None if name in found else base
-        return found
-
-    def _installed_base(self, top: str) -> str | None:
-        """Where a package is installed, if it builds on torch."""
-        if top not in self._installed:
-            paths = self.project.environment.paths
-            bases = (base for base in paths if self._find(base, [top], False))
-            base = next(bases, None)
-            self._installed[top] = base if base and _uses_torch(os.path.join(base, top)) else None
-        return self._installed[top]
-
-    def _find(self, base: str, parts: list[str], namespaces: bool = True) -> str | None:
-        stem = os.path.join(base, *parts)
-        for path in (os.path.join(stem, "__init__.py"), *[stem + ".py"] * bool(parts)):
-            if self._is_file(path):
-                return path
-        return stem if namespaces and os.path.isdir(stem) else None
-
-    def _is_file(self, path: str) -> bool:
-        if path not in self._exists:
-            self._exists[path] = self.project.exists(path)
-        return self._exists[path]
-
-
-def _uses_torch(stem: str) -> bool:
-    stem = glob.escape(stem)
-    for pattern in (stem + ".py", os.path.join(stem, "*.py"), os.path.join(stem, "*", "*.py")):
-        for path in sorted(glob.glob(pattern))[:40]:
-            try:
-                with open(path, "rb") as file:
-                    if _IMPORTS_TORCH.search(file.read(4096)):
-                        return True
-            except OSError:
-                continue
-    return False

@@ -153,8 +153,6 @@ def _visits(vm: Machine) -> list[Visit]:
             continue
         effects, source = replace(event.effects), event.site[0].source
         effects.target = source.span(event.target) if event.target else None
-        effects.alias_read = span_of(event.alias_read) if event.alias_read else None
-        effects.name_read = span_of(event.name_read) if event.name_read else None
         effects.leaf_needed = event.tensor.memory.gradient_wanted or event.tensor.memory.parameter
         frames = _frames(event.frame)
         callers = [f"{f.scope.module.path}:{f.function.name}" for f in frames[1:] if f.function]
@@ -188,7 +186,7 @@ def _suspicion(vm: Machine, group: list[Conflict]) -> Suspicion | None:
         narrower = [conditions.clauses(vm.paths, best, g) for g in guards if g <= guard]
         said = min([said, *narrower], key=len)
     event = best.write
-    saves = [save for _, _, each in ranked if each.save for save in _saves(vm, each.save)]
+    saves = [save for _, _, each in ranked if each.save for save in _saves(each, each.save)]
     saves = [each for each in saves if not is_older_only(vm, each.spared)] or saves
     hazard = Hazard(
         kind=best.kind,
@@ -203,7 +201,7 @@ def _suspicion(vm: Machine, group: list[Conflict]) -> Suspicion | None:
         carried=_is_carried(best),
         branches=_branches(vm, guard),
         uncalled=best.uncalled,
-        packaged=package_write(vm.graph, best),
+        packaged=package_write(best),
     )
     if best.backward is not None and (site := _users_site(best.backward[1], best.backward[0])):
         stack = _stack(best.backward[1], best.backward[0])
@@ -218,7 +216,7 @@ def distinct(saves: Iterable[Save]) -> tuple[Save, ...]:
     """The first of each, whatever stack it was reached by."""
     found: dict[object, Save] = {}
     for save in saves:
-        found.setdefault((save.span, save.operand, save.unclonable, save.spared), save)
+        found.setdefault((save.span, save.operand, save.passed, save.spared), save)
     return tuple(found.values())[:MAX_SAVES]
 
 
@@ -265,7 +263,7 @@ def _write(conflict: Conflict) -> Write:
     )
 
 
-def _saves(vm: Machine, event: SaveEvent) -> list[Save]:
+def _saves(conflict: Conflict, event: SaveEvent) -> list[Save]:
     """One for each expression that has to be cloned: `x * x` has two."""
     site = _users_site(event.frame, event.site) or event.site
     is_direct = site[1] is event.site[1] and site[0].owned
@@ -281,13 +279,21 @@ def _saves(vm: Machine, event: SaveEvent) -> list[Save]:
         computed=event.tensor.history.grad == YES and not event.tensor.history.leaf,
         sizes=sizes_of(event.tensor),
         configured=_configured(event.by_write) if event.by_write else None,
-        unclonable=event.unclonable,
+        passed=_passed(conflict, event),
         written=span_of((site[0], written)) if written else None,
     )
     operands = _operands(event) if is_direct else []
-    if not vm.graph.numbers.isdisjoint(operands):
-        save = replace(save, unclonable=True)
     return [replace(save, operand=span_of((site[0], each))) for each in operands] or [save]
+
+
+def _passed(conflict: Conflict, event: SaveEvent) -> Span | None:
+    """In the innermost function that spans the save and the write."""
+    frames, common = _frames(event.frame), _common_frame(conflict)
+    below = frames[frames.index(common) + 1 :] if common in frames else []
+    if event.role != "input" or not below or not below[0].call or not below[0].call[0].owned:
+        return None
+    given = (node for node, value in below[0].operands if shares_memory(value, event.tensor.memory))
+    return next((span_of((below[0].call[0], node)) for node in given), None)
 
 
 def _operands(event: SaveEvent) -> list[ast.expr]:
@@ -297,9 +303,6 @@ def _operands(event: SaveEvent) -> list[ast.expr]:
         given = [p for p in event.operands if all(p[0] is not each.target for each in writes)]
         same = [operand for operand, value in given if value is event.tensor]
         return same or [operand for operand, value in given if shares_memory(value, memory)]
-    # After an in-place saver, others may hold the result, and would miss writes to a clone.
-    if any(w.alias_read or w.name_read or isinstance(w.statement, ast.Expr) for w in writes):
-        return []
     if event.variable is not None:
         return [event.variable]
     usable = event.role == "output" and event.is_result

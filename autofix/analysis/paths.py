@@ -17,7 +17,6 @@ from autofix.analysis.values import (
     Guard,
     Mutable,
     Site,
-    Tensor,
     Value,
 )
 
@@ -51,7 +50,6 @@ class Paths:
         self.clock = 1
         self.fork_began = 0  # Containers born before this must have their changes undone.
         self.trail: list[tuple[Mutable, Any, Value | None]] = []
-        self.left_out: list[tuple[Value, list[Value]]] = []
         """Values, each with what it would be on paths that were not followed."""
 
     def condition(self, site: Site, option: str | None, default: bool | None) -> int:
@@ -120,22 +118,11 @@ class Paths:
             return live
         return [each for each in live if self.unusual.isdisjoint(each[0] - outer)] or live
 
-    def follows_all(self, choice: Choice) -> bool:
-        return not choice.is_partial and len(self.followed(choice)) == len(self.live(choice))
-
-    def leave_out(self, value: Value, others: Iterable[Value]) -> None:
-        """Note that the value may be one of the others, which no fix may take for granted."""
-        dropped = [each for each in others if type(each) is not Const]
-        if dropped:
-            self.left_out.append((value, dropped))
-
     def join(self, alternatives: Iterable[tuple[Guard, Value]]) -> Value | None:
         """None if no alternative can occur."""
         merged: dict[object, tuple[Guard, Value]] = {}
-        is_partial = False
         for guard, value in alternatives:
             parts = value.alternatives if type(value) is Choice else ((ALWAYS, value),)
-            is_partial = is_partial or (type(value) is Choice and value.is_partial)
             for inner, part in parts:
                 if inner and not compatible(inner, guard):
                     continue
@@ -144,21 +131,15 @@ class Paths:
                 merged[key] = (whole & merged[key][0] if key in merged else whole, part)
         kept = list(merged.values())
         if len(kept) < 2:
-            return None if not kept else Choice(kept, is_partial) if kept[0][0] else kept[0][1]
+            return None if not kept else Choice(kept) if kept[0][0] else kept[0][1]
         unusual = self.unusual
         if len(kept) == 2 and len(kept[0][0]) + len(kept[1][0]) < 6:
             swapped = not unusual.isdisjoint(kept[0][0]) and unusual.isdisjoint(kept[1][0])
-            return Choice(kept[::-1] if swapped else kept, is_partial)
+            return Choice(kept[::-1] if swapped else kept)
         # A path that leaves too many defaults would never be reported.
         kept = [each for each in kept if len(each[0] & unusual) <= MAX_UNUSUAL] or kept
         kept.sort(key=lambda each: (len(each[0] & unusual), len(each[0]) > 4 and len(each[0])))
-        choice = Choice([(self.shortened(g), v) for g, v in kept[:MAX_ALTERNATIVES]], is_partial)
-        if len(choice.alternatives) < len(merged):
-            chosen = {value for _, value in choice.alternatives}
-            dropped = [value for _, value in merged.values() if value not in chosen]
-            choice.is_partial |= any(type(each) not in (Const, Tensor) for each in dropped)
-            self.leave_out(choice, dropped)
-        return choice
+        return Choice([(self.shortened(g), v) for g, v in kept[:MAX_ALTERNATIVES]])
 
     def shortened(self, guard: Guard) -> Guard:
         """Long guards keep their departures from the defaults, and their newest tests."""

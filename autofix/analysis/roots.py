@@ -14,8 +14,7 @@ from autofix.analysis.python.calls import instantiate
 from autofix.analysis.python.definitions import class_member, text_of
 from autofix.analysis.pytorch import autograd, weights
 from autofix.analysis.pytorch.graph import TENSOR, WriteEvent
-from autofix.analysis.pytorch.tensors import held, nodes_of, tensors_of, use
-from autofix.analysis.pytorch.writes import keep_side_effects
+from autofix.analysis.pytorch.tensors import held, nodes_of, tensors_of
 from autofix.analysis.scopes import Scope
 from autofix.analysis.survey import SCRIPT, Survey
 from autofix.analysis.suspects import SuspectingInterpreter
@@ -31,7 +30,6 @@ from autofix.analysis.values import (
     Function,
     Instance,
     Seq,
-    Tensor,
     Unknown,
     Value,
 )
@@ -86,10 +84,6 @@ def _run_script(vm: Machine, survey: Survey) -> None:
     vm.frame.is_script = True
     vm.run(survey.module.tree.body)
     vm.paths.guard = ALWAYS
-    # What a script collects in containers is its result. A mere variable may just be left over.
-    for value in list(scope.slots.values()):
-        if not isinstance(value, (Tensor, Unknown)):
-            _read(vm, value)
     vm.frame = Frame(survey.module.scope, None, None, None)
     if not vm.built.instances:
         _build_configured(vm, vm.seq("list", list(scope.slots.values())))
@@ -190,13 +184,6 @@ def _enter(vm: Machine, function: Function, receiver: Instance | None) -> Value:
     backward_calls, had_outside_writes = graph.backward_calls, vm.demand.outside_writes
     vm.paths.guard, vm.mode.grad_enabled = ALWAYS, True
     result = vm.call(function, first, arguments)
-    # An inherited method lies in another file than the root.
-    outer, vm.node = vm.frame, function.node
-    vm.frame = Frame(function.scope.module.scope, None, None, None)
-    _read(vm, result)
-    _read(vm, receiver or result)
-    vm.frame = outer
-    keep_side_effects(graph.writes[writes:], function.node)
     text = text_of(function)
     fills_a_dict = len(graph.writes) == writes and guesses.USES_A_DICT.search(text)
     if receiver is not None and name != "forward" and fills_a_dict:
@@ -239,12 +226,3 @@ def _may_reach_a_callers_save(event: WriteEvent) -> bool:
     function, source = event.frame.function, event.site[0].source
     text = source.lines(function.node.lineno, event.site[1].lineno) if function else ""
     return guesses.LISTS_WEIGHTS in text
-
-
-def _read(vm: Machine, value: Value) -> None:
-    if vm.graph.writes:
-        statement, vm.frame.statement = vm.frame.statement, None
-        for guard, found in held(value):
-            if type(found) is Tensor:
-                use(vm, found, guard)
-        vm.frame.statement = statement

@@ -16,7 +16,7 @@ from autofix.analysis.modules import Modules
 from autofix.analysis.paths import Paths
 from autofix.analysis.python import containers
 from autofix.analysis.pytorch import sizes
-from autofix.analysis.pytorch.graph import MAYBE, TENSOR, Graph, Node, SaveEvent, sharing
+from autofix.analysis.pytorch.graph import MAYBE, TENSOR, Node, SaveEvent, sharing
 from autofix.analysis.pytorch.tensors import nodes_of, promote, sureness, tensors_of
 from autofix.analysis.pytorch.writes import after_write, write
 from autofix.analysis.scopes import Module
@@ -43,21 +43,9 @@ from autofix.rule import quoted
 _KNOWN_LIBRARIES = ("builtins.", "math.", "numpy.", "torch.", "copy.", "einops.")
 
 
-class _Graph(Graph):
-    def read(self, tensor: Tensor, guard: Guard, site: Site, statement: ast.stmt | None) -> None:
-        """The call may return its argument, whose readers would miss a write to a clone."""
-        for event in tensor.memory.writes:
-            if event.tensor.memory is not tensor.memory:
-                for save in event.tensor.memory.saves:
-                    if save.assumed:
-                        save.is_result, save.variable = False, None
-        super().read(tensor, guard, site, statement)
-
-
 class SuspectingInterpreter(Interpreter):
     def __init__(self, modules: Modules, module: Module, budget: int) -> None:
         super().__init__(modules, module, budget)
-        self.graph = _Graph(self.paths)
         self._in_place: dict[Value, Site] = {}
         """Unknown layers that were built with `inplace=True`, and where that stands."""
 
@@ -164,7 +152,7 @@ class SuspectingInterpreter(Interpreter):
                 source = next((t for _, t in given if t.memory is not tensor.memory), None)
                 if source is not None:
                     made_here = source.memory.site[1] is call and source.memory.origin == FRESH
-                    _follow(tensor, source, made_here and self.built.unseen_hook is None)
+                    _follow(tensor, source, made_here)
             for inner, each in given:
                 doubt = f"{name} saves its input, as the traceback suggests"
                 self._save(node, each, guard | inner, name.strip("`"), "input", doubt)

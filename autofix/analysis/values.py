@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from autofix.analysis.pytorch.graph import Escape, History, Memory, Node, WriteEvent
+    from autofix.analysis.pytorch.graph import History, Memory, Node
     from autofix.analysis.scopes import Module, Scope
     from autofix.optable.table import Operation
 
@@ -47,9 +47,9 @@ class Unknown(Value):
     """A value that the source does not determine. It becomes a tensor once it is used as one."""
 
     __slots__ = (
-        "default", "derived", "device", "dtype", "escaped", "grad", "graphless", "indexed",
+        "default", "derived", "device", "dtype", "grad", "graphless",
         "is_data", "is_input", "least", "literal", "nodes", "option", "origin", "pending", "plain",
-        "schema", "single", "stored", "tensor",
+        "schema", "single", "tensor",
     )  # fmt: skip
 
     def __init__(
@@ -75,10 +75,7 @@ class Unknown(Value):
         self.dtype: str | None = None  # For a NumPy array.
         self.device: str | None = None  # For a `torch.device`.
         self.graphless = False  # Known to have no graph, where `grad` only says that none was seen.
-        self.escaped: Escape | None = None
         self.is_data = origin == FOREIGN and not grad  # It may have any dtype, as a dataset's does.
-        self.stored = False
-        self.indexed = False  # Items were taken from it, which are views if it is a tensor.
         self.pending = NO_CALLS  # The skipped calls that it came from or went into.
 
     def derive(self, key: object, make: Callable[[], Value]) -> Value:
@@ -93,11 +90,10 @@ class Unknown(Value):
 class Choice(Value):
     """One of several values, depending on the branches taken. The likeliest comes first."""
 
-    __slots__ = ("alternatives", "is_partial", "literal")
+    __slots__ = ("alternatives", "literal")
 
-    def __init__(self, alternatives: list[tuple[Guard, Value]], is_partial: bool = False) -> None:
+    def __init__(self, alternatives: list[tuple[Guard, Value]]) -> None:
         self.alternatives = alternatives
-        self.is_partial = is_partial  # It may also be a layer or function that a limit dropped.
         self.literal = 0
 
 
@@ -114,7 +110,7 @@ class Perhaps(Value):
 class Tensor(Value):
     __slots__ = (
         "doubt", "dtype", "history", "layout", "memory", "own_dtype", "piece", "rank", "refusal",
-        "seen", "shape", "stands_for", "through_data", "via",
+        "seen", "shape", "through_data", "via",
     )  # fmt: skip
 
     def __init__(self, memory: Memory, history: History, dtype: str | None = None) -> None:
@@ -130,8 +126,7 @@ class Tensor(Value):
         self.through_data = False
         self.refusal: tuple[Site, str, int] | None = None  # Site, operation, writes until then.
         self.piece: tuple[object, int] | None = None
-        self.seen = 0  # How many of the memory's writes it would still see if they were rebound.
-        self.stands_for: WriteEvent | None = None  # It sees this one only if its name is rebound.
+        self.seen = 0  # How many of the memory's writes went through it, or what it came from.
 
     def alias(self) -> Tensor:
         other = Tensor(self.memory, self.history, self.dtype)
@@ -145,7 +140,6 @@ class Tensor(Value):
         other.refusal = self.refusal
         other.piece = self.piece
         other.seen = self.seen
-        other.stands_for = self.stands_for
         return other
 
 

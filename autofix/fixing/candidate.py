@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from autofix.ownership.answer import PROVED, Answer
 from autofix.source.edits import TextEdit
 
 
@@ -11,16 +12,22 @@ class Candidate:
     strategy: str
     title: str
     edits: tuple[TextEdit, ...]
+    proof: Answer = PROVED
+    """Of its preconditions. It is safe only if they are proved."""
     safe: bool = True
-    stops_write: bool = False
-    """The old memory keeps its value, which is right only because nobody is seen to read it."""
     training: str | None = None
     """For the repair of a training loop: how the loop then trains."""
+    note: str | None = None
 
 
 def offered(candidates: Iterator[Candidate]) -> list[Candidate]:
-    """The best, and for a training loop also the repairs that train differently."""
-    best = next(candidates, None)
-    if best is None:
-        return []
-    return [best, *(each for each in (candidates if best.training else ()) if each.training)]
+    """The fix to show, and its alternatives.
+
+    Those are a loop's other repairs, or the unsafe fix that is more idiomatic than the safe one.
+    """
+    first = next(candidates, None)
+    if first is None or first.safe:
+        return [first] if first else []
+    if first.training:
+        return [first, *(each for each in candidates if each.training)]
+    return [*filter(None, [next((each for each in candidates if each.safe), None)]), first]

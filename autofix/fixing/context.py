@@ -7,17 +7,21 @@ from dataclasses import dataclass
 from autofix.fixing.precision import Precision
 from autofix.fixing.syntax import Syntax
 from autofix.hazard import Hazard
+from autofix.index.scopes import Comprehension
+from autofix.ownership.answer import PROVED, Answer, assuming
+from autofix.ownership.prover import Augmented, Prover, Result, Variable
+from autofix.rule import quoted
 
 
 @dataclass(frozen=True, slots=True)
 class Context:
     hazard: Hazard
     syntax_of: Callable[[str], Syntax]
+    prover: Prover
     others: list[Hazard]
+    precision: Callable[[], Precision]
     unsafe: bool = False
-    precision: Callable[[], Precision] = Precision
-    has_hooks: bool = False
-    """Every release of torch that counts has saved-tensor hooks."""
+    """The rule lists the strategy as one that settles a question of intent."""
 
     @property
     def syntax(self) -> Syntax:
@@ -31,15 +35,29 @@ class Context:
 
     def statement(self) -> ast.stmt | None:
         node = self.write_node()
-        above = [node, *self.syntax.ancestors(node)] if node else []
-        return next((each for each in above if isinstance(each, ast.stmt)), None)
+        return self.syntax.file.statement_of(node) if node else None
 
     def may_stop_write(self) -> bool:
-        """Nobody needs the write through an alias, and a new tensor would lose no graph."""
+        """A new tensor would lose no graph, and the write is no update of a weight."""
         effects = self.hazard.effects
-        if effects.target is None or effects.alias_read or effects.cuts_graph:
+        if effects.target is None or effects.cuts_graph:
             return False
         return not (self.hazard.kind == "leaf" and effects.setup)
+
+    def may_replace(self, change: Result | Variable | Augmented) -> Answer:
+        """For a change in the write's own file."""
+        if self.hazard.effects.adapts:
+            return assuming("the adapted weights are meant to be new, and the old ones to stay")
+        return self.prover.may_replace(self.syntax.file, change)
+
+    def is_tensor(self, syntax: Syntax, node: ast.expr) -> Answer:
+        if self.prover.types(syntax.file).is_tensor(node):
+            return PROVED
+        return assuming(f"{quoted(syntax.text(node))} is always a tensor")
+
+    def bindings(self, use: ast.Name) -> set[ast.AST]:
+        """Those that reach a use in the write's file."""
+        return set(self.prover.index.definitions(self.syntax.file, use))
 
     def doubts_dtype(self) -> bool:
         """Whether an out-of-place operation might give a wider dtype than the write did."""
@@ -49,22 +67,16 @@ class Context:
     def doubts_layout(self) -> bool:
         return self.hazard.effects.strided or self.precision().channels_last
 
-    def rebindable_name(self) -> str | None:
-        """The variable that holds the written tensor, if it can be assigned here."""
-        name, node = self.hazard.effects.name, self.write_node()
-        if name is None or node is None or not self.may_stop_write():
+    def rebindable(self) -> ast.Name | None:
+        """The variable through which the write goes, if it can be assigned there."""
+        node = self.syntax.find(self.hazard.effects.target, ast.expr)
+        while isinstance(node, ast.Subscript | ast.Attribute | ast.Call):
+            node = node.func if isinstance(node, ast.Call) else node.value
+        if not isinstance(node, ast.Name) or not self.may_stop_write():
             return None
-        for above in self.syntax.ancestors(node):
-            if isinstance(above, (ast.Lambda, ast.comprehension, ast.ClassDef)):
-                return None
-            if isinstance(above, (ast.FunctionDef, ast.AsyncFunctionDef)):
-                return name if _binds(above, name) else None
-        return name
-
-
-def _binds(function: ast.AST, name: str) -> bool:
-    return any(
-        (isinstance(node, ast.arg) and node.arg == name)
-        or (isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store))
-        for node in ast.walk(function)
-    )
+        scope = self.syntax.file.scope_of(node)
+        is_statement_level = not isinstance(scope.node, Comprehension | ast.Lambda | ast.ClassDef)
+        is_own = scope.owner_of(node.id) is scope and node.id in scope.bindings
+        return (
+            node if is_statement_level and is_own and node.id == self.hazard.effects.name else None
+        )

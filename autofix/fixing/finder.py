@@ -6,13 +6,14 @@ from functools import cache, partial
 
 from autofix.analysis.engine import Analysis, reanalyse
 from autofix.analysis.hazards import merge
-from autofix.analysis.modules import Modules, ParsedFiles
 from autofix.analysis.outcome import Outcome
 from autofix.fixing.candidate import Candidate
 from autofix.fixing.codemods import (
     clones,
+    copies,
     drop_inplace,
     fills,
+    hooks,
     keep_buffers,
     leaves,
     no_grad,
@@ -25,6 +26,9 @@ from autofix.fixing.loops.repairs import LoopRepairs
 from autofix.fixing.precision import precision_of
 from autofix.fixing.syntax import Syntax
 from autofix.hazard import Hazard, Save, Span
+from autofix.index.project import Index, ParsedFiles
+from autofix.ownership.answer import PROOF, WRONG
+from autofix.ownership.prover import Prover
 from autofix.rule import LOOP_STRATEGIES, Rule, Strategy
 from autofix.source.edits import TextEdit, by_file, edited, original_offset, overlap
 from autofix.source.file import SourceError
@@ -37,7 +41,7 @@ CODEMODS: dict[Strategy, Callable[[Context], Iterator[Candidate]]] = {
     "index-fill": fills.index_fill,
     "where": fills.where,
     "clone": clones.at_write,
-    "clone-at-save": clones.at_save,
+    "clone-at-save": copies.candidates,
     "single-views": single_views.candidates,
     "no-grad": no_grad.candidates,
     "plain-buffer": leaves.plain_buffer,
@@ -59,15 +63,22 @@ class FixFinder:
         self.analysis = analysis
         self.parsed = parsed
         self.loops = LoopRepairs(project, analysis, parsed)
-        self._syntax: dict[str, Syntax] = {}
+        self.index = Index(project, parsed)
+        self._provers: dict[str, Prover] = {}
         self._has_hooks = (project.oldest_torch or HAS_HOOKS) >= HAS_HOOKS
         self._precision = cache(partial(precision_of, project))
 
     def syntax_of(self, path: str) -> Syntax:
-        if path not in self._syntax:
-            source = self.project.pin(path)
-            self._syntax[path] = Syntax(source, Modules(self.project, self.parsed).load(path).tree)
-        return self._syntax[path]
+        if (file := self.index.file(path)) is None:
+            raise SourceError("it can no longer be read")
+        return Syntax(file)
+
+    def context(self, hazard: Hazard, unsafe: bool = False) -> Context:
+        path = hazard.write.span.path
+        if path not in self._provers:
+            self._provers[path] = Prover(self.index, self.syntax_of(path).file)
+        prover, others = self._provers[path], self.analysis.hazards
+        return Context(hazard, self.syntax_of, prover, others, self._precision, unsafe)
 
     def texts_after(self, edits: Iterable[TextEdit]) -> dict[str, str]:
         return {
@@ -76,53 +87,48 @@ class FixFinder:
         }
 
     def candidates(self, hazard: Hazard, rule: Rule) -> Iterator[Candidate]:
-        """Best first, and the unsafe ones last."""
+        """The most idiomatic first, safe or not. Those that settle a question of intent are last."""
         for listed, unsafe in ((rule.fixes, False), (rule.unsafe_fixes, True)):
             if hazard.write.updates_weights and not set(listed).isdisjoint(LOOP_STRATEGIES):
                 repairs = self.loops.candidates(hazard)
                 yield from (each for each in repairs if each.strategy in listed)
             strategies = tuple(each for each in listed if each not in LOOP_STRATEGIES)
-            context = Context(
-                hazard,
-                self.syntax_of,
-                self.analysis.hazards,
-                unsafe,
-                self._precision,
-                self._has_hooks,
-            )
-            for candidate in self._cures(context, strategies):
-                yield replace(candidate, safe=not unsafe)
+            for candidate in self._cures(self.context(hazard, unsafe), strategies):
+                yield replace(candidate, safe=not unsafe and candidate.proof.rests_on == PROOF)
 
     def _cures(self, context: Context, strategies: tuple[Strategy, ...]) -> Iterator[Candidate]:
-        hazard, unfinished, cured = context.hazard, [], False
+        hazard, unfinished, note, is_proved = context.hazard, [], None, False
         codemods = [CODEMODS[each] for each in _shared_copy_first(context, strategies)]
         codemods += [clones.in_each_iteration] * ("clone" in strategies)
         for candidate in (each for codemod in codemods for each in codemod(context)):
+            if candidate.proof.rests_on == WRONG:
+                note = note or _note_on_a_reader(hazard, candidate)
+                continue
             left = self._left_after(hazard, candidate)
             if left == []:
-                cured = True
-                yield candidate
+                is_proved |= candidate.proof.rests_on == PROOF
+                yield replace(candidate, note=note)
             elif left and not context.unsafe:
                 unfinished.append((candidate, left))
         for candidate, left in unfinished:
             if (whole := self._extended(context, candidate, left)) is not None:
-                cured = True
+                is_proved |= whole.proof.rests_on == PROOF
                 yield whole
-        if not cured and not context.unsafe and "clone-at-save" in strategies and self._has_hooks:
-            snapshot = clones.snapshot(context)
-            if snapshot is not None and self._left_after(hazard, snapshot) == []:
-                yield snapshot
+        if not is_proved and not context.unsafe and "clone-at-save" in strategies:
+            last = hooks.candidate(context) if self._has_hooks else None
+            if last is not None and self._left_after(hazard, last) == []:
+                yield last
 
     def _extended(
         self, context: Context, candidate: Candidate, left: list[Hazard]
     ) -> Candidate | None:
         """A rewrite may reach only some of the saves, or make one that a later write spoils."""
         for _ in range(MAX_EXTENSIONS):
-            rest = clones.of_saves(context, [save for each in left for save in each.saves])
+            rest = copies.of_saves(context, [save for each in left for save in each.saves])
             if rest is None or set(rest.edits) <= set(candidate.edits):
                 return None
             edits = tuple(dict.fromkeys(candidate.edits + rest.edits))
-            candidate = replace(candidate, edits=edits)
+            candidate = replace(candidate, edits=edits, proof=max(candidate.proof, rest.proof))
             remaining = self._left_after(context.hazard, candidate)
             if not remaining:
                 return None if remaining is None else candidate
@@ -156,8 +162,10 @@ class FixFinder:
             return locate(each.write.span), locate(each.write.configured)
 
         def moved(save: Save) -> Save:
-            operand, written = (each and original(each) for each in (save.operand, save.written))
-            return replace(save, span=original(save.span), operand=operand, written=written)
+            places = (each and original(each) for each in (save.operand, save.passed, save.written))
+            operand, passed, written = places
+            span = original(save.span)
+            return replace(save, span=span, operand=operand, passed=passed, written=written)
 
         others = {identity(each, self._start) for each in [*merge(roots), *self.analysis.hazards]}
         others.discard(identity(hazard, self._start))
@@ -178,6 +186,14 @@ class FixFinder:
         return (found + ran)[:MAX_ROOTS]
 
 
+def _note_on_a_reader(hazard: Hazard, wrong: Candidate) -> str | None:
+    """Whoever called `x.pow_(2)` for its result may not have meant `x` to change."""
+    if hazard.write.form != "method" or not wrong.proof.reader:
+        return None
+    reads = f"{wrong.proof.reader} reads the overwritten value"
+    return f"{reads}; the fix keeps that, so check that it is meant"
+
+
 def _shared_copy_first(context: Context, strategies: tuple[Strategy, ...]) -> list[Strategy]:
     """Where two writes spoil the same saves, one copy there spares a clone at each write."""
     hazard = context.hazard
@@ -189,8 +205,13 @@ def _shared_copy_first(context: Context, strategies: tuple[Strategy, ...]) -> li
     ]
     if not twins or None in operands or "clone-at-save" not in strategies:
         return list(strategies)
-    is_forced = any(each.effects.alias_read for each in twins)
+    is_forced = any(_has_to_stay(replace(context, hazard=each)) for each in twins)
     if not is_forced and any(each and each.path != hazard.write.span.path for each in operands):
         return list(strategies)  # A layer in another file has other users, who need no copy.
     later = [each for each in strategies if is_forced or each == "clone"]
     return [*dict.fromkeys([*(s for s in strategies if s not in later), "clone-at-save", *later])]
+
+
+def _has_to_stay(context: Context) -> bool:
+    stopping = (out_of_place.candidates, drop_inplace.candidates, clones.at_write)
+    return all(each.proof.rests_on != PROOF for codemod in stopping for each in codemod(context))

@@ -12,6 +12,7 @@ import libcst
 from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
 
 from autofix.hazard import Span
+from autofix.index.scopes import File
 from autofix.source.edits import TextEdit
 from autofix.source.file import LINE_END, SourceFile
 from autofix.source.keywords import without_async_names
@@ -22,10 +23,8 @@ _PRIMARIES = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)
 
 
 class Syntax:
-    def __init__(self, source: SourceFile, tree: ast.Module) -> None:
-        self.source = source
-        self.tree = tree
-        self._parents: dict[ast.AST, ast.AST] = {}
+    def __init__(self, file: File) -> None:
+        self.file, self.source, self.tree = file, file.source, file.tree
 
     def find(self, span: Span | None, kind: type[NodeType]) -> NodeType | None:
         if span is None or span.path != self.source.path:
@@ -34,7 +33,6 @@ class Syntax:
         while pending:
             parent = pending.pop()
             for node in ast.iter_child_nodes(parent):
-                self._parents[node] = parent
                 if not isinstance(node, (ast.expr, ast.stmt)):
                     pending.append(node)
                 elif node.lineno <= span.line and span.end_line <= (node.end_lineno or 0):
@@ -44,13 +42,10 @@ class Syntax:
         return None
 
     def parent(self, node: ast.AST) -> ast.AST | None:
-        """Of a node that `find` returned, or of its ancestors."""
-        return self._parents.get(node)
+        return self.file.parents.get(node)
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
-        while (above := self._parents.get(node)) is not None:
-            yield above
-            node = above
+        return self.file.ancestors(node)
 
     def range(self, node: Located) -> tuple[int, int]:
         return self.source.offsets(self.source.span(node))

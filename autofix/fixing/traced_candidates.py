@@ -1,20 +1,19 @@
 """Candidates for a hazard that only a run showed.
 
-Nothing is known of who else reads the memory, nor of which argument was saved. So these are
-guesses, and running the code decides among them.
+A run does not show which argument was saved. So each is tried, and running the code decides.
 """
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice, product
 
 from autofix.fixing.candidate import Candidate
-from autofix.fixing.codemods import clones
+from autofix.fixing.codemods import copies
 from autofix.fixing.context import Context
-from autofix.fixing.finder import CODEMODS
-from autofix.fixing.syntax import Syntax
+from autofix.fixing.finder import CODEMODS, FixFinder
 from autofix.hazard import Hazard, Save, Span
+from autofix.ownership.answer import PROOF, WRONG
 from autofix.rule import LOOP_STRATEGIES, Rule
 from autofix.source.edits import overlap
 from autofix.tracing.hazards import root_name
@@ -23,24 +22,28 @@ MAX_COMBINATIONS = 6
 _MAY_BE_TENSORS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.BinOp)
 
 
-def candidates(
-    hazard: Hazard, rule: Rule, syntax_of: Callable[[str], Syntax]
-) -> Iterator[Candidate]:
+def candidates(hazard: Hazard, rule: Rule, finder: FixFinder) -> Iterator[Candidate]:
     for strategies, unsafe in ((rule.fixes, False), (rule.unsafe_fixes, True)):
-        context = Context(hazard, syntax_of, [], unsafe)
+        context = replace(finder.context(hazard, unsafe), others=[])
         for strategy in (each for each in strategies if each not in LOOP_STRATEGIES):
             codemod = _at_saves if strategy == "clone-at-save" else CODEMODS[strategy]
-            found = (each for each in codemod(context) if not overlap(each.edits))
-            yield from (replace(each, safe=not unsafe) for each in found)
+            for each in codemod(context):
+                if each.proof.rests_on != WRONG and not overlap(each.edits):
+                    yield replace(each, safe=not unsafe and each.proof.rests_on == PROOF)
 
 
 def _at_saves(context: Context) -> Iterator[Candidate]:
     saves = context.hazard.saves
     options = [_operands(context, save) or [None] for save in saves]
     for operands in islice(product(*options), MAX_COMBINATIONS):
-        chosen = [replace(save, operand=span) for save, span in zip(saves, operands, strict=True)]
-        if (candidate := clones.of_saves(context, chosen)) is not None:
+        chosen = [with_operand(save, span) for save, span in zip(saves, operands, strict=True)]
+        if (candidate := copies.of_saves(context, chosen)) is not None:
             yield candidate
+
+
+def with_operand(save: Save, operand: Span | None) -> Save:
+    """The call that a run names may have saved its result or any of its inputs."""
+    return replace(save, operand=operand, role="output" if operand == save.span else "input")
 
 
 def _operands(context: Context, save: Save) -> list[Span | None]:

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from autofix.analysis.limits import MAX_LOADED_TEXT
-from autofix.analysis.modules import ParsedFiles
 from autofix.analysis.outcome import Outcome
 from autofix.config.environments import choose_environment
 from autofix.config.settings import FILE, Settings, SettingsError, load_settings
+from autofix.index.project import ParsedFiles
 from autofix.lsp.document_view import DocumentView
 from autofix.lsp.exchange import Diagnosis, Remedies, Replacement, Stamp, Trial, View, stamp_of
 from autofix.lsp.overlay import EditedProject, KeptData

@@ -23,3 +23,9 @@ KERNELS = {
         is_optional=True,
     ),
 }
+
+# CUDA's autocast runs these in float32, and leaves their in-place forms alone.
+WIDENED_BY_AUTOCAST = frozenset(
+    """acos asin cosh cumprod cumsum erfinv exp expm1 log log10 log1p log2 pow reciprocal renorm
+    rsqrt sinh tan""".split()
+)

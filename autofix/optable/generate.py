@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +12,7 @@ import numpy
 import torch
 
 from autofix.optable import distributions, samples
+from autofix.optable.aliases import may_alias
 from autofix.optable.probe import Observation, observe, tensors_in
 from autofix.optable.samples import Sample
 from autofix.optable.signatures import parameter_names, python_names, schemas
@@ -40,6 +41,8 @@ _OPERATORS = {
     "lshift": "bitwise_left_shift",
     "rshift": "bitwise_right_shift",
 }
+# Samples of each form on which corner cases are tried.
+_ALIAS_TRIES = 2
 _WITHOUT_SCHEMA = ("float", "double", "half", "logsigmoid")
 # These change the process or the tensor's role, or abort on arguments that do not fit.
 _NOT_OPERATIONS = (
@@ -115,7 +118,7 @@ def measure(wanted: Callable[[str], bool] = lambda name: True) -> Json:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         pool, generic = samples.operation_samples(), samples.generic_samples()
-        entries = {}
+        entries: Json = {}
         for name, family, function in operations():
             if wanted(name):
                 own = pool.get(family.removesuffix("_"), [])
@@ -123,7 +126,22 @@ def measure(wanted: Callable[[str], bool] = lambda name: True) -> Json:
                 forms = forms or _observed(_calls(name, family, function, generic))
                 if forms:
                     entries[name] = {"forms": forms}
-        return entries | _layers(wanted) | _distributions(wanted)
+        entries |= _layers(wanted) | _distributions(wanted)
+        for name in _aliasing(entries):
+            entries[name]["may_alias"] = True
+        return entries
+
+
+def _aliasing(entries: Json) -> set[str]:
+    found, tries = set(), Counter[tuple[str, FormKey]]()
+    for each in probed_calls():
+        if each.name in entries and each.name not in found:
+            tries[each.name, each.key] += 1
+            if tries[each.name, each.key] <= _ALIAS_TRIES:
+                call = partial(_call, each.function, each.positional)
+                if may_alias(each.name, each.function, call, each.arguments):
+                    found.add(each.name)
+    return found
 
 
 def probed_calls() -> Iterator[ProbedCall]:

@@ -55,6 +55,8 @@ class Operation:
     forms: tuple[Form, ...]
     constructor: tuple[str, ...]
     weights: tuple[str, ...]
+    may_alias: bool = False
+    """Some call that is not in-place returns an argument's memory. See aliases.py."""
 
 
 @cache
@@ -89,7 +91,7 @@ def operation(name: str) -> Operation | None:
         return None
     forms = tuple(map(_form, entry["forms"]))
     constructor, weights = (tuple(entry.get(key, ())) for key in ("constructor", "weights"))
-    return Operation(name, forms, constructor, weights)
+    return Operation(name, forms, constructor, weights, entry.get("may_alias", False))
 
 
 def common_saves(forms: list[Form], among: list[Form]) -> Saves:

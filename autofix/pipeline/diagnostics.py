@@ -100,6 +100,7 @@ def fix_of(project: Project, candidate: Candidate) -> Fix:
         safe=candidate.safe,
         edits=tuple(edits),
         training=candidate.training,
+        assumption=None if candidate.safe else candidate.proof.assumption or None,
     )
 
 
@@ -164,7 +165,6 @@ def _stale(hazard: Hazard) -> Iterator[tuple[Span, Role, str]]:
 
 
 def _notes(project: Project, hazard: Hazard, rule: Rule, candidate: Candidate | None) -> list[str]:
-    effects, notes = hazard.effects, []
     if candidate is not None and candidate.training:
         return []
     if hazard.stale:
@@ -172,16 +172,6 @@ def _notes(project: Project, hazard: Hazard, rule: Rule, candidate: Candidate | 
     if hazard.origin_operation == BACKWARD_HOOK and (candidate is None or not candidate.safe):
         is_layer = hazard.packaged is None or hazard.packaged.is_layer
         return [*[_SWITCH_OFF] * (is_layer and candidate is None), _HOOK_ELSEWHERE]
-    if candidate is None or not candidate.safe:
+    if candidate is None or not (candidate.safe or candidate.proof.assumption):
         return [rule.advice] if rule.advice else []
-    if candidate.stops_write and effects.argument:
-        notes.append("the fix stops a write to an argument; no caller is seen to rely on it")
-    is_read = not candidate.stops_write and not effects.escaped
-    reader = effects.name_read or (effects.alias_read if is_read else None)
-    if reader and hazard.write.form == "method" and reader != hazard.write.span:
-        place = project.pin(reader.path).locate(reader, shown(reader.path))
-        line = f"line {place.line}" + (f" of cell {place.cell}" if place.cell else "")
-        notes.append(
-            f"{line} reads the overwritten value; the fix keeps that, so check that it is meant"
-        )
-    return notes
+    return [candidate.note] if candidate.note else []

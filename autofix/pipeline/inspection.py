@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from autofix.analysis.engine import Analysis, analyse, interpreting
-from autofix.analysis.modules import ParsedFiles
 from autofix.config.baseline import Baseline
 from autofix.config.environments import choose_environment
 from autofix.config.noqa import is_silenced
@@ -18,6 +17,7 @@ from autofix.findings import FileError, Finding, Omission, Report, Texts
 from autofix.fixing.candidate import Candidate, offered
 from autofix.hazard import Hazard
 from autofix.identity import Identity
+from autofix.index.project import ParsedFiles
 from autofix.pipeline import cached_results
 from autofix.pipeline.cache import Cache, digest
 from autofix.pipeline.diagnostics import describe, fix_of, identity_of, place_of

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 from autofix.analysis.engine import interpreting, with_a_deep_stack
 from autofix.analysis.files import Result, Task, analyse_file
-from autofix.analysis.modules import Modules, ParsedFiles
+from autofix.analysis.modules import Modules
 from autofix.hazard import Release
+from autofix.index.project import ParsedFiles
 from autofix.source.environment import Environment
 from autofix.source.file import SourceFile
 from autofix.source.project import Project

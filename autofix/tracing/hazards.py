@@ -92,7 +92,6 @@ def _hazard(sighting: Sighting, places: Places) -> Hazard | None:
         reused=saved is not None and _is_reused(place, saved, effects.name),
         carried=sighting.carried,
         effects=effects,
-        flag_needed=False,
     )
 
 

@@ -6,7 +6,6 @@ from autofix.analysis.iteration import by_position, counter, items_of
 from autofix.analysis.machine import NEXT, Machine
 from autofix.analysis.python import attributes, containers, names, operators
 from autofix.analysis.python.expressions import index_operands
-from autofix.analysis.pytorch.escape import escape, escape_names
 from autofix.analysis.pytorch.graph import MAYBE, shares_memory
 from autofix.analysis.pytorch.tensors import opaque_result, sureness
 from autofix.analysis.pytorch.writes import follow_names
@@ -34,10 +33,6 @@ def run_annotated(vm: Machine, node: ast.AnnAssign) -> int:
 def assign(vm: Machine, target: ast.expr, value: Value, source: ast.expr | None = None) -> None:
     if type(target) is ast.Name:
         names.bind(vm, target.id, value)
-        if target.id in vm.frame.global_names:
-            escape(vm, [value], "stored")
-        if source is not None and _is_lazy(source):
-            escape_names(vm, [source], "yielded")
     elif type(target) is ast.Attribute:
         attributes.set_attribute(vm, vm.eval(target.value), target.attr, value)
     elif type(target) is ast.Subscript:
@@ -47,17 +42,10 @@ def assign(vm: Machine, target: ast.expr, value: Value, source: ast.expr | None 
         since = len(vm.graph.writes)
         containers.set_item(vm, owner, index, value)
         vm.operands = operands
-        follow_names(vm, since, target, True)
+        follow_names(vm, since, target)
         _note_same_mask(vm, since, target, source, value)
     elif isinstance(target, (ast.Tuple, ast.List)):
         _unpack(vm, target.elts, value)
-
-
-def _is_lazy(node: ast.expr) -> bool:
-    """An iterator reads its tensors when it is consumed, and the interpreter read them at once."""
-    if type(node) is ast.Call:
-        return type(node.func) is ast.Name and node.func.id in ("map", "filter")
-    return type(node) is ast.GeneratorExp
 
 
 def _note_same_mask(
@@ -80,13 +68,10 @@ def _unpack(vm: Machine, targets: list[ast.expr], value: Value) -> None:
     items = by_position(vm, items)
     star = next((n for n, each in enumerate(targets) if type(each) is ast.Starred), None)
     if star is None and len(items) != len(targets):
-        # The sample is not the real sequence, so its items cannot be told apart.
-        escape(vm, [value], "lookup")
         numbers = bool(items) and all(sureness(each) < MAYBE for each in items)
         items = [plain() if numbers else opaque_result(vm, [value]) for _ in targets]
     elif star is not None:
         after = len(targets) - star - 1
-        escape(vm, [value] * is_open, "lookup")
         items += [opaque_result(vm, [value]) for _ in range(len(targets) - 1 - len(items))]
         middle = vm.seq("list", items[star : len(items) - after], is_open)
         items = [*items[:star], middle, *items[len(items) - after :]]
@@ -126,7 +111,7 @@ def run_augmented(vm: Machine, node: ast.AugAssign) -> int:
     if isinstance(target, ast.Attribute) and owner is not None and not of_tensor:
         attributes.set_attribute(vm, owner, target.attr, result)
     vm.operands = operands
-    follow_names(vm, since, node, True)
+    follow_names(vm, since, node)
     if isinstance(target, ast.Name):
         assign(vm, target, result)
     return NEXT

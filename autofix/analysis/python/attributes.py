@@ -7,11 +7,9 @@ from autofix.analysis.machine import Machine
 from autofix.analysis.python import names
 from autofix.analysis.python.definitions import class_member
 from autofix.analysis.pytorch import autograd, layers, methods, module_methods, optimizers, weights
-from autofix.analysis.pytorch.escape import escape, note_stored
 from autofix.analysis.pytorch.graph import ARRAY, MAYBE, TENSOR
 from autofix.analysis.pytorch.tensors import (
     NAMED_LIKE_A_PARAMETER,
-    opaque_result,
     promote,
     sureness,
 )
@@ -64,7 +62,7 @@ def attribute(vm: Machine, owner: Value, name: str) -> Value:
             return Method(owner, name)
         # `None` has no attributes, so a path on which it is `None` cannot get here.
         present = [p for p in owner.alternatives if type(p[1]) is not Const or p[1].value]
-        return vm.each(Choice(present, owner.is_partial), lambda each: attribute(vm, each, name))
+        return vm.each(Choice(present), lambda each: attribute(vm, each, name))
     if type(owner) is Package:
         return names.package_member(vm, owner, name) or Unknown()
     if type(owner) is Super:
@@ -259,21 +257,10 @@ def set_attribute(vm: Machine, owner: Value, name: str, value: Value) -> None:
         layer = owner.base if type(owner) is Instance else owner
         if type(layer) is Layer and type(value) is Tensor and name in layer.operation.weights:
             layer.weights[name] = value
-        note_stored(value)
-        if type(owner) is Instance and owner.kind is not None and not vm.frame.in_constructor:
-            setter = class_member(vm, owner.kind, "__setattr__") or class_member(
-                vm, owner.kind, name
-            )
-            if isinstance(setter, (Function, Instance)):
-                escape(vm, [value], "stored")
         vm.paths.store(owner, name, value)
     elif type(owner) is Class and type(value) is Function:
         vm.built.patches[owner, name] = value
     elif type(owner) is Seq and name.isdecimal() and int(name) < len(owner.slots):
         vm.paths.store(owner, int(name), value)
     elif type(owner) is Unknown and owner.option is None:
-        opaque_result(vm, [value])
-        escape(vm, [value], "stored")
         owner.derived = {**(owner.derived or {}), name: value}
-    else:
-        escape(vm, [value], "stored")

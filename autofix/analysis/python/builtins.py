@@ -9,9 +9,8 @@ from autofix.analysis.limits import SAMPLE
 from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.python import containers, deepcopy, names, operators, reflection
 from autofix.analysis.pytorch import weights
-from autofix.analysis.pytorch.escape import escape, note_stored
 from autofix.analysis.pytorch.graph import ARRAY, MAYBE
-from autofix.analysis.pytorch.tensors import opaque_result, sureness, unknown_result
+from autofix.analysis.pytorch.tensors import opaque_result, sureness
 from autofix.analysis.values import (
     Class,
     Const,
@@ -53,7 +52,7 @@ def call(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
     if handler is not None and len(args) >= least:
         return handler(vm, args, kwargs)
     only_reads = name in _ONLY_READ or name.startswith("math.")
-    result = (opaque_result if only_reads else unknown_result)(vm, [*args, *kwargs.values()])
+    result = opaque_result(vm, [*args, *kwargs.values()])
     if only_reads or (name.startswith(_PLAIN_MODULES) and not result.grad):
         return plain()
     return result
@@ -106,7 +105,6 @@ def _len(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
 
 @_handles("sorted", "set", least=0)
 def _reordered(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
-    escape(vm, args, "lookup")
     return _list(vm, args, kwargs)
 
 
@@ -175,7 +173,6 @@ def _chain(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
 
 @_handles("filter", least=2)
 def _filter(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
-    escape(vm, args[1:], "lookup")
     return vm.seq("list", items_of(vm, args[1])[0], True)
 
 
@@ -227,7 +224,6 @@ def _eval(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     """Only a definition's name, as in `"nn.ReLU()"`, where no fix could need an edit."""
     text = constant(args[0])
     if not isinstance(text, str) or not all(map(str.isidentifier, _dotted(text))):
-        escape(vm, vm.frame.scope.slots.values(), "not run")
         return opaque_result(vm, args)
     first, *rest = _dotted(text)
     value = names.lookup(vm, first)
@@ -287,7 +283,6 @@ def _progress(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
 def _namespace(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     made = Instance(None, vm.paths.clock)
     made.slots.update(kwargs)
-    note_stored(vm.seq("tuple", list(kwargs.values())))
     return made
 
 
@@ -306,10 +301,7 @@ def parser_method(vm: Machine, parser: Instance, name: str, args: Args, kwargs: 
 
 @_handles("copy.copy")
 def _copy(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
-    escape(vm, args, "unknown call")  # A shallow copy shares its tensors.
-    copy = _deepcopy(vm, args, kwargs)
-    escape(vm, [copy], "unknown origin")
-    return copy
+    return _deepcopy(vm, args, kwargs)
 
 
 @_handles("copy.deepcopy")

@@ -5,22 +5,16 @@ import ast
 from autofix.analysis.iteration import items_of
 from autofix.analysis.limits import SAMPLE
 from autofix.analysis.machine import Args, Kwargs, Machine, Operands
-from autofix.analysis.python import attributes, factories, passed_over
+from autofix.analysis.python import attributes, factories
 from autofix.analysis.python.calls import MORE_KEYWORDS
-from autofix.analysis.pytorch import foreign_layers, launchers, unseen, weights
-from autofix.analysis.pytorch.escape import escape
-from autofix.analysis.pytorch.graph import SaveEvent, shares_memory
-from autofix.analysis.pytorch.tensors import held
+from autofix.analysis.pytorch import foreign_layers, launchers, unseen
+from autofix.analysis.pytorch.graph import shares_memory
 from autofix.analysis.pytorch.writes import follow_names
 from autofix.analysis.values import (
-    Choice,
-    Class,
     Const,
     Dict,
     Function,
     Instance,
-    Layer,
-    Method,
     Partial,
     Seq,
     Tensor,
@@ -45,10 +39,6 @@ def evaluate_call(vm: Machine, node: ast.Call) -> Value:
     since, saves = len(vm.graph.writes), len(vm.graph.saves)
     same = type(node.func) is ast.Attribute and launchers.handed_back(vm, node.func, callee, args)
     result = same or vm.call(callee, args, kwargs)
-    if type(result) is Seq and result.kind == "Sequential" and _may_get_no_layers(node):
-        vm.built.optional_layers.add(result)
-    elif _may_be_identity(vm, callee):
-        vm.paths.leave_out(result, args[:1])
     if type(result) is Unknown:
         vm.node, vm.operands = node, operands
         foreign_layers.note_call(vm, node, callee, args, result)
@@ -65,13 +55,11 @@ def evaluate_call(vm: Machine, node: ast.Call) -> Value:
             if save.site[1] is node:
                 # Only what the call returns can be cloned there, not the middle of a `Sequential`.
                 save.is_result = shares_memory(result, save.tensor.memory)
-                if _may_be_hooked(vm, callee) or _passes_through(vm, callee, save, result, since):
-                    save.unclonable = True
-                elif save.role == "output" and save.by_write is None:
+                if save.role == "output" and save.by_write is None:
                     save.variable = _unpacked_name(vm, node, result, save.tensor)
     if len(vm.graph.writes) > since:
         vm.operands = operands
-        follow_names(vm, since, node, _is_statement(vm, node))
+        follow_names(vm, since, node)
     return result
 
 
@@ -83,60 +71,6 @@ def _unpacked_name(vm: Machine, call: ast.Call, result: Value, saved: Tensor) ->
                 if item is saved and type(target) is ast.Name:
                     return target
     return None
-
-
-def _passes_through(vm: Machine, callee: Value, save: SaveEvent, result: Value, since: int) -> bool:
-    """Whether the call may return or write the input that it saves.
-
-    A checkpoint, a Function or a `Sequential` may, and so may another layer of a choice.
-    """
-    if save.role == "input" and _may_be_identity(vm, callee):
-        return True
-    is_function = type(callee) is Method and type(callee.receiver) is Class
-    if save.role != "input" or not (
-        is_function or type(callee) in (Seq, Choice) or save.operation == "checkpoint"
-    ):
-        return False
-    memory = save.tensor.memory
-    is_written = any(each.tensor.memory is memory for each in vm.graph.writes[since:])
-    return is_written or any(shares_memory(each, memory) for _, each in held(result, 1))
-
-
-def _may_get_no_layers(call: ast.Call) -> bool:
-    match call.args:
-        case [ast.Starred(ast.ListComp(_, [first, *_]) | ast.GeneratorExp(_, [first, *_]))]:
-            return passed_over.may_be_empty(first.iter)
-    return False
-
-
-def _may_be_identity(vm: Machine, callee: Value) -> bool:
-    """Whether the call may return its input, on a path that was not followed."""
-    if callee in vm.built.optional_layers:
-        return True
-    if type(callee) is Choice:
-        options = (each for _, each in callee.alternatives)
-        return not vm.paths.follows_all(callee) or any(_may_be_identity(vm, c) for c in options)
-    return type(callee) is Seq and all(_may_be_identity(vm, each) for each in callee.slots)
-
-
-def _may_be_hooked(vm: Machine, callee: Value) -> bool:
-    if type(callee) is Choice:
-        return any(_may_be_hooked(vm, each) for _, each in callee.alternatives)
-    if not weights.is_module(callee):
-        return False
-    modules = weights.descendants(callee) if type(callee) is not Layer else [callee]
-    return bool(vm.built.unseen_hook) or any(getattr(m, "forward_hooks", ()) for m in modules)
-
-
-def _is_statement(vm: Machine, node: ast.expr) -> bool:
-    """Whether the call stands alone, or starts a chain of in-place methods that does."""
-    statement = vm.frame.statement
-    link = statement.value if type(statement) is ast.Expr else None
-    while link is not node and isinstance(link, ast.Call) and isinstance(link.func, ast.Attribute):
-        if not link.func.attr.endswith("_"):
-            return False
-        link = link.func.value
-    return link is node
 
 
 def _places_left(callee: Value, node: ast.Call) -> int:
@@ -174,7 +108,6 @@ def _arguments(
         if type(mapping) is Dict:
             kwargs.update((key, each) for key, each in mapping.slots.items() if type(key) is str)
         if type(mapping) is not Dict or mapping.open:
-            escape(vm, [value], "lookup")
             kwargs[MORE_KEYWORDS] = value
     return args, kwargs
 

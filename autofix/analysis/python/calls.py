@@ -28,7 +28,6 @@ from autofix.analysis.pytorch import (
     replicas,
     weights,
 )
-from autofix.analysis.pytorch.escape import escape, escape_closure, is_retained, note_stored
 from autofix.analysis.pytorch.graph import MAYBE
 from autofix.analysis.pytorch.operations import apply
 from autofix.analysis.pytorch.tensors import (
@@ -38,7 +37,6 @@ from autofix.analysis.pytorch.tensors import (
     opaque_result,
     promote,
     some_of_torch,
-    unknown_result,
 )
 from autofix.analysis.scopes import Scope
 from autofix.analysis.values import (
@@ -82,17 +80,14 @@ def call(vm: Machine, callee: Value, args: Args, kwargs: Kwargs) -> Value:
             return instantiate(vm, callee, args, kwargs)
         if callee.decorators and (wrapper := decorators.applied(vm, callee)):
             return call(vm, wrapper, args, kwargs)
-        result = call_function(vm, callee, args, kwargs)
-        if callee.decorators and decorators.may_keep_values(vm, callee):
-            escape(vm, [result, *args, *kwargs.values()], "cached")
-        return result
+        return call_function(vm, callee, args, kwargs)
     if vm.built.replicas and callee in vm.built.replicas:
         return replicas.call(vm, vm.built.replicas[callee], args, kwargs)
     if type(callee) is Instance:
         return _noting_choice(callee, _call_instance(vm, callee, args, kwargs))
     if type(callee) is Choice:
         callables = [pair for pair in callee.alternatives if type(pair[1]) is not Const]
-        possible = Choice(callables, callee.is_partial)
+        possible = Choice(callables)
         return vm.each(possible, lambda each: call(vm, each, args, kwargs))
     if type(callee) is Unknown and callee.option is not None:
         if callee.default is not None or "." not in callee.option:
@@ -116,10 +111,8 @@ def call(vm: Machine, callee: Value, args: Args, kwargs: Kwargs) -> Value:
     inputs = [receiver or NONE, *args, *kwargs.values()]
     if _method_name(vm.node) in methods.DESCRIPTIONS and not args[1:]:
         return opaque_result(vm, inputs, may_learn=True) if not _is_plain(callee) else Unknown(True)
-    if "hook" in _method_name(vm.node):
-        vm.built.unseen_hook = vm.site
     if _is_plain(callee):
-        unknown_result(vm, inputs)
+        opaque_result(vm, inputs)
         return Unknown(True)
     if type(callee) is Unknown and callee.pending:
         return demand.skip(vm, inputs, callee.pending)
@@ -129,7 +122,7 @@ def call(vm: Machine, callee: Value, args: Args, kwargs: Kwargs) -> Value:
     if type(callee) is Unknown and type(kind := (callee.derived or {}).get(_UNBUILT)) is Class:
         if type(method := class_member(vm, kind, "forward")) is Function:
             return _once_more(vm, method, [*args, *kwargs.values()])
-    result = unknown_result(vm, inputs, may_learn=True)
+    result = opaque_result(vm, inputs, may_learn=True)
     if type(receiver) is Unknown and _method_name(vm.node) in conversions.MOVES:
         result.is_data = receiver.is_data
     return result
@@ -147,8 +140,6 @@ def _method_name(node: ast.AST) -> str:
 def _call_option(vm: Machine, callee: Unknown, args: Args, kwargs: Kwargs) -> Value:
     """A layer or a class of layers that the root takes as an argument."""
     if type(callee.default) in (Const, type(None)):
-        if type(statement := vm.frame.statement) is ast.Expr and statement.value is vm.node:
-            escape(vm, [*args, *kwargs.values()], "unknown call")  # It is called for its effect.
         unknown = demand.skip(vm, [*args, *kwargs.values()], frozenset({demand.CALLERS_CHOICE}))
         if len(args) == 1 and type(args[0]) is Tensor:
             promote(vm, unknown, MAYBE).memory.perhaps_of = args[0]  # It may be `nn.Identity`.
@@ -224,24 +215,19 @@ def _call_method(vm: Machine, receiver: Value, name: str, args: Args, kwargs: Kw
         # `accelerator.backward(loss)` and `loss.backward()` alike.
         takes_loss = args and (nodes_of(args[0]) or not nodes_of(receiver))
         return autograd.backward(vm, args if takes_loss else [receiver, *args], kwargs)
-    if type(receiver) is not Const:
-        escape(vm, [receiver, *args], "unknown call")
     return containers.string_method(vm, receiver, name, args)
 
 
 def _call_instance(vm: Machine, instance: Instance, args: Args, kwargs: Kwargs) -> Value:
     kind = instance.kind
     if kind is None:
-        return unknown_result(vm, [*args, *kwargs.values()], may_learn=True)
+        return opaque_result(vm, [*args, *kwargs.values()], may_learn=True)
     instance.called = True
     if not weights.is_module_class(kind):
         method = class_member(vm, kind, "__call__")
-        return call(vm, method, [instance, *args], kwargs) if method else unknown_result(vm, args)
+        return call(vm, method, [instance, *args], kwargs) if method else opaque_result(vm, args)
     forward = partial(call, vm, vm.attribute(instance, "forward"), kwargs=kwargs)
-    result = layers.with_hooks(vm, instance, args, forward)
-    if class_member(vm, kind, "__call__"):
-        escape(vm, [result, *args, *kwargs.values()], "not run")
-    return result
+    return layers.with_hooks(vm, instance, args, forward)
 
 
 def instantiate(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Value:
@@ -249,17 +235,13 @@ def instantiate(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Value:
     if is_record(kind):
         instance.slots.update(zip(fields_of(kind), args, strict=False))
         instance.slots.update(kwargs)
-        note_stored(vm.seq("tuple", list(instance.slots.values())))
         if any(name.endswith("NamedTuple") for name in kind.external):
             instance.base = vm.seq("tuple", [vm.attribute(instance, n) for n in fields_of(kind)])
-        if class_member(vm, kind, "__post_init__"):
-            escape(vm, list(instance.slots.values()), "not run")
         return instance
     constructor = class_member(vm, kind, "__init__")
     if type(constructor) is not Function:
         _initialise_base(vm, instance, args, kwargs)
     elif _is_exhausted(vm, constructor):
-        escape(vm, [*args, *kwargs.values()], "not run")
         unbuilt = Unknown()
         unbuilt.derived = {_UNBUILT: kind}
         return unbuilt
@@ -281,15 +263,13 @@ def _initialise_base(vm: Machine, instance: Instance, args: Args, kwargs: Kwargs
             instance.base = layers.construct(vm, last, args, kwargs) or instance.base
     if instance.kind and optimizers.extends_optimizer(instance.kind):
         instance.base = optimizers.base_for(args, kwargs)
-    if instance.base is None or type(instance.base) is Optimizer:
-        escape(vm, [*args, *kwargs.values()], "unknown call")
     return NONE
 
 
 def _is_exhausted(vm: Machine, function: Function) -> bool:
     entries, node = vm.work.entered.get(function.node, 0), function.node
     is_short = (node.end_lineno or 0) - node.lineno < SHORT_FUNCTION
-    most = MAX_SHORT_ENTRIES if is_short and vm.frame.in_constructor else MAX_ENTRIES
+    most = MAX_SHORT_ENTRIES if is_short else MAX_ENTRIES
     if entries >= (SAMPLE if (vm.work.idle.get(node) or 0) > MAX_IDLE_WORK else most):
         vm.work.exhausted = True
         return True
@@ -306,7 +286,6 @@ def _is_exhausted(vm: Machine, function: Function) -> bool:
 
 def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -> Value:
     if function.binding == "contextmanager":
-        escape(vm, [function, *args, *kwargs.values()], "not run")
         return _context_mode(function)
     if _is_exhausted(vm, function):
         return _once_more(vm, function, [*args, *kwargs.values()])
@@ -316,6 +295,7 @@ def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -
     outer = vm.frame, vm.node, vm.operands, vm.mode.grad_enabled, paths.guard
     frame = vm.frame = Frame(scope, function, vm.frame, vm.site)
     frame.entry_guard, frame.given = paths.guard, [*args, *kwargs.values()] if kwargs else args
+    frame.operands = vm.operands
     frame.following = outer[0].following or outer[1] in vm.demand.demanded
     if function.owner is not None and args and function.binding != "staticmethod":
         frame.receiver = args[0]
@@ -323,7 +303,6 @@ def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -
     frame.in_constructor |= name == "__init__" and not frame.in_forward
     frame.in_forward |= name == "forward"
     vm.mode.grad_enabled &= not function.without_grad
-    unshared = [each for each in frame.given if not is_retained(each)]
     budget, changes = vm.work.budget, vm.graph.changes
     try:
         _bind(vm, node.args, by_position(vm, args) if Perhaps in map(type, args) else args, kwargs)
@@ -336,31 +315,16 @@ def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -
     if (idle := vm.work.idle.get(node, 0)) is not None:
         is_idle = vm.graph.changes == changes and not (frame.in_constructor or frame.in_forward)
         vm.work.idle[node] = idle + budget - vm.work.budget if is_idle else None
-    if function.binding == "property" and any("cache" in ast.dump(d) for d in _decorators(node)):
-        escape(vm, [each for _, each in frame.results], "cached")
     if frame.yields is not None:
-        # A generator runs bit by bit, between whatever its consumer does.
-        escape(vm, [*frame.yields, *scope.slots.values()], "yielded")
         return vm.seq("list", frame.yields, True)
-    result = paths.join(frame.results) or Unknown()
-    if frame.unreturned:
-        paths.leave_out(result, frame.unreturned)
-    if not frame.in_constructor and any(map(is_retained, (*unshared, result))):
-        vm.work.retaining.add(node)
-    return result
+    return paths.join(frame.results) or Unknown()
 
 
 def _once_more(vm: Machine, function: Function, inputs: Args) -> Value:
-    """A call past the limits. It keeps its tensors only if the calls that were followed did."""
-    node = function.node
-    if node in vm.work.retaining or node not in vm.work.entered or not vm.frame.in_forward:
-        escape_closure(vm, function)
-        return unknown_result(vm, [function, *inputs], may_learn=True)
+    """A call past the limits."""
+    if function.node not in vm.work.entered or not vm.frame.in_forward:
+        return opaque_result(vm, [function, *inputs], may_learn=True)
     return new_or_same(vm, inputs)
-
-
-def _decorators(node: ast.AST) -> list[ast.expr]:
-    return getattr(node, "decorator_list", [])
 
 
 def _context_mode(function: Function) -> Value:
@@ -385,9 +349,7 @@ def _bind(vm: Machine, signature: ast.arguments, args: Args, kwargs: Kwargs) -> 
         if parameter.arg in rest:
             slots[parameter.arg] = rest.pop(parameter.arg)
         else:
-            slots[parameter.arg] = value = vm.eval(default) if default else Unknown()
-            if type(value) is not Const:
-                escape(vm, [value], "stored")  # All calls share it.
+            slots[parameter.arg] = vm.eval(default) if default else Unknown()
     if signature.vararg:
         slots[signature.vararg.arg] = vm.seq("tuple", args[len(positional) :])
     if signature.kwarg:

@@ -9,7 +9,6 @@ from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.python import factories
 from autofix.analysis.python.definitions import class_member, fields_of, is_record
 from autofix.analysis.pytorch import layers, module_methods, subscripts, weights
-from autofix.analysis.pytorch.escape import escape, note_stored
 from autofix.analysis.pytorch.graph import ARRAY, MAYBE
 from autofix.analysis.pytorch.tensors import opaque_result, piece, promote, sureness
 from autofix.analysis.values import (
@@ -76,7 +75,6 @@ def get_item(vm: Machine, owner: Value, index: Value) -> Value:
         return piece(vm, owner, key if type(index) is Const and type(key) is int else -1)
     if type(owner) is Instance and owner.kind is not None:
         return _from_instance(vm, owner, owner.kind, index)
-    escape(vm, [owner], "lookup")
     if type(owner) is External and guesses.ACTIVATION_TABLE.search(owner.name):
         return factories.activation(vm, key) or chosen_by(index, Unknown())
     return plain() if type(owner) is Const else Unknown()
@@ -84,7 +82,6 @@ def get_item(vm: Machine, owner: Value, index: Value) -> Value:
 
 def picked(vm: Machine, among: Args) -> Unknown:
     """One of the tensors there, so that a write to any of them may show in it."""
-    escape(vm, among, "lookup")
     return opaque_result(vm, among)
 
 
@@ -117,7 +114,6 @@ def _from_sequence(vm: Machine, owner: Seq, index: Value) -> Value:
     key = key_of(index)
     if type(key) is int and -len(items) <= key < len(items):
         return items[key]
-    escape(vm, [owner], "lookup")
     # Layers are alike enough to stand for each other. Tensors are not.
     if items and (weights.is_module(usual(items[-1])) or (owner.open and type(key) is int)):
         return items[-1] if sureness(items[-1]) < MAYBE else opaque_result(vm, [owner])
@@ -150,7 +146,6 @@ def _from_instance(vm: Machine, owner: Instance, kind: Class, index: Value) -> V
         return vm.call(method, [owner, index], {})
     if owner.base is not None:
         return get_item(vm, owner.base, index)
-    escape(vm, [owner], "lookup")
     return Unknown()
 
 
@@ -158,8 +153,6 @@ def set_item(vm: Machine, owner: Value, index: Value, value: Value) -> None:
     if type(owner) is Unknown and not owner.plain and subscripts.is_array_index(index):
         promote(vm, owner, ARRAY)
     key = key_of(index)
-    if sureness(owner) <= MAYBE:
-        note_stored(value)
     if sureness(owner) > MAYBE:
         subscripts.put(vm, owner, index, value)
     elif type(owner) is Choice:
@@ -170,13 +163,10 @@ def set_item(vm: Machine, owner: Value, index: Value, value: Value) -> None:
         and owner.kind
         and class_member(vm, owner.kind, "__setitem__")
     ):
-        escape(vm, [value], "stored")
         vm.call(method, [owner, index, value], {})
     elif type(owner) is Instance and owner.base is not None:
         set_item(vm, owner.base, index, value)
     elif type(owner) is Dict:
-        if owner.born < 0 or key is UNKNOWN_KEY:
-            escape(vm, [value], "stored")
         # Under a key of its own, so that what the dict holds still reaches the loss.
         owner.open |= key is UNKNOWN_KEY and owner.born >= 0
         vm.paths.store(owner, object() if key is UNKNOWN_KEY else key, value)
@@ -189,19 +179,15 @@ def set_item(vm: Machine, owner: Value, index: Value, value: Value) -> None:
             vm.demand.outside_writes = True
         if not isinstance(key, str) and (owner.origin != STATE or vm.frame.in_forward):
             vm.demand.wanted |= owner.pending
-        escape(vm, [value], "stored")
         merged = opaque_result(vm, [owner, value])
         owner.grad, owner.nodes = max(owner.grad, merged.grad), merged.nodes
         others = {} if key is UNKNOWN_KEY else owner.derived or {}
         owner.derived = others | {("item", index if key is UNKNOWN_KEY else key): value}
-    else:
-        escape(vm, [value], "stored")
 
 
 def delete_items(vm: Machine, owner: Value, index: Value) -> None:
     """`del saved[:]`, which ends an episode. On another path the list may keep its items."""
     if type(owner) is Seq and owner.kind == "list" and owner.born >= 0 and _is_slice(index):
-        escape(vm, [owner], "stored")
         owner.open |= constant(index) != slice(None)
         owner.slots.clear()
 
@@ -217,7 +203,6 @@ def _set_in_sequence(vm: Machine, owner: Seq, key: Any, value: Value) -> None:
     if type(key) is int and -length <= key < length and Perhaps not in map(type, owner.slots):
         vm.paths.store(owner, key % length, value)
         return
-    escape(vm, [owner, value], "lookup")
     if owner.born >= 0:
         merged = opaque_result(vm, [owner, value])
         for position in range(length):
@@ -256,7 +241,6 @@ def sequence_method(vm: Machine, owner: Seq, name: str, args: Args, kwargs: Kwar
     elif owner.kind in weights.MODULE_CONTAINERS:
         return module_methods.module_method(vm, owner, name, args, kwargs)
     else:
-        escape(vm, [owner, *args, *kwargs.values()], "unknown call")
         return plain()
     return owner if owner.kind in weights.MODULE_CONTAINERS else NONE
 
@@ -278,13 +262,9 @@ def update(vm: Machine, owner: Dict, args: Args, kwargs: Kwargs) -> None:
                 if type(pair) is Seq and len(pair.slots) == 2:
                     set_item(vm, owner, *pair.slots)
         else:
-            escape(vm, [source], "lookup")
             is_open = True
         owner.open |= is_open and owner.born >= 0
     for key, value in kwargs.items():
-        note_stored(value)
-        if owner.born < 0:
-            escape(vm, [value], "stored")
         vm.paths.store(owner, key, value)
 
 

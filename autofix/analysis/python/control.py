@@ -2,15 +2,13 @@
 
 import ast
 import copy
-from contextlib import ExitStack
 from functools import partial
 
 from autofix.analysis.branches import decide, fork, only_side, under
 from autofix.analysis.iteration import items_of
 from autofix.analysis.limits import MAX_ROUNDS, SAMPLE
 from autofix.analysis.machine import BREAK, CONTINUE, NEXT, RAISE, RETURN, Machine
-from autofix.analysis.python import last_round, passed_over, repeated_tests
-from autofix.analysis.pytorch.escape import escape, escape_names
+from autofix.analysis.python import last_round, repeated_tests
 from autofix.analysis.values import NONE, Mode, Perhaps, Unknown, Value, plain, usual
 
 
@@ -27,9 +25,7 @@ def run_if(vm: Machine, node: ast.If) -> int:
                 tested.single = True
     vm.paths.tests.append(((vm.frame.scope.module, node), outcome))
     if (side := only_side(vm, outcome)) is not None:
-        taken, other = (node.body, node.orelse) if side else (node.orelse, node.body)
-        with passed_over.instead_of(vm, other, taken):
-            return vm.run(taken)
+        return vm.run(node.body if side else node.orelse)
     return fork(vm, outcome, lambda: vm.run(node.body), lambda: vm.run(node.orelse))
 
 
@@ -37,13 +33,11 @@ def run_for(vm: Machine, node: ast.For | ast.AsyncFor) -> int:
     source = vm.eval(node.iter)
     vm.node, vm.operands = node.iter, [(node.iter, source)]
     items, is_open = items_of(vm, source)
-    with passed_over.instead_of(vm, [], node.body if passed_over.may_be_empty(node.iter) else []):
-        return _loop(vm, node, items[:MAX_ROUNDS], is_open)
+    return _loop(vm, node, items[:MAX_ROUNDS], is_open)
 
 
 def run_while(vm: Machine, node: ast.While) -> int:
-    with passed_over.instead_of(vm, [], node.body):
-        return _loop(vm, node, [NONE] * SAMPLE, True)
+    return _loop(vm, node, [NONE] * SAMPLE, True)
 
 
 def _loop(
@@ -112,8 +106,6 @@ def run_with(vm: Machine, node: ast.With | ast.AsyncWith) -> int:
         manager = usual(vm.eval(item.context_expr))
         if type(manager) is Mode:
             enter(vm, manager)
-        else:
-            escape(vm, [manager], "not run")
         if item.optional_vars is not None:
             vm.assign(item.optional_vars, Unknown())
     flow = vm.run(node.body)
@@ -129,10 +121,7 @@ def enter(vm: Machine, mode: Mode) -> None:
 
 def run_try(vm: Machine, node: ast.Try | ast.TryStar) -> int:
     """Handlers run only if the body is seen to raise."""
-    with ExitStack() as handlers:
-        for handler in node.handlers:
-            handlers.enter_context(passed_over.instead_of(vm, handler.body, node.body))
-        flow = vm.run(node.body)
+    flow = vm.run(node.body)
     if flow == RAISE and node.handlers:
         flow = vm.run(node.handlers[0].body)
     elif flow == NEXT:
@@ -150,13 +139,9 @@ def run_match(vm: Machine, node: ast.Match, position: int = 0) -> int:
         )
         outcome = decide(vm, vm.eval(test), test)
     else:
-        escape_names(vm, [node.subject], "not run")
         catches_all = isinstance(case.pattern, ast.MatchAs) and not case.pattern.pattern
         outcome = (catches_all and case.guard is None) or decide(vm, plain(), node.subject)
     then, otherwise = partial(vm.run, case.body), partial(run_match, vm, node, position + 1)
     if type(outcome) is bool or (side := only_side(vm, outcome)) is None:
         return fork(vm, outcome, then, otherwise)
-    rest: list[ast.stmt] = [ast.Match(node.subject, node.cases[position + 1 :])]
-    taken, other = (case.body, rest) if side else (rest, case.body)
-    with passed_over.instead_of(vm, other, taken):
-        return then() if side else otherwise()
+    return then() if side else otherwise()

@@ -1,16 +1,15 @@
-"""Decorators, and what they do with the values that pass through them.
+"""Decorators.
 
 One of the project's own is followed if it writes or switches autograd off. Any other is taken to
-leave its function as it is, which is safer and cheaper, but it may keep those values.
+leave its function as it is, which is cheaper.
 """
 
 import ast
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 
-from autofix.analysis import guesses, liveness
+from autofix.analysis import guesses
 from autofix.analysis.machine import Frame, Machine
 from autofix.analysis.python.definitions import decorator_name, text_of
 from autofix.analysis.values import Class, Function, Value
@@ -34,17 +33,6 @@ def _bare(function: Function) -> Function:
     bare = copy.copy(function)
     bare.decorators = ()
     return bare
-
-
-def may_keep_values(vm: Machine, function: Function) -> bool:
-    """A harmless name is believed, unless the project has code for it that says otherwise."""
-    for decorator in function.decorators:
-        if not guesses.TRANSPARENT_DECORATOR.search(decorator_name(decorator)):
-            return True
-        own = _own_definition(vm, function, decorator)
-        if own and (type(own) is Class or _has_a_keeping_wrapper(own.node)):
-            return True
-    return False
 
 
 def _own_definition(
@@ -73,38 +61,3 @@ def _at_definition(vm: Machine, function: Function) -> Iterator[None]:
         yield
     finally:
         vm.frame, vm.node, vm.demand.enabled = outer
-
-
-@lru_cache(maxsize=64)
-def _has_a_keeping_wrapper(decorator: ast.AST) -> bool:
-    nodes = list(ast.walk(decorator))
-    parameters = {each.arg for each in nodes if isinstance(each, ast.arg)}
-    return any(_keeps(each, parameters) for each in nodes[1:] if isinstance(each, ast.FunctionDef))
-
-
-def _keeps(wrapper: ast.FunctionDef, parameters: set[str]) -> bool:
-    """Whether it calls what it wraps, and stores or hands on the arguments or the result."""
-    nodes = list(ast.walk(wrapper))
-    own = {each.arg for each in nodes if isinstance(each, ast.arg)}
-    wrapped = parameters - own
-    calls = [n for n in nodes if isinstance(n, ast.Call) and getattr(n.func, "id", "") in wrapped]
-    for each in nodes:
-        if isinstance(each, ast.Assign) and each.value in calls:
-            own |= liveness.bound_by(each)
-
-    def passes(value: ast.expr) -> bool:
-        return value in calls or not own.isdisjoint(liveness.reads([value]))
-
-    for each in nodes if calls else ():
-        match each:
-            case ast.Global() | ast.Nonlocal():
-                return True
-            case ast.Assign([ast.Attribute(), *_], value) if passes(value):
-                return True
-            case ast.Assign([ast.Subscript(owner), *_], value) if passes(value):
-                if getattr(owner, "id", "") not in own:
-                    return True
-            case ast.Expr(ast.Call(_, arguments, keywords) as call) if call not in calls:
-                if any(map(passes, [*arguments, *(each.value for each in keywords)])):
-                    return True
-    return False

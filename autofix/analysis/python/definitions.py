@@ -4,7 +4,6 @@ import ast
 
 from autofix.analysis.machine import Machine
 from autofix.analysis.python import names
-from autofix.analysis.pytorch.escape import escape_names
 from autofix.analysis.scopes import Scope, bindings_of
 from autofix.analysis.values import FROZEN, Class, Const, External, Function, Mode, Value, usual
 
@@ -32,7 +31,6 @@ def define_function(vm: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -
     # A method does not see the names of its class.
     outer = scope.parent if scope.is_class and scope.parent else scope
     function = Function(node, outer, scope.prefix + node.name)
-    escape_names(vm, [*node.args.defaults, *filter(None, node.args.kw_defaults)], "stored")
     for decorator in node.decorator_list:
         name = decorator_name(decorator)
         if name in _BINDINGS:

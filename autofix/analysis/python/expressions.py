@@ -9,11 +9,10 @@ from autofix.analysis.branches import Branch, as_value, choose, decide, fork, on
 from autofix.analysis.iteration import items_of
 from autofix.analysis.limits import MAX_ELEMENTS, SAMPLE
 from autofix.analysis.machine import NEXT, Machine, Operands
-from autofix.analysis.python import attributes, containers, names, operators, passed_over
+from autofix.analysis.python import attributes, containers, names, operators
 from autofix.analysis.python.call_sites import evaluate_call
 from autofix.analysis.python.definitions import enclosing
 from autofix.analysis.pytorch import module_methods
-from autofix.analysis.pytorch.escape import escape, escape_names
 from autofix.analysis.scopes import Scope
 from autofix.analysis.values import (
     FALSE,
@@ -98,8 +97,7 @@ def _boolean(vm: Machine, node: ast.BoolOp, position: int = 0) -> Value:
 def _conditional(vm: Machine, node: ast.IfExp) -> Value:
     outcome = decide(vm, vm.eval(node.test), node.test)
     if type(outcome) is not bool and (side := only_side(vm, outcome)) is not None:
-        taken, other = (node.body, node.orelse) if side else (node.orelse, node.body)
-        return passed_over.evaluate_instead_of(vm, other, taken)
+        return vm.eval(node.body if side else node.orelse)
     return choose(vm, outcome, lambda: vm.eval(node.body), lambda: vm.eval(node.orelse))
 
 
@@ -126,8 +124,6 @@ def _slice(vm: Machine, node: ast.Slice) -> Value:
 def _sequence(vm: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
     items: list[Value] = []
     is_open = len(node.elts) > MAX_ELEMENTS
-    if is_open:
-        escape_names(vm, node.elts[MAX_ELEMENTS:], "not run")
     for each in node.elts[:MAX_ELEMENTS]:
         if type(each) is ast.Starred:
             more, may_go_on = items_of(vm, vm.eval(each.value))
@@ -141,8 +137,6 @@ def _sequence(vm: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
 def _dict(vm: Machine, node: ast.Dict) -> Value:
     made = vm.mapping({})
     made.open = len(node.keys) > MAX_ELEMENTS
-    if made.open:
-        escape_names(vm, node.values[MAX_ELEMENTS:], "not run")
     for key, value in list(zip(node.keys, node.values, strict=True))[:MAX_ELEMENTS]:
         if key is None:
             containers.update(vm, made, [vm.eval(value)], {})
@@ -205,7 +199,6 @@ def _formatted(vm: Machine, node: ast.JoinedStr) -> Value:
 
 
 def _lambda(vm: Machine, node: ast.Lambda) -> Value:
-    escape_names(vm, [*node.args.defaults, *filter(None, node.args.kw_defaults)], "stored")
     scope = enclosing(vm)
     return Function(node, scope, scope.prefix + "<lambda>")
 
@@ -219,7 +212,6 @@ def _named(vm: Machine, node: ast.NamedExpr) -> Value:
 def _yield(vm: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
     value = vm.eval(node.value) if node.value else NONE
     items = [value] if isinstance(node, ast.Yield) else items_of(vm, value)[0]
-    escape(vm, items, "yielded")
     vm.frame.yields = [*(vm.frame.yields or ()), *items][:MAX_ELEMENTS]
     return Unknown()
 

@@ -17,7 +17,6 @@ from autofix.analysis.python.containers import (
     to_dict,
 )
 from autofix.analysis.pytorch import methods
-from autofix.analysis.pytorch.escape import escape
 from autofix.analysis.pytorch.graph import ARRAY, MAYBE
 from autofix.analysis.pytorch.operations import apply
 from autofix.analysis.pytorch.subscripts import table_entry
@@ -58,8 +57,6 @@ _NEGATED: dict[type[ast.AST], type[ast.AST]] = {
 def binary(vm: Machine, op: type[ast.AST], left: Value, right: Value) -> Value:
     if op is ast.Mod and type(left) is Const and type(left.value) is str:
         return formatted(left, right.slots if type(right) is Seq else [right], True)
-    if type(left) is Instance or type(right) is Instance:
-        escape(vm, [left, right], "not run")  # Its own operator may keep the other operand.
     if type(left) is Seq or type(right) is Seq:
         joined = _sequences(vm, op, left, right)
         if joined is not None:
@@ -129,8 +126,6 @@ def augmented(vm: Machine, op: type[ast.AST], target: Value, operand: Value) -> 
     if type(target) is Seq and target.kind != "tuple" and op is ast.Add:
         sequence_method(vm, target, "extend", [operand], {})
         return target
-    if type(target) is Unknown and sureness(target) <= MAYBE and type(operand) is Seq:
-        escape(vm, [operand], "stored")
     if type(target) is Choice and any(sureness(each) <= MAYBE for _, each in target.alternatives):
         return vm.each(target, lambda each: augmented(vm, op, each, operand))
     if sureness(target) > MAYBE:

@@ -3,7 +3,6 @@
 from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.python import attributes
 from autofix.analysis.pytorch import weights
-from autofix.analysis.pytorch.escape import escape
 from autofix.analysis.pytorch.graph import MAYBE, TENSOR
 from autofix.analysis.pytorch.tensors import some_of_torch, sureness
 from autofix.analysis.values import (
@@ -36,7 +35,6 @@ def call_getattr(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     if not isinstance(name, str) and type(args[0]) is External and args[0].name.startswith("torch"):
         return chosen_by(args[1], some_of_torch())
     if not isinstance(name, str):
-        escape(vm, args, "lookup")
         return chosen_by(args[1], Unknown())
     owner = args[0]
     if args[2:] and not attributes.has_attribute(vm, owner, name):
@@ -50,8 +48,6 @@ def call_getattr(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
 def call_setattr(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     if isinstance(name := constant(args[1]), str):
         attributes.set_attribute(vm, args[0], name, args[2])
-    else:
-        escape(vm, args[2:], "stored")
     return NONE
 
 

@@ -5,7 +5,6 @@ from functools import partial
 
 from autofix.analysis import guesses
 from autofix.analysis.machine import Args, Frame, Kwargs, Machine
-from autofix.analysis.pytorch.escape import escape
 from autofix.analysis.pytorch.graph import TENSOR, History, Node, SaveEvent, sharing
 from autofix.analysis.pytorch.platforms import oldest_release
 from autofix.analysis.pytorch.roles import role_of_model, role_of_optimizer
@@ -17,7 +16,6 @@ from autofix.analysis.pytorch.tensors import (
     promote,
     sureness,
     tensors_of,
-    use,
 )
 from autofix.analysis.pytorch.writes import write
 from autofix.analysis.values import (
@@ -54,8 +52,6 @@ def backward(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     vm.graph.backward_calls += 1
     vm.demand.retains_a_graph |= retain
     for guard, found in held(loss, 1):
-        if type(found) is Tensor:
-            use(vm, found, guard)
         where = vm.site, vm.frame, vm.loop.running
         starts = list(nodes_of(found))
         if (inputs := kwargs.get("inputs", NONE)) is not NONE:
@@ -91,9 +87,6 @@ def _may_be_true(flag: Value | None) -> bool:
 def gradient_of(vm: Machine, tensor: Tensor) -> Tensor:
     """`tensor.grad`."""
     tensor.memory.gradient_wanted = True
-    # A rebound name would no longer be the leaf that collects it.
-    for event in tensor.memory.writes[: tensor.seen]:
-        event.keep(vm.site, "shared")
     gradient = new_tensor(vm, tensor.dtype)
     if vm.graph.gradients_have_graphs:
         gradient.history = History(YES, Node(list(nodes_of(tensor))))
@@ -203,7 +196,6 @@ def apply_function(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Valu
         )  # fmt: skip
         if not vm.mode.copies_saves:
             vm.graph.save(made, event)
-    escape(vm, [v for name, v in context.slots.items() if name not in (SAVED, DIRTY)], "stored")
     method = vm.attribute(kind, "backward")
     if type(method) is Function and made.saves and _may_write(method):
         made.backward = partial(_run_backward, vm, method, context, vm.frame, node)
@@ -243,18 +235,7 @@ def _run_backward(
     vm.frame, vm.node, vm.operands, vm.mode.grad_enabled = outer
     for event in vm.graph.writes[since:]:
         if event.tensor.memory in saved and event.frame.function is method:
-            event.is_private = True
             event.effects.without_grad = event.effects.cuts_graph = False
-            name = event.effects.name
-            if event.effects.escaped and name and not _has_an_alias(method.node, name):
-                event.alias_read, event.effects.escaped = None, None
-
-
-def _has_an_alias(function: ast.AST, name: str) -> bool:
-    """Whether the variable is given another name, or `saved_tensors` is read more than once."""
-    nodes = list(ast.walk(function))
-    copies = (n for n in nodes if isinstance(n, ast.Assign) and getattr(n.value, "id", "") == name)
-    return any(copies) or sum(getattr(n, "attr", "") == SAVED for n in nodes) > 1
 
 
 def checkpoint(vm: Machine, args: Args, kwargs: Kwargs) -> Value:

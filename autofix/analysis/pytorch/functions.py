@@ -7,7 +7,6 @@ from functools import cache
 
 from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.pytorch import autograd, dtypes, layers, methods, replicas, sparse, views
-from autofix.analysis.pytorch.escape import escape
 from autofix.analysis.pytorch.graph import ARRAY, MAYBE, TENSOR
 from autofix.analysis.pytorch.operations import apply
 from autofix.analysis.pytorch.subscripts import table_entry
@@ -21,7 +20,6 @@ from autofix.analysis.pytorch.tensors import (
     promote,
     sureness,
     tensors_of,
-    unknown_result,
 )
 from autofix.analysis.values import (
     ASSUMED,
@@ -96,7 +94,7 @@ def _saving_pad() -> Operation:
 
 def _distribution(vm: Machine, kind: str, args: Args, kwargs: Kwargs) -> Value:
     """Unknown, apart from the methods that the table has, which take its parameters by name."""
-    made = unknown_result(vm, [*args, *kwargs.values()])
+    made = opaque_result(vm, [*args, *kwargs.values()])
     made.derived = {}
     for method in DISTRIBUTION_METHODS:
         if entry := operation(f"torch.distributions.{kind}.{method}"):
@@ -131,7 +129,6 @@ def _by_name(vm: Machine, name: str, family: str, last: str, args: Args, kwargs:
         trained = list(dict.fromkeys(t for _, t in found if type(t) is Tensor))
         for each in trained:
             each.memory.gradient_wanted = True
-        escape(vm, trained, "stored")
         return Optimizer(trained)
     if last == "saved_tensors_hooks" and first is not None:
         return autograd.saved_tensors_hooks(vm, first)
@@ -139,8 +136,6 @@ def _by_name(vm: Machine, name: str, family: str, last: str, args: Args, kwargs:
         device = plain()
         device.device = device_named(first)
         return device
-    if "hook" in last:
-        vm.built.unseen_hook = vm.site
     if name == "torch.autograd.backward":
         return autograd.backward(vm, args, kwargs)
     if name == "torch.autograd.grad":
@@ -173,7 +168,7 @@ def _by_name(vm: Machine, name: str, family: str, last: str, args: Args, kwargs:
         return vm.seq("tuple", [padded, new_tensor(vm, "int64")])
     if family == "torch.sparse" or last.startswith("sparse_"):
         return sparse.call(vm, last, args, kwargs)
-    return unknown_result(vm, [*args, *kwargs.values()])
+    return opaque_result(vm, [*args, *kwargs.values()])
 
 
 def _item(value: Value, position: int) -> Value:
@@ -208,8 +203,6 @@ def _from_data(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
     data = args[0] if args else NONE
     if name == "as_tensor" and type(data) is Tensor:
         return methods.call(vm, data, "to", [], kwargs)
-    shares = name != "tensor" and type(data) is not Seq
-    (unknown_result if shares else opaque_result)(vm, args)
     made = new_tensor(vm)
     made.memory.device = device_named(kwargs["device"]) if "device" in kwargs else None
     if "device" not in kwargs and "cuda" not in ast.unparse(vm.node) and name != "as_tensor":
@@ -236,8 +229,6 @@ def _from_data(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
 
 def call_numpy(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
     """An array is no tensor, but its dtype carries over to one made from it."""
-    escape(vm, [*args, *kwargs.values()], "array")
-    opaque_result(vm, args)
     result = plain()
     last = name.rpartition(".")[2]
     inherited = next((a.dtype for a in args if type(a) is Unknown and a.dtype), None)
@@ -266,7 +257,7 @@ def call_einops(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
         return Partial(External("einops.rearrange"), [], {"pattern": args[0]})
     pattern = pattern or constant(kwargs.get("pattern"))
     if last not in ("rearrange", "repeat", "reduce") or not args or not isinstance(pattern, str):
-        return unknown_result(vm, args)
+        return opaque_result(vm, args)
     source = args[0]
     if type(source) is Seq:
         return apply(vm, table_entry("torch.stack"), [source], {})

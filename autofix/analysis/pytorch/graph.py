@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
 from autofix.analysis.limits import MAX_LIVE_SAVES
 from autofix.analysis.paths import Paths, compatible
@@ -21,7 +21,7 @@ from autofix.analysis.values import (
     Unknown,
     Value,
 )
-from autofix.hazard import DEPEND_ON_ARGUMENTS, Effects, EscapeReason, Kind, Release, WriteForm
+from autofix.hazard import Effects, Kind, Release, WriteForm
 
 if TYPE_CHECKING:
     from autofix.analysis.machine import Frame, Operands, Round
@@ -30,30 +30,21 @@ if TYPE_CHECKING:
 MAYBE, ARRAY, TENSOR = 0, 1, 2
 
 
-class Escape(NamedTuple):
-    site: Site
-    reason: EscapeReason
-
-
 class Memory:
     """What shares one version counter."""
 
     __slots__ = (
         "device",
-        "escaped",
-        "escaped_pieces",
         "gradient_wanted",
         "graphless",
         "kind",
         "loops",
-        "may_be",
         "origin",
         "parameter",
         "pending",
         "perhaps_of",
         "saves",
         "site",
-        "stored",
         "trained",
         "unknown",
         "writes",
@@ -70,29 +61,18 @@ class Memory:
         self.graphless = False  # It was made with no graph, as under `no_grad`.
         self.trained = False  # It is a leaf that needs a gradient.
         self.gradient_wanted = False  # An optimizer has it, or its gradient is asked for.
-        self.escaped: Escape | None = None
-        self.escaped_pieces: tuple[tuple[Tensor, Escape], ...] = ()
-        self.stored = False  # It was put into a container or an object.
         self.device: str | None = None  # "cpu" or "cuda", where the code shows which.
         self.saves: list[SaveEvent] = []
         self.writes: list[WriteEvent] = []
         self.perhaps_of: Tensor | None = None  # Too doubtful to report, too likely to ignore.
-        self.may_be: tuple[Memory, ...] = ()  # On paths that were not followed.
 
 
-def sharing(memory: Memory) -> Iterator[Memory]:
+def sharing(memory: Memory) -> list[Memory]:
     """The memory, and what it may be a mere view of, as the result of a dropout or cast is."""
-    yield memory
-    if memory.perhaps_of is None and not memory.may_be:
-        return
-    pending, seen = [memory], {memory}
-    while pending:
-        last = pending.pop()
-        for each in (last.perhaps_of.memory, *last.may_be) if last.perhaps_of else last.may_be:
-            if each not in seen:
-                seen.add(each)
-                pending.append(each)
-                yield each
+    seen: list[Memory] = [memory]
+    while (source := seen[-1].perhaps_of) is not None and source.memory not in seen:
+        seen.append(source.memory)
+    return seen
 
 
 class Node:
@@ -150,7 +130,6 @@ class SaveEvent:
     by_write: WriteEvent | None = None
     is_result: bool = True  # The call at `site` returns this memory.
     variable: ast.Name | None = None  # The name that it is unpacked into, if the call returns more.
-    unclonable: bool = False
     unchecked: bool = False  # Under a checkpoint, where autograd checks no versions.
     released: list[Guard] = field(default_factory=list)
     spoiled: list[tuple[Guard, WriteEvent]] = field(default_factory=list)
@@ -170,22 +149,8 @@ class WriteEvent:
     configured: Site | None
     effects: Effects
     target: ast.expr | None = None
-    alias_read: Site | None = None
-    name_read: Site | None = None
     saves_before: int = 0
     result: History | None = None  # For a refused write to a leaf: what its repair would compute.
-    is_used: bool = False  # Later code reads the written value through the same variable.
-    is_private: bool = False  # It is a custom backward's, to a saved tensor. No alias needs that.
-
-    @property
-    def is_settled(self) -> bool:
-        """It has to stay, for a reason that no caller's arguments can remove."""
-        return self.alias_read is not None and self.effects.escaped not in DEPEND_ON_ARGUMENTS
-
-    def keep(self, site: Site, reason: EscapeReason) -> None:
-        """No fix may stop this write."""
-        if not self.is_private and not self.is_settled:
-            self.alias_read, self.effects.escaped = site, reason
 
 
 @dataclass(slots=True)
@@ -207,8 +172,6 @@ class Graph:
         self.saves: list[SaveEvent] = []
         self.writes: list[WriteEvent] = []
         self.conflicts: list[Conflict] = []
-        self.escaped: dict[Value, Escape] = {}  # Containers and objects that anybody may hold.
-        self.numbers: set[ast.expr] = set()  # Operands that were seen not to be tensors.
         self.any_spoiled = False
         self.gradients_have_graphs = False  # `backward` was called with `create_graph`.
         self.backward_calls = 0
@@ -224,29 +187,6 @@ class Graph:
         live.append(event)
         if len(live) > MAX_LIVE_SAVES:
             del live[0]
-
-    def read(self, tensor: Tensor, guard: Guard, site: Site, statement: ast.stmt | None) -> None:
-        """Note which writes this use would miss if they were made out of place."""
-        memory = tensor.memory
-        if tensor.stands_for is not None and compatible(guard, tensor.stands_for.guard):
-            tensor.stands_for.name_read = tensor.stands_for.name_read or site
-        for write in memory.writes[tensor.seen :][-MAX_LIVE_SAVES:]:
-            seen = write.alias_read and not write.effects.escaped
-            if seen or write.is_private or write.effects.adapts or disjoint(write.tensor, tensor):
-                continue
-            if compatible(guard, write.guard):
-                if write.tensor is tensor and write.statement is statement:
-                    write.name_read = site
-                else:
-                    write.alias_read, write.effects.escaped = site, None
-        if tensor.seen:
-            memory.writes[tensor.seen - 1].is_used = True
-        source = memory.perhaps_of
-        if source is not None:
-            for write in source.memory.writes[source.seen :]:
-                is_apart = write.tensor.memory is memory or disjoint(write.tensor, source)
-                if not is_apart and compatible(guard, write.guard):
-                    write.keep(site, "shared")
 
     def write(self, event: WriteEvent) -> None:
         memory = event.tensor.memory

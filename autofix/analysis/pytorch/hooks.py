@@ -1,6 +1,6 @@
 """The user's backward hook on a model from a package, which then writes to the hook's view."""
 
-from autofix.analysis.pytorch.graph import Conflict, Graph
+from autofix.analysis.pytorch.graph import Conflict
 from autofix.hazard import BACKWARD_HOOK, PackageWrite
 
 
@@ -9,7 +9,7 @@ def is_users_hook(conflict: Conflict) -> bool:
     return origin is not None and origin[1] == BACKWARD_HOOK and origin[0][0].owned
 
 
-def package_write(graph: Graph, conflict: Conflict) -> PackageWrite | None:
+def package_write(conflict: Conflict) -> PackageWrite | None:
     event = conflict.write
     if not is_users_hook(conflict) or event.site[0].owned:
         return None
@@ -19,6 +19,4 @@ def package_write(graph: Graph, conflict: Conflict) -> PackageWrite | None:
     span = module.source.span(node)
     if event.form != "flag":
         return PackageWrite(span, module.source.excerpt(span))
-    flagged = (each for each in graph.writes if each.form == "flag")
-    is_needed = any(each.alias_read or each.name_read for each in flagged)
-    return PackageWrite(span, f"{event.operation}(inplace=True)", True, is_needed)
+    return PackageWrite(span, f"{event.operation}(inplace=True)", True)

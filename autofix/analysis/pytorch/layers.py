@@ -7,7 +7,6 @@ from autofix.analysis.iteration import items_of, visible
 from autofix.analysis.machine import NEXT, Args, Kwargs, Machine
 from autofix.analysis.pytorch import sizes, weights
 from autofix.analysis.pytorch.autograd import through_backward_hook
-from autofix.analysis.pytorch.escape import escape
 from autofix.analysis.pytorch.module_methods import MODULE_METHODS
 from autofix.analysis.pytorch.operations import apply
 from autofix.analysis.pytorch.tensors import (
@@ -18,7 +17,6 @@ from autofix.analysis.pytorch.tensors import (
 from autofix.analysis.scopes import Scope
 from autofix.analysis.values import (
     FALSE,
-    FRESH,
     NONE,
     STATE,
     TRUE,
@@ -70,8 +68,6 @@ def with_hooks(
     hook = module.hooked
     args = [through_backward_hook(vm, each, hook) for each in args] if hook else args
     result = forward(args)
-    if vm.built.unseen_hook is not None:
-        escape(vm, [*args, result], "hooked")
     for function in module.forward_hooks:
         replaced = vm.call(function, [module, vm.seq("tuple", args), result], {})
         result = result if replaced is NONE else replaced
@@ -106,8 +102,6 @@ def _may_share(vm: Machine, result: Tensor, source: Value) -> None:
     found = tensors_of(vm, source)
     if found:
         result.memory.perhaps_of = found[0][1]
-        if any(each.memory.origin != FRESH or each.memory.stored for _, each in found[1:]):
-            escape(vm, [result], "shared")
 
 
 def call_sequential(vm: Machine, sequence: Seq, value: Value) -> Value:
@@ -145,7 +139,6 @@ def layer_attribute(vm: Machine, layer: Layer, name: str) -> Value:
 def parameter(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     """`nn.Parameter(data)`."""
     data = tensors_of(vm, args[0]) if args else []
-    escape(vm, args[:1], "stored")
     made = new_tensor(vm, data[0][1].dtype if data else None)
     made.memory.parameter, made.memory.origin = True, STATE
     trainable = usual(args[1] if args[1:] else kwargs.get("requires_grad", TRUE))

@@ -5,7 +5,6 @@ from functools import cache
 
 from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.pytorch import autograd, conversions, dtypes, views
-from autofix.analysis.pytorch.escape import escape
 from autofix.analysis.pytorch.graph import ARRAY, TENSOR, History
 from autofix.analysis.pytorch.operations import apply
 from autofix.analysis.pytorch.subscripts import table_entry
@@ -14,8 +13,6 @@ from autofix.analysis.pytorch.tensors import (
     new_tensor,
     opaque_result,
     sureness,
-    unknown_result,
-    use,
 )
 from autofix.analysis.pytorch.writes import write
 from autofix.analysis.values import (
@@ -85,21 +82,14 @@ def attribute(vm: Machine, tensor: Tensor, name: str) -> Value:
 def set_attribute(vm: Machine, tensor: Tensor, name: str, value: Value) -> None:
     if name == "requires_grad":
         make_leaf(tensor, constant(value) is True)
-    else:
-        # `a.data = b` makes the two share their storage.
-        escape(vm, [value, *[tensor] * (name == "data")], "stored")
 
 
 def call(vm: Machine, tensor: Tensor, name: str, args: Args, kwargs: Kwargs) -> Value:
     if name in DESCRIPTIONS:
         return plain()
     if name in ("retain_grad", "register_hook"):
-        escape(vm, [tensor, *args], "hooked")
         return plain()
     if name in _TO_PYTHON:
-        use(vm, tensor)
-        if name == "numpy":
-            escape(vm, [tensor], "array")
         result = plain()
         result.dtype = tensor.dtype if name == "numpy" else None
         return result
@@ -111,7 +101,6 @@ def call(vm: Machine, tensor: Tensor, name: str, args: Args, kwargs: Kwargs) -> 
         flag = args[0] if args else kwargs.get("requires_grad", TRUE)
         return make_leaf(tensor, constant(flag) is True)
     if name in ("resize_", "resize_as_", "set_"):
-        escape(vm, [tensor, *args], "unknown call")
         return tensor
     if name == "detach_":
         tensor.history = History(NO, None)
@@ -122,9 +111,8 @@ def call(vm: Machine, tensor: Tensor, name: str, args: Args, kwargs: Kwargs) -> 
             tensor.memory.kind = TENSOR
         return apply(vm, entry, [tensor, *args], kwargs)
     if name in ("new", "new_tensor"):
-        (unknown_result if name == "new" else opaque_result)(vm, args)
         return make_leaf(new_tensor(vm), constant(kwargs.get("requires_grad")) is True)
-    return unknown_result(vm, [tensor, *args, *kwargs.values()])
+    return opaque_result(vm, [tensor, *args, *kwargs.values()])
 
 
 def binary(vm: Machine, name: str, left: Value, right: Value) -> Value:

@@ -6,10 +6,9 @@ from functools import reduce
 from autofix.analysis.limits import MAX_VISITED_INSTANCES, MAX_VISITED_MODULES
 from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.pytorch import autograd, dtypes, unseen, weights
-from autofix.analysis.pytorch.escape import escape, note_stored
 from autofix.analysis.pytorch.tensors import (
     make_leaf,
-    unknown_result,
+    opaque_result,
 )
 from autofix.analysis.pytorch.writes import write
 from autofix.analysis.scopes import Scope
@@ -58,10 +57,6 @@ def module_method(vm: Machine, module: Value, name: str, args: Args, kwargs: Kwa
         vm.built.mixes_precision = True
     if name in _RETURN_THE_MODULE:
         return module
-    if name.startswith("register_") and "hook" in name and _may_hook_others(vm, module, name):
-        if "backward" not in name:  # That kind is given gradients alone.
-            vm.built.unseen_hook = vm.site
-        escape(vm, args, "hooked")
     if name in ("__getattr__", "get_submodule"):
         path = constant(args[0]) if args else None
         return reduce(vm.attribute, path.split("."), module) if type(path) is str else Unknown()
@@ -101,7 +96,7 @@ def module_method(vm: Machine, module: Value, name: str, args: Args, kwargs: Kwa
             write(vm, weight, ALWAYS, "step", name)
     elif name.startswith(("register_", "add_")) and args:
         _register(vm, module, args[0], args[1] if args[1:] else next(iter(kwargs.values()), NONE))
-    return NONE if name in MODULE_METHODS else unknown_result(vm, [module, *args, *kwargs.values()])
+    return NONE if name in MODULE_METHODS else opaque_result(vm, [module, *args, *kwargs.values()])
 
 
 def _set_mode(vm: Machine, module: Value, training: Value) -> None:
@@ -117,14 +112,6 @@ def _casts(vm: Machine, args: Args, kwargs: Kwargs) -> bool:
     return bool(named) or any("dtype" in ast.unparse(node) for node, _ in vm.operands[1:])
 
 
-def _may_hook_others(vm: Machine, module: Value, method: str) -> bool:
-    """A loop or a visitor sees only a sample of the modules. Other kinds of hook are not run."""
-    is_followed = method == "register_forward_hook" or method.startswith("register_full_backward")
-    is_repeated = bool(vm.loop.running) or vm.frame.variables is not vm.frame.scope
-    is_visitor = vm.frame.call is not None and "apply(" in ast.unparse(vm.frame.call[1])
-    return not is_followed or type(module) is Seq or is_repeated or is_visitor
-
-
 def _register(vm: Machine, module: Value, name: Value, value: Value) -> None:
     key = constant(name)
     sequence = module.base if type(module) is Instance else module
@@ -134,15 +121,11 @@ def _register(vm: Machine, module: Value, name: Value, value: Value) -> None:
         vm.paths.store(module, key if isinstance(key, str) else f"#{len(module.slots)}", value)
     if type(value) is Tensor:
         value.memory.origin = STATE
-    elif type(value) is Unknown:
-        escape(vm, [value], "stored")
 
 
 def append(vm: Machine, sequence: Seq, value: Value) -> None:
     if sequence.born < 0:
-        escape(vm, [value], "stored")
         return
-    note_stored(value)
     sequence.open |= sequence.born < vm.loop.sampling
     extra = vm.paths.guard - sequence.guard
     sequence.slots.append(Perhaps(extra, value) if extra and type(value) is not Perhaps else value)
@@ -181,8 +164,6 @@ def _names_in(module: Value) -> dict[Value, Value]:
 
 def _visited(vm: Machine, module: Value, visitor: Scope) -> list[Value]:
     """Code that visits every module treats layers of one kind alike, and may reset the others."""
-    if "_hook(" in visitor.module.source.text.replace("backward_hook(", ""):
-        vm.built.unseen_hook = vm.site  # It may be meant for a layer that the sample leaves out.
     below = weights.descendants(module)
     kinds = {each.operation: each for each in below if type(each) is Layer}
     weighted: list[Value] = [each for each in kinds.values() if each.operation.weights]

@@ -23,7 +23,6 @@ from autofix.analysis.pytorch.tensors import (
     needs_gradient,
     new_tensor,
     tensors_of,
-    use,
 )
 from autofix.analysis.pytorch.weights import weight_of
 from autofix.analysis.pytorch.writes import after_write, check_stale_view, write
@@ -35,7 +34,6 @@ from autofix.analysis.values import (
     PERMUTED,
     SLICED,
     YES,
-    Choice,
     Const,
     Guard,
     Layer,
@@ -64,14 +62,6 @@ def _is_from_an_array(tensor: Tensor) -> bool:
     return tensor.own_dtype and tensor.memory.origin == FOREIGN
 
 
-def _may_be_plain(value: Value) -> bool:
-    if type(value) is Choice:
-        return any(_may_be_plain(each) for _, each in value.alternatives)
-    if type(value) is Unknown:
-        return value.plain or type(value.default) is Const
-    return type(value) is Const
-
-
 class _Application:
     __slots__ = (
         "args", "by_write", "form", "grads", "inputs", "kind", "kwargs", "layer", "name", "node",
@@ -94,13 +84,6 @@ class _Application:
         self.form = matched.form
         self.by_write: WriteEvent | None = None
         self._gather(matched.tensors)
-        for node, value in vm.operands:
-            if (
-                type(value) is not Tensor
-                and type(node) is not ast.Constant
-                and _may_be_plain(value)
-            ):
-                vm.graph.numbers.add(node)
 
     def _gather(self, places: tuple[tuple[str, int | str, bool], ...]) -> None:
         vm = self.vm
@@ -119,10 +102,8 @@ class _Application:
             for guard, tensor in found:
                 if tensor.memory.kind == ARRAY:
                     tensor.memory.kind = self.kind
-                if tensor.memory.writes or tensor.memory.perhaps_of:
-                    use(vm, tensor, guard)
-                    if vm.mode.grad_enabled:
-                        check_stale_view(vm, tensor, guard)
+                if tensor.memory.writes and vm.mode.grad_enabled:
+                    check_stale_view(vm, tensor, guard)
                 if vm.mode.grad_enabled and tensor.history.grad:
                     self.grads[name] = max(self.grads.get(name, NO), needs_gradient(tensor))
                     node = tensor.history.node

@@ -1,7 +1,6 @@
 """Sparse tensors, which the table has no samples of. fixtures/programs runs these facts."""
 
 from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.pytorch.escape import escape
 from autofix.analysis.pytorch.graph import TENSOR, SaveEvent
 from autofix.analysis.pytorch.operations import apply
 from autofix.analysis.pytorch.subscripts import table_entry
@@ -18,7 +17,6 @@ def call(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
     given = [*args, *kwargs.values()]
     result = promote(vm, derived_result(vm, given), TENSOR)
     if name == "sparse_coo_tensor" or name.endswith("Tensor"):
-        escape(vm, given, "stored")  # It keeps its indices and values without a copy.
         if (node := result.history.node) is not None and not vm.mode.copies_saves:
             grad, place = result.history.grad, (vm.site, vm.frame, vm.operands, vm.loop.running)
             vm.graph.save(node, SaveEvent(result, vm.paths.guard, grad, name, "output", *place))

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from autofix.analysis.machine import Machine
-from autofix.analysis.pytorch.escape import escape
-from autofix.analysis.pytorch.graph import ARRAY, MAYBE, TENSOR, Escape, History, Memory, Node
+from autofix.analysis.pytorch.graph import ARRAY, MAYBE, TENSOR, History, Memory, Node
 from autofix.analysis.values import (
     ALWAYS,
     ASSUMED,
@@ -66,9 +65,6 @@ def promote(vm: Machine, value: Unknown, kind: int) -> Tensor:
         memory = Memory(kind, value.origin, vm.site, ())
         memory.pending, memory.unknown = value.pending, True
         memory.graphless = value.graphless
-        memory.escaped, memory.stored = value.escaped, value.stored
-        if value.indexed:
-            memory.escaped = memory.escaped or Escape(vm.site, "lookup")
         tensor = value.tensor = Tensor(memory, History(value.grad, node))
         tensor.history.unsure = not value.graphless
         tensor.own_dtype = value.is_data
@@ -147,27 +143,15 @@ def nodes_of(value: Value) -> tuple[Node, ...]:
     return value.nodes if type(value) is Unknown else ()
 
 
-def use(vm: Machine, tensor: Tensor, guard: Guard = ALWAYS) -> None:
-    if tensor.memory.writes or tensor.memory.perhaps_of:
-        vm.graph.read(tensor, vm.paths.guard | guard, vm.site, vm.frame.statement)
-
-
-def unknown_result(vm: Machine, inputs: list[Value], may_learn: bool = False) -> Unknown:
-    """What unknown code returns. It is not seen to save or write, and it may keep its inputs."""
-    escape(vm, inputs, "unknown call")
-    return opaque_result(vm, inputs, may_learn)
-
-
 def opaque_result(vm: Machine, inputs: list[Value], may_learn: bool = False) -> Unknown:
-    """The result of code that only reads its inputs."""
+    """What unknown code returns. It is not seen to save or write."""
     grad, any_input = NO, False
     nodes: list[Node] = []
     for value in inputs:
         if type(value) is Const or (type(value) is Unknown and value.plain):
             continue
-        for guard, found in held(value, 2, False):
+        for _, found in held(value, 2, False):
             if type(found) is Tensor:
-                use(vm, found, guard)
                 grad, any_input = max(grad, found.history.grad), True
             elif type(found) is Unknown and not found.plain:
                 grad, any_input = max(grad, found.grad), True
@@ -194,8 +178,6 @@ def new_or_same(vm: Machine, inputs: list[Value]) -> Unknown:
     for source in islice((t for t in found if type(t) is Tensor or not _is_graphless(t)), 1):
         if type(source) is Tensor:
             promote(vm, result, MAYBE).memory.perhaps_of = source
-        else:
-            escape(vm, [source, result], "unknown origin")
     return result
 
 

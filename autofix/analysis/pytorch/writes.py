@@ -1,4 +1,4 @@
-"""In-place writes: which ones autograd refuses, and what a fix would have to preserve."""
+"""In-place writes: which ones autograd refuses, and what is written."""
 
 import ast
 from collections.abc import Sequence
@@ -10,17 +10,12 @@ from autofix.analysis.pytorch.graph import (
     Conflict,
     Node,
     WriteEvent,
-    disjoint,
     shares_memory,
     sharing,
 )
-from autofix.analysis.pytorch.holders import find_holders, is_read_later
-from autofix.analysis.pytorch.left_out import link_left_out
-from autofix.analysis.pytorch.tensors import use
 from autofix.analysis.values import (
     ARGUMENT,
     ASSUMED,
-    FOREIGN,
     NO,
     STATE,
     YES,
@@ -32,9 +27,6 @@ from autofix.analysis.values import (
     Value,
 )
 from autofix.hazard import Effects, WriteForm
-
-# They change the shape of one tensor, and none of the memory that others share.
-_RESHAPE_IN_PLACE = frozenset({"transpose_", "t_", "squeeze_", "unsqueeze_"})
 
 
 def write(
@@ -48,11 +40,7 @@ def write(
     operands: Sequence[Tensor] = (),
 ) -> WriteEvent:
     memory, control = tensor.memory, vm.paths.guard
-    use(vm, tensor, guard)
-    link_left_out(vm)
-    if memory.writes:
-        memory.writes[-1].is_used = False  # Overwriting a value is no use of it.
-    effects = Effects(argument=memory.origin == ARGUMENT, without_grad=not vm.mode.grad_enabled)
+    effects = Effects(without_grad=not vm.mode.grad_enabled)
     if effects.without_grad:
         is_graphless = all(each.graphless and not each.trained for each in sharing(memory))
         effects.cuts_graph = bool(tensor.history.grad) or not is_graphless
@@ -68,7 +56,6 @@ def write(
     # `no_grad` would cut nothing here. A leaf is judged below.
     is_made_up = memory.unknown and memory.origin == STATE and operand_grad < YES
     effects.setup = is_made_up or not (tensor.history.grad or operand_grad or tensor.history.unsure)
-    _keep_if_shared(event)
     if memory.origin == ARGUMENT and not vm.frame.in_constructor:
         vm.demand.outside_writes = True
     if vm.mode.grad_enabled and form not in ("hidden", "step"):
@@ -93,29 +80,6 @@ def _is_an_update(vm: Machine, tensor: Tensor, form: WriteForm) -> bool:
     is_unrecorded = form == "step" or tensor.through_data or not vm.mode.grad_enabled
     is_weight = tensor.memory.origin == STATE or vm.frame.in_constructor
     return is_unrecorded and is_weight and not vm.frame.in_forward
-
-
-def _keep_if_shared(event: WriteEvent) -> None:
-    only_reshapes_a_piece = event.operation in _RESHAPE_IN_PLACE and event.tensor.piece is not None
-    for memory in sharing(event.tensor.memory):
-        for piece, escaped in memory.escaped_pieces:
-            if not disjoint(piece, event.tensor):
-                event.keep(*escaped)
-        if memory.escaped is not None:
-            event.keep(*memory.escaped)
-        if memory.origin == STATE or memory.parameter:
-            event.keep(event.site, "stored")
-        elif memory.origin == FOREIGN and not only_reshapes_a_piece:
-            event.keep(memory.site, "unknown origin")
-
-
-def keep_side_effects(events: list[WriteEvent], function: ast.AST) -> None:
-    """A function without callers may stop writing to an argument only if it returns the outcome."""
-    serves_a_result = returns_something(function) and not guesses.promises_a_write(function)
-    for event in events:
-        if any(each.origin == ARGUMENT for each in sharing(event.tensor.memory)):
-            if not serves_a_result or not event.tensor.memory.writes[-1].is_used:
-                event.keep(event.site, "side effect")
 
 
 def _check_refusals(
@@ -214,46 +178,31 @@ def returns_something(function: ast.AST) -> bool:
 def after_write(result: Tensor) -> Tensor:
     """What an in-place operation returns: the same tensor, as a fix would have produced it."""
     fixed = result.alias()
-    fixed.seen, fixed.refusal, fixed.stands_for = len(result.memory.writes), None, None
+    fixed.seen, fixed.refusal = len(result.memory.writes), None
     return fixed
 
 
-def follow_names(vm: Machine, since: int, node: ast.AST, is_statement: bool) -> None:
+def follow_names(vm: Machine, since: int, node: ast.AST) -> None:
     """After the writes that `node` made, rebind their variables as a fix would.
 
-    Any later use that bypasses the rebound variable then shows that an alias needs the write.
+    A write that autograd refuses is then reported once, and not again at each later one.
     """
     for event in vm.graph.writes[since:]:
         if event.site[1] is not node or event.frame is not vm.frame:
             continue
         memory = event.tensor.memory
         event.target = next((n for n, value in vm.operands if shares_memory(value, memory)), None)
-        if is_statement and event.form == "flag":
-            event.name_read = vm.site  # Without the flag, the call would do nothing.
         name = _root_name(event.target)
         scope = vm.frame.scope
         old = scope.slots.get(name) if name else None
         if name and old is not None and shares_memory(old, memory):
             event.effects.name = name
-            vm.paths.store(scope, name, _rebound(old, event, is_statement))
-        find_holders(vm, event, (type(node) is ast.Subscript and vm.frame.statement) or node)
-        if event.effects.adapts:
-            _settle_adaptation(vm, event, node)
+            vm.paths.store(scope, name, _rebound(old, event))
 
 
-def _settle_adaptation(vm: Machine, event: WriteEvent, node: ast.AST) -> None:
-    """Adapted weights are meant to leave the old ones alone, but somebody has to use them."""
-    target, name = event.target, _root_name(event.target)
-    in_a_list = isinstance(target, ast.Subscript) and isinstance(target.value, ast.Name)
-    is_variable = isinstance(target, ast.Name) or (in_a_list and event.effects.whole)
-    event.alias_read, event.effects.escaped = None, None
-    if not (name and is_variable and is_read_later(vm, name, node)):
-        event.keep(event.site, "shared")
-
-
-def _rebound(value: Value, event: WriteEvent, is_statement: bool) -> Value:
+def _rebound(value: Value, event: WriteEvent) -> Value:
     if type(value) is Choice:
-        return Choice([(g, _rebound(each, event, is_statement)) for g, each in value.alternatives])
+        return Choice([(g, _rebound(each, event)) for g, each in value.alternatives])
     tensor = value.tensor if type(value) is Unknown else value
     if type(tensor) is not Tensor or tensor.memory is not event.tensor.memory:
         return value
@@ -261,7 +210,6 @@ def _rebound(value: Value, event: WriteEvent, is_statement: bool) -> Value:
     if event.result is not None:
         fixed.history = event.result
     if tensor.refusal is None or event.tensor.refusal is tensor.refusal:
-        fixed.stands_for = None if is_statement else event
         return fixed
     return value
 

@@ -1,39 +1,29 @@
-"""Assignment through a mask or an index tensor, as `masked_fill`, `where` or `index_fill`."""
+"""Assignment through a mask or an index tensor, as `masked_fill`, `where` or `index_fill`.
+
+Indexing takes a mask of fewer dimensions, and one on another device. These functions do not.
+
+Preconditions: the old tensor is dead; a mask is a comparison of that very tensor, and so has its
+shape and device; indices are made by one call of torch, and are moved unless all is on the CPU.
+"""
 
 import ast
-import re
 from collections.abc import Iterator
 
 from autofix.fixing.candidate import Candidate
 from autofix.fixing.context import Context
+from autofix.ownership.prover import Variable
 
-_LEAVES_THE_CPU = re.compile(r"cuda|device|mps|xpu|accelerat|\.to\(", re.IGNORECASE)
-
-
-def _assignment(context: Context) -> tuple[ast.Assign, str, ast.expr] | None:
-    """`name[index] = value`, with nothing in it that a rewrite would lose."""
-    node, name = context.write_node(), context.rebindable_name()
-    if not isinstance(node, ast.Assign) or name is None or len(node.targets) > 1:
-        return None
-    if context.doubts_layout():
-        return None  # These operations return contiguous tensors.
-    target = node.targets[0]
-    if not isinstance(target, ast.Subscript) or context.syntax.text(target.value) != name:
-        return None
-    return None if "#" in context.syntax.text(node) else (node, name, target.slice)
-
-
-def _rewritten(context: Context, strategy: str, node: ast.Assign, text: str) -> Candidate:
-    title = f"use `{strategy.replace('-', '_')}`"
-    return Candidate(strategy, title, (context.syntax.replace(node, text),), stops_write=True)
+_DEVICE_WORDS = frozenset("cuda device mps xpu to set_default_device accelerator".split())
+_ELEMENTWISE = frozenset("abs isnan isinf isfinite eq ne lt le gt ge".split())
 
 
 def masked_fill(context: Context) -> Iterator[Candidate]:
     effects, text = context.hazard.effects, context.syntax.argument_text
     if (effects.index, effects.value) == ("mask", "scalar") and (found := _assignment(context)):
         node, name, mask = found
-        call = f"{name}.masked_fill({text(mask)}, {text(node.value)})"
-        yield _rewritten(context, "masked-fill", node, f"{name} = {call}")
+        if _is_computed_from(context, mask, name):
+            call = f"{name.id}.masked_fill({text(mask)}, {text(node.value)})"
+            yield _rewritten(context, "masked-fill", node, name, call)
 
 
 def where(context: Context) -> Iterator[Candidate]:
@@ -42,31 +32,95 @@ def where(context: Context) -> Iterator[Candidate]:
     torch = context.syntax.name_of_torch()
     if (effects.index, effects.value) == ("mask", "same-mask") and (found := _assignment(context)):
         node, name, mask = found
-        if torch and isinstance(node.value, ast.Subscript):
-            call = f"{torch}.where({text(mask)}, {text(node.value.value)}, {name})"
-            yield _rewritten(context, "where", node, f"{name} = {call}")
+        if (
+            torch
+            and isinstance(node.value, ast.Subscript)
+            and _is_computed_from(context, mask, name)
+        ):
+            call = f"{torch}.where({text(mask)}, {text(node.value.value)}, {name.id})"
+            yield _rewritten(context, "where", node, name, call)
 
 
 def index_fill(context: Context) -> Iterator[Candidate]:
     effects, syntax = context.hazard.effects, context.syntax
-    if (effects.index, effects.value) != ("indices", "scalar") or not (
-        found := _assignment(context)
-    ):
+    found = (
+        _assignment(context) if (effects.index, effects.value) == ("indices", "scalar") else None
+    )
+    if found is None:
         return
     node, name, index = found
     parts = index.elts if isinstance(index, ast.Tuple) else [index]
     spelled = [ast.unparse(part) for part in parts]
     chosen = [n for n, each in enumerate(spelled) if each not in (":", "...")]
-    if len(chosen) == 1:
+    if len(chosen) == 1 and _is_made_by_torch(context, parts[chosen[0]]):
         axis = chosen[0] - len(parts) * ("..." in spelled[: chosen[0]])
         indices = syntax.argument_text(parts[chosen[0]])
-        # Indexing accepts CPU indices for a tensor on a GPU, and `index_fill` does not.
-        if not _stays_on_the_cpu(context):
-            indices = f"{syntax.primary_text(parts[chosen[0]])}.to({name}.device)"
-        call = f"{name}.index_fill({axis}, {indices}, {syntax.argument_text(node.value)})"
-        yield _rewritten(context, "index-fill", node, f"{name} = {call}")
+        if not _stays_on_the_cpu(context, node):
+            indices = f"{syntax.primary_text(parts[chosen[0]])}.to({name.id}.device)"
+        call = f"{name.id}.index_fill({axis}, {indices}, {syntax.argument_text(node.value)})"
+        yield _rewritten(context, "index-fill", node, name, call)
 
 
-def _stays_on_the_cpu(context: Context) -> bool:
-    at_top_level = [call.function for call in context.hazard.write.stack] == [""]
-    return at_top_level and not _LEAVES_THE_CPU.search(context.syntax.source.text)
+def _assignment(context: Context) -> tuple[ast.Assign, ast.Name, ast.expr] | None:
+    """`name[index] = value`, with nothing in it that a rewrite would lose."""
+    node, name = context.write_node(), context.rebindable()
+    if not isinstance(node, ast.Assign) or name is None or len(node.targets) > 1:
+        return None
+    if context.doubts_layout():
+        return None  # These operations return contiguous tensors.
+    target = node.targets[0]
+    if not isinstance(target, ast.Subscript) or target.value is not name:
+        return None
+    return None if "#" in context.syntax.text(node) else (node, name, target.slice)
+
+
+def _rewritten(
+    context: Context, strategy: str, node: ast.Assign, name: ast.Name, call: str
+) -> Candidate:
+    syntax = context.syntax
+    proof = max(context.may_replace(Variable(node, name.id)), context.is_tensor(syntax, name))
+    edit = syntax.replace(node, f"{name.id} = {call}")
+    return Candidate(strategy, f"use `{strategy.replace('-', '_')}`", (edit,), proof)
+
+
+def _is_computed_from(context: Context, node: ast.expr, tensor: ast.Name) -> bool:
+    """Element by element."""
+    match node:
+        case ast.Name(name) if name == tensor.id:
+            return context.bindings(node) == context.bindings(tensor)
+        case ast.Name():
+            value = _only_value(context, node)
+            return value is not None and _is_computed_from(context, value, tensor)
+        case ast.Compare(left, _, [right]) | ast.BinOp(left, ast.BitAnd() | ast.BitOr(), right):
+            return any(_is_computed_from(context, each, tensor) for each in (left, right))
+        case ast.UnaryOp(_, inner):
+            return _is_computed_from(context, inner, tensor)
+        case ast.Call(ast.Attribute(owner, name), arguments) if name in _ELEMENTWISE:
+            return any(_is_computed_from(context, each, tensor) for each in (owner, *arguments[:1]))
+    return False
+
+
+def _is_made_by_torch(context: Context, node: ast.expr) -> bool:
+    match _only_value(context, node) if isinstance(node, ast.Name) else node:
+        case ast.Call(ast.Attribute(ast.Name(owner), "arange" | "randperm")):
+            return owner == context.syntax.name_of_torch()
+        case ast.Call(ast.Attribute(ast.Name(owner), _), [ast.List(items)]):
+            is_literal = all(isinstance(each, ast.Constant | ast.UnaryOp) for each in items)
+            return is_literal and owner == context.syntax.name_of_torch()
+    return False
+
+
+def _only_value(context: Context, use: ast.Name) -> ast.expr | None:
+    """What the one assignment that reaches a use gives it."""
+    match [context.syntax.parent(each) for each in context.bindings(use)]:
+        case [ast.Assign([ast.Name()], value)]:
+            return value
+    return None
+
+
+def _stays_on_the_cpu(context: Context, node: ast.stmt) -> bool:
+    """It is at the top level of a script that names no device."""
+    file = context.syntax.file
+    return file.scope_of(node) is file.module and all(
+        map(_DEVICE_WORDS.isdisjoint, file.words_of.values())
+    )

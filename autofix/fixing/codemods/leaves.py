@@ -1,4 +1,8 @@
-"""Repairs of a write to a leaf whose new value has a graph, which `no_grad` would cut."""
+"""Repairs of a write to a leaf whose new value has a graph, which `no_grad` would cut.
+
+Precondition of the clone: nobody trains the leaf or asks for its gradient. `requires_grad=True`
+stays, or a buffer that gets no value, as on an empty batch, would have no graph.
+"""
 
 import ast
 from collections.abc import Iterator
@@ -7,6 +11,10 @@ from autofix.fixing.candidate import Candidate
 from autofix.fixing.context import Context
 from autofix.fixing.precedence import binds_tighter
 from autofix.fixing.syntax import Syntax
+from autofix.index.scopes import last_name
+from autofix.ownership.answer import PROVED, assuming
+from autofix.ownership.prover import Augmented
+from autofix.rule import quoted
 
 
 def plain_buffer(context: Context) -> Iterator[Candidate]:
@@ -14,31 +22,23 @@ def plain_buffer(context: Context) -> Iterator[Candidate]:
     hazard, effects = context.hazard, context.hazard.effects
     if hazard.origin is None or not effects.value_has_graph or effects.leaf_needed:
         return
-    if effects.escaped not in (None, "shared", "stored"):
-        return  # Whoever has it may be training it.
     syntax = context.syntax_of(hazard.origin.path)
     made = syntax.find(hazard.origin, ast.Call)
-    around = [made, *syntax.ancestors(made)] if made else []
-    is_member = any(getattr(each, "name", "") == "__init__" for each in around)
-    if is_member and not (made and _starts_a_sum(made, hazard.write.operation)):
-        return  # It may be a weight that was made by hand.
-    for call in (each for each in around if isinstance(each, ast.Call)):
-        flag = next((each for each in call.keywords if each.arg == "requires_grad"), None)
-        if flag is not None and effects.graph_is_seen:
-            edit = syntax.without_argument(call, flag)
-            yield Candidate("plain-buffer", "drop `requires_grad=True`", (edit,))
-        if flag is not None or getattr(call.func, "attr", "") == "requires_grad_":
+    for call in [made, *syntax.ancestors(made)] if made else ():
+        if isinstance(call, ast.Call) and _makes_a_leaf(call):
+            proof = PROVED
+            if context.prover.is_leaf_needed(syntax.file, call):
+                proof = assuming(f"nobody trains {quoted(syntax.text(call))} or reads its gradient")
             edits = tuple(syntax.call_method(call, "clone()"))
-            yield Candidate("plain-buffer", "collect the values in a clone of the leaf", edits)
+            yield Candidate(
+                "plain-buffer", "collect the values in a clone of the leaf", edits, proof
+            )
             return
 
 
-def _starts_a_sum(call: ast.Call, operation: str) -> bool:
-    """A single zero that is added to."""
-    name = getattr(call.func, "attr", "")
-    given = ast.unparse(call.args[0]).strip("[]") if call.args else ""
-    is_zero = given in ("()", "1") if name == "zeros" else given in ("0", "0.0")
-    return is_zero and operation in ("__iadd__", "add_")
+def _makes_a_leaf(call: ast.Call) -> bool:
+    has_flag = any(each.arg == "requires_grad" for each in call.keywords)
+    return has_flag or last_name(call.func) == "requires_grad_"
 
 
 def adapted_list(context: Context, write: ast.AugAssign) -> Iterator[Candidate]:
@@ -55,7 +55,9 @@ def adapted_list(context: Context, write: ast.AugAssign) -> Iterator[Candidate]:
     value = value if binds_tighter(write.value, write.op) else f"({value})"
     items = f"for {syntax.text(loop.target)} in {syntax.text(loop.iter)}"
     edit = syntax.replace(loop, f"{name} = [{syntax.text(write.target)} {symbol} {value} {items}]")
-    yield Candidate("out-of-place", f"build a new `{name}`", (edit,), stops_write=True)
+    yield Candidate(
+        "out-of-place", f"build a new `{name}`", (edit,), context.may_replace(Augmented(write))
+    )
 
 
 def _iterated_list(loop: ast.For, item: ast.expr) -> str | None:

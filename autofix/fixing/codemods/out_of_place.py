@@ -1,4 +1,8 @@
-"""`x += y` to `x = x + y`, `x.mul_(y)` to `x.mul(y)`, and `out=` to an assignment."""
+"""`x += y` to `x = x + y`, `x.mul_(y)` to `x.mul(y)`, and `out=` to an assignment.
+
+Preconditions: the old tensor is dead; the result keeps the dtype and the strides; and where the
+project uses an autocast, that does not widen the out-of-place form.
+"""
 
 import ast
 from collections.abc import Iterator
@@ -8,7 +12,9 @@ from autofix.fixing.codemods import leaves
 from autofix.fixing.context import Context
 from autofix.fixing.precedence import binds_tighter
 from autofix.fixing.syntax import Syntax
+from autofix.optable.cuda import WIDENED_BY_AUTOCAST
 from autofix.optable.table import operation
+from autofix.ownership.prover import Augmented, Result
 from autofix.source.edits import TextEdit
 
 # The name without the underscore exists, and means something else.
@@ -19,7 +25,8 @@ def candidates(context: Context) -> Iterator[Candidate]:
     node = context.write_node()
     if isinstance(node, ast.AugAssign) and context.hazard.effects.adapts:
         yield from leaves.adapted_list(context, node)
-    if not context.may_stop_write():
+    name = context.hazard.write.operation.removeprefix("__i").strip("_")
+    if not context.may_stop_write() or (name in WIDENED_BY_AUTOCAST and context.precision().mixed):
         return
     if isinstance(node, ast.AugAssign):
         yield from _augmented(context, node)
@@ -51,14 +58,14 @@ def _augmented(context: Context, node: ast.AugAssign) -> Iterator[Candidate]:
     casts: tuple[bool, ...] = (True,) if effects.changes_dtype else (False, True)
     if not effects.changes_dtype and context.doubts_dtype():
         # A clone before the write reads better than a cast, where there is a variable to clone.
-        casts = () if target == context.rebindable_name() else (True,)
+        casts = () if node.target is context.rebindable() else (True,)
     for cast in casts:
         opening = f"{'(' * cast}{target} {symbol} {'(' * wrap}"
         closing = ")" * wrap + f").to({target}.dtype)" * cast
         edits = [TextEdit(path, start, end, "="), syntax.insert(value_start, opening)]
         edits += [syntax.insert(syntax.range(node)[1], closing)] * bool(closing)
         title = f"use `{symbol}` instead of `{symbol}=`" + ", and keep the dtype" * cast
-        yield Candidate("out-of-place", title, tuple(edits), stops_write=True)
+        yield Candidate("out-of-place", title, tuple(edits), context.may_replace(Augmented(node)))
 
 
 def _call(context: Context, node: ast.Call) -> Iterator[Candidate]:
@@ -68,13 +75,22 @@ def _call(context: Context, node: ast.Call) -> Iterator[Candidate]:
         if not isinstance(call := syntax.parent(link), ast.Call):
             break
         chain.append(call)
-    assignment = _assignment(context, chain[-1])
-    if assignment is None:
-        return
+    name = None
+    if isinstance(syntax.parent(chain[-1]), ast.Expr):
+        # Later lines have to use the call's result.
+        variable = context.rebindable()
+        if variable is None or variable is not syntax.find(context.hazard.effects.target, ast.expr):
+            return
+        name = variable.id
+    start = syntax.range(syntax.file.statement_of(node))[0]
+    assignment = [syntax.insert(start, f"{name} = ")] if name else []
+    proof = context.may_replace(Result(chain[-1], name))
+    if len(chain) > 1 and name is None:
+        proof = max(proof, context.may_replace(Result(node)))
     if write.form == "out":
         out = next(keyword for keyword in node.keywords if keyword.arg == "out")
         edits = (*assignment, syntax.without_argument(node, out))
-        yield Candidate("out-of-place", "drop `out=`", edits, stops_write=True)
+        yield Candidate("out-of-place", "drop `out=`", edits, proof)
     elif write.form == "method":
         title = f"use `{write.operation[:-1]}` instead of `{write.operation}`"
         # A later link of the chain may spoil what the first one now saves.
@@ -82,19 +98,7 @@ def _call(context: Context, node: ast.Call) -> Iterator[Candidate]:
             removals = [_without_underscore(syntax, each) for each in calls]
             if None not in removals:
                 edits = (*assignment, *filter(None, removals))
-                yield Candidate("out-of-place", title, edits, stops_write=True)
-
-
-def _assignment(context: Context, last: ast.Call) -> list[TextEdit] | None:
-    """What makes later lines use the call's result. None if nothing can."""
-    syntax, effects, statement = context.syntax, context.hazard.effects, context.statement()
-    if not isinstance(statement, ast.Expr) or statement.value is not last:
-        return None if effects.name_read else []
-    name = context.rebindable_name()
-    is_target = effects.target is not None and syntax.source.excerpt(effects.target) == name
-    if is_target:
-        return [syntax.insert(syntax.range(statement)[0], f"{name} = ")]
-    return None
+                yield Candidate("out-of-place", title, edits, proof)
 
 
 def _without_underscore(syntax: Syntax, call: ast.Call) -> TextEdit | None:

@@ -1,4 +1,8 @@
-"""Take the pieces of `unbind`, `split` or `chunk` as separate views, which may be written."""
+"""Take the pieces of `unbind`, `split` or `chunk` as separate views, which may be written.
+
+Preconditions: the arguments can be evaluated twice, and the pieces are the same in number and in
+size whatever the length is.
+"""
 
 import ast
 from collections.abc import Iterator
@@ -79,18 +83,20 @@ def _cuts(
     if isinstance(sizes, (ast.List, ast.Tuple)):
         parts = [syntax.text(each) for each in sizes.elts]
         return f"[{', '.join(' + '.join(parts[:n]) for n in range(1, len(parts)))}]"
-    if name == "chunk" and size == "2":
+    count = _unpacked_into(syntax, call)
+    if name == "split":  # A variable may hold a list of sizes as well as one size.
+        if not size.isdigit():
+            return None
+        if count is None:
+            return f"[*range({size}, {length}, {size})]"
+        return str([int(size) * n for n in range(1, count)])
+    if not size.isdigit():
+        return None
+    if size == "2" and count == 2:
         return size
-    # Of more pieces, `tensor_split(n)` shortens several where `chunk` shortens the last.
-    count = int(size) if name == "chunk" and size.isdigit() else _unpacked_into(syntax, call)
-    if count is None:
-        is_number = name == "split" and size.isdigit()
-        return f"[*range({size}, {length}, {size})]" if is_number else None
-    if name == "chunk":
-        step = f"({length} + {count - 1}) // {count}"
-        return f"[{step} * n for n in range(1, {count})]" if size.isdigit() else None
-    # A variable may hold a list of sizes as well as one size.
-    return str([int(size) * n for n in range(1, count)]) if size.isdigit() else None
+    # `tensor_split(n)` shortens several pieces. `chunk` shortens the last, and may give fewer.
+    step = f"({length} + {int(size) - 1}) // {size}"
+    return f"[{step} * n for n in range(1, {count or f'len({syntax.text(call)})'})]"
 
 
 def _unpacked_into(syntax: Syntax, call: ast.Call) -> int | None:

@@ -1,4 +1,7 @@
-"""Switch `inplace` off on the layers of a model whose code is a package's."""
+"""Switch `inplace` off on the layers of a model whose code is a package's.
+
+Precondition: at every call of each of the model's in-place layers, the input is dead.
+"""
 
 import ast
 from collections.abc import Iterator
@@ -6,13 +9,14 @@ from collections.abc import Iterator
 from autofix.fixing.candidate import Candidate
 from autofix.fixing.context import Context
 from autofix.fixing.syntax import Syntax
+from autofix.ownership.answer import WRONG, assuming
 
 _SCOPES = (ast.Module, ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 def candidates(context: Context) -> Iterator[Candidate]:
     packaged, syntax, call = context.hazard.packaged, context.syntax, context.write_node()
-    if packaged is None or not packaged.is_layer or packaged.is_needed != context.unsafe:
+    if packaged is None or not packaged.is_layer:
         return
     statement = context.statement()
     if not isinstance(call, ast.Call) or statement is None:
@@ -25,8 +29,9 @@ def candidates(context: Context) -> Iterator[Candidate]:
     names = {each.id for each in ast.walk(syntax.tree) if isinstance(each, ast.Name)}
     layer = next(name for name in ("layer", "module", "submodule", "layer_") if name not in names)
     title = "switch `inplace` off on the model's layers"
-    if context.unsafe:
-        title += "; what a hook has kept is then not overwritten"
+    proof = context.prover.may_switch_off(syntax.file, model)
+    if proof.rests_on == WRONG:  # No other fix is left, short of an edit to the package.
+        proof = assuming(proof.assumption)
     for place in dict.fromkeys(filter(None, [_after_building(syntax, call, model), statement])):
         indent, end = syntax.indentation(place), syntax.line_ending(place.lineno)
         if indent is not None:
@@ -37,7 +42,7 @@ def candidates(context: Context) -> Iterator[Candidate]:
                 f"{indent}{step * 2}{layer}.inplace = False",
             ]
             edit = syntax.insert_before(place, end.join(lines))
-            yield Candidate("switch-off-inplace", title, (edit,), stops_write=True)
+            yield Candidate("switch-off-inplace", title, (edit,), proof)
 
 
 def _after_building(syntax: Syntax, call: ast.Call, model: ast.expr) -> ast.stmt | None:

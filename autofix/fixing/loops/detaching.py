@@ -12,6 +12,7 @@ from autofix.analysis.training.journal import Execution, Journal
 from autofix.analysis.training.variables import Variable, alternatives
 from autofix.analysis.values import Class, Const, Dict, Instance, Seq, Unknown, Value
 from autofix.fixing.syntax import Syntax
+from autofix.index.scopes import File
 
 _ITEM_NAMES = ("each", "part", "piece")
 
@@ -54,7 +55,7 @@ def _assignment(name: str, variable: Variable, at: Execution, journal: Journal) 
     # One of many layers may not have run yet, and still hold its first value.
     if not absent and variable.within is None:
         return [line]
-    torch = Syntax(at.module.source, at.module.tree).name_of_torch()
+    torch = Syntax(File(at.module.source, at.module.tree)).name_of_torch()
     if torch and absent != {None} and detached == f"{name}.detach()":
         return [f"if {torch}.is_tensor({name}):", f"\t{line}"]
     return [] if absent - {None} else [f"if {name} is not None:", f"\t{line}"]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from autofix.analysis.engine import interpreting
-from autofix.analysis.modules import Modules, ParsedFiles
+from autofix.analysis.modules import Modules
 from autofix.analysis.outcome import Outcome
 from autofix.analysis.survey import survey
 from autofix.analysis.training.clashes import Clash, clashes_of
@@ -12,6 +12,7 @@ from autofix.analysis.training.journal import Journal
 from autofix.analysis.training.recorder import Recorder, record
 from autofix.analysis.training.sighted import Sighting
 from autofix.fixing.loops.layout import Layout
+from autofix.index.project import ParsedFiles
 from autofix.source.edits import TextEdit, by_file, edited
 from autofix.source.limits import is_notebook
 from autofix.source.project import Project

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from autofix.fixing.syntax import Syntax
+from autofix.index.scopes import File
 from autofix.source.edits import TextEdit
 from autofix.source.file import SourceFile
 
@@ -16,9 +17,7 @@ _BLOCKS = ("body", "orelse", "finalbody")
 
 class Layout(Syntax):
     def __init__(self, source: SourceFile, tree: ast.Module) -> None:
-        super().__init__(source, tree)
-        for parent in ast.walk(tree):
-            self._parents.update(dict.fromkeys(ast.iter_child_nodes(parent), parent))
+        super().__init__(File(source, tree))
 
     def block_of(self, statement: ast.stmt) -> list[ast.stmt]:
         parent = self.parent(statement)

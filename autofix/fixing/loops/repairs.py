@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 
 from autofix.analysis.engine import Analysis, reanalyse
-from autofix.analysis.modules import Modules, ParsedFiles
+from autofix.analysis.modules import Modules
 from autofix.analysis.outcome import Outcome
 from autofix.analysis.survey import SCRIPT, survey
 from autofix.analysis.training import gradients
@@ -21,6 +21,7 @@ from autofix.fixing.loops import confinement, detach_state, recompute, reorder, 
 from autofix.fixing.loops.draft import Draft
 from autofix.fixing.loops.move import LayoutOf, Move
 from autofix.hazard import Hazard
+from autofix.index.project import ParsedFiles
 from autofix.rule import Strategy, quoted
 from autofix.source.edits import overlap
 from autofix.source.file import SourceError

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from autofix.findings import FileError, Report
 from autofix.hazard import Hazard, Span
+from autofix.ownership.answer import RUN
 from autofix.pipeline import apply
 from autofix.pipeline.inspection import Inspection
 from autofix.pipeline.plan import Repair, edits_of, plan
@@ -142,7 +143,8 @@ class _RunLoop:
 
     def _is_unproven(self, repair: Repair) -> bool:
         verified = repair.verification is not None and repair.verification.status == "verified"
-        return repair.chosen and repair.hazard.key in self.evidence.guessed and not verified
+        needs_a_run = repair.hazard.key in self.evidence.guessed or _rests_on_a_run(repair)
+        return repair.chosen and needs_a_run and not verified
 
     def _review(self, chosen: list[Repair], first: launcher.Run, last: launcher.Run) -> None:
         """Reject the fixes that the second run speaks against."""
@@ -232,4 +234,9 @@ class _RunLoop:
 
 def _keeps_write(repair: Repair) -> bool:
     """The write stays, so whoever else reads the memory sees what they saw."""
-    return repair.shown is not None and repair.shown.strategy in ("clone-at-save", "no-grad")
+    keeps = repair.shown is not None and repair.shown.strategy in ("clone-at-save", "no-grad")
+    return keeps and not _rests_on_a_run(repair)
+
+
+def _rests_on_a_run(repair: Repair) -> bool:
+    return repair.shown is not None and repair.shown.proof.rests_on == RUN

@@ -7,6 +7,7 @@ from itertools import chain
 from autofix.findings import Finding
 from autofix.fixing.candidate import Candidate, offered
 from autofix.hazard import Hazard
+from autofix.ownership.answer import RUN
 from autofix.pipeline.inspection import Inspection
 from autofix.pipeline.severity import breaks_here
 from autofix.rule import Rule
@@ -48,13 +49,15 @@ class Evidence:
         from autofix.fixing import traced_candidates  # libcst is slow to import.
 
         if hazard.key in self.guessed:
-            found = traced_candidates.candidates(hazard, rule, self.read.finder.syntax_of)
+            found = traced_candidates.candidates(hazard, rule, self.read.finder)
             if hazard.write.updates_weights:
                 guessed = [h for h in self.inspection.analysis.hazards if h.key in self.guessed]
                 repairs = self.read.finder.loops.for_traced(hazard, guessed)
                 found = chain((r for r in repairs if r.strategy in rule.unsafe_fixes), found)
         else:
             found = self.read.candidates(hazard, rule)
+        if hazard.key in self.seen:  # The command runs the callees that reading cannot resolve.
+            found = (_trusting_the_run(each, rule) for each in found)
         return (each for each in found if (hazard.key, each) not in self.rejected)
 
     def findings(self) -> list[Finding]:
@@ -62,7 +65,7 @@ class Evidence:
         found = []
         for hazard, rule in self.inspection.claimed:
             guessed = hazard.key in self.guessed
-            fixes = [] if guessed else offered(self.candidates(hazard, rule))
+            fixes = [] if guessed else offered(self.read.candidates(hazard, rule))
             finding = self.inspection.describe(hazard, rule, *fixes)
             hint = (
                 [ONLY_BY_RUNNING]
@@ -71,6 +74,11 @@ class Evidence:
             )
             found.append(replace(finding, notes=(*finding.notes, *hint)))
         return found
+
+
+def _trusting_the_run(candidate: Candidate, rule: Rule) -> Candidate:
+    is_settled = candidate.proof.rests_on == RUN and candidate.strategy in rule.fixes
+    return replace(candidate, safe=True) if is_settled else candidate
 
 
 def accounts_of(traced: Hazard, hazards: Iterable[Hazard]) -> list[Hazard]:

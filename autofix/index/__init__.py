@@ -1,0 +1,1 @@
+"""Facts about a project's syntax: scopes, definitions and uses, imports, and who imports what."""

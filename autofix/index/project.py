@@ -1,0 +1,158 @@
+"""The indexed files of a project, and the files that use each."""
+
+import ast
+import os
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from autofix.index.definitions import Reaching, reaching_definitions
+from autofix.index.imports import Imports
+from autofix.index.scopes import File, Scope, last_name
+from autofix.source.errors import SourceError
+from autofix.source.notebook import Notebook
+from autofix.source.project import Project
+
+# Trees by path, with their texts. They outlive an index, so that an edit parses one file.
+ParsedFiles = dict[str, tuple[str, ast.Module]]
+
+_WORDS_ONLY = bytes(c if chr(c).isalnum() or c == ord("_") or c > 127 else 32 for c in range(256))
+_LOOKS_UP_MEMBERS = ("getattr", "vars", "__dict__", "getmembers", "eval", "run")
+_IMPORTS_BY_NAME = (
+    "import_module", "__import__", "locate", "resolve_name", "run_module", "run_path",
+    "spec_from_file_location", "load_source",
+)  # fmt: skip
+
+
+class Index:
+    def __init__(self, project: Project, parsed: ParsedFiles) -> None:
+        self.project, self.imports = project, Imports(project)
+        self._parsed = parsed
+        self._files: dict[str, File | None] = {}
+        self._reaching: dict[Scope, Reaching] = {}
+        self._words: dict[str, frozenset[bytes]] = {}
+        self._holders: dict[str, list[str]] = {}
+
+    def file(self, path: str) -> File | None:
+        """None if it cannot be read."""
+        if path not in self._files:
+            try:
+                source = self.project.pin(path)
+                if path not in self._parsed or self._parsed[path][0] != source.text:
+                    self._parsed[path] = source.text, source.parse()
+                self._files[path] = File(source, self._parsed[path][1])
+            except SourceError:
+                self._files[path] = None
+        return self._files[path]
+
+    def is_whole(self, path: str) -> bool:
+        """All of its code was read, to the last cell."""
+        file = self.file(path)
+        return file is not None and not (isinstance(file.source, Notebook) and file.source.skipped)
+
+    def definitions(self, file: File, use: ast.Name) -> Iterable[ast.AST]:
+        """The bindings that may reach a use. None do for a builtin or a name from `import *`."""
+        scope = file.scope_of(use)
+        frame, owner = scope.frame, scope.owner_of(use.id)
+        if owner is not frame:
+            return owner.bindings.get(use.id, ())
+        if frame not in self._reaching:
+            self._reaching[frame] = reaching_definitions(frame)
+        return self._reaching[frame].get(use) or owner.bindings.get(use.id, ())
+
+    def files_with(self, word: str) -> list[str]:
+        """The files and configs that may use a name. This only chooses which to parse."""
+        if word not in self._holders:
+            wanted, paths = word.encode(), (*self.project.files, *self.project.configs)
+            self._holders[word] = [
+                path
+                for path in paths
+                if wanted in self._data[path] and wanted in self._words_of(path)
+            ]
+        return self._holders[word]
+
+    def may_provide(self, path: str, name: str) -> bool:
+        """Whether `import *` from a module is worth parsing it for."""
+        return path not in self._data or not self._words_of(path).isdisjoint([name.encode(), b"*"])
+
+    def lines_of(self, path: str) -> int:
+        return self._data[path].count(b"\n")
+
+    def users(self, path: str, names: Iterable[str]) -> list[str]:
+        """The other files that may reach one of a module's names, the nearest first."""
+        folder, file = os.path.split(path)
+        found = set(self.files_with(module_name(path)))
+        if file == "__init__.py":  # Relative imports do not spell its name.
+            found |= {each for each in self._relative if each.startswith(folder + os.sep)}
+        wanted = {each.encode() for each in (*names, *_LOOKS_UP_MEMBERS)}
+        return nearest_first(
+            path,
+            (
+                each
+                for each in found - {path}
+                if b"*" in self._words_of(each) or not wanted.isdisjoint(self._words_of(each))
+            ),
+        )
+
+    def computed_imports(self, path: str) -> Iterator[str]:
+        """The files that import a module by a name that could be this one's."""
+        parts = os.path.splitext(os.path.relpath(path, self.project.root))[0].split(os.sep)
+        names = [".".join(parts[start:]) for start in range(len(parts))]
+        for other in dict.fromkeys(each for w in _IMPORTS_BY_NAME for each in self.files_with(w)):
+            file = self.file(other) if other.endswith((".py", ".ipynb")) else None
+            for call in file.calls if file else ():
+                if last_name(call.func) in _IMPORTS_BY_NAME and call.args:
+                    is_path = last_name(call.func) in _IMPORTS_BY_NAME[-3:]
+                    prefix = "" if is_path else known_prefix(call.args[0]).lstrip(".")
+                    if any(each.startswith(prefix) or prefix.startswith(each) for each in names):
+                        yield other
+
+    @cached_property
+    def _data(self) -> dict[str, bytes]:
+        found = {}
+        for path in (*self.project.files, *self.project.configs):
+            try:
+                found[path] = self.project.data(path)
+            except SourceError:
+                found[path] = b""
+        return found
+
+    @cached_property
+    def _relative(self) -> list[str]:
+        """The files that may say `from . import`."""
+        return [
+            path for path, data in self._data.items() if b". import" in data or b".import" in data
+        ]
+
+    def _words_of(self, path: str) -> frozenset[bytes]:
+        if path not in self._words:
+            data = self._data[path]
+            star = [b"*"] * (b"import*" in data.translate(None, b" \t\\\r\n"))
+            self._words[path] = frozenset(data.translate(_WORDS_ONLY).split() + star)
+        return self._words[path]
+
+
+def module_name(path: str) -> str:
+    folder, file = os.path.split(path)
+    return os.path.basename(folder) if file == "__init__.py" else file.partition(".")[0]
+
+
+def nearest_first(home: str, paths: Iterable[str]) -> list[str]:
+    def distance(path: str) -> tuple[int, str]:
+        shared = os.path.commonprefix([home, path]).count(os.sep)
+        return home.count(os.sep) + path.count(os.sep) - 2 * shared, path
+
+    return sorted(paths, key=distance)
+
+
+def known_prefix(node: ast.expr) -> str:
+    """What a computed string starts with: `conv` for `f"conv{i}"` and `"conv%d" % i`."""
+    match node:
+        case ast.Constant(str(text)):
+            return text
+        case ast.JoinedStr([first, *_]) | ast.BinOp(first, ast.Add()):
+            return known_prefix(first)
+        case ast.BinOp(ast.Constant(str(text)), ast.Mod()):
+            return text.partition("%")[0]
+        case ast.Call(ast.Attribute(ast.Constant(str(text)), "format")):
+            return text.partition("{")[0]
+    return ""

@@ -1,0 +1,207 @@
+"""A file's scopes and what each binds, from one walk of its tree."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from autofix.source.file import SourceFile
+
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+ScopeNode = ast.Module | ast.ClassDef | FunctionNode | Comprehension
+
+# These exhaust a generator before they return.
+_CONSUMERS = frozenset(
+    "sum list tuple set dict min max any all sorted join extend ModuleList ParameterList "
+    "OrderedDict".split()
+)
+_INTROSPECTION = frozenset({"locals", "globals", "vars", "eval", "exec"})
+
+
+@dataclass(eq=False, repr=False)
+class Scope:
+    node: ScopeNode
+    parent: "Scope | None"
+    file: "File"
+    bindings: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))
+    """For each of its variables, the nodes that bind it."""
+    captured: set[str] = field(default_factory=set)
+    """Its variables that an inner function can reach."""
+    rebound_inside: set[str] = field(default_factory=set)
+    """Those that an inner function declares `global` or `nonlocal`."""
+    declared: dict[str, ast.Global | ast.Nonlocal] = field(default_factory=dict)
+    is_deferred: bool = False
+    """A generator or a coroutine, whose body runs after the call has returned."""
+    introspects: bool = False
+    """It can reach variables without naming them, as by `locals()` or `eval`."""
+
+    @property
+    def name(self) -> str:
+        return getattr(self.node, "name", "lambda")
+
+    @property
+    def is_function(self) -> bool:
+        return isinstance(self.node, FunctionNode)
+
+    @property
+    def is_class(self) -> bool:
+        return isinstance(self.node, ast.ClassDef)
+
+    @property
+    def frame(self) -> "Scope":
+        """The function, class or module as part of which it runs."""
+        is_inline = isinstance(self.node, Comprehension) and self.parent is not None
+        return self.parent.frame if is_inline and self.parent else self
+
+    def outwards(self) -> Iterator["Scope"]:
+        yield self
+        if self.parent is not None:
+            yield from self.parent.outwards()
+
+    def owner_of(self, name: str) -> "Scope":
+        """Whose variable a name is here. The module stands for builtins too."""
+        for scope in self.outwards():
+            if isinstance(scope.declared.get(name), ast.Global):
+                break
+            if name in scope.bindings and (scope is self or not scope.is_class):
+                return scope
+        return self.file.module
+
+
+class File:
+    def __init__(self, source: SourceFile, tree: ast.Module) -> None:
+        self.source, self.path, self.tree = source, source.path, tree
+        self.module = Scope(tree, None, self)
+        self.scopes: dict[ast.AST, Scope] = {tree: self.module}
+        """By the node that opens each."""
+        self.parents: dict[ast.AST, ast.AST] = {}
+        self.calls: list[ast.Call] = []
+        self.star_imports: list[ast.ImportFrom] = []
+        self.words_of: dict[ast.stmt, set[str]] = {}
+        """For each top-level statement, its identifiers and the strings that could be one."""
+        self._scope_of: dict[ast.AST, Scope] = {}
+        self._bound: list[tuple[Scope, str, ast.AST]] = []
+        self._walk()
+        self._resolve()
+
+    def scope_of(self, node: ast.AST) -> Scope:
+        """The scope that the node is evaluated in."""
+        return self._scope_of[node]
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self.parents:
+            node = self.parents[node]
+            yield node
+
+    def statement_of(self, node: ast.AST) -> ast.stmt:
+        return next(each for each in (node, *self.ancestors(node)) if isinstance(each, ast.stmt))
+
+    def top_level(self, node: ast.AST) -> ast.stmt:
+        return self.statement_of([node, *self.ancestors(node)][-2])
+
+    def _walk(self) -> None:
+        for statement in self.tree.body:
+            self._walk_statement(statement)
+
+    def _walk_statement(self, statement: ast.stmt) -> None:
+        words = self.words_of[statement] = set()
+        pending: list[tuple[ast.AST, ast.AST, Scope]] = [(statement, self.tree, self.module)]
+        while pending:
+            node, parent, scope = pending.pop()
+            self.parents[node], self._scope_of[node] = parent, scope
+            self._note(node, scope, words)
+            inner = self._open(node, scope)
+            for child in ast.iter_child_nodes(node):
+                if not isinstance(child, ast.expr_context):
+                    pending.append((child, node, self._scope_for(child, node, inner or scope)))
+
+    def _open(self, node: ast.AST, outer: Scope) -> Scope | None:
+        if not isinstance(node, ast.ClassDef | FunctionNode | Comprehension):
+            return None
+        scope = self.scopes[node] = Scope(node, outer, self)
+        scope.is_deferred = isinstance(node, ast.AsyncFunctionDef) or (
+            isinstance(node, ast.GeneratorExp) and not _is_consumed(self.parents[node])
+        )
+        return scope
+
+    def _scope_for(self, child: ast.AST, node: ast.AST, scope: Scope) -> Scope:
+        """Decorators, bases, defaults and a comprehension's first iterable are evaluated outside."""
+        match node:
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                is_outside = isinstance(child, ast.expr | ast.keyword)
+            case ast.arguments() | ast.arg():
+                is_outside = isinstance(child, ast.expr)
+            case ast.comprehension():
+                is_outside = child is node.iter and node is getattr(scope.node, "generators")[0]  # noqa: B009
+            case ast.NamedExpr():
+                return scope.frame if child is node.target else scope
+            case _:
+                return scope
+        return scope.parent if is_outside and scope.parent else scope
+
+    def _note(self, node: ast.AST, scope: Scope, words: set[str]) -> None:
+        name = bound_name(node)
+        if name is not None:
+            self._bound.append((scope, name, node))
+        match node:
+            case ast.Name(word) | ast.Attribute(_, word) | ast.keyword(str(word)):
+                words.add(word)
+            case ast.alias(word) if word != "*":
+                words.add(word)
+            case ast.Constant(str(word)) if word.isidentifier():
+                words.add(word)
+            case ast.Call(callee):
+                self.calls.append(node)
+                if isinstance(callee, ast.Name) and callee.id in _INTROSPECTION:
+                    scope.frame.introspects |= callee.id != "vars" or not node.args
+                    self.module.introspects |= callee.id in ("globals", "eval", "exec")
+            case ast.Global(names) | ast.Nonlocal(names):
+                scope.declared |= dict.fromkeys(names, node)
+            case ast.Yield() | ast.YieldFrom():
+                scope.frame.is_deferred = True
+            case ast.ImportFrom(names=[ast.alias("*")]):
+                self.star_imports.append(node)
+
+    def _resolve(self) -> None:
+        for scope, name, node in sorted(self._bound, key=lambda each: each[1] in each[0].declared):
+            owner = scope.owner_of(name) if name in scope.declared else scope
+            owner.bindings[name].append(node)
+            if owner is not scope:
+                owner.rebound_inside.add(name)
+        for node, scope in self._scope_of.items():
+            if type(node) is ast.Name and (owner := scope.owner_of(node.id)) is not scope:
+                for each in scope.outwards():
+                    if each is owner:
+                        break
+                    if each.is_deferred or each.frame is each:
+                        owner.captured.add(node.id)
+
+
+def bound_name(node: ast.AST) -> str | None:
+    match node:
+        case ast.Name(name, ast.Store() | ast.Del()) | ast.arg(name):
+            return name
+        case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
+            return name
+        case ast.alias(name, alias) if name != "*":
+            return alias or name.partition(".")[0]
+        case ast.ExceptHandler() | ast.MatchAs() | ast.MatchStar():
+            return node.name
+        case ast.MatchMapping():
+            return node.rest
+    return None
+
+
+def last_name(node: ast.AST) -> str:
+    """`b` of `a.b`, and of `b`."""
+    return getattr(node, "attr", None) or getattr(node, "id", "")
+
+
+def _is_consumed(parent: ast.AST) -> bool:
+    match parent:
+        case ast.Call(callee):
+            return last_name(callee) in _CONSUMERS
+        case ast.Starred() | ast.Assign([ast.Tuple() | ast.List()]):
+            return True
+    return False

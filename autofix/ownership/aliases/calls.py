@@ -1,0 +1,251 @@
+"""What a call does to memory, for each of the things that it may resolve to."""
+
+import ast
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from autofix.index.scopes import FunctionNode, Scope, last_name
+from autofix.ownership import primitives
+from autofix.ownership.aliases.machine import Machine, Summary, Trust
+from autofix.ownership.aliases.state import HELD, PLAIN, Escape, Memories, Memory, Value, joined
+from autofix.ownership.arguments import Arguments
+from autofix.ownership.callgraph.graph import INPUT
+from autofix.ownership.callgraph.things import (
+    NONE,
+    Apply,
+    Body,
+    Builtin,
+    Enter,
+    Hook,
+    Keep,
+    Site,
+    Target,
+    Unresolved,
+)
+
+_SELF = Value(frozenset({HELD}))
+_ADDS = ("append", "appendleft", "insert", "setdefault", "add")
+
+
+@dataclass(frozen=True)
+class Invocation:
+    site: Site
+    node: ast.AST
+    receiver: Value
+    """What stands before the dot, or else the callee."""
+    given: Arguments[Value]
+
+
+class Calls(Machine):
+    @abstractmethod
+    def summary_of(self, body: Body) -> Summary | None: ...
+
+    def invoke(self, call: Invocation) -> Value:
+        """`begin` has been called for the site."""
+        targets = sorted(self.graph.targets.get(call.site) or [Unresolved()], key=_order)
+        if len(targets) == 1:
+            return self._run(targets[0], call)
+        results: list[Value] = []
+        self.either(*(partial(self._collect, results, each, call) for each in targets))
+        return joined(results)
+
+    def run_hooks(self, call: Invocation, result: Value | None) -> Value:
+        """Those before the call if there is no result yet. What they return replaces it."""
+        found = PLAIN
+        for hook in sorted(
+            self.graph.hooks.get(call.site, ()), key=lambda each: _order(each.target)
+        ):
+            is_trusted = not hook.is_certain and self.context.trust is Trust.EVERYTHING
+            if hook.is_before == (result is None) and not is_trusted:
+                found |= self._hook(hook, call, result)
+        return found
+
+    def _hook(self, hook: Hook, call: Invocation, result: Value | None) -> Value:
+        every = joined(call.given).flat()
+        inputs = self.container(call.site, every.memory, "hook")
+        given = Arguments([_SELF, inputs], spread=[result] if result else [])
+        target, before = hook.target, set(self.state.escaped)
+        found = self._run(target, replace(call, given=given))
+        if isinstance(target, Enter) and isinstance(target.body, Scope):
+            if _uses_parameter(target.body, target.shift + 1):
+                self.read(inputs, call.node)
+        for each in self.state.escaped.keys() - before:
+            self.state.escaped[each] = self.event("hook", call.node)
+        return found
+
+    def _collect(self, results: list[Value], target: Target, call: Invocation) -> None:
+        results.append(self._run(target, call))
+
+    def _run(self, target: Target, call: Invocation) -> Value:
+        match target:
+            case Apply():
+                return self._apply(target, call)
+            case Builtin(name, is_method):
+                return self._method(name, call) if is_method else self._builtin(name, call)
+            case Enter(body) if summary := self.summary_of(body):
+                return self._instantiate(summary, bound(target, call.given, _SELF), call)
+            case Keep():
+                return self._hand_out(call, self.event("kept", call.node))
+        if self.context.trust >= Trust.CALLEES and not self._is_called_for_effect(call.node):
+            return self.new(call.site)
+        found = self._hand_out(call, self.event("unresolved", call.node))
+        self.write(self.state.reach(joined([_SELF, *call.given]).memory), call.node)
+        return found
+
+    def _is_called_for_effect(self, node: ast.AST) -> bool:
+        is_statement = isinstance(self.file.parents.get(node), ast.Expr)
+        return is_statement and self.context.trust is not Trust.EVERYTHING
+
+    def _hand_out(self, call: Invocation, event: Escape) -> Value:
+        for each in (call.receiver, *call.given):
+            self.escape(each, event)
+        return self.held(call.site, event)
+
+    def _instantiate(self, summary: Summary, given: dict[object, Value], call: Invocation) -> Value:
+        state = self.state
+        inside = {name: state.reach(state.contents(each.memory)) for name, each in given.items()}
+
+        def here(memory: Memories) -> Memories:
+            found: set[Memory] = set()
+            for each in memory:
+                if each.role == "argument":
+                    found |= given.get(each.origin, _SELF).memory
+                elif each.role == "inside":
+                    found |= inside.get(each.origin, _SELF.memory)
+                elif each.role == "special":
+                    found.add(each)
+                else:
+                    found.add(Memory(call.site, each._replace(piece=None), each.role))
+            return frozenset(found)
+
+        made = summary.state.reach(summary.result.memory)
+        for each in (each for each in made if each.role in ("new", "container")):
+            (own,) = here(frozenset({each}))
+            if each in summary.state.holds:
+                state.holds[own] = here(summary.state.holds[each])
+            if each in summary.state.repeating or each.is_old:
+                state.repeating.add(own)
+            if events := [e for m, e in summary.state.escaped.items() if m.overlaps(each)]:
+                state.escaped[own] = events[0]
+        for each, event in summary.kept.items():
+            if each.role in ("argument", "inside"):
+                self.escape(Value(here(frozenset({each}))), event)
+        written = here(frozenset(summary.written))
+        for each in written & state.holds.keys():
+            state.holds[each] |= {HELD}
+        self.write(written, call.node)
+        self.inspected |= here(frozenset(summary.inspected))
+        return summary.result.mapped(here)
+
+    def _apply(self, target: Apply, call: Invocation) -> Value:
+        primitive, node = target.primitive, call.node
+        given = call.given.after(call.receiver) if target.is_method else call.given
+        first = joined(given.at(0, "input") or given.keywords.values()).flat()
+        if primitive.name.endswith(tuple(primitives.MAY_STORE)) and target.is_method:
+            self._may_store(call)
+        for place in primitive.written:
+            at = given.at(place) if isinstance(place, int) else given.at(None, place)
+            self.write(joined(at).memory, node)
+        if "max_norm" in given.keywords or primitive.name.startswith("nn.Embedding"):
+            self.write(joined([_SELF, *given.without_first()]).memory, node)
+        if "out" in given.keywords:
+            self.write(given.keywords["out"].memory, node)
+            return given.keywords["out"]
+        flags = self.graph.flags.get(target.built or node, set()) - {NONE}
+        writes = primitive.writes or bool(flags and primitive.flag is not None)
+        if writes:
+            self.write(first.memory, node)
+        is_usual = primitive.is_view or self.context.trust is not Trust.EVERYTHING
+        shared = PLAIN
+        if writes or (primitive.aliases and is_usual):
+            shared = joined(given).flat() if primitive.aliases == "any" else first
+            shared |= Value(
+                self.state.contents(shared.memory) if primitive.aliases == "any" else frozenset()
+            )
+        if primitive.name == "torch.autograd.grad":
+            self.inspected |= self.state.reach(joined(given).memory)
+            return self.held(call.site, self.event("held", node))
+        shapes = enumerate(primitive.returns)
+        return joined(self._shaped(call.site, each, shared, (n,)) for n, each in shapes)
+
+    def _may_store(self, call: Invocation) -> None:
+        """`x.add(y)` may be a set's."""
+        callee = getattr(call.node, "func", None)
+        is_discarded = isinstance(self.file.parents.get(call.node), ast.Expr)
+        if is_discarded and isinstance(callee, ast.Attribute) and not self.is_tensor(callee.value):
+            self._hand_out(call, self.event("kept", call.node))
+
+    def _shaped(self, site: Site, structure: Any, shared: Value, part: tuple[int, ...]) -> Value:
+        if structure == "other":
+            return shared
+        if structure == "pieces":
+            return self.container(site, shared.memory | self.new(site).memory, part)
+        if isinstance(structure, str):
+            return shared | self.new(site, part)
+        items = (self._shaped(site, each, shared, (*part, n)) for n, each in enumerate(structure))
+        return self.tuple_of(site, items, part)
+
+    def _builtin(self, name: str, call: Invocation) -> Value:
+        state, every = self.state, joined(call.given).flat()
+        if name in ("zip", "enumerate") and not call.given.spread:
+            sources = call.given.positional if name == "zip" else [PLAIN, *call.given.at(0)]
+            made = self.tuple_of(call.site, sources)
+            state.holds[next(iter(made.memory))] |= state.element(every).memory | made.memory
+            return replace(made, is_zip=True)
+        if name == "deepcopy":
+            return self.held(call.site, self.event("held", call.node))
+        if name == "type":
+            return PLAIN
+        if name == "sum":
+            made = self.new(call.site)
+            if inner := state.contents(state.element(every).memory):
+                state.holds[next(iter(made.memory))] = inner
+            return made | joined(call.given.without_first())
+        if name in ("next", "min", "max", "getattr"):
+            self.inspected |= every.memory if name == "getattr" else set()
+            return every | state.element(every).flat()
+        if last_name(getattr(call.node, "func", call.node)) in ("iter", "reversed"):
+            return every
+        listed = (state.element(each) for each in (*call.given.positional, *call.given.spread))
+        named = (*call.given.keywords.values(), *call.given.spread_keywords)
+        held = joined((*listed, *named)).memory
+        return self.container(call.site, held | state.contents(held))
+
+    def _method(self, name: str, call: Invocation) -> Value:
+        state, receiver, every = self.state, call.receiver.flat(), joined(call.given).flat()
+        if name == "items":
+            return replace(self.tuple_of(call.site, [receiver, receiver]), is_zip=True)
+        if name in ("keys", "values", "copy", "eval", "train"):
+            state.repeating |= receiver.memory & state.holds.keys() if name == "copy" else set()
+            return receiver
+        if name not in ("get", "index", "count"):
+            self.write(receiver.memory, call.node)
+            added = every if name in _ADDS else every | state.element(every).flat()
+            self.put(receiver, added, call.node)
+        return state.element(receiver) | every
+
+
+def bound(target: Enter, given: Arguments[Any], first: Any) -> dict[object, Any]:
+    """By parameter, the join of the arguments. Those of `*args` are joined too."""
+    function = target.body.node
+    if not isinstance(target.body, Scope) or not isinstance(function, FunctionNode):
+        return {INPUT: joined(given)}
+    found: dict[object, Any] = {}
+    for parameter, _, value in (given.after(first) if target.shift else given).bind(function.args):
+        found[parameter] = found[parameter] | value if parameter in found else value
+    return found
+
+
+def _uses_parameter(function: Scope, position: int) -> bool:
+    signature = getattr(function.node, "args")  # noqa: B009
+    names = [each.arg for each in signature.args[position : position + 1]]
+    return not names or any(getattr(e, "id", "") == names[0] for e in ast.walk(function.node))
+
+
+def _order(target: Target) -> tuple[str, str, int]:
+    """So that the reason for a refusal is the same in each run."""
+    node = target.body.node if isinstance(target, Enter) else getattr(target, "built", None)
+    name = target.primitive.name if isinstance(target, Apply) else getattr(target, "name", "")
+    return type(target).__name__, name, getattr(node, "lineno", 0)

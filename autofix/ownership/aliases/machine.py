@@ -1,0 +1,110 @@
+"""The steps that statements, expressions and calls are made of."""
+
+import ast
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Literal
+
+from autofix.index.flow import Flow
+from autofix.index.scopes import File
+from autofix.ownership.aliases.state import Escape, Memories, Memory, State, Value, without_items
+from autofix.ownership.callgraph.graph import CallGraph
+from autofix.ownership.callgraph.things import Body, Things, is_tensor
+
+
+class Trust(IntEnum):
+    """What is taken on trust. Only `NOTHING` gives a proof."""
+
+    NOTHING = 0
+    CALLEES = 1
+    """An unresolved call returns a new tensor and leaves its arguments alone."""
+    EVERYTHING = 2
+    """Also, corner cases do not occur, and callers that cannot be known need no write."""
+
+
+@dataclass
+class Summary:
+    """What a call does, in terms of the memory of its parameters and of what it makes."""
+
+    result: Value
+    state: State
+    """At its exits."""
+    kept: dict[Memory, Escape]
+    written: set[Memory]
+    inspected: set[Memory]
+
+
+@dataclass
+class Context:
+    graph: CallGraph
+    trust: Trust
+    summaries: dict[Body, Summary | None] = field(default_factory=dict)
+    """None for a function whose calls count as unresolved, as a recursive one does."""
+    depth: int = 0
+
+
+class Machine(Flow[State]):
+    def __init__(self, context: Context, file: File) -> None:
+        super().__init__(State())
+        self.context, self.graph, self.file = context, context.graph, file
+        self.kept: dict[Memory, Escape] = {}
+        self.written: set[Memory] = set()
+        self.inspected: set[Memory] = set()
+        """Somebody asks for an attribute that a copy would lack."""
+        self._has_run: set[Hashable] = set()
+
+    def begin(self, origin: Hashable) -> None:
+        """Call this before a place makes new memory."""
+        if origin in self._has_run:
+            self.state.age(origin)
+        self._has_run.add(origin)
+
+    def new(self, origin: Hashable, part: Hashable = None) -> Value:
+        return Value(frozenset({Memory(origin, part)}))
+
+    def container(self, origin: Hashable, memory: Memories, part: Hashable = "list") -> Value:
+        made = Memory(origin, part, "container")
+        self.state.holds[made] = memory
+        if memory:
+            self.state.repeating.add(made)
+        return Value(frozenset({made}))
+
+    def tuple_of(self, origin: Hashable, items: Iterable[Value], part: Hashable = "tuple") -> Value:
+        items = tuple(map(without_items, items))
+        held = frozenset().union(*(each.memory for each in items))
+        return Value(self.container(origin, held, part).memory, items)
+
+    def held(self, origin: Hashable, event: Escape) -> Value:
+        """Memory that somebody else may hold too."""
+        made = Memory(origin, "held")
+        self.state.holds[made] = frozenset({made})
+        self.state.escaped[made] = event
+        return Value(frozenset({made}))
+
+    def event(
+        self, kind: Literal["unresolved", "kept", "hook", "captured", "held"], node: ast.AST
+    ) -> Escape:
+        return Escape(kind, self.file, node)
+
+    def escape(self, value: Value, event: Escape) -> None:
+        for each in self.state.reach(value.memory):
+            self.kept.setdefault(each, event)
+        self.state.escape(value.memory, event)
+
+    def put(self, container: Value, value: Value, node: ast.AST) -> None:
+        before = set(self.state.escaped)
+        self.state.put(container.memory, value.memory, self.event("kept", node))
+        self.kept |= {e: self.state.escaped[e] for e in self.state.escaped.keys() - before}
+
+    def write(self, memory: Memories, node: ast.AST) -> None:
+        self.written |= memory
+
+    def read(self, value: Value, node: ast.AST) -> None:
+        """The program looks at the value."""
+
+    def things(self, node: ast.expr) -> Things:
+        return self.graph.values.get(node, frozenset())
+
+    def is_tensor(self, node: ast.expr) -> bool:
+        return bool(self.things(node)) and all(map(is_tensor, self.things(node)))

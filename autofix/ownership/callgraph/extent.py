@@ -1,0 +1,141 @@
+"""Choose the code that a question is answered from.
+
+That is the write's file, the definitions that name something of it, those that name them, and so
+on. All of that is taken to run. Other code is read only as far as it is called.
+"""
+
+import ast
+from dataclasses import dataclass, field
+
+from autofix.index.project import Index, module_name, nearest_first
+from autofix.index.scopes import File, bound_name
+
+# Lines of other files that are taken to run, and files that are parsed to find them.
+MAX_LINES = 1500
+MAX_FILES = 16
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_IMPORTS = (ast.Import, ast.ImportFrom)
+_REFLECTION = frozenset({"getattr", "vars", "__dict__", "getmembers"})
+_HOOKS = frozenset({"register_forward_hook", "register_forward_pre_hook"})
+
+
+@dataclass
+class Extent:
+    homes: list[File]
+    statements: dict[ast.stmt, File] = field(default_factory=dict)
+    """The top-level statements that are taken to run."""
+    open: set[File] = field(default_factory=set)
+    """The files that have other users too."""
+    sources: dict[File, set[File]] = field(default_factory=dict)
+    """For each file, those whose definitions it may pass on."""
+
+
+def extent_around(index: Index, homes: list[File]) -> Extent:
+    search = _Search(index, Extent(homes))
+    for home in homes:
+        search.extent.statements |= dict.fromkeys(home.tree.body, home)
+        search.offer(home, {name for each in home.tree.body for name in _defined(each)})
+    search.follow_users()
+    if search.extent.open:
+        search.add_strangers()
+    return search.extent
+
+
+class _Search:
+    def __init__(self, index: Index, extent: Extent) -> None:
+        self.index, self.extent = index, extent
+        self._lines, self._parsed = MAX_LINES, {each.path for each in extent.homes}
+        self._offered: dict[File, set[str]] = {}
+        self._pending: list[File] = []
+
+    def offer(self, file: File, names: set[str]) -> None:
+        if not names <= self._offered.setdefault(file, set()):
+            self._offered[file] |= names
+            self._pending.append(file)
+
+    def follow_users(self) -> None:
+        for file in self._pending:
+            names = set(self._offered[file])
+            is_whole = self.index.is_whole(file.path)
+            is_spent = len(self._parsed) >= MAX_FILES and file not in self.extent.homes
+            is_whole &= not is_spent
+            for path in () if is_spent else self.index.users(file.path, names):
+                user = self._parse(path)
+                is_whole &= user is not None and self._add_uses(user, file, names)
+                is_whole &= user is not None and self.index.is_whole(path)
+            if not is_whole or any(self.index.computed_imports(file.path)):
+                self.extent.open.add(file)
+
+    def add_strangers(self) -> None:
+        """What is reached by a computed name can be used from anywhere, and by hooks above all."""
+        home, index = self.extent.homes[0].path, self.index
+        paths = {path for each in _HOOKS for path in index.files_with(each)}
+        hooking = nearest_first(home, paths.intersection(index.project.files))
+        for file in filter(None, map(index.file, hooking[:MAX_FILES])):
+            self._add(file, [e for e in file.tree.body if not _HOOKS.isdisjoint(file.words_of[e])])
+        if sum(map(index.lines_of, index.project.files)) <= 2 * MAX_LINES:
+            for file in filter(None, map(index.file, index.project.files)):
+                self.extent.statements |= dict.fromkeys(file.tree.body, file)
+
+    def _parse(self, path: str) -> File | None:
+        is_allowed = path in self._parsed or len(self._parsed) < MAX_FILES
+        if not is_allowed or not path.endswith((".py", ".ipynb")):
+            return None
+        self._parsed.add(path)
+        return self.index.file(path)
+
+    def _add_uses(self, file: File, source: File, offered: set[str]) -> bool:
+        """False if some are left out."""
+        names, body = set(offered), file.tree.body
+        for node in (each for bound in file.module.bindings.values() for each in bound):
+            if isinstance(node, ast.alias) and node.name in offered:
+                names.add(node.asname or node.name)
+        script = [each for each in body if not isinstance(each, _DEFINITIONS + _IMPORTS)]
+        left, is_whole = [each for each in body if not isinstance(each, _IMPORTS)], True
+        modules = _names_for(file, source)
+
+        def uses(statement: ast.stmt) -> bool:
+            words = file.words_of[statement]
+            is_computed = not words.isdisjoint(_REFLECTION) and not words.isdisjoint(modules)
+            return is_computed or not words.isdisjoint(names) or file.module.introspects
+
+        while using := list(filter(uses, left)):
+            # The statements of a script pass values to each other, so they go together.
+            using = list(dict.fromkeys(using + script * any(each in script for each in using)))
+            left = [each for each in left if each not in using]
+            is_whole &= self._add(file, using)
+            names.update(*map(_defined, using))
+        passed_on = names if file.star_imports else names & file.module.bindings.keys()
+        self.offer(file, passed_on)
+        if file.star_imports or any(
+            isinstance(e, ast.alias) for n in passed_on for e in file.module.bindings[n]
+        ):
+            self.extent.sources.setdefault(file, set()).add(source)
+        return is_whole
+
+    def _add(self, file: File, statements: list[ast.stmt]) -> bool:
+        new = [each for each in statements if each not in self.extent.statements]
+        lines = sum((each.end_lineno or 0) - each.lineno + 1 for each in new)
+        if lines > self._lines:
+            return False
+        self._lines -= lines
+        self.extent.statements |= dict.fromkeys(new, file)
+        return True
+
+
+def _names_for(file: File, module: File) -> set[str]:
+    """Those under which a file may know another module."""
+    stem = module_name(module.path)
+    imports = (each for nodes in file.module.bindings.values() for each in nodes)
+    renamed = (e.asname for e in imports if isinstance(e, ast.alias) and e.name.endswith(stem))
+    return {stem, *filter(None, renamed)}
+
+
+def _defined(statement: ast.AST) -> set[str]:
+    """The globals that it binds, other than by importing."""
+    if isinstance(statement, _DEFINITIONS):
+        return {statement.name}
+    if isinstance(statement, (*_IMPORTS, ast.Lambda, ast.comprehension)):
+        return set()
+    own = {name} if (name := bound_name(statement)) else set()
+    return own.union(*map(_defined, ast.iter_child_nodes(statement)))

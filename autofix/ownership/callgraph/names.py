@@ -1,0 +1,85 @@
+"""Variables and imports. A module's statements run when a name that they bind is needed."""
+
+import ast
+import os
+
+from autofix.index.scopes import File
+from autofix.ownership.callgraph.graph import CallGraph, TopLevel
+from autofix.ownership.callgraph.heap import ANY_KEY
+from autofix.ownership.callgraph.things import DATA, UNKNOWN, External, Module, Thing, Things
+
+
+def variable(graph: CallGraph, file: File, use: ast.Name) -> Things:
+    scope = file.scope_of(use)
+    owner = scope.owner_of(use.id)
+    outer = _global(graph, file, use.id) if owner is file.module or owner.is_class else set()
+    if owner is not scope.frame:
+        return outer or graph.heap.load(owner, use.id)
+    if use.id not in owner.bindings:
+        return outer
+    found = set[Thing]().union(*map(graph.heap.load, graph.index.definitions(file, use)))
+    # `size = size` in a class body reads the global.
+    return found | outer if owner.is_class and use.id in file.module.bindings else found
+
+
+def _global(graph: CallGraph, file: File, name: str) -> Things:
+    homes = _homes(graph, file.path, name, set())
+    if not homes:
+        return {DATA if name.startswith("__") else External(name)}
+    graph.imported.update((each, name) for each in homes if each is not file)
+    return set[Thing]().union(*(_value(graph, each, name) for each in homes))
+
+
+def member(graph: CallGraph, module: Module, name: str) -> Things:
+    """The name may be a pattern, which is followed only within the code that is taken to run."""
+    found = set(graph.heap.load(module, name))
+    if name.endswith(ANY_KEY):
+        graph.escape({module})
+        return found | {UNKNOWN}
+    homes = _homes(graph, module.path, name, set())
+    graph.imported.update((each, name) for each in homes)
+    if inner := graph.index.imports.submodule(module.path, name):
+        found.add(Module(inner))
+    return (
+        found.union(*(_value(graph, each, name) for each in homes)) if found or homes else {UNKNOWN}
+    )
+
+
+def _value(graph: CallGraph, file: File, name: str) -> Things:
+    found = {*graph.heap.load(file.module, name), *graph.heap.load(Module(file.path), name)}
+    for node in file.module.bindings[name]:
+        statement = file.top_level(node)
+        if file.scope_of(node) is not file.module and not graph.runs(file, node):
+            found.add(UNKNOWN)  # A function that may not be read assigns it.
+        elif isinstance(node, ast.alias) and file.parents[node] is statement:
+            graph.start(TopLevel(file, node))
+        else:
+            graph.start(TopLevel(file, statement))
+    return found
+
+
+def _homes(graph: CallGraph, path: str, name: str, seen: set[str]) -> list[File]:
+    """The files that bind a module's name: itself, and those that it imports `*` from."""
+    index = graph.index
+    may_have_it = path not in seen and (not seen or index.may_provide(path, name))
+    file = index.file(path) if may_have_it and not os.path.isdir(path) else None
+    if file is None:
+        return []
+    seen.add(path)
+    sources = (imported(graph, file, each.module or "", each.level) for each in file.star_imports)
+    inner = (_homes(graph, each.path, name, seen) for each in sources if isinstance(each, Module))
+    found = [file] * (name in file.module.bindings) + [each for files in inner for each in files]
+    # Most files import `torch` for themselves, and get it from their neighbours too.
+    return found[:1] if found[:1] == [file] and _is_final(file, name) else found
+
+
+def _is_final(file: File, name: str) -> bool:
+    """No `import *` follows its binding."""
+    last = max((each.lineno for each in file.star_imports), default=0)
+    bindings = file.module.bindings[name]
+    return all(isinstance(e, ast.alias) or getattr(e, "lineno", 0) > last for e in bindings)
+
+
+def imported(graph: CallGraph, file: File, name: str, level: int = 0) -> Module | External:
+    path = graph.index.imports.resolve(file.path, name, level)
+    return Module(path) if path else External(name or "?")

@@ -1,0 +1,191 @@
+"""Run the tasks of the analysis to their fixed point."""
+
+import ast
+
+from autofix.index.project import Index
+from autofix.index.scopes import File, FunctionNode, Scope, last_name
+from autofix.ownership.arguments import Arguments
+from autofix.ownership.callgraph import members
+from autofix.ownership.callgraph.calls import Call, run_sequential
+from autofix.ownership.callgraph.evaluation import Evaluation
+from autofix.ownership.callgraph.extent import extent_around
+from autofix.ownership.callgraph.graph import (
+    ADMISSION,
+    ANY_ITEM,
+    RESULT,
+    CallGraph,
+    Escape,
+    Expose,
+    TopLevel,
+)
+from autofix.ownership.callgraph.heap import ANY_KEY
+from autofix.ownership.callgraph.members import BASE, IS_EXPOSED, attribute
+from autofix.ownership.callgraph.things import (
+    DATA,
+    UNKNOWN,
+    Class,
+    Container,
+    Function,
+    Instance,
+    Layer,
+    Method,
+    Module,
+    Partial,
+    Thing,
+)
+
+# Lines of functions outside the extent that are read. A call of any other is unresolved.
+MAX_LINES = 2500
+
+
+def solve(index: Index, homes: list[File]) -> CallGraph:
+    """The call graph around these files."""
+    extent = extent_around(index, homes)
+    graph, functions, lines = CallGraph(index, extent), [], MAX_LINES
+    for statement, file in extent.statements.items():
+        if not isinstance(statement, ast.Import | ast.ImportFrom):
+            graph.heap.start(TopLevel(file, statement), int(file not in homes))
+    for file in dict.fromkeys(extent.statements.values()):
+        for scope in file.scopes.values():
+            if (scope.is_function or scope.is_class) and graph.runs(file, scope.node):
+                graph.heap.start(scope, int(file not in homes))
+                functions += [scope] * scope.is_function
+    graph.escape({Module(each.path) for each in extent.open})
+    while True:
+        for task in graph.heap.due():
+            _run(graph, task)
+        if graph.wanted:
+            lines = _admit(graph, lines)
+        elif not (_call_uncalled(graph, functions) or _fill_missing(graph)):
+            return graph
+
+
+def _admit(graph: CallGraph, lines: int) -> int:
+    """What the write's own file calls goes first. Returns the lines that are left."""
+    rank = min(graph.wanted.values())
+    chosen = {each: _lines(each.node) for each, own in graph.wanted.items() if own == rank}
+    for each in sorted(
+        chosen, key=lambda each: (len(chosen[each]), each.file.path, chosen[each].start)
+    ):
+        del graph.wanted[each]
+        lines -= len(chosen[each])
+        graph.heap.store((each, ADMISSION), "", {DATA if lines >= 0 else UNKNOWN})
+    return lines
+
+
+def _lines(node: ast.AST) -> range:
+    return range(getattr(node, "lineno", 0), getattr(node, "end_lineno", 0) + 1)
+
+
+def _run(graph: CallGraph, task: object) -> None:
+    match task:
+        case TopLevel(file, node):
+            Evaluation(graph, file).statement(node)
+        case Scope() if task.is_class:
+            _bind_methods(graph, task)
+        case Scope():
+            Evaluation(graph, task.file).function(task)
+        case Container():
+            run_sequential(graph, task)
+        case Escape(thing):
+            _escape(graph, thing)
+        case Expose(thing):
+            _expose(graph, thing)
+
+
+def _methods(graph: CallGraph, kind: Scope) -> set[str]:
+    """The names of those in the extent."""
+    scopes = (each for each in members.ancestors(graph, kind) if graph.runs(each.file, each.node))
+    pairs = (pair for each in scopes for pair in each.bindings.items())
+    return {name for name, nodes in pairs if isinstance(nodes[0], FunctionNode)}
+
+
+def _bind_methods(graph: CallGraph, kind: Scope) -> None:
+    """Any method may run on an instance. A base without source may call any that is public."""
+    is_known = all(map(members.is_described, members.foreign_bases(graph, kind)))
+    for name in _methods(graph, kind):
+        methods = attribute(graph, {Instance(kind)}, name)
+        is_special = name.startswith("__") and name not in ("__init__", "__call__")
+        if is_special or not (is_known or name.startswith("_")):
+            graph.escape({each for each in methods if isinstance(each, Function)})
+
+
+def _escape(graph: CallGraph, thing: Thing) -> None:
+    heap = graph.heap
+    match thing:
+        case Function(scope, is_bound):
+            graph.enter_blindly(scope, int(is_bound))
+            # An inner function may call what it has captured.
+            if graph.runs(scope.file, scope.node) or (scope.parent and scope.parent.is_function):
+                graph.admission(scope)
+                graph.escape(heap.load(scope, RESULT))
+        case Class(scope):
+            graph.escape({Instance(scope), *attribute(graph, {Instance(scope)}, "__init__")})
+        case Instance(scope):
+            graph.expose({thing})
+            if not graph.runs(scope.file, scope.node):  # Its methods are not read.
+                graph.escape(heap.load(thing, ANY_KEY))
+            graph.escape(attribute(graph, {thing}, "__call__") | heap.load((thing, BASE)))
+        case Method(Instance() as module, "__call__"):
+            graph.escape(attribute(graph, {module}, "forward"))
+        case Method(Instance(), _):
+            pass
+        case Method(receiver, _):
+            graph.escape({receiver})
+        case Layer(node):
+            graph.open.add(node)
+            graph.expose({thing})
+        case Container(kind="Sequential"):
+            graph.expose({thing})
+            graph.escape(Call(graph, thing.node, None).of({thing}, Arguments([{UNKNOWN}])))
+        case Container(kind=kind):
+            graph.escape(heap.load(thing, ANY_KEY))
+            if kind != "tuple":
+                heap.store(thing, ANY_ITEM, {UNKNOWN})
+                graph.changes[thing].add(ast.Pass())
+        case Partial():
+            graph.escape(heap.load(thing, ANY_KEY))
+        case Module(path) if path.endswith((".py", ".ipynb")) and (file := graph.index.file(path)):
+            for name, bindings in file.module.bindings.items():
+                if any(
+                    not isinstance(each, ast.alias) and graph.runs(file, each) for each in bindings
+                ):
+                    graph.escape(heap.load(file.module, name))
+            graph.escape({Module(each.path) for each in graph.extent.sources.get(file, ())})
+
+
+def _expose(graph: CallGraph, thing: Thing) -> None:
+    if not isinstance(thing, Instance | Layer | Container):
+        return
+    graph.heap.store((thing, IS_EXPOSED), "", {DATA})
+    graph.expose(graph.heap.load((thing, BASE)))
+    for name, things in graph.heap.items(thing):
+        graph.expose(things)
+        callables = {e for e in things if isinstance(e, Instance | Layer | Container | Function)}
+        if name.isidentifier():
+            graph.heap.store(UNKNOWN, name, callables)
+    for name in _methods(graph, thing.scope) if isinstance(thing, Instance) else ():
+        if not name.startswith("__") and name != "forward":
+            methods = attribute(graph, {thing}, name)
+            graph.heap.store(UNKNOWN, name, {e for e in methods if isinstance(e, Function)})
+
+
+def _call_uncalled(graph: CallGraph, functions: list[Scope]) -> bool:
+    """What nobody is seen to call is called from outside. The outermost go first."""
+    left = [e for e in functions if not graph.callers.get(e) and e not in graph.open]
+    constructors = [each for each in left if each.name == "__init__"]
+    for each in constructors or left:
+        graph.enter_blindly(each, int(_takes_self(each)))
+    return bool(left)
+
+
+def _takes_self(function: Scope) -> bool:
+    decorators = map(last_name, getattr(function.node, "decorator_list", ()))
+    return bool(function.parent and function.parent.is_class) and "staticmethod" not in decorators
+
+
+def _fill_missing(graph: CallGraph) -> bool:
+    empty = [each for each in graph.missing if not graph.heap.load(*each)]
+    for owner, name in empty:
+        graph.heap.store(owner, name, {UNKNOWN})
+    return bool(empty)

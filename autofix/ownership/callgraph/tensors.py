@@ -1,0 +1,116 @@
+"""What the operations and layers of torch give."""
+
+import ast
+from typing import Any
+
+from autofix.ownership import primitives
+from autofix.ownership.arguments import Arguments
+from autofix.ownership.callgraph import members
+from autofix.ownership.callgraph.graph import ANY_ITEM, CallGraph, item_key
+from autofix.ownership.callgraph.things import (
+    CONSTANT,
+    DATA,
+    TENSOR,
+    UNKNOWN,
+    Apply,
+    Container,
+    Flag,
+    Instance,
+    Keep,
+    Layer,
+    Leaf,
+    Site,
+    Thing,
+    Things,
+    is_tensor,
+    may_have_graph,
+)
+from autofix.ownership.primitives import Primitive
+
+Given = Arguments[Things]
+_NEED_THE_LEAF = ("torch.autograd.grad", "torch.autograd.backward", "torch.nn.Parameter")
+
+
+def build_layer(
+    graph: CallGraph, node: ast.AST, site: Site | None, layer: Primitive, given: Given
+) -> Things:
+    graph.link(site, Keep())
+    _note_flag(graph, node, layer, given)
+    handed = {each for things in given for each in things if not isinstance(each, Flag)}
+    graph.escape(handed)
+    runs_them = any(isinstance(each, Instance) for each in handed)
+    return {UNKNOWN if runs_them else Layer(node, layer)}
+
+
+def apply(
+    graph: CallGraph, node: ast.AST, site: Site | None, primitive: Primitive, given: Given
+) -> Things:
+    graph.link(site, Apply(primitive))
+    _note_flag(graph, node, primitive, given)
+    return result_of(graph, node, primitive, given)
+
+
+def call_method(
+    graph: CallGraph, node: ast.AST, site: Site | None, receiver: Thing, name: str, given: Given
+) -> Things:
+    primitive = primitives.function(f"Tensor.{name}")
+    if primitive is None:
+        return graph.unresolved(site, given)
+    graph.link(site, Apply(primitive, is_method=True))
+    _note_flag(graph, node, primitive, given)
+    if name == "backward":
+        graph.inspected.update(*_contents(graph, given))
+    if is_tensor(receiver) or primitives.proves_a_tensor(name):
+        return result_of(graph, node, primitive, given.after({receiver}))
+    if name in primitives.MAY_STORE:
+        graph.escape(set[Thing]().union(*given))
+    return {DATA if primitive.returns == ("other",) else receiver}
+
+
+def result_of(graph: CallGraph, node: ast.AST, primitive: Primitive, given: Given) -> Things:
+    operands = _contents(graph, given)
+    if primitive.name in _NEED_THE_LEAF:
+        graph.inspected.update(*operands)
+    if "create_graph" in given.keywords:
+        graph.heap.store(members.SECOND_ORDER, "", {TENSOR})
+    kinds: set[Thing] = {CONSTANT}
+    makes_a_leaf = "requires_grad" in given.keywords or primitive.name.endswith("requires_grad_")
+    if makes_a_leaf and isinstance(node, ast.Call):
+        kinds.add(Leaf(node))
+    is_trained = primitive.name.startswith("nn.") or primitive.name.endswith("Parameter")
+    if is_trained or "create_graph" in given.keywords:
+        kinds.add(TENSOR)
+    if primitive.has_graph and any(map(may_have_graph, operands)):
+        kinds.add(TENSOR)
+    if primitive.aliases:
+        kinds.update(each for things in operands for each in things if isinstance(each, Leaf))
+    shapes = (_shaped(graph, node, each, kinds) for each in primitive.returns)
+    return set[Thing]().union(*shapes)
+
+
+def _shaped(graph: CallGraph, node: ast.AST, structure: Any, kinds: Things) -> Things:
+    if structure in ("tensor", "other", "unknown"):
+        return {"tensor": kinds, "other": {DATA}, "unknown": {UNKNOWN}}[structure]
+    result = Container(node, "tuple", structure)
+    if structure == "pieces":
+        graph.heap.store(result, ANY_ITEM, kinds)
+    else:
+        for position, each in enumerate(structure):
+            graph.heap.store(result, item_key(position), _shaped(graph, node, each, kinds))
+        for field in ("values", "indices"):
+            graph.heap.store(result, field, kinds)
+    return {result}
+
+
+def _contents(graph: CallGraph, given: Given) -> list[Things]:
+    """Each argument, or its items if it is a list."""
+    lists = [{each for each in things if isinstance(each, Container)} for things in given]
+    return [(a - b) | members.item(graph, b) for a, b in zip(given, lists, strict=True)]
+
+
+def _note_flag(graph: CallGraph, node: ast.AST, primitive: Primitive, given: Given) -> None:
+    passed = given.at(primitive.flag, "inplace") if primitive.flag is not None else []
+    graph.flags[node].update(*passed)
+    for things in given:
+        if not any(things is each for each in passed):
+            graph.inspected.update(each for each in things if isinstance(each, Flag))
