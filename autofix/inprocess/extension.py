@@ -17,7 +17,6 @@ _UNEXPLAINED = (
     "autofix: reading the code does not show which write this is. Put %%autofix on the first line "
     "of a cell that runs both the forward and the backward pass, and run it."
 )
-_WENT_ON = "autofix: the backward pass went on, with the values as they were saved."
 
 
 def load_ipython_extension(shell: Any) -> None:
@@ -73,8 +72,8 @@ class _Extension:
             self._watched = recorder.report()  # It is shown below any traceback.
         passes = recorder.watcher.passes
         if self._watched.findings:
-            print(_WENT_ON)
-        elif passes:
+            return value
+        if passes:
             print(f"autofix: no problems found in {passes} backward pass{'es' * (passes != 1)}.")
         else:
             print("autofix: the cell ran no backward pass, so nothing was checked.")

@@ -1,6 +1,7 @@
 """The tracer within this process, for `watch()`, `%%autofix` and `pytest --autofix`."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -25,14 +26,45 @@ class Recorder(Listener):
         self.sightings.append(sighting)
 
     @contextlib.contextmanager
-    def recording(self) -> Iterator[None]:
+    def recording(self, compiles: bool = False) -> Iterator[None]:
         """A save from one block is still watched in the next."""
         try:
-            with _uncompiled(), self.watcher.watching():
+            with contextlib.nullcontext() if compiles else _uncompiled(), self.watcher.watching():
                 yield
         except RuntimeError as error:
             self.watcher.failed(error)
             raise
+
+    @contextlib.contextmanager
+    def sparing_compiled_code(self) -> Iterator[None]:
+        """What `torch.compile` returns within it runs unwatched: it may fail only compiled."""
+        compile_model = torch.compile
+
+        def unwatched(function: Any) -> Any:
+            @functools.wraps(function)
+            def call(*args: Any, **kwargs: Any) -> Any:
+                if torch._dynamo.is_compiling():
+                    return function(*args, **kwargs)
+                with self.watcher.paused():
+                    return function(*args, **kwargs)
+
+            return call
+
+        @functools.wraps(compile_model)
+        def compiling(model: Any = None, **options: Any) -> Any:
+            if model is None:
+                return functools.partial(compiling, **options)
+            compiled = compile_model(model, **options)
+            if not isinstance(compiled, torch.nn.Module):
+                return unwatched(compiled)
+            vars(compiled)["_call_impl"] = unwatched(compiled._call_impl)
+            return compiled
+
+        torch.compile = compiling
+        try:
+            yield
+        finally:
+            torch.compile = compile_model
 
     def report(self) -> Report:
         """On what was seen since the last report."""

@@ -20,7 +20,7 @@ def watch() -> Iterator[Watch]:
     """Report each in-place write that breaks a backward pass within the block.
 
     The forward pass belongs in the block too. Findings are printed to standard error when it ends.
-    A backward pass that would have raised goes on, with the values as they were saved.
+    A backward pass that raises without it still raises, once it has met all its hazards.
     """
     from rich.console import Console
 

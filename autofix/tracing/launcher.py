@@ -5,26 +5,30 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from autofix.config.environments import environment_of_command
+from autofix.guard import landlock
+from autofix.guard.warden import Warden
 from autofix.hazard import release_name
 from autofix.portable.codec import decode, encode
 from autofix.portable.training.record import Record
 from autofix.source.environment import Environment
-from autofix.tracing import OLDEST_PYTHON, OLDEST_TORCH, cleanup
+from autofix.tracing import OLDEST_PYTHON, OLDEST_TORCH
 from autofix.tracing.probe.events import REQUEST_FILE, Event, Readings, Request, Sighting
 
 # After one process has taken its steps, how long the other ranks get to finish theirs.
 GRACE_SECONDS = 5.0
 _POLL_SECONDS = 0.05
+_HALTS = frozenset({"stopped", "cut", "ended"})
+# A short name, since the path of a socket within it has little room.
+_TEMPORARY = ".t"
 _INSTEAD = (
     "`autofix check --python PYTHON` reads the code for any release, and `--traceback` adds its "
     "error; `autofix apply --python PYTHON` verifies from Python 3.8 and torch 1.10 on"
@@ -50,32 +54,40 @@ class Run:
     """The steps of its first rank, if they were asked for."""
     failure: str | None = None
     """Why the command does not show that the code is right, if it does not."""
+    status: int | None = None
+    """That of the command, if it ended by itself."""
+    dies_after: int | None = None
+    """The number of the backward pass in or after which it raised, or would have untraced."""
+    cut: str | None = None
+    """Why it was ended early, if that was to keep it from changing a file."""
+    fell_short: bool = False
+    """It was cut before it got as far as the command's first run, so it shows nothing."""
 
 
 def run(command: Sequence[str], request: Request) -> Run:
     if obstacle := _too_old(environment_of_command(command)):
         return Run(failure=f"{obstacle}; {_INSTEAD}")
+    request = replace(request, confined=landlock.is_available())
     scratch = tempfile.TemporaryDirectory(prefix="autofix-", ignore_cleanup_errors=True)
     with interrupted_by_signals(), scratch as name:
         folder = Path(name)
         (folder / REQUEST_FILE).write_text(json.dumps(encode(request)), encoding="utf-8")
         shutil.copy(Path(__file__).parent / "probe" / "startup.py", folder / "sitecustomize.py")
+        (folder / _TEMPORARY).mkdir()
         sys.stderr.flush()
-        try:
-            process = subprocess.Popen(
-                command, env=_environment(name, request), stdout=2, start_new_session=True
-            )
-        except OSError as error:
-            return Run(failure=f"cannot run the command: {error.strerror}")
+        writable = request.writable(name) if request.sealed and request.confined else None
+        warden = Warden(command, name, writable, env=_environment(name, request), stdout=2)
         journals = _Journals(folder)
         try:
-            status = _wait(process, journals, folder)
+            status = _wait(warden, journals, folder)
+        except OSError as error:
+            return Run(failure=f"cannot run the command: {error.strerror}")
         except KeyboardInterrupt:
             if request.comparable:  # Half a run decides nothing, and more runs would follow.
                 raise
             status = -signal.SIGINT
         finally:
-            cleanup.end(process, folder)
+            warden.end()
         return _summary(folder, journals.read(), status)
 
 
@@ -97,6 +109,8 @@ def _environment(folder: str, request: Request) -> dict[str, str]:
         **({"PYTHONHASHSEED": "0"} if request.comparable else {}),
         **os.environ,
         "PYTHONPATH": os.pathsep.join(path),
+        # A sealed process still needs temporary files.
+        **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), os.path.join(folder, _TEMPORARY)),
         "AUTOFIX_PACKAGE": str(Path(__file__).resolve().parent.parent),
         # Compiled code hides its saves and writes, so it runs as written.
         "TORCHDYNAMO_DISABLE": "1",
@@ -121,20 +135,20 @@ class _Journals:
         return list(self._events.values())
 
 
-def _wait(process: "subprocess.Popen[bytes]", journals: _Journals, folder: Path) -> int | None:
-    """The exit status. None if the command has taken enough steps, or cannot be traced."""
+def _wait(warden: Warden, journals: _Journals, folder: Path) -> int | None:
+    """The exit status. None if the command was halted, or cannot be traced."""
     deadline = None
-    while process.poll() is None:
+    while (status := warden.poll()) is None:
         time.sleep(_POLL_SECONDS)
         names = [{event.name for event in events} for events in journals.read()]
         if any("trouble" in each for each in names) or (folder / "trouble").exists():
             return None
-        stopped = ["stopped" in each for each in names if "backward" in each]
-        if any(stopped):
+        if any(each & _HALTS for each in names):
             deadline = deadline or time.monotonic() + GRACE_SECONDS
-            if all(stopped) or time.monotonic() > deadline:
+            all_halted = all(each & _HALTS for each in names if "backward" in each)
+            if all_halted or time.monotonic() > deadline:
                 return None
-    return process.returncode
+    return status
 
 
 @contextlib.contextmanager
@@ -157,6 +171,10 @@ def _summary(folder: Path, journals: list[list[Event]], status: int | None) -> R
     names = {event.name for event in events}
     trained = [each for each in journals if any(e.name == "backward" for e in each)]
     pythons = (e.path for each in (*trained, *journals) for e in each if e.name == "torch")
+    if status is None and not names & {"stopped", "cut"}:
+        status = max((int(e.text) for e in events if e.name == "ended"), default=None)
+    cuts = [event.text for event in events if event.name == "cut"]
+    cuts += [f"it met {event.text}" for event in events if event.name == "refused" and status]
     result = Run(
         sightings=list(dict.fromkeys(event.sighting for event in events if event.sighting)),
         cells={event.path: event.text for event in events if event.name == "cell"},
@@ -167,6 +185,9 @@ def _summary(folder: Path, journals: list[list[Event]], status: int | None) -> R
         replaced={event.text for event in events if event.name == "replaced"},
         ran={(event.path, int(event.text)) for event in events if event.name == "ran"},
         record=next((e.record for e in sorted(events, key=lambda e: e.text) if e.record), None),
+        status=status,
+        dies_after=_dies_after(journals, failed=bool(status or cuts)),
+        cut=next(iter(cuts), None),
     )
     for event in events:
         if event.readings is not None:
@@ -176,6 +197,8 @@ def _summary(folder: Path, journals: list[list[Event]], status: int | None) -> R
         trouble.append((folder / "trouble").read_text(encoding="utf-8"))
     if trouble:
         result.failure = f"the tracer could not start: {trouble[0]}; {_INSTEAD}"
+    elif result.cut:
+        return result
     elif status:
         how = f"failed with status {status}" if status > 0 else f"was ended by signal {-status}"
         when = "" if result.passes else " before any backward pass"
@@ -186,3 +209,15 @@ def _summary(folder: Path, journals: list[list[Event]], status: int | None) -> R
     elif not result.passes:
         result.failure = "the command ran no backward pass in the thread that imported torch"
     return result
+
+
+def _dies_after(journals: list[list[Event]], failed: bool) -> int | None:
+    """A run that failed for a reason of its own may get further with a fix too."""
+    counts, deaths = [], []
+    for journal in journals:
+        passes = 0
+        for event in journal:
+            passes += event.name == "backward"
+            deaths += [passes] * bool(event.sighting and not event.sighting.silent)
+        counts.append(passes)
+    return min(deaths, default=max(counts, default=0) if failed else None)

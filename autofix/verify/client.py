@@ -10,11 +10,15 @@ import sys
 import tempfile
 import threading
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, TYPE_CHECKING, Any, Self
 
+from autofix.guard import landlock
 from autofix.verify import protocol
 from autofix.verify.protocol import Answer, Draw, Drawn, Job, Trial, Wanted
 from autofix.verify.verdict import Verdict, unverified, verdict_of
+
+if TYPE_CHECKING:
+    from autofix.guard.warden import Warden
 
 HOW_TO_INSTALL = "name the Python of an environment that has torch with --python"
 STARTUP_SECONDS = 300
@@ -23,11 +27,17 @@ STARTUP_SECONDS = 300
 PATIENCE = 20
 _BOOTSTRAP = Path(__file__).resolve().with_name("bootstrap.py")
 _PYTHON_IN_AN_ENVIRONMENT = (("bin", "python"), ("Scripts", "python.exe"), ("python.exe",))
-_KEPT_VARIABLES = (
-    "PATH", "PYTHON", "HOME", "USER", "LANG", "LC_", "LD_", "DYLD_", "CONDA_", "VIRTUAL_ENV",
-    "SYSTEM", "WINDIR", "APPDATA", "LOCALAPPDATA", "OPENBLAS_", "MKL_", "COMSPEC", "PROCESSOR_",
-    "NUMBER_OF_PROCESSORS", "KMP_",
-)  # fmt: skip
+# Whole names, since a prefix such as LANG would let LANGCHAIN_API_KEY in.
+_KEPT_VARIABLES = frozenset(
+    "PATH HOME USER LOGNAME LANG LANGUAGE LC_ALL LC_CTYPE TZ "
+    "PYTHONPATH PYTHONHOME PYTHONUSERBASE PYTHONNOUSERSITE PYTHONPLATLIBDIR PYTHONUTF8 "
+    "PYTHONPYCACHEPREFIX VIRTUAL_ENV CONDA_PREFIX CONDA_DEFAULT_ENV PYENV_VERSION "
+    "LD_LIBRARY_PATH LD_PRELOAD DYLD_LIBRARY_PATH DYLD_FALLBACK_LIBRARY_PATH DYLD_FRAMEWORK_PATH "
+    "MKL_THREADING_LAYER MKL_INTERFACE_LAYER MKL_SERVICE_FORCE_INTEL MKL_NUM_THREADS "
+    "OPENBLAS_CORETYPE OPENBLAS_NUM_THREADS KMP_DUPLICATE_LIB_OK KMP_INIT_AT_FORK "
+    "SYSTEMROOT SYSTEMDRIVE WINDIR COMSPEC PATHEXT USERNAME USERPROFILE APPDATA LOCALAPPDATA "
+    "PROCESSOR_ARCHITECTURE PROCESSOR_IDENTIFIER NUMBER_OF_PROCESSORS".split()
+)
 
 
 class _Gone(BaseException):
@@ -42,7 +52,7 @@ class Worker:
 
     def __init__(self, python: str | None = None) -> None:
         self._python = _executable(python) if python else sys.executable
-        self._process: subprocess.Popen[str] | None = None
+        self._warden: Warden | None = None
         self._replies: queue.Queue[str] = queue.Queue()
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._unavailable: str | None = None
@@ -54,7 +64,7 @@ class Worker:
         self.close()
 
     def verify(self, job: Job) -> Verdict:
-        if self._process is None and self._unavailable is None:
+        if self._warden is None and self._unavailable is None:
             self._unavailable = self._start()
         if self._unavailable:
             return unverified(self._unavailable)
@@ -83,29 +93,28 @@ class Worker:
         return reply
 
     def _ask(self, message: object, seconds: float) -> Any:
-        process = self._process
-        if process is None or process.stdin is None:
+        warden = self._warden
+        if warden is None or warden.process.stdin is None:
             raise _Gone(None)
         with contextlib.suppress(OSError, ValueError):
             if message is not None:
-                process.stdin.write(protocol.to_line(message))
-                process.stdin.flush()
+                warden.process.stdin.write(protocol.to_line(message))
+                warden.process.stdin.flush()
         try:
             line = self._replies.get(timeout=seconds)
         except queue.Empty:
             raise _Gone(protocol.OUT_OF_TIME) from None
         if not line:
-            raise _Gone(process.wait())
+            raise _Gone(warden.wait())
         return protocol.from_line(line)
 
     def close(self) -> None:
-        process, scratch, self._process, self._scratch = self._process, self._scratch, None, None
-        if process is not None:
-            process.kill()
-            process.wait()
+        warden, scratch, self._warden, self._scratch = self._warden, self._scratch, None, None
+        if warden is not None:
+            warden.end()
             with contextlib.suppress(OSError):
-                if process.stdin is not None:
-                    process.stdin.close()
+                if warden.process.stdin is not None:
+                    warden.process.stdin.close()
         if scratch is not None:
             scratch.cleanup()
 
@@ -115,27 +124,11 @@ class Worker:
             return f"torch is not installed; {HOW_TO_INSTALL}"
         self._scratch = tempfile.TemporaryDirectory(prefix="autofix-", ignore_cleanup_errors=True)
         try:
-            self._process = subprocess.Popen(
-                [self._python, "-B", str(_BOOTSTRAP)],
-                cwd=self._scratch.name,
-                env=_environment(self._scratch.name),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                encoding="utf-8",
-                errors="replace",
-                # A signal to our group must leave it the time to remove its folder.
-                start_new_session=True,
-            )
+            self._launch(self._scratch.name)
+            missing = self._ask(None, STARTUP_SECONDS).missing
         except OSError as error:
             self.close()
             return f"cannot start {self._python}: {error.strerror}"
-        self._replies = queue.Queue()
-        reader = threading.Thread(target=_relay, args=(self._process.stdout, self._replies))
-        reader.daemon = True
-        reader.start()
-        try:
-            missing = self._ask(None, STARTUP_SECONDS).missing
         except _Gone:
             self.close()
             return f"the worker did not start in {self._python}; check that it can import torch"
@@ -143,6 +136,28 @@ class Worker:
             return None
         self.close()
         return f"verification needs {missing}, which {self._python} does not have"
+
+    def _launch(self, folder: str) -> None:
+        from autofix.guard.warden import Warden  # psutil is slow to import.
+
+        scratch, is_confined = os.path.join(folder, "scratch"), landlock.is_available()
+        os.mkdir(scratch)
+        self._warden = Warden(
+            [self._python, "-B", str(_BOOTSTRAP), *[protocol.CONFINED] * is_confined],
+            folder,
+            writable=[scratch] if is_confined else None,
+            offline=True,
+            cwd=scratch,
+            env=_environment(scratch),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            encoding="utf-8",
+            errors="replace",
+        )
+        self._replies = queue.Queue()
+        args = self._warden.process.stdout, self._replies
+        threading.Thread(target=_relay, args=args, daemon=True).start()
 
 
 def _why_gone(status: int | None, seconds: float) -> str:
@@ -170,7 +185,7 @@ def _relay(stream: IO[str], replies: "queue.Queue[str]") -> None:
 
 def _environment(scratch: str) -> dict[str, str]:
     """Only what Python needs to start, so that no token or key reaches the user's code."""
-    kept = {k: v for k, v in os.environ.items() if k.upper().startswith(_KEPT_VARIABLES)}
+    kept = {k: v for k, v in os.environ.items() if k.upper() in _KEPT_VARIABLES}
     folders = ("TMPDIR", "TEMP", "TMP", "XDG_CACHE_HOME")
     fixed = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
     return kept | dict.fromkeys(folders, scratch) | fixed | {"MPLBACKEND": "Agg"}

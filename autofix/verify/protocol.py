@@ -171,6 +171,8 @@ class Answer:
 _MESSAGES = {kind.__name__: kind for kind in (Job, Greeting, Wanted, Draw, Trial, Answer)}
 # Starts every line, since a start-up script of the user's Python may print lines of its own.
 MARK = "autofix "
+# An argument of the worker, which says that the kernel refuses its writes.
+CONFINED = "--confined"
 
 
 def to_line(message: object) -> str:

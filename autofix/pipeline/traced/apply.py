@@ -18,6 +18,7 @@ from autofix.pipeline.traced.trace import with_outcome
 from autofix.pipeline.traced.verifier import RunVerifier
 from autofix.source.edits import TextEdit, by_file, original_offset
 from autofix.tracing import DEFAULT_STEPS, launcher
+from autofix.tracing.command import Command
 from autofix.tracing.hazards import hazards_of, identity
 from autofix.tracing.places import Places
 from autofix.verify.client import Worker
@@ -44,8 +45,8 @@ def fix_with_run(
         return replace(inspection.report(inspection.findings()), errors=(problem,))
     scratch = tempfile.TemporaryDirectory(prefix="autofix-", ignore_cleanup_errors=True)
     with launcher.interrupted_by_signals(), scratch as folder:
-        runs = Runs(inspection, words, progress)
-        verifier = RunVerifier(inspection, worker, choices.budget, folder, progress, words)
+        runs = Runs(inspection, Command(words), progress)
+        verifier = RunVerifier(inspection, worker, choices.budget, folder, progress, runs.command)
         first = runs.capturing(verifier.targets(verifier.evidence))
         if (
             first.python
@@ -69,7 +70,7 @@ def split(command: str) -> list[str]:
 class _RunLoop:
     def __init__(self, runs: Runs, verifier: RunVerifier, choices: apply.Choices) -> None:
         self.runs, self.verifier, self.choices = runs, verifier, choices
-        self.read, self.command = runs.read, runs.command
+        self.read, self.command = runs.read, runs.command.words
         self.policy = choices.policy(self.read)
         self.traced: list[Hazard] = []
         self.evidence = Evidence(self.read, [], only_traced=False)
@@ -150,9 +151,13 @@ class _RunLoop:
         unproven = [each for each in chosen if self._is_unproven(each)]
         seen = [each for each in chosen if each.hazard.key in self.evidence.seen]
         needed = {os.path.realpath(edit.path) for edit in edits_of(seen)}
-        if not needed <= last.replaced and not (last.failure and not last.passes):
-            # pytest, for one, compiles its test files itself.
-            self.notes.append("the command did not load the fixed code, so it confirms nothing")
+        # pytest, for one, compiles its test files itself.
+        unloaded = not needed <= last.replaced and not (last.failure and not last.passes)
+        if unloaded or last.fell_short:
+            missed = "reach" if last.fell_short else "load"
+            self.notes.append(
+                f"the command did not {missed} the fixed code, so it confirms nothing"
+            )
             self.verifier.distrust_reruns()
             self._reject(unproven, "it could not be verified")
             return

@@ -8,6 +8,7 @@ from autofix.pipeline.compare import ComparisonError, comparison_of
 from autofix.pipeline.traced.apply import split
 from autofix.pipeline.traced.versions import Versions, overruling
 from autofix.source.discovery import shown
+from autofix.tracing.command import Command
 from autofix.verify.client import Worker
 from autofix.verify.worker.training.comparison import AFTER, BEFORE
 
@@ -24,7 +25,7 @@ def compare_with_run(
     if not read.changed:
         return read.verdict()
     pairs = {path: read.pairs[path] for path in sorted(read.changed)}
-    versions = Versions(words, read.old.root, pairs, {path: read.twin(path) for path in pairs})
+    versions = Versions(Command(words), read.old.root, pairs, {p: read.twin(p) for p in pairs})
     original = versions.run(BEFORE)
     if original.failure and not original.sightings:
         raise ComparisonError(f"with {shown(read.before)}, {original.failure}")

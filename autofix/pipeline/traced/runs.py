@@ -9,6 +9,7 @@ from autofix.pipeline.plan import Repair, edits_of
 from autofix.pipeline.scheduler import Progress
 from autofix.source.edits import TextEdit
 from autofix.tracing import launcher
+from autofix.tracing.command import Command
 from autofix.tracing.comparison import Agreement, agreement
 from autofix.tracing.probe.events import CaptureTarget, Request
 
@@ -20,7 +21,7 @@ class Judgement:
 
 
 class Runs:
-    def __init__(self, read: Inspection, command: list[str], progress: Progress) -> None:
+    def __init__(self, read: Inspection, command: Command, progress: Progress) -> None:
         self.read, self.command, self._progress = read, command, progress
         self._done: dict[tuple[frozenset[TextEdit], bool], launcher.Run] = {}
 
@@ -65,4 +66,4 @@ class Runs:
             texts={os.path.realpath(path): text for path, text in texts.items()},
             comparable=True,
         )
-        return launcher.run(self.command, request)
+        return self.command.run(request)

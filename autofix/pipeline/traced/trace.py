@@ -89,6 +89,8 @@ def with_outcome(report: Report, command: Sequence[str], run: launcher.Run, step
     if run.stopped:
         passes = f"{steps} time{'s' * (steps != 1)}"
         notes.append(f"stopped the command once the same backward pass had run {passes}")
+    if run.cut:
+        notes.append(f"stopped the command early, to keep it from changing a file: {run.cut}")
     if run.failure and report.findings and run.sightings:
         refused = any(each.kind != "saved" for each in run.sightings)
         cause = "autograd refused a write" if refused else run.failure

@@ -15,6 +15,7 @@ from autofix.pipeline.traced.versions import Versions, overruling
 from autofix.pipeline.verifier import WorkerVerifier
 from autofix.source.edits import TextEdit
 from autofix.source.file import SourceFile
+from autofix.tracing.command import Command
 from autofix.tracing.probe.events import CaptureTarget
 from autofix.verify.client import Worker
 from autofix.verify.job_builder import job_for
@@ -36,7 +37,7 @@ class RunVerifier:
         budget: Budget,
         folder: str,
         progress: Progress,
-        command: Sequence[str],
+        command: Command,
     ) -> None:
         self._command = command
         self.evidence = Evidence(read, [], only_traced=False)

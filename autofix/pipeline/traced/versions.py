@@ -1,13 +1,14 @@
 """Run the user's command on two versions of the code, and judge the second by the first."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from autofix.findings import Status, Verification
 from autofix.portable.training.record import Record, Setup
 from autofix.source.discovery import shown
 from autofix.tracing import launcher
+from autofix.tracing.command import Command
 from autofix.tracing.comparison import agreement
 from autofix.tracing.probe.events import Request, Training
 from autofix.verify.versions import Pair
@@ -23,7 +24,7 @@ class Versions:
 
     def __init__(
         self,
-        command: Sequence[str],
+        command: Command,
         root: str,
         pairs: Mapping[str, Pair],
         twins: Mapping[str, str] | None = None,
@@ -48,7 +49,7 @@ class Versions:
             request = Request(
                 root=self._root, texts=texts, comparable=True, watched=lines, training=training
             )
-            self._runs[key] = launcher.run(self._command, request)
+            self._runs[key] = self._command.run(request)
         return self._runs[key]
 
     def _not_run(self, training: Training | None) -> str | None:
@@ -63,6 +64,8 @@ class Versions:
         """The tracer hands backward the values as they were saved, so the original's are right."""
         before, after = self.run(BEFORE), self.run(AFTER)
         failed = bool(before.sightings)
+        if after.fell_short:
+            return _verdict("unverified", _ended_early(after), failed)
         if not after.replaced:
             return _verdict("unverified", NOT_LOADED, failed)
         if after.sightings:
@@ -84,6 +87,13 @@ class Versions:
 
     def of_loop(self, strategy: str | None) -> tuple[Verification, bool]:
         """Also whether the weights had to be frozen."""
+        judged = self._of_loop(strategy)
+        # A record that ends within a step cannot be compared.
+        if cut := next((run for key, run in self._runs.items() if key[1] and run.cut), None):
+            return _verdict("unverified", _ended_early(cut), judged[0].reproduced), False
+        return judged
+
+    def _of_loop(self, strategy: str | None) -> tuple[Verification, bool]:
         run = self._runner(False)
         if obstacle := comparison.unfit(run):
             return _verdict("unverified", obstacle, False), False
@@ -124,6 +134,10 @@ class Versions:
             return replace(found, error=found.error or (None if run.stopped else run.failure))
 
         return record
+
+
+def _ended_early(run: launcher.Run) -> str:
+    return f"the command was stopped early, to keep it from changing a file: {run.cut}"
 
 
 def _verdict(status: Status, reason: str | None, reproduced: bool) -> Verification:

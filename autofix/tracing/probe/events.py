@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Tuple
 
@@ -79,6 +80,16 @@ class Request:
     """By real path, the lines of which to report that they ran."""
     training: Training | None = None
     """If given, the steps are recorded, and no hazard is looked for."""
+    sealed: bool = False
+    """It may change no file from its start, and not only once it is past the bug."""
+    dies_after: int | None = None
+    """The number of the backward pass in or after which the code as it is would raise."""
+    confined: bool = False
+    """The kernel can refuse its writes."""
+
+    def writable(self, folder: str) -> list[str]:
+        """Where a sealed process still writes, given the folder of its run."""
+        return [folder, *{os.path.dirname(target.file) for target in self.targets}]
 
 
 class Reading(NamedTuple):
@@ -116,6 +127,9 @@ class Event:
         "trouble",
         "ran",
         "record",
+        "cut",
+        "refused",
+        "ended",
     ]
     text: str = ""
     path: str = ""

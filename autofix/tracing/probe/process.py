@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import importlib.util
+import importlib
 import json
 import os
 import re
@@ -13,12 +13,13 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any, NoReturn
 
+from autofix.guard.patching import after_import
 from autofix.portable.codec import decode, encode
 from autofix.tracing import OLDEST_TORCH, PATIENCE_SECONDS
-from autofix.tracing.probe.events import REQUEST_FILE, Event, Request, Training
+from autofix.tracing.probe.events import REQUEST_FILE, Event, Request
+from autofix.tracing.probe.seal import Seal
 
 
 class Journal:
@@ -49,39 +50,13 @@ class Journal:
         os._exit(1)
 
 
-class _AfterImport:
-    """A finder that finds nothing itself, and acts once a module has been run."""
-
-    def __init__(self, name: str, action: Callable[[Any], None]) -> None:
-        self._name, self._action, self._searching = name, action, False
-        sys.meta_path.insert(0, self)
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != self._name or self._searching:
-            return None
-        self._searching = True
-        try:
-            spec: Any = importlib.util.find_spec(name)
-        finally:
-            self._searching = False
-        if spec is not None and hasattr(spec.loader, "exec_module"):
-            run = spec.loader.exec_module
-
-            def run_and_act(module: ModuleType) -> None:
-                run(module)
-                if module.__name__ == name and self in sys.meta_path:
-                    sys.meta_path.remove(self)
-                    self._action(module)
-
-            spec.loader.exec_module = run_and_act
-        return spec
-
-
 def start(folder: str) -> None:
     with open(os.path.join(folder, REQUEST_FILE), encoding="utf-8") as file:
         request = decode(Request, json.load(file))
     journal = Journal(folder)
     importlib.import_module("autofix.tracing.probe.stacks")  # It notes the working folder.
+    seal = Seal(folder, request, journal.add)
+    _on_failure(seal.failed)
     if request.texts:
         from autofix.tracing.probe import overlay
 
@@ -94,26 +69,26 @@ def start(folder: str) -> None:
         import random
 
         random.seed(0)
-        _AfterImport("numpy.random", lambda module: module.seed(0))
-    if "torch" in sys.modules:
-        _watch(journal, request)
-    else:
-        _AfterImport("torch", lambda module: _watch(journal, request))
+        after_import("numpy.random", lambda module: module.seed(0))
+    after_import("torch", lambda module: _watch(journal, request, seal))
 
 
-def _watch(journal: Journal, request: Request) -> None:
+def _watch(journal: Journal, request: Request, seal: Seal) -> None:
     journal.add(Event("torch", path=sys.executable))
     version = sys.modules["torch"].__version__
     try:
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_TORCH:
             needed = ".".join(map(str, OLDEST_TORCH))
             journal.give_up(f"tracing needs torch {needed} or later, not {version}")
+        # No backward pass marks the place of a write that autograd refused before the first.
+        if request.dies_after == 0 and (obstacle := seal.pass_the_bug()):
+            seal.halt(Event("cut", obstacle))
         if request.training is not None:
-            _record(journal, request.training)
+            _record(journal, request, seal)
             return
         from autofix.tracing.probe.reporter import Reporter
 
-        reporter = Reporter(journal.add, request)
+        reporter = Reporter(journal.add, request, seal)
         undo = contextlib.ExitStack()
         undo.enter_context(reporter.watcher.watching())
     except Exception as error:
@@ -124,10 +99,10 @@ def _watch(journal: Journal, request: Request) -> None:
     _on_failure(reporter.watcher.failed)
 
 
-def _record(journal: Journal, training: Training) -> None:
+def _record(journal: Journal, request: Request, seal: Seal) -> None:
     from autofix.tracing.probe.training import TrainingReporter
 
-    reporter, undo = TrainingReporter(journal.add, training), contextlib.ExitStack()
+    reporter, undo = TrainingReporter(journal.add, request, seal), contextlib.ExitStack()
     undo.enter_context(reporter.watching())
     atexit.register(_leave, undo)
     atexit.register(reporter.finish)
@@ -164,7 +139,4 @@ def _on_failure(tell: Callable[[BaseException], None]) -> None:
     telling(traceback.TracebackException, "__init__", lambda self, kind, error, *rest: error)
     # Whoever replaces `sys.excepthook` later, Python still leaves the exception here.
     atexit.register(lambda: seen(getattr(sys, "last_value", None)))
-    if "_pytest.reports" in sys.modules:
-        in_pytest(sys.modules["_pytest.reports"])
-    else:
-        _AfterImport("_pytest.reports", in_pytest)
+    after_import("_pytest.reports", in_pytest)

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import linecache
 import multiprocessing
 import os
 import sys
-import time
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from autofix.tracing import PATIENCE_SECONDS
 from autofix.tracing.probe import stacks
 from autofix.tracing.probe.capture import Capturer
 from autofix.tracing.probe.events import Event, Readings, Request, Sighting
 from autofix.tracing.probe.readings import MAX_PASSES, Meter
+from autofix.tracing.probe.seal import Seal
 from autofix.tracing.probe.watcher import Listener, Watcher
 
 
 class Reporter(Listener):
-    def __init__(self, tell: Callable[[Event], None], request: Request) -> None:
-        self._tell, self._request = tell, request
+    def __init__(self, tell: Callable[[Event], None], request: Request, seal: Seal) -> None:
+        self._tell, self._request, self._seal = tell, request, seal
         self.watcher = Watcher(self, restores=request.comparable)
         self._meter = Meter() if request.comparable else None
         self._cells: set[str] = set()
@@ -69,7 +67,7 @@ class Reporter(Listener):
 
     def before_backward(self, repeats: int, outputs: tuple[Any, ...]) -> None:
         if repeats >= self._request.steps:
-            self._halt()
+            self._halt(Event("stopped"))
         self._tell(Event("backward"))
         if self._meter is not None and self.watcher.passes < MAX_PASSES:
             self._record(self._meter.loss(outputs))
@@ -77,6 +75,12 @@ class Reporter(Listener):
     def after_backward(self, returned: Any) -> None:
         if self._meter is not None and self.watcher.passes <= MAX_PASSES:
             self._record(self._meter.gradients(returned))
+        if self.watcher.passes == self._request.dies_after:
+            self.would_raise()
+
+    def would_raise(self) -> None:
+        if obstacle := self._seal.pass_the_bug():
+            self._halt(Event("cut", obstacle))
 
     def finish(self) -> None:
         """After an exception, the state is not one that another run would reach."""
@@ -86,15 +90,9 @@ class Reporter(Listener):
     def _record(self, readings: Readings) -> None:
         self._tell(Event("readings", _process_name(), readings=readings))
 
-    def _halt(self) -> None:
-        """Exiting would let a shell go on to its next command, and raising would run handlers."""
-        for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(Exception):
-                stream.flush()
+    def _halt(self, event: Event) -> None:
         self.finish()
-        self._tell(Event("stopped"))
-        time.sleep(PATIENCE_SECONDS)
-        os._exit(1)
+        self._seal.halt(event)
 
 
 def _process_name() -> str:

@@ -6,7 +6,6 @@ import contextlib
 import os
 import random
 import sys
-import time
 import zlib
 from collections import Counter
 from typing import Any, Callable, Iterator
@@ -15,8 +14,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from autofix.portable.training.recorder import Recorder
-from autofix.tracing import PATIENCE_SECONDS
-from autofix.tracing.probe.events import Event, Training
+from autofix.tracing.probe.events import Event, Request
+from autofix.tracing.probe.seal import Seal
 
 # The command is halted after this many updates of one kind, or this many backward passes.
 MAX_UPDATES, MAX_PASSES = 11, 100
@@ -45,7 +44,10 @@ def _seed() -> None:
 
 
 class TrainingReporter:
-    def __init__(self, tell: Callable[[Event], None], training: Training) -> None:
+    def __init__(self, tell: Callable[[Event], None], request: Request, seal: Seal) -> None:
+        training = request.training
+        assert training is not None
+        self._seal, self._dies_after = seal, request.dies_after
         self._tell, self._same_noise = tell, training.same_noise
         self._recorder = Recorder(training.setup, COMPARED_UPDATES)
         self._recorder.before_backward = self._before_backward
@@ -64,9 +66,9 @@ class TrainingReporter:
         passes = len(self._recorder.record.passes)
         if max(updates.values(), default=0) >= MAX_UPDATES or passes >= MAX_PASSES:
             self.finish()
-            self._tell(Event("stopped"))
-            time.sleep(PATIENCE_SECONDS)  # Until autofix ends the command.
-            os._exit(1)
+            self._seal.halt(Event("stopped"))
+        if passes + 1 == self._dies_after and (obstacle := self._seal.pass_the_bug()):
+            self._seal.halt(Event("cut", obstacle))
         self._tell(Event("backward"))
 
     def finish(self) -> None:

@@ -24,6 +24,8 @@ def install() -> None:
         setattr(torch.cuda, name, lambda *args, **kwargs: None)
     for kind in ("Float", "Double", "Half", "Long", "Int", "Byte", "Bool"):
         setattr(torch.cuda, f"{kind}Tensor", getattr(torch, f"{kind}Tensor"))
+    # No other process runs, and shared memory lies outside the scratch folder.
+    torch.Tensor.share_memory_ = _as_it_is  # type: ignore[method-assign, assignment]
     # Compiled code hides its saves from hooks, and takes longer to build than the budget allows.
     torch.compile = torch.jit.script = _as_it_is  # type: ignore[assignment]
     _spare_dynamo()

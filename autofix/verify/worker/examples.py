@@ -10,6 +10,7 @@ from typing import Callable
 import torch
 
 from autofix.verify.protocol import Allowance, Drawn, Trial, Wanted
+from autofix.verify.worker import guard
 from autofix.verify.worker.pipe import Pipe
 
 PASSED, FAILED, UNFIT, STOP = Trial("passed"), Trial("failed"), Trial("unfit"), Trial("stop")
@@ -37,6 +38,7 @@ class Example(Drawn):
     """The writes to leave out, each by its place and its operation."""
 
     def start(self) -> None:
+        guard.forget_writes()
         torch.default_generator.manual_seed(self.seed)
         random.seed(self.seed)
         if "numpy.random" in sys.modules:

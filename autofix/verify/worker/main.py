@@ -9,7 +9,8 @@ import re
 import sys
 import warnings
 
-from autofix.verify.protocol import Answer, Greeting, Job
+from autofix.verify.protocol import CONFINED, Answer, Greeting, Job
+from autofix.verify.worker import guard
 from autofix.verify.worker.pipe import Pipe
 
 # The first with `saved_tensors_hooks`, on which the oracle rests.
@@ -18,10 +19,11 @@ OLDEST_TORCH = (1, 10)
 
 def serve() -> None:
     scratch = os.getcwd()
-    pipe = Pipe(scratch)
+    is_confined = CONFINED in sys.argv
+    pipe = Pipe()
     sys.argv = ["main.py"]
     warnings.simplefilter("ignore")
-    missing = _prepare(scratch)
+    missing = _prepare(scratch, is_confined)
     pipe.send(Greeting(missing))
     while missing is None:
         job: Job = pipe.receive()
@@ -30,19 +32,20 @@ def serve() -> None:
         pipe.send(answer)
 
 
-def _prepare(scratch: str) -> str | None:
+def _prepare(scratch: str, is_confined: bool) -> str | None:
     """Returns what is missing."""
     gc.disable()  # Importing torch makes much that lives on, and no garbage.
+    guard.prepare(scratch)
     try:
         import torch
     except ImportError as error:
         return (error.name or "torch").partition(".")[0]
     if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < OLDEST_TORCH:
         return "torch 1.10 or later"
-    from autofix.verify.worker import environment, guard
+    from autofix.verify.worker import environment
 
     environment.install()
-    guard.install(scratch)
+    guard.install(scratch, is_confined)
     gc.freeze()
     gc.enable()
     return None

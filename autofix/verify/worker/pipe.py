@@ -5,11 +5,10 @@ from __future__ import annotations
 import faulthandler
 import os
 import queue
-import shutil
 import threading
 import time
-from contextlib import contextmanager, suppress
-from typing import Any, Iterator, NoReturn
+from contextlib import contextmanager
+from typing import Any, Iterator
 
 from autofix.verify.protocol import IDLE, OUT_OF_TIME, from_line, to_line
 
@@ -21,8 +20,7 @@ _IDLE_SHARE = 0.005
 
 
 class Pipe:
-    def __init__(self, scratch: str) -> None:
-        self._scratch = scratch
+    def __init__(self) -> None:
         # The user's code gets no part in the conversation.
         self._incoming = os.fdopen(os.dup(0), encoding="utf-8")
         self._outgoing = os.fdopen(os.dup(1), "w", buffering=1, encoding="utf-8")
@@ -37,7 +35,7 @@ class Pipe:
         try:
             self._outgoing.write(f"\n{to_line(message)}")
         except OSError:
-            self._leave(0)
+            os._exit(0)
 
     def receive(self) -> Any:
         self._is_listening = True
@@ -74,16 +72,10 @@ class Pipe:
             is_idle = now - last < _BEAT_SECONDS * _IDLE_SHARE and not self._is_listening
             idle, last = idle + _BEAT_SECONDS * is_idle, now
             if now - started > limit or idle > limit:
-                self._leave(IDLE if idle > limit else OUT_OF_TIME)
+                os._exit(IDLE if idle > limit else OUT_OF_TIME)
 
     def _read(self) -> None:
         """The pipe closes however the tool ends, even by SIGKILL."""
         for line in self._incoming:
             self._lines.put(line)
-        self._leave(0)
-
-    def _leave(self, status: int) -> NoReturn:
-        with suppress(OSError):
-            os.chdir(self._scratch)  # The guard takes the names of its files for relative paths.
-        shutil.rmtree(self._scratch, ignore_errors=True)
-        os._exit(status)
+        os._exit(0)
