@@ -45,6 +45,9 @@ class Layer:
         is_system = real.startswith(_SYSTEM) and not real.startswith(SHARED_MEMORY + "/")
         return is_system or real.startswith(self._writable)
 
+    def is_used(self) -> bool:
+        return os.path.isdir(self._root)
+
     def clear(self) -> None:
         shutil.rmtree(self._root, ignore_errors=True)
 
@@ -57,7 +60,7 @@ class Layer:
 
     def locate(self, path: str, access: Access, follow: bool = True) -> str:
         """The path to use in its place."""
-        if path in ("", os.devnull) or (access == "read" and not os.path.isdir(self._root)):
+        if path in ("", os.devnull) or (access == "read" and not self.is_used()):
             return path
         place = self._find(path, follow and access != "create")
         stored = self._stored(place)
@@ -72,7 +75,7 @@ class Layer:
 
     def names(self, path: str) -> list[str] | None:
         """A folder's entries. None if the layer has no bearing on them."""
-        if not path or not os.path.isdir(self._root):
+        if not path or not self.is_used():
             return None
         place = self._find(path, follow=True)
         if not (place.layered or place.hidden) and os.path.realpath(path) == place.path:

@@ -8,6 +8,7 @@ import errno
 import io
 import os
 import shutil
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -38,6 +39,7 @@ _CHANGES = {
     "_winapi.CopyFile2": (1,),
 }
 EVENTS = frozenset({"open", *_CHANGES})
+_F_GETPATH = 50  # Python names it only from 3.9 on.
 
 
 class _Thread(threading.local):
@@ -100,7 +102,7 @@ class Redirect:
 
     def check(self, path: Any) -> None:
         with self.direct():
-            real = _path_of(path) if isinstance(path, int) else os.path.realpath(os.fsdecode(path))
+            real = path_of(path) if isinstance(path, int) else os.path.realpath(os.fsdecode(path))
         if not (self.layer.is_writable(real) or path == os.devnull):
             raise _refusal(real)
 
@@ -119,7 +121,7 @@ class Redirect:
         text: str = os.fsdecode(path)
         if folder is None or os.path.isabs(text):
             return text
-        return os.path.join(self.layer.apparent(_path_of(folder)), text)
+        return os.path.join(self.layer.apparent(path_of(folder)), text)
 
     def _one_path(
         self, access: Access, follow: bool, real: Any, path: Any, *args: Any, **kwargs: Any
@@ -239,8 +241,12 @@ class _Entries:
         self._left.close()
 
 
-def _path_of(descriptor: int) -> str:
+def path_of(descriptor: int) -> str:
     try:
+        if sys.platform == "darwin":
+            import fcntl
+
+            return os.fsdecode(fcntl.fcntl(descriptor, _F_GETPATH, bytes(1024)).rstrip(b"\0"))
         return os.readlink(f"/proc/self/fd/{descriptor}")
     except OSError:
         raise _refusal(f"file descriptor {descriptor}") from None

@@ -17,8 +17,10 @@ def inert(text: str) -> str:
     return _COMMAND.sub(rf"\g<0>{ZERO_WIDTH}", text)
 
 
-def has_write_access_for_forks() -> bool:
-    return os.environ.get("GITHUB_EVENT_NAME") == "pull_request_target"
+def event_with_secrets_for_forks() -> str | None:
+    """The event, if a fork's pull request can start it with the repository's secrets."""
+    event = os.environ.get("GITHUB_EVENT_NAME")
+    return event if event in ("pull_request_target", "workflow_run", "issue_comment") else None
 
 
 def repository(given: str | None) -> str:

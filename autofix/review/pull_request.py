@@ -35,6 +35,7 @@ class PullRequest:
             self._file_count = int(details.get("changed_files") or 0)
             source = (details["head"].get("repo") or {}).get("full_name", "")
             self._from_fork = source.lower() != repo.lower()
+            self._author = _login(details)
 
     def diff(self) -> Diff:
         """The head comes from git's objects, so what is checked out does not matter."""
@@ -65,12 +66,17 @@ class PullRequest:
         return self._checkout.with_submodules(diff, self._submodules_before(files), self.head)
 
     def posted(self) -> set[str]:
-        """The fingerprints of the findings that earlier reviews hold."""
+        """The fingerprints of the findings that earlier reviews hold.
+
+        An outsider could hide a finding in their own change by posting its marker.
+        """
+        outsider = self._author if self._from_fork else None
         with _expecting_github():
             return {
                 fingerprint
                 for kind in ("reviews", "comments")
                 for each in self._client.pages(f"list earlier {kind}", f"{self._path}/{kind}")
+                if outsider is None or _login(each) != outsider
                 for fingerprint in fingerprints_in(each.get("body") or "")
             }
 
@@ -142,6 +148,11 @@ class PullRequest:
     def _remote_base(self) -> str:
         address = f"{self._repo}/compare/{self._base}...{self.head}?per_page=1"
         return str(self._client.get("find the merge base", address)["merge_base_commit"]["sha"])
+
+
+def _login(item: Any) -> str | None:
+    login: str | None = (item.get("user") or {}).get("login")
+    return login
 
 
 @contextlib.contextmanager

@@ -46,6 +46,29 @@ def test_wrong():
 def test_expected(x):
     with pytest.raises(RuntimeError):
         gate(x).sum().backward()
+
+def test_silenced(y):
+    y += 1  # noqa
+    y.sum().backward()
+
+@pytest.fixture(scope="module")
+def trained():
+    gate(torch.ones(3, requires_grad=True)).sum().backward()
+
+@pytest.fixture
+def gpu():
+    pytest.skip("no GPU")
+
+def test_first_user_skips(trained, gpu): ...
+def test_second_user(trained): ...
+
+@pytest.mark.xfail(strict=True)
+def test_passes_unexpectedly(y):
+    y.data.mul_(2)
+    y.sum().backward()
+
+def test_fails_only_compiled(x):
+    torch.compile(nn.Sequential(nn.Tanh()), backend=lambda *args: 1 / 0)(x)
 """
 
 
@@ -71,7 +94,19 @@ def test_each_test_that_meets_a_hazard_fails_with_its_finding():
     assert "error[AF201]" in failed["test_refused"]
     assert "assert 1 + 1 == 3" in failed["test_wrong"]
     assert failed["test_right"] == failed["test_expected"] == ""
-    assert "autofix watched 4 backward passes" in printed
+    assert "modified by an inplace operation" in failed["test_silenced"]
+    assert "error[AF101]" in failed["test_first_user_skips"] and failed["test_second_user"]
+    assert "XPASS" in failed["test_passes_unexpectedly"]
+    assert "division by zero" in failed["test_fails_only_compiled"]
+    assert "autofix watched 7 backward passes" in printed
+
+
+def test_a_projects_own_flag_of_that_name_wins():
+    option = "def pytest_addoption(parser):\n    parser.addoption('--autofix', action='store_true')"
+    write("conftest.py", option, prelude="")
+    write("test_own.py", "def test_own(pytestconfig):\n    assert pytestconfig.option.autofix", "")
+    failed, printed = failures("--autofix")
+    assert failed == {"test_own": ""} and "autofix watched" not in printed
 
 
 def test_without_the_flag_nothing_but_the_plugin_is_imported():

@@ -76,6 +76,7 @@ class StandIn(ThreadingHTTPServer):
             details = {
                 "head": {"sha": head, "repo": {"full_name": source}},
                 "base": {"sha": base, "repo": {"full_name": REPO}},
+                "user": {"login": "author"},
                 "changed_files": names.count("\0"),
             }
             return 200, details, {}

@@ -37,6 +37,17 @@ def test_no_code_runs_without_verify(github, tmp_path):
     assert (result.returncode, len(github.reviews)) == (0, 1)
 
 
+def test_the_author_of_a_fork_cannot_hide_a_finding_behind_its_marker(github):
+    github.fork = True
+    open_pull()
+    review(*GITHUB)
+    for each in (*github.reviews, *github.comments):
+        each["user"] = {"login": "author"}
+    review(*GITHUB)
+    review(*GITHUB)
+    assert len(github.reviews) == 2
+
+
 def test_verify_runs_neither_the_settings_program_nor_with_the_token(github, tmp_path):
     program = tmp_path / "python"
     program.write_text(f"#!/bin/sh\ntouch {tmp_path / 'ran'}\n")
@@ -51,10 +62,11 @@ def test_verify_runs_neither_the_settings_program_nor_with_the_token(github, tmp
 
 
 @pytest.mark.parametrize("arguments", [GITHUB, ["review", "--base", "main"]])
-def test_verify_is_refused_under_pull_request_target(github, monkeypatch, arguments):
+@pytest.mark.parametrize("event", ["pull_request_target", "workflow_run"])
+def test_verify_is_refused_where_a_fork_meets_secrets(github, monkeypatch, arguments, event):
     open_pull()
-    monkeypatch.setenv("GITHUB_EVENT_NAME", "pull_request_target")
-    assert "refused under pull_request_target" in failure(*arguments, "--verify")
+    monkeypatch.setenv("GITHUB_EVENT_NAME", event)
+    assert f"refused under {event}" in failure(*arguments, "--verify")
     assert github.requests == []
     review(*GITHUB)
     assert len(github.reviews) == 1

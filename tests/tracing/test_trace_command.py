@@ -162,6 +162,23 @@ def test_a_command_that_shows_nothing_is_an_error(args, cause):
     assert cause in done.stderr
 
 
+def test_killing_autofix_ends_the_command_and_its_orphans(tmp_path):
+    daemon = "subprocess.Popen(['sleep', '200'], start_new_session=True).pid"
+    write("detach.py", f"import subprocess\nprint({daemon}, end=' ')", prelude="")
+    line = f"{sys.executable} detach.py > started; echo $$ >> started; mv started pids; sleep 200"
+    (scratch := tmp_path / "scratch").mkdir()
+    environment = os.environ | {"TMPDIR": str(scratch)}
+    with subprocess.Popen([*COMMAND, "trace", "--", "sh", "-c", line], env=environment) as process:
+        while process.poll() is None and not Path("pids").exists():
+            time.sleep(0.05)
+        process.kill()
+    deadline = time.monotonic() + 60
+    while any(scratch.iterdir()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not any(scratch.iterdir())
+    assert [is_running(pid) for pid in Path("pids").read_text().split()] == [False, False]
+
+
 def test_ending_autofix_ends_the_command():
     code = "import os, time; open('pid', 'w').write(str(os.getpid())); time.sleep(200)"
     with subprocess.Popen([*COMMAND, "trace", "--", sys.executable, "-c", code]) as process:

@@ -1,5 +1,6 @@
 """The watcher, in this process."""
 
+import contextlib
 import gc
 import shutil
 import sys
@@ -17,7 +18,7 @@ CASES = sorted(path.parent for path in (FIXTURES / "cases").glob("*/case.toml"))
 
 def watched(code):
     write("main.py", code)
-    with autofix.watch() as watch:
+    with contextlib.suppress(RuntimeError), autofix.watch() as watch:
         run_program()
     return watch.findings
 
@@ -44,7 +45,7 @@ def test_finds_each_case_and_leaves_correct_ones_as_they_are(case, project):
         torch.testing.assert_close(result, run_program()["result"], rtol=0, atol=0)
 
 
-def test_one_run_names_both_lines_of_every_hazard_once(capsys):
+def test_one_pass_names_both_lines_of_every_hazard_once(capsys):
     first, second = watched("""
         activation = getattr(torch, "".join(["sig", "moid"]))
         for _ in range(3):
@@ -216,6 +217,22 @@ def test_compiled_code_runs_as_written():
     assert line_of(finding) == "y += 1"
 
 
+@pytest.mark.parametrize("write_it", ["y += 1", "y += 1  # noqa", "torch._foreach_add_([y], 1)"])
+def test_what_raises_unwatched_still_raises_and_saves_nothing(write_it, project):
+    start = "y = torch.ones(2, requires_grad=True).exp()"
+    write("main.py", f"{start}\n{write_it}\ny.sum().backward()\ntorch.save(y, 'last.pt')")
+    with pytest.raises(RuntimeError, match="inplace"), autofix.watch():
+        run_program()
+    assert not (project / "last.pt").exists()
+
+
+def test_a_save_from_the_block_is_still_checked_after_it():
+    with autofix.watch():
+        y = torch.ones(2, requires_grad=True).exp()
+    with pytest.raises(RuntimeError, match="inplace"):
+        y.add_(1).sum().backward()
+
+
 def test_noqa_silences_a_finding():
     assert not watched("""
         y = torch.randn(4, requires_grad=True).exp()
@@ -259,7 +276,8 @@ def test_cells_and_their_lines_under_ipython(capsys, tmp_path, monkeypatch):
             "def gate(x):\n    y = x.sigmoid()\n    y[0] = 1\n    return y",
             "with autofix.watch() as seen:\n    gate(x).sum().backward()",
         ):
-            shell.run_cell(cell, store_history=True).raise_error()
+            error = shell.run_cell(cell, store_history=True).error_in_exec
+        assert "inplace" in str(error)
         [finding] = shell.user_ns["seen"].findings
     finally:
         InteractiveShell.clear_instance()

@@ -252,8 +252,6 @@ def test_training_does_not_start_and_cuda_code_runs_on_the_cpu(shared_worker):
 @pytest.mark.parametrize(
     "action",
     [
-        "open({marker!r}, 'w')",
-        "torch.save(x, {marker!r})",
         "__import__('subprocess').run(['touch', {marker!r}])",
         "__import__('socket').socket().connect(('127.0.0.1', {port}))",
     ],

@@ -64,8 +64,8 @@ def review(
         _fail("--strict goes with --base; a delivered review always exits 0")
     if output_file and not output_format:
         _fail("--output-file needs --output-format")
-    if verify and actions.has_write_access_for_forks():
-        _fail("--verify runs the pull request's code, which is refused under pull_request_target")
+    if verify and (event := actions.event_with_secrets_for_forks()):
+        _fail(f"--verify runs the pull request's code, which is refused under {event}")
     if github and not token:
         _fail("GITHUB_TOKEN is not set; `autofix review --base REF` needs none")
     try:

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from autofix.guard.files import FileGuard
+from autofix.guard.redirect import path_of
 
 # Each writes an index or a trailer as it closes, and leaves a broken file if it does not.
 _CONTAINERS = {
@@ -42,7 +43,7 @@ class HeldFiles:
         """The name of one that `detach` cannot deal with."""
         texts = {file.fileno() for file in self._texts()}
         names = [
-            _name_of(descriptor)
+            path_of(descriptor)
             for descriptor, status in _writable_descriptors()
             if descriptor not in texts and _identity(status) not in self._inherited
         ]
@@ -100,12 +101,6 @@ def _writable_descriptors() -> Iterator[tuple[int, os.stat_result]]:
             status = os.fstat(descriptor)
             if _is_file(status) and fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE:
                 yield descriptor, status
-
-
-def _name_of(descriptor: int) -> str:
-    with contextlib.suppress(OSError):
-        return os.readlink(f"/proc/self/fd/{descriptor}")
-    return "a file"
 
 
 def _mapped() -> list[str]:

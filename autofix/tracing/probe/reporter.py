@@ -67,7 +67,7 @@ class Reporter(Listener):
 
     def before_backward(self, repeats: int, outputs: tuple[Any, ...]) -> None:
         if repeats >= self._request.steps:
-            self._halt(Event("stopped"))
+            self._seal.halt(Event("stopped"), self.finish)
         self._tell(Event("backward"))
         if self._meter is not None and self.watcher.passes < MAX_PASSES:
             self._record(self._meter.loss(outputs))
@@ -80,7 +80,7 @@ class Reporter(Listener):
 
     def would_raise(self) -> None:
         if obstacle := self._seal.pass_the_bug():
-            self._halt(Event("cut", obstacle))
+            self._seal.halt(Event("cut", obstacle), self.finish)
 
     def finish(self) -> None:
         """After an exception, the state is not one that another run would reach."""
@@ -89,10 +89,6 @@ class Reporter(Listener):
 
     def _record(self, readings: Readings) -> None:
         self._tell(Event("readings", _process_name(), readings=readings))
-
-    def _halt(self, event: Event) -> None:
-        self.finish()
-        self._seal.halt(event)
 
 
 def _process_name() -> str:

@@ -32,6 +32,7 @@ _STARTS = ("subprocess.Popen", "os.system", "os.exec", "os.spawn", "os.posix_spa
 # By these a process learns what another has done, and may act on it.
 _HEARS = ("pickle.find_class",)
 _REFUSAL = re.compile(r"permission denied|read-?only (database|file)|errno.{1,3}13\b", re.I)
+_ABSENCE = re.compile(r"no such file|does not exist|not found", re.I)
 _HARMLESS_THREADS = ("tqdm", "multiprocessing", "torch.utils.data")
 
 
@@ -62,13 +63,17 @@ class Seal:
 
     def failed(self, error: BaseException) -> None:
         """A failure that comes of the seal says nothing about the code."""
-        is_refusal = isinstance(error, subprocess.CalledProcessError) or _REFUSAL.search(str(error))
+        text = str(error)
+        is_refusal = isinstance(error, subprocess.CalledProcessError) or _REFUSAL.search(text)
+        # Native code does not find what is only in the layer.
+        is_refusal = is_refusal or (_ABSENCE.search(text) and self._guard.redirect.layer.is_used())
         if self._is_on and is_refusal:
             self._tell(Event("refused", "a write that cannot be sent to a scratch folder"))
 
-    def halt(self, event: Event) -> NoReturn:
+    def halt(self, event: Event, finish: Callable[[], None] = lambda: None) -> NoReturn:
         """Exiting would let a shell go on to its next command, and raising would run handlers."""
         with self._guard.redirect.direct():
+            finish()
             for stream in (sys.stdout, sys.stderr):
                 with contextlib.suppress(Exception):
                     stream.flush()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import copy
 import io
 import os
 import types
@@ -24,7 +25,8 @@ def install() -> None:
         setattr(torch.cuda, name, lambda *args, **kwargs: None)
     for kind in ("Float", "Double", "Half", "Long", "Int", "Byte", "Bool"):
         setattr(torch.cuda, f"{kind}Tensor", getattr(torch, f"{kind}Tensor"))
-    # No other process runs, and shared memory lies outside the scratch folder.
+    # No other process may run, and shared memory lies outside the scratch folder.
+    torch.utils.data.DataLoader._get_iterator = _without_workers  # type: ignore[method-assign]
     torch.Tensor.share_memory_ = _as_it_is  # type: ignore[method-assign, assignment]
     # Compiled code hides its saves from hooks, and takes longer to build than the budget allows.
     torch.compile = torch.jit.script = _as_it_is  # type: ignore[assignment]
@@ -37,6 +39,12 @@ def _open(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
         paths = (os.path.join(folder, file) for folder in project_folders)
         file = next(filter(os.path.isfile, paths), file)
     return _REAL_OPEN(file, mode, *args, **kwargs)
+
+
+def _without_workers(loader: Any) -> Any:
+    alone = copy.copy(loader)
+    alone.num_workers = alone.timeout = 0
+    return torch.utils.data.dataloader._SingleProcessDataLoaderIter(alone)
 
 
 def _as_it_is(function: Any = None, *args: Any, **kwargs: Any) -> Any:
