@@ -18,8 +18,9 @@ class FileGuard:
     def __init__(self, layer: Layer, is_on: Callable[[], bool]) -> None:
         self.redirect = redirect.Redirect(layer, is_on)
         self.libraries = Libraries(self.redirect)
-        self.redirect.install()
-        self.libraries.install()
+        with self.redirect.direct():  # Whoever answers `is_on` may not be ready.
+            self.redirect.install()
+            self.libraries.install()
 
     def listen(self, more: Mapping[str, Listener]) -> None:
         """Refuse the writes that were not redirected, and tell `more` of their audit events."""

@@ -89,7 +89,7 @@ class Libraries:
     def _wrap_storages(self, torch: Any) -> None:
         """Since torch 1.13, the typed ones go through the untyped one."""
         untyped = getattr(torch, "UntypedStorage", None)
-        for kind in [untyped] if untyped else torch._storage_classes:
+        for kind in [untyped] if untyped else getattr(torch, "_storage_classes", ()):
             if hasattr(kind, "from_file"):
                 kind.from_file = staticmethod(partial(self._open, _FROM_FILE, kind.from_file))
 

@@ -14,6 +14,10 @@ from autofix.source import globs
 WITHOUT_POSIX = """
 import multiprocessing, os, signal, sys
 
+if "bootstrap.py" not in str(sys.orig_argv):
+    import psutil  # Its half for Linux needs what is hidden below.
+    from autofix.guard import landlock
+    landlock.is_available = lambda: False
 multiprocessing.set_start_method("spawn")
 sys.modules.update(dict.fromkeys(["resource", "pty", "termios"]))
 for name in "fork forkpty chown fchmod killpg setsid sched_getaffinity".split():

@@ -45,7 +45,8 @@ class Seal:
         self._writable = request.writable(folder)
         layer = Layer(os.path.join(folder, "layer"), self._writable)
         self._guard = FileGuard(layer, self._is_due)
-        self._held = HeldFiles(self._guard)
+        with self._guard.redirect.direct():
+            self._held = HeldFiles(self._guard)
         listeners: dict[str, Listener] = dict.fromkeys((*native.EVENTS, *_STARTS), self._escaping)
         listeners.update(dict.fromkeys(_HEARS, lambda *details: self._look()))
         self._guard.listen(listeners)
