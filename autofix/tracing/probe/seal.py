@@ -67,8 +67,8 @@ class Seal:
         text = str(error)
         is_refusal = isinstance(error, subprocess.CalledProcessError) or _REFUSAL.search(text)
         # Native code does not find what is only in the layer.
-        is_refusal = is_refusal or (_ABSENCE.search(text) and self._guard.redirect.layer.is_used())
-        if self._is_on and is_refusal:
+        is_unseen = _ABSENCE.search(text) and self._guard.redirect.layer.is_used()
+        if self._is_on and (is_refusal or is_unseen):
             self._tell(Event("refused", "a write that cannot be sent to a scratch folder"))
 
     def halt(self, event: Event, finish: Callable[[], None] = lambda: None) -> NoReturn:

@@ -26,7 +26,7 @@ def install() -> None:
     for kind in ("Float", "Double", "Half", "Long", "Int", "Byte", "Bool"):
         setattr(torch.cuda, f"{kind}Tensor", getattr(torch, f"{kind}Tensor"))
     # No other process may run, and shared memory lies outside the scratch folder.
-    torch.utils.data.DataLoader._get_iterator = _without_workers  # type: ignore[method-assign]
+    torch.utils.data.DataLoader._get_iterator = _without_workers  # type: ignore[method-assign, assignment]
     torch.Tensor.share_memory_ = _as_it_is  # type: ignore[method-assign, assignment]
     # Compiled code hides its saves from hooks, and takes longer to build than the budget allows.
     torch.compile = torch.jit.script = _as_it_is  # type: ignore[assignment]
