@@ -10,7 +10,7 @@ from typing import NoReturn, TextIO
 
 import typer
 
-from autofix.findings import Location, Report
+from autofix.findings import Finding, Location, Report
 from autofix.report import concise
 from autofix.source.file import SourceFile
 
@@ -84,9 +84,14 @@ def _write(report: Report, output_format: Format, stream: TextIO) -> None:
 
 def status(report: Report, strict: bool) -> int:
     remaining = (each for each in report.findings if not each.applied)
-    failing = any(strict or each.severity == "error" for each in remaining)
+    failing = any(strict or each.severity == "error" or _is_refuted(each) for each in remaining)
     failing |= strict and any(each.kind == "cell" for each in report.omissions)
     return TROUBLE if report.errors else FINDINGS if failing else OK
+
+
+def _is_refuted(finding: Finding) -> bool:
+    """Its fixes were run, and none cures it."""
+    return finding.verification is not None and finding.verification.status == "refuted"
 
 
 @contextlib.contextmanager

@@ -36,14 +36,14 @@ def candidates(
 
 def _at_saves(context: Context) -> Iterator[Candidate]:
     saves = context.hazard.saves
-    options = [_operands(context, save) or [None] for save in saves]
+    options = [operands_of(context, save) or [None] for save in saves]
     for operands in islice(product(*options), MAX_COMBINATIONS):
         chosen = [replace(save, operand=span) for save, span in zip(saves, operands, strict=True)]
         if (candidate := clones.of_saves(context, chosen)) is not None:
             yield candidate
 
 
-def _operands(context: Context, save: Save) -> list[Span | None]:
+def operands_of(context: Context, save: Save) -> list[Span | None]:
     """The likeliest first. The user's call may stand for many operations, so all are tried."""
     syntax, written = context.syntax_of(save.span.path), context.hazard.effects.name
     node = syntax.find(save.span, ast.expr) or syntax.find(save.span, ast.stmt)

@@ -69,7 +69,7 @@ class DocumentView:
         claims = [self._claimed[each] for each in dict.fromkeys([key, *self._claimed])]
         editable = {self.view.path, *filter(self._project.owns, self._inspection.analysis.inputs)}
         policy = Policy(frozenset(editable), wanted=frozenset([claims[0][0].key]))
-        verifier = WorkerVerifier(self._project, worker, budget)
+        verifier = WorkerVerifier(self._inspection, worker, budget)
         own, *others = plan(claims, self._candidates, policy, verifier)
         return Trial(
             self._remedy(own.hazard, own.rule, own.shown) if own.chosen and own.shown else None,

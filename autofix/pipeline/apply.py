@@ -50,7 +50,7 @@ def unknown_strategy(name: str | None) -> str | None:
 def fix(
     inspection: Inspection, worker: Worker | None, choices: Choices, progress: Progress
 ) -> Report:
-    verifier = WorkerVerifier(inspection.project, worker, choices.budget) if worker else None
+    verifier = WorkerVerifier(inspection, worker, choices.budget) if worker else None
     policy = replace(choices.policy(inspection), wanted=choices.only)
     repairs = plan(inspection.claimed, inspection.candidates, policy, verifier, progress)
     return carry_out(inspection, repairs, choices)

@@ -3,6 +3,8 @@
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
+from typing import Protocol
 
 from autofix.findings import Verification
 from autofix.fixing.candidate import Candidate
@@ -15,8 +17,20 @@ from autofix.verify.verdict import Verdict, unverified
 
 Candidates = Callable[[Hazard, Rule], Iterator[Candidate]]
 Claim = tuple[Hazard, Rule]
-Verifier = Callable[[Hazard, Candidate, list[TextEdit]], Verdict]
-"""Judges a candidate, given the edits of all the other fixes."""
+# How many extended candidates are verified for one finding.
+MAX_EXTENSIONS = 12
+REFUTED = "verification refuted it"
+
+
+class Verifier(Protocol):
+    """`others` are the edits of all the other fixes."""
+
+    def __call__(self, hazard: Hazard, candidate: Candidate, others: list[TextEdit]) -> Verdict: ...
+
+    def extensions(
+        self, hazard: Hazard, candidate: Candidate, others: list[TextEdit], verdict: Verdict
+    ) -> Iterator[Candidate]:
+        """The candidate with one more edit, against an error that it was seen to leave."""
 
 
 @dataclass(slots=True)
@@ -55,34 +69,29 @@ def plan(
 ) -> list[Repair]:
     """For each hazard, the first candidate that the policy allows and the verifier does not refute.
 
-    A fix is verified with all the others in place, since their errors would fail it.
+    A fix is verified with all the others in place, since their errors would fail it. If every
+    candidate leaves an error, they are extended. One that was seen to fail is never chosen.
     """
     repairs = [Repair(hazard, rule) for hazard, rule in claims]
     queues = [_queue(each, candidates, policy) for each in repairs]
     for repair, queue in zip(repairs, queues, strict=True):
         _advance(repair, queue, repairs, policy)
     judge = _Judge(repairs, verifier)
-    for position, (repair, queue) in enumerate(zip(repairs, queues, strict=True)):
-        if policy.wanted is not None and repair.hazard.key not in policy.wanted:
-            continue
-        if verifier is not None and (repair.chosen or repair.choices):
-            progress("Verifying", position, len(repairs))
-        while repair.chosen and repair.shown is not None:
-            verdict = judge(repair, repair.shown)
-            repair.verification = verdict.verification
-            if verdict.verification.status == "refuted":
-                refuted = repair.shown
-                _advance(repair, queue, repairs, policy)
-                if not repair.chosen:
-                    repair.shown, repair.held_back = refuted, "verification refuted it"
-                continue
-            if verdict.false_alarm and repair.hazard.condition is None:
-                repair.chosen, repair.held_back = False, "the code ran without the error"
-            elif policy.require_verified and verdict.verification.status != "verified":
-                repair.chosen, repair.held_back = False, "it could not be verified"
-            break
-        if verifier is not None and (policy.asks or not repair.chosen):
-            _judge_choices(repair, judge)
+    wanted = [
+        (position, repair, queue)
+        for position, (repair, queue) in enumerate(zip(repairs, queues, strict=True))
+        if policy.wanted is None or repair.hazard.key in policy.wanted
+    ]
+    pending = wanted
+    while pending:
+        for position, repair, queue in pending:
+            if verifier is not None and (repair.chosen or repair.choices):
+                progress("Verifying", position, len(repairs))
+            _settle(repair, queue, judge, policy)
+            if verifier is not None and (policy.asks or not repair.chosen):
+                _judge_choices(repair, judge)
+        # Findings can share a patch, and a later one may have shown it to be wrong.
+        pending = [each for each in wanted if judge.has_condemned(each[1])]
     return repairs
 
 
@@ -117,16 +126,83 @@ class _Judge:
     def __init__(self, repairs: list[Repair], verifier: Verifier | None) -> None:
         self.repairs, self.verifier = repairs, verifier
         self._verdicts: dict[Candidate, Verdict] = {}
+        self._wrong: dict[frozenset[TextEdit], Verdict] = {}
+        """The patches that change a result, whichever finding they were offered for."""
 
     def __call__(self, repair: Repair, candidate: Candidate) -> Verdict:
         if self.verifier is None:
             return unverified("verification was turned off")
-        verdict = self._verdicts.get(candidate)
+        patch = frozenset(candidate.edits)
+        verdict = self._wrong.get(patch) or self._verdicts.get(candidate)
         if verdict is None:
-            verdict = self.verifier(repair.hazard, candidate, edits_of(self.repairs, but=repair))
+            verdict = self.verifier(repair.hazard, candidate, self._others(repair, candidate))
         if candidate in repair.choices:
             self._verdicts[candidate], repair.choices[candidate] = verdict, verdict.verification
+        elif verdict.verification.status == "refuted" and not verdict.answer.uncured:
+            self._wrong[patch] = verdict
         return verdict
+
+    def has_condemned(self, repair: Repair) -> bool:
+        return repair.chosen and frozenset(edits_of([repair])) in self._wrong
+
+    def extensions(
+        self, repair: Repair, candidate: Candidate, verdict: Verdict
+    ) -> Iterator[Candidate]:
+        if self.verifier is not None:
+            others = self._others(repair, candidate)
+            yield from self.verifier.extensions(repair.hazard, candidate, others, verdict)
+
+    def _others(self, repair: Repair, candidate: Candidate) -> list[TextEdit]:
+        """Another loop's error would fail a loop's repair, so it is repaired for the check."""
+        edits = edits_of(self.repairs, but=repair)
+        for each in self.repairs if candidate in repair.choices else ():
+            if not each.chosen and each.shown and each.shown not in repair.choices:
+                is_refuted = each.verification and each.verification.status == "refuted"
+                if not is_refuted and not overlap([*edits, *candidate.edits, *each.shown.edits]):
+                    edits += each.shown.edits
+        return edits
+
+
+def _settle(repair: Repair, queue: Iterator[Candidate], judge: _Judge, policy: Policy) -> None:
+    """Go through the candidates until one is not refuted."""
+    refuted: list[tuple[Candidate, Verdict]] = []
+    while repair.chosen and repair.shown is not None:
+        verdict = judge(repair, repair.shown)
+        if verdict.verification.status != "refuted":
+            _take(repair, repair.shown, verdict, policy)
+            return
+        refuted.append((repair.shown, verdict))
+        _advance(repair, queue, judge.repairs, policy)
+    trials = (each for start in refuted for each in _extended(repair, *start, judge, policy))
+    for candidate, verdict in islice(trials, MAX_EXTENSIONS):
+        # No reading has vouched for it, so a run must.
+        if verdict.verification.status != "refuted" and verdict.verification.examples:
+            _take(repair, candidate, verdict, policy)
+            return
+    for candidate, verdict in refuted[:1]:
+        repair.shown, repair.verification = candidate, verdict.verification
+        repair.held_back = REFUTED
+
+
+def _take(repair: Repair, candidate: Candidate, verdict: Verdict, policy: Policy) -> None:
+    repair.shown, repair.verification, repair.held_back = candidate, verdict.verification, None
+    if verdict.false_alarm and repair.hazard.condition is None:
+        repair.held_back = "the code ran without the error"
+    elif policy.require_verified and verdict.verification.status != "verified":
+        repair.held_back = "it could not be verified"
+    repair.chosen = repair.held_back is None
+
+
+def _extended(
+    repair: Repair, candidate: Candidate, verdict: Verdict, judge: _Judge, policy: Policy
+) -> Iterator[tuple[Candidate, Verdict]]:
+    """Each extension with its verdict. An edit is built on only if it left fewer errors."""
+    for longer in judge.extensions(repair, candidate, verdict):
+        if obstacle_to(longer, repair, judge.repairs, policy) is None:
+            outcome = judge(repair, longer)
+            yield longer, outcome
+            if 0 < len(outcome.answer.spoiled_saves) < len(verdict.answer.spoiled_saves):
+                yield from _extended(repair, longer, outcome, judge, policy)
 
 
 def _queue(repair: Repair, candidates: Candidates, policy: Policy) -> Iterator[Candidate]:

@@ -1,35 +1,56 @@
 """Verify a candidate fix in the worker, on generated inputs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from autofix.config.budget import Budget
 from autofix.fixing.candidate import Candidate
 from autofix.hazard import Hazard
+from autofix.pipeline.inspection import Inspection
 from autofix.source.edits import TextEdit
-from autofix.source.project import Project
 from autofix.verify.callers import with_callers
 from autofix.verify.client import Worker
-from autofix.verify.job_builder import job_for
+from autofix.verify.job_builder import beside, job_for
 from autofix.verify.loop_jobs import LOOP_STRATEGIES, as_loop_job
 from autofix.verify.verdict import Verdict
 
 
 @dataclass(frozen=True, slots=True)
 class WorkerVerifier:
-    project: Project
+    inspection: Inspection
     worker: Worker
     budget: Budget
 
     def __call__(self, hazard: Hazard, candidate: Candidate, others: list[TextEdit]) -> Verdict:
-        own = list(candidate.edits)
-        job = job_for(self.project, hazard, own, others, self.budget)
+        project, own = self.inspection.project, list(candidate.edits)
+        job = job_for(project, hazard, own, others, self.budget)
         if candidate.strategy in LOOP_STRATEGIES:
             return self.worker.verify(as_loop_job(job, candidate.strategy))
+        job = beside(job, hazard, self.inspection.analysis.hazards)
         verdict = self.worker.verify(job)
         found = verdict.verification
         if others and found.scope and not found.reproduced and job.must_fail:
             # Another fix may cure this hazard too, so compare with the code as it was read.
-            unfixed = job_for(self.project, hazard, own + others, [], self.budget).before
+            unfixed = job_for(project, hazard, own + others, [], self.budget).before
             job = replace(job, before=unfixed)
             verdict = self.worker.verify(job)
-        return with_callers(self.project, job, verdict)
+        return with_callers(project, job, verdict)
+
+    def extensions(
+        self, hazard: Hazard, candidate: Candidate, others: list[TextEdit], verdict: Verdict
+    ) -> Iterator[Candidate]:
+        return extensions(self.inspection, hazard, candidate, others, verdict)
+
+
+def extensions(
+    read: Inspection, hazard: Hazard, candidate: Candidate, others: list[TextEdit], verdict: Verdict
+) -> Iterator[Candidate]:
+    """The candidate with a copy at the first save that its run showed to be overwritten still."""
+    from autofix.fixing import remaining_saves  # libcst is slow to import.
+
+    for save in verdict.answer.spoiled_saves[:1]:
+        source = read.project.pin(save.path)
+        place = remaining_saves.Place.of(source, [*others, *candidate.edits], save.line, save.end)
+        for each in remaining_saves.copied(hazard, candidate, place, save.role, read.finder):
+            if all(read.project.pin(edit.path).accepts(edit) for edit in each.edits):
+                yield each

@@ -141,7 +141,7 @@ def _fixed(inspection: Inspection, new: list[Hazard], worker: Worker | None) -> 
         claims += [claim for claim in old if claim[0].write.span.path in nearby]
     policy = Policy(frozenset(inspection.files), wanted=frozenset(keys))
     budget = inspection.settings.budget
-    verifier = WorkerVerifier(inspection.project, worker, budget) if worker else None
+    verifier = WorkerVerifier(inspection, worker, budget) if worker else None
     repairs = plan(claims, inspection.candidates, policy, verifier)
     report = apply.carry_out(inspection, repairs, apply.Choices(write=False))
     findings = report.findings[: len(new)]

@@ -1,6 +1,7 @@
 """Describe one fix to the worker."""
 
-from dataclasses import asdict, fields
+from collections.abc import Iterable
+from dataclasses import asdict, fields, replace
 
 from autofix.analysis.guesses import BACKPROPAGATED_NAME
 from autofix.config.budget import Budget
@@ -42,6 +43,22 @@ def job_for(
         assumes_backward=_assumes_backward(hazard),
         builds_only=hazard.uncalled,
         budget=allowance(budget),
+    )
+
+
+def beside(job: Job, hazard: Hazard, known: Iterable[Hazard]) -> Job:
+    """The job, told of the hazards that have findings of their own."""
+
+    def place(each: Hazard) -> tuple[str, int] | None:
+        """The worker sees a write at its innermost frame in the job's files."""
+        calls = reversed(each.write.stack)
+        return next(((call.path, call.line) for call in calls if call.path in job.before), None)
+
+    others = [each for each in known if each.key != hazard.key]
+    writes = {found for each in others if (found := place(each))} - {place(hazard), *job.changed}
+    origins = {(each.origin.path, each.origin.line) for each in others if each.origin}
+    return replace(
+        job, other_writes=tuple(sorted(writes)), other_origins=tuple(sorted(origins - {job.origin}))
     )
 
 

@@ -102,6 +102,10 @@ class Job:
     """That of a training loop's repair, where it is known."""
     scripts: tuple[str, ...] = ()
     """Files that may run a training loop, besides those in the stacks."""
+    other_writes: tuple[tuple[str, int], ...] = ()
+    """Those of the other findings. Their errors are not this fix's to cure."""
+    other_origins: tuple[tuple[str, int], ...] = ()
+    """Where the views were made that those are refused on."""
 
 
 @dataclass(frozen=True)
@@ -147,6 +151,17 @@ class Argument:
 
 
 @dataclass(frozen=True)
+class SpoiledSave:
+    """A save that is still overwritten in the fixed code. The positions are that code's."""
+
+    path: str
+    line: int
+    end: tuple[int, int] | None
+    """The line and UTF-8 column at which the saving expression ends. Python 3.11 tells them."""
+    role: Literal["input", "output"]
+
+
+@dataclass(frozen=True)
 class Answer:
     status: Status
     reason: str | None = None
@@ -166,6 +181,10 @@ class Answer:
     """The arguments that only the original wrote to."""
     callers: list[tuple[str, int]] = field(default_factory=list)
     """The lines that were seen to call the functions around the write."""
+    uncured: bool = False
+    """It is refuted only because an in-place error remains: the values are right."""
+    spoiled_saves: list[SpoiledSave] = field(default_factory=list)
+    """If so, one for each time that the backward pass met an overwritten tensor."""
 
 
 _MESSAGES = {kind.__name__: kind for kind in (Job, Greeting, Wanted, Draw, Trial, Answer)}

@@ -223,7 +223,7 @@ def judged(worker, path, *replacements):
     ((hazard, _),) = inspection.claimed
     places = [(path.read_text().index(old), old, new) for old, new in replacements]
     edits = tuple(TextEdit(str(path), at, at + len(old), new) for at, old, new in places)
-    verifier = WorkerVerifier(inspection.project, worker, Budget(examples=3))
+    verifier = WorkerVerifier(inspection, worker, Budget(examples=3))
     return verifier(hazard, Candidate("clone", "a test's own", edits), []).verification
 
 

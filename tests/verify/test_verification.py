@@ -49,9 +49,7 @@ def judged(worker, path, old, new):
     inspection = inspect(Project(str(path.parent)), [str(path)])
     ((hazard, _),) = inspection.claimed
     fix = candidate(path, old, new)
-    return WorkerVerifier(inspection.project, worker, Budget(examples=5))(
-        hazard, fix, []
-    ).verification
+    return WorkerVerifier(inspection, worker, Budget(examples=5))(hazard, fix, []).verification
 
 
 def only_verification(**options):

@@ -121,7 +121,7 @@ class _RunLoop:
 
     def _plan(self) -> list[Repair]:
         claims, candidates = self.evidence.inspection.claimed, self.evidence.candidates
-        return plan(claims, candidates, self.policy, self.verifier.verify)
+        return plan(claims, candidates, self.policy, self.verifier)
 
     def _choose(self) -> list[Repair]:
         """Keep a fix for a traced-only hazard if it was verified or keeps the write."""

@@ -1,7 +1,7 @@
 """Verify a fix on the arguments of a real run, and failing that as without one."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from autofix.config.budget import Budget
@@ -12,12 +12,12 @@ from autofix.pipeline.inspection import Inspection
 from autofix.pipeline.scheduler import Progress
 from autofix.pipeline.traced.evidence import Evidence
 from autofix.pipeline.traced.versions import Versions, overruling
-from autofix.pipeline.verifier import WorkerVerifier
+from autofix.pipeline.verifier import WorkerVerifier, extensions
 from autofix.source.edits import TextEdit
 from autofix.source.file import SourceFile
 from autofix.tracing.probe.events import CaptureTarget
 from autofix.verify.client import Worker
-from autofix.verify.job_builder import job_for
+from autofix.verify.job_builder import beside, job_for
 from autofix.verify.loop_jobs import LOOP_STRATEGIES, as_loop_job
 from autofix.verify.protocol import Capture, Job, shared_depth
 from autofix.verify.verdict import Verdict, unverified
@@ -74,6 +74,7 @@ class RunVerifier:
             (key, candidate)
             for (key, candidate, _), verdict in self._verdicts.items()
             if key in self.evidence.guessed and verdict.verification.status == "refuted"
+            if not verdict.answer.spoiled_saves  # It may yet be extended.
         }
 
     def overrule(self, hazard: Hazard, candidate: Candidate, reason: str) -> None:
@@ -87,7 +88,7 @@ class RunVerifier:
             self._trusts_reruns = False
             self._verdicts = {k: v for k, v in self._verdicts.items() if not _drops_flag(k[1])}
 
-    def verify(self, hazard: Hazard, candidate: Candidate, others: list[TextEdit]) -> Verdict:
+    def __call__(self, hazard: Hazard, candidate: Candidate, others: list[TextEdit]) -> Verdict:
         if (hazard.key, candidate) in self._overruled:
             return self._overruled[hazard.key, candidate]
         if self.worker is None:
@@ -99,6 +100,12 @@ class RunVerifier:
             self._verdicts[key] = self._verdict(self.worker, hazard, candidate, others)
         return self._verdicts[key]
 
+    def extensions(
+        self, hazard: Hazard, candidate: Candidate, others: list[TextEdit], verdict: Verdict
+    ) -> Iterator[Candidate]:
+        found = extensions(self.evidence.read, hazard, candidate, others, verdict)
+        return (each for each in found if (hazard.key, each) not in self.evidence.rejected)
+
     def _verdict(
         self, worker: Worker, hazard: Hazard, candidate: Candidate, others: list[TextEdit]
     ) -> Verdict:
@@ -108,6 +115,7 @@ class RunVerifier:
         )
         if candidate.strategy in LOOP_STRATEGIES:
             return self._loop_verdict(worker, as_loop_job(job, candidate.strategy), seen)
+        job = beside(job, hazard, self.evidence.inspection.analysis.hazards)
         for key in self._functions(hazard) if seen else ():
             target = self._targets.get(key)
             if target is not None and os.path.exists(target.file):
@@ -116,7 +124,7 @@ class RunVerifier:
                 verdict = worker.verify(replace(job, capture=capture))
                 if verdict.verification.status != "unverified":
                     return verdict
-        verdict = WorkerVerifier(self.evidence.read.project, worker, self._budget)(
+        verdict = WorkerVerifier(self.evidence.inspection, worker, self._budget)(
             hazard, candidate, others
         )
         return replace(verdict, false_alarm=verdict.false_alarm and not seen)

@@ -35,6 +35,9 @@ class Example(Drawn):
     """Each operation gets a rounding error."""
     deleted: frozenset[tuple[tuple[str, int], str]] = frozenset()
     """The writes to leave out, each by its place and its operation."""
+    excused: frozenset[tuple[str, int]] = frozenset()
+    """The lines whose in-place errors are passed over, in a run that is otherwise plain."""
+    locates_saves: bool = False
 
     def start(self) -> None:
         torch.default_generator.manual_seed(self.seed)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from autofix.verify.protocol import Answer, Job, Status, Trial
+from autofix.verify.protocol import Answer, Job, SpoiledSave, Status, Trial
 from autofix.verify.worker.control import telling_examples
 from autofix.verify.worker.differences import difference, other_dtype
 from autofix.verify.worker.examples import (
@@ -21,7 +22,7 @@ from autofix.verify.worker.examples import (
 )
 from autofix.verify.worker.harness import AFTER, BEFORE
 from autofix.verify.worker.obstacles import NOT_REPEATABLE, USE_RUN
-from autofix.verify.worker.results import Course
+from autofix.verify.worker.results import Course, Place
 from autofix.verify.worker.search import Found, is_in_place_error, search
 from autofix.verify.worker.trial import Comparison, Trials
 
@@ -32,6 +33,7 @@ NO_BACKWARD = (
     "no backward pass through this code was seen, and one of our own would prove nothing; "
     + USE_RUN
 )
+ONLY_OTHERS_FAIL = f"the original fails here only because of another write; {USE_RUN}"
 NO_AUTOCAST = "the autocast of a GPU cannot be imitated; check the dtypes, or pass --run"
 # Every so many examples are also run in evaluation mode and under the other conditions.
 VARIED_EVERY = 8
@@ -81,7 +83,7 @@ def _judge(job: Job, draws: Draws, started: float) -> Answer:
         reason,
         found.harness.scope(found.plan),
         hearing.passed,
-        found.reproduced,
+        found.reproduced and reason != ONLY_OTHERS_FAIL,
         false_alarm=reason == DID_NOT_FAIL and is_faithful and not course.lacked_autocast,
         ran_before=sorted(evidence.ran_before),
         ran_after=sorted(evidence.ran_after),
@@ -89,6 +91,8 @@ def _judge(job: Job, draws: Draws, started: float) -> Answer:
         entry=course.entry,
         stopped=sorted(evidence.stopped, key=str),
         callers=sorted(evidence.callers),
+        uncured=hearing.spoiled_saves is not None,
+        spoiled_saves=hearing.spoiled_saves or [],
     )
 
 
@@ -98,6 +102,8 @@ class _Hearing:
         self.trials = Trials(job, found, deadline)
         self.course = Course()
         self.passed = 0
+        self.spoiled_saves: list[SpoiledSave] | None = None
+        """None unless an in-place error is all that is wrong with the fix."""
         self._failure: Comparison | None = None
         self._obstacle: str | None = NO_TIME
         """Why the checks that come before the drawn examples were not all made."""
@@ -123,6 +129,10 @@ class _Hearing:
             return first.unfit
         if self._fails(replace(first.example, seed=3, scale=LARGE_SCALE), *self._variants(first)):
             return None
+        if excused := self.trials.evidence.excused:
+            alone = self.trials.run(BEFORE, replace(first.example, excused=excused), False)
+            if self.job.must_fail and not (alone.error or difference(first.expected, alone)):
+                return ONLY_OTHERS_FAIL
         self._check_autocast(first.example)
         in_argument = self.trials.evidence.in_argument
         for telling in telling_examples(self.trials, first, counts_arguments=not in_argument):
@@ -194,12 +204,14 @@ class _Hearing:
         )
         if obstacle:
             return "unverified", obstacle
-        return "verified", None if self.found.reproduced else NOT_ON_THIS_TORCH
+        if not self.found.reproduced:
+            return "verified", NOT_ON_THIS_TORCH
+        return "verified", _passed_over(job, evidence.excused) if evidence.excused else None
 
     def _excuse(self, failure: Comparison) -> str | None:
         """Why a disagreement is not the fix's fault, if it is not."""
         trials, example, plain = self.trials, failure.example, failure.actual
-        error = plain and plain.error
+        error = plain.error if plain else None
         is_guessed = bool(self.found.plan.holes or self.found.plan.mends or self.found.plan.fitted)
         if self.job.whole and is_guessed and error and not is_in_place_error(error):
             return f"on inputs that had to be guessed, {failure.refutation}; {USE_RUN}"
@@ -207,18 +219,35 @@ class _Hearing:
         try:
             expected = trials.run(BEFORE, example)
             if difference(failure.expected, expected):
-                return NOT_REPEATABLE
-            relaxed = trials.run(AFTER, example)
+                return None if error else NOT_REPEATABLE
+            excused = trials.excusable(expected)
+            relaxed = trials.run(AFTER, replace(example, excused=excused, locates_saves=True))
             found = [] if relaxed.error else trials.differences(example, expected, relaxed)
             if plain is None or relaxed.error or any(not each.is_in_argument for each in found):
+                return None
+            if is_in_place_error(error):
+                self.spoiled_saves = relaxed.course.spoiled_saves
+                failure.refutation = f"{failure.refutation}{_culprit(relaxed.course, excused)}"
                 return None
             original = trials.run(BEFORE, example, as_oracle=False)
         except OutOfTime:
             return None
-        if is_in_place_error(plain.error):
-            cured_some = not self.job.whole and 0 < relaxed.spoiled < expected.spoiled
-            remains = "another in-place error remains in the same code; fix it and run again"
-            return remains if cured_some else None
         if plain.error is None and not relaxed.spoiled and difference(original, plain):
             return "snapshots change this code's gradients and cannot judge it; check it by hand"
         return None
+
+
+def _shown(place: Place) -> str:
+    return f"{os.path.basename(place[0])}:{place[1]}"
+
+
+def _culprit(course: Course, excused: frozenset[Place]) -> str:
+    places = [each for each in course.offending if each[0] and each not in excused]
+    return f"; the write at {_shown(places[0])} still breaks it" if places else ""
+
+
+def _passed_over(job: Job, excused: frozenset[Place]) -> str:
+    place = min(excused)
+    is_reported = place in (*job.other_writes, *job.other_origins)
+    why = "has a finding of its own" if is_reported else "writes to a stand-in"
+    return f"values and gradients match, with the error at {_shown(place)} set aside, which {why}"

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, Tuple
+from typing import Any, Optional, Tuple
 from unittest import mock
 
 import torch
 from torch.autograd.graph import saved_tensors_hooks
 from torch.nn.modules._functions import BackwardHookFunction
 
+from autofix.verify.protocol import SpoiledSave
 from autofix.verify.worker.interception import unseen
 from autofix.verify.worker.results import Course, Place
 from autofix.verify.worker.writes import memory_of
@@ -19,16 +20,28 @@ from autofix.verify.worker.writes import memory_of
 _FILLS_ITS_SAVES = re.compile("Rrelu|BatchNorm")
 _HOOKS_NEST = not torch.__version__.startswith("1.10.")
 MULTI_VIEW = frozenset({"chunk", "split", "split_with_sizes", "unbind"})
-# The snapshot, the tensor, its version, and how many writes had been made.
-_Packed = Tuple[torch.Tensor, torch.Tensor, int, int]
+_STILL_MODIFIED = (
+    "one of the variables needed for gradient computation has been modified by an inplace operation"
+)
+# The snapshot, the tensor, its version, how many writes had been made, and where it was saved.
+_Packed = Tuple[torch.Tensor, torch.Tensor, int, int, Optional[SpoiledSave]]
 
 
 class Snapshots:
-    def __init__(self, course: Course) -> None:
-        self._course = course
+    """What only `excused` writes overwrite does not count as spoiled."""
+
+    def __init__(
+        self,
+        course: Course,
+        excused: frozenset[Place],
+        locate: Callable[[torch.Tensor], SpoiledSave | None],
+    ) -> None:
+        self._course, self._excused, self._locate = course, excused, locate
         self._writes: list[tuple[int | None, Place, str]] = []
         self.spoiled = 0
         """How many saves and refusals a plain run would have tripped over."""
+        self.is_strict = False
+        """The hooks turn autograd's check off, so it is made here."""
 
     def note_write(self, target: torch.Tensor, place: Place, name: str) -> None:
         self._writes.append((memory_of(target), place, name))
@@ -39,17 +52,27 @@ class Snapshots:
 
     def _pack(self, tensor: torch.Tensor) -> _Packed:
         with unseen():
-            return tensor.detach().clone(), tensor.detach(), tensor._version, len(self._writes)
+            kept = tensor.detach()
+            return kept.clone(), kept, tensor._version, len(self._writes), self._locate(tensor)
 
     def _unpack(self, packed: _Packed) -> torch.Tensor:
-        snapshot, original, version, earlier = packed
+        snapshot, original, version, earlier, save = packed
         with unseen():
-            if original._version != version or _changed_unnoticed(snapshot, original):
-                self.spoiled += 1
+            is_noticed = original._version != version
+            if is_noticed or _changed_unnoticed(snapshot, original):
                 memory = memory_of(original)
-                for written, place, name in self._writes[earlier:]:
-                    if written == memory:
-                        self._course.offending.setdefault(place, set()).add(name)
+                writes = [each[1:] for each in self._writes[earlier:] if each[0] == memory]
+                places = {place for place, _ in writes}
+                if places and places <= self._excused:
+                    return snapshot.clone()
+                self.spoiled += 1
+                self._course.spoiled_saves += [save] if save else []
+                for place, name in writes:
+                    self._course.offending.setdefault(place, set()).add(name)
+                if self.is_strict:
+                    if is_noticed:
+                        raise RuntimeError(_STILL_MODIFIED)
+                    return original
             # A custom `backward` may write to what it gets, and be called again.
             return snapshot.clone()
 
@@ -82,9 +105,10 @@ class Snapshots:
                     saved_tensors_hooks, __enter__=enter_inner, __exit__=leave_inner
                 )
             )
-            stack.enter_context(
-                mock.patch.object(BackwardHookFunction, "forward", staticmethod(writable))
-            )
+            if not self.is_strict:
+                stack.enter_context(
+                    mock.patch.object(BackwardHookFunction, "forward", staticmethod(writable))
+                )
             yield
 
 

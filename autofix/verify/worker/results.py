@@ -7,7 +7,7 @@ from typing import Any, Tuple
 
 import torch
 
-from autofix.verify.protocol import Argument
+from autofix.verify.protocol import Argument, SpoiledSave
 from autofix.verify.worker.state import ARGUMENT
 
 # A statement's file, and its first line in the text as it was read.
@@ -35,6 +35,10 @@ class Course:
     """The in-place operations of each line."""
     offending: dict[Place, set[str]] = field(default_factory=dict)
     """Those that autograd refuses, or that changed what it had saved."""
+    on_stand_ins: set[Place] = field(default_factory=set)
+    """The writes to what a stand-in gave. The real value may not be saved, or be no leaf."""
+    spoiled_saves: list[SpoiledSave] = field(default_factory=list)
+    """If the example asks for them."""
     effective: set[tuple[Place, str]] = field(default_factory=set)
     """All but those that only rectify what a ReLU returned, which changes nothing on any input."""
     updated_leaf: bool = False

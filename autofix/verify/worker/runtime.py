@@ -16,6 +16,7 @@ from autofix.verify.worker.route import Key, Route
 from autofix.verify.worker.session import Session
 from autofix.verify.worker.stand_ins import StandIn
 from autofix.verify.worker.steering import IN_PLACE_ERROR, Steering, is_in_place_error
+from autofix.verify.worker.writes import memory_of
 
 __all__ = ["IN_PLACE_ERROR", "Key", "Runtime", "Steering"]
 
@@ -83,6 +84,12 @@ class Runtime:
         self.show(key, read, variables)
 
     def stand_in(self, name: str, kind: str, variables: Mapping[str, Any], viewed: str = "") -> Any:
+        value = self._stand_in(name, kind, variables, viewed)
+        if self.session is not None and isinstance(value, torch.Tensor):
+            self.session.stand_ins[memory_of(value)] = value
+        return value
+
+    def _stand_in(self, name: str, kind: str, variables: Mapping[str, Any], viewed: str) -> Any:
         inputs, old = self.plan.inputs, variables.get(name)
         if kind == "layer":
             return StandIn()

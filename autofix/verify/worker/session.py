@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import sys
 import time
@@ -14,7 +15,7 @@ from unittest import mock
 
 import torch
 
-from autofix.verify.protocol import Text
+from autofix.verify.protocol import SpoiledSave, Text
 from autofix.verify.worker import oracle
 from autofix.verify.worker.devices import Devices, inherit_device
 from autofix.verify.worker.examples import Example, OutOfTime
@@ -24,7 +25,7 @@ from autofix.verify.worker.leaves import RefusedWrites
 from autofix.verify.worker.results import Course, Place, copy_of
 from autofix.verify.worker.state import Walk
 from autofix.verify.worker.steps import Steps
-from autofix.verify.worker.writes import is_idle, target_of, tensors_in
+from autofix.verify.worker.writes import is_idle, memory_of, target_of, tensors_in
 
 _RANDOM = re.compile(r"rand|normal_?$|uniform_$|bernoulli|dropout|multinomial|exponential_|gumbel")
 # By these a value leaves torch, to be printed, logged or stored.
@@ -48,7 +49,8 @@ class Session(Mode):  # type: ignore[misc]
         super().__init__()
         self.example, self.as_oracle, self.deadline = example, as_oracle, deadline
         self.course = Course()
-        self.snapshots = oracle.Snapshots(self.course)
+        self.snapshots = oracle.Snapshots(self.course, example.excused, self._locate)
+        self.snapshots.is_strict = not as_oracle
         self.refused = RefusedWrites(self.course, example.other_reading)
         self.holders = Holders(outlines, texts, self.course)
         self.steps = Steps()
@@ -59,7 +61,10 @@ class Session(Mode):  # type: ignore[misc]
         self.glimpses: dict[tuple[Place, str], list[list[tuple[str, Any]]]] = {}
         self.may_be_kept: list[tuple[Place, str, Any]] = []
         """What an assignment that was left out would have read, and may have made an alias of."""
+        self.stand_ins: dict[int | None, torch.Tensor] = {}
+        """By their memory, the tensors that were bound in place of a statement's results."""
         self._texts = texts
+        self._operands: tuple[Any, ...] = ()
         self._changes = ExitStack()
         self._devices = Devices(self.course, example.moves_copy)
         self._jitter = torch.Generator().manual_seed(1) if example.jitter else None
@@ -110,7 +115,7 @@ class Session(Mode):  # type: ignore[misc]
                 stack.enter_context(torch.autocast("cpu"))
             stack.enter_context(self._devices.watching_autocast())
             stack.enter_context(self.steps.recorded())
-            if self.as_oracle:
+            if self.as_oracle or self.example.excused:
                 stack.enter_context(self.snapshots.taken())
                 stack.enter_context(self.refused.in_custom_functions())
             stack.enter_context(self)
@@ -170,6 +175,7 @@ class Session(Mode):  # type: ignore[misc]
             args, kwargs = self.refused.current(args), self.refused.current(kwargs)
         if name in ("backward", "grad"):
             return self._differentiate(func, name, args, kwargs)
+        self._operands = (*args, *kwargs.values()) if self.example.locates_saves else ()
         target = target_of(func, name, args, kwargs)
         if target is None:
             result = self._compute(func, name, args, kwargs)
@@ -200,7 +206,7 @@ class Session(Mode):  # type: ignore[misc]
             self._drawn += 1
         elif name in ("empty", "empty_like", "new_empty") and result.layout == torch.strided:
             result.data.fill_(_FILLER if result.is_floating_point() else 0)
-        elif self.as_oracle and name in oracle.MULTI_VIEW and args and args[0].requires_grad:
+        elif name in oracle.MULTI_VIEW and args and args[0].requires_grad and self._emulates():
             return oracle.single_views(args[0], result)
         elif self._jitter and isinstance(result, torch.Tensor) and not self._passes_within:
             _shake(result, args, self._jitter)
@@ -223,12 +229,14 @@ class Session(Mode):  # type: ignore[misc]
             self.course.effective.add((place, name))
         if frame is not None:
             self.holders.note_write(target, frame)
+        if self.stand_ins and memory_of(target) in self.stand_ins:
+            self.course.on_stand_ins.add(place)
         self.snapshots.note_write(target, place, name)
         write = partial(self._devices.call, func, name)
         try:
             return write(args, kwargs)
         except RuntimeError as error:
-            if not self.as_oracle or "leaf Variable" not in str(error):
+            if "leaf Variable" not in str(error) or not self._emulates():
                 raise
         self.snapshots.note_refusal(place, name)
         had_stand_ins = self.refused.had_stand_ins
@@ -263,6 +271,23 @@ class Session(Mode):  # type: ignore[misc]
             yield
         finally:
             self._passes_within -= 1
+
+    def _emulates(self) -> bool:
+        """Whether the running line may do what autograd refuses."""
+        return self.as_oracle or self._place(self._users_frame()) in self.example.excused
+
+    def _locate(self, saved: torch.Tensor) -> SpoiledSave | None:
+        frame = self._users_frame() if self.example.locates_saves else None
+        if frame is None:
+            return None
+        end = None
+        if sys.version_info >= (3, 11):
+            positions = itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None)
+            _, line, _, column = next(positions)
+            end = (line, column) if line and column else None
+        is_input = memory_of(saved) in map(memory_of, tensors_in(*self._operands))
+        role: Any = "input" if is_input else "output"
+        return SpoiledSave(frame.f_code.co_filename, frame.f_lineno, end, role)
 
     def _users_frame(self) -> types.FrameType | None:
         frame: types.FrameType | None = sys._getframe()

@@ -12,7 +12,7 @@ from autofix.verify.worker.examples import LONG_RUN, Example
 from autofix.verify.worker.harness import AFTER, BEFORE
 from autofix.verify.worker.obstacles import USE_RUN
 from autofix.verify.worker.results import Place, Results
-from autofix.verify.worker.search import Found, describe, flaw
+from autofix.verify.worker.search import Found, describe, flaw, is_in_place_error
 
 OTHER_DRAWS = (
     "the two versions draw random numbers in another order; keep the order to compare them"
@@ -49,6 +49,8 @@ class Evidence:
     ran_after: set[Place] = field(default_factory=set)
     stopped: set[Argument] = field(default_factory=set)
     callers: set[Place] = field(default_factory=set)
+    excused: frozenset[Place] = frozenset()
+    """The lines with errors of their own, without passing over which the fixed code fails."""
     doubt: str | None = None
     in_argument: str | None = None
 
@@ -99,6 +101,9 @@ class Trials:
         if comparison.unfit:
             return comparison
         actual = comparison.actual = self.run(AFTER, example, as_oracle=example.evaluating)
+        if is_in_place_error(actual.error) and (excused := self.excusable(expected)):
+            actual = comparison.actual = self.run(AFTER, replace(example, excused=excused), False)
+            self.evidence.excused |= excused if actual.error is None else frozenset()
         if actual.error is not None:
             comparison.refutation = f"the fixed code raises {describe(actual.error)}"
             return comparison
@@ -113,6 +118,13 @@ class Trials:
             else:
                 comparison.unfit = f"{each}; {USE_RUN}"
         return comparison
+
+    def excusable(self, expected: Results) -> frozenset[Place]:
+        """The original's errors that have findings of their own, or that a stand-in brought in."""
+        job, course = self.job, expected.course
+        own = {*job.changed, *((frame.path, frame.line) for frame in job.write)}
+        writes = {*job.other_writes, *(() if job.whole else course.on_stand_ins - own)}
+        return frozenset(writes.intersection(course.offending).union(job.other_origins))
 
     def _second_look(self, first: Comparison, actual: Results) -> Comparison:
         """A fix is not refuted for its structure, nor for one of two fair readings of a write."""

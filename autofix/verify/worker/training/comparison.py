@@ -33,6 +33,8 @@ class Outcome:
     """The weights had to be frozen for the versions to agree."""
     by_structure: bool = False
     """It was refuted for what reaches which weight, whatever the numbers."""
+    fails: bool = False
+    """It was refuted because the repaired code raises."""
 
 
 def unfit(run: Runner) -> str | None:
@@ -58,22 +60,21 @@ def compare(run: Runner, strategy: str | None) -> Outcome:
     """`strategy` is None for a person's repair, which may be of any kind."""
     expected, actual = run(BEFORE, SNAPSHOT), run(AFTER, SNAPSHOT)
     if actual.error:
-        return Outcome("refuted", f"the repaired code fails: {actual.error}")
+        return Outcome("refuted", f"the repaired code fails: {actual.error}", fails=True)
     if differences.is_regrouped(expected, actual):
-        return Outcome("unverified", "the two versions build other optimizers or weights")
+        regrouped = Outcome("unverified", "the two versions build other optimizers or weights")
+        return _by_itself(run) or regrouped
     outcome = _against_oracles(run, strategy)
     if outcome.status == "refuted" and outcome.by_structure:
         return outcome
-    return _by_itself(run, strategy) or outcome
+    return _by_itself(run) or outcome
 
 
-def _by_itself(run: Runner, strategy: str | None) -> Outcome | None:
+def _by_itself(run: Runner) -> Outcome | None:
     """The repaired code must run as it is, and need no snapshots."""
     actual, plain = run(AFTER, SNAPSHOT), run(AFTER, PLAIN)
-    if plain.stale and strategy and len(plain.passes) > len(run(BEFORE, PLAIN).passes) + 1:
-        return Outcome("unverified", f"another in-place error remains: {plain.error}")
     if plain.error:
-        return Outcome("refuted", f"the repaired code fails: {plain.error}")
+        return Outcome("refuted", f"the repaired code fails: {plain.error}", fails=True)
     problem = difference(actual, plain)
     if problem and actual.spoiled:
         hidden = "a weight is still overwritten before `backward()` reads it, unseen by autograd"

@@ -105,6 +105,8 @@ class _Judge:
                 tried += 1
                 if comparison.unfit(self._runner(plan)) is None:
                     outcome = self._outcome(plan)
+                    if self._rules_out(outcome):
+                        return replace(outcome, reason=f"on another branch, {outcome.reason}")
                     if outcome.status != "verified":
                         # The forced way may be one that the program never takes.
                         return Outcome("unverified", f"on another branch, {outcome.reason}")
@@ -171,9 +173,14 @@ class _Judge:
                 doubt = "a changed statement could not be run"
             return Outcome("unverified", doubt) if doubt else outcome
         is_sure = outcome.by_structure and not before.guessed and not after.guessed
+        is_sure |= self._rules_out(outcome)
         if outcome.status == "refuted" and plan.stand_ins and not is_sure:
             return Outcome("unverified", f"it could not be confirmed: {outcome.reason}")
         return outcome
+
+    def _rules_out(self, outcome: Outcome) -> bool:
+        """A repair of ours that was seen to raise is not written, whatever the harness guessed."""
+        return outcome.fails and self._job.strategy is not None
 
     def _changed_keys(self) -> set[int]:
         return {each.key for each in self._steering.changed[AFTER]}
