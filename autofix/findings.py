@@ -47,6 +47,8 @@ class Verification:
     examples: int = 0
     reproduced: bool = False
     reason: str | None = None
+    loops_cut_at: int | None = None
+    """If the code's loops did not run to their ends: after how many rounds they were left."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -115,6 +115,8 @@ def _verdict(trial: Trial) -> str:
     others = ", with the other findings fixed too" if trial.other_fixes else ""
     before = "the original fails, and " if found.reproduced else ""
     caveat = f" ({found.reason})" if found.reason else ""
+    if found.loops_cut_at:
+        others += f", with loops cut short after {found.loops_cut_at} rounds"
     return (
         f"Verified at {found.scope} scope: {before}the fix has the right values and gradients "
         f"on {examples}{others}{caveat}. "

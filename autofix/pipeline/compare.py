@@ -5,6 +5,7 @@ import filecmp
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from autofix.config.settings import Settings
 from autofix.findings import Verification
@@ -15,10 +16,15 @@ from autofix.source.discovery import EXCLUDED_FOLDERS, project_root, python_file
 from autofix.source.file import SourceError, SourceFile
 from autofix.source.project import Project
 from autofix.verify.callers import with_callers
+from autofix.verify.changes.change import Change
+from autofix.verify.changes.diff import Changes
+from autofix.verify.changes.evidence import doubt_about
+from autofix.verify.changes.loops import idle_cut, of_a_loop
+from autofix.verify.changes.writes import of_a_write
 from autofix.verify.client import Worker
 from autofix.verify.job_builder import allowance, job_for
 from autofix.verify.loop_jobs import as_loop_job
-from autofix.verify.protocol import Frame, Job
+from autofix.verify.protocol import Answer, Frame, Job
 from autofix.verify.verdict import Verdict
 from autofix.verify.versions import ChangedLine, Pair, pair
 
@@ -33,7 +39,7 @@ class ComparisonError(Exception):
 
 
 def compare(before: str, after: str, worker: Worker, settings: Settings) -> Verification:
-    return comparison_of(before, after, worker, settings).verdict()
+    return comparison_of(before, after, worker, settings).verdict
 
 
 def comparison_of(before: str, after: str, worker: Worker, settings: Settings) -> "Comparison":
@@ -81,6 +87,21 @@ class Comparison:
     def twin(self, path: str) -> str:
         return self.after + path[len(self.before) :]
 
+    @cached_property
+    def changes(self) -> Changes:
+        return Changes({path: self.pairs[path] for path in sorted(self.changed)})
+
+    def doubt(self, changes: list[Change], answers: list[Answer]) -> str | None:
+        """About the first change that these runs do not bear out."""
+        for change in changes:
+            if doubt := doubt_about(change, answers):
+                return f"{self._place(change)} {doubt}"
+        return None
+
+    def _place(self, change: Change) -> str:
+        return f"{shown(self.twin(change.path) if change.added else change.path)}:{change.line}"
+
+    @cached_property
     def verdict(self) -> Verification:
         if not self.changed:
             return Verification(status="unverified", reason="the two versions have the same code")
@@ -99,6 +120,8 @@ class Comparison:
         obstacle = self._obstacle(passed, left)
         if obstacle is None and errors and not reproduced:
             obstacle = "the original's error could not be reproduced"
+        answers = [v.answer for v in self.verdicts if v.verification.status == "verified"]
+        obstacle = obstacle or self.doubt(of_a_write(self.changes), answers)
         note = next((each.reason for each in passed if each.reproduced and each.reason), None)
         scopes = [each.scope for each in passed if each.scope]
         return Verification(
@@ -107,6 +130,7 @@ class Comparison:
             examples=sum(each.examples for each in passed),
             reproduced=reproduced,
             reason=obstacle or (note if reproduced else NOT_REPRODUCED),
+            loops_cut_at=min(filter(None, (each.loops_cut_at for each in passed)), default=None),
         )
 
     def _loop_verdict(
@@ -123,7 +147,9 @@ class Comparison:
             job = self._job((), ())  # Reading missed it, if there is one.
         else:
             return None
-        found = self.worker.verify(as_loop_job(self._in_rows(job), None, scripts)).verification
+        job = as_loop_job(self._in_rows(job), None, scripts)
+        verdict = self.worker.verify(job)
+        found = verdict.verification
         if not found.reproduced:
             return found if loops and errors else None
         if found.status != "verified":
@@ -132,9 +158,15 @@ class Comparison:
         remaining = [e for e in left if found.scope == "slice" or not e.write.updates_weights]
         obstacle = "it also fixes writes that stand-ins cannot judge" if is_mixed else None
         obstacle = obstacle or self._unchecked(remaining)
+        obstacle = obstacle or self.doubt(of_a_loop(self.changes), [verdict.answer])
+        if obstacle is None and (cut := idle_cut(self.worker, job, self.changes.cuts())):
+            obstacle = f"{self._place(cut)} {cut.what}, and the steps that ran did not bear it out"
         return replace(found, status="unverified", reason=obstacle) if obstacle else found
 
     def _obstacle(self, passed: list[Verification], left: list[Hazard]) -> str | None:
+        for each in self.verdicts:
+            if each.verification.status != "verified" and each.answer.coverage.differs_inside:
+                return each.verification.reason
         if not passed and self.verdicts:
             return self.verdicts[0].verification.reason
         for path, change in self._not_run():
@@ -221,6 +253,8 @@ class Comparison:
             backward=stack(job.backward),
             origin=job.origin and (job.origin[0], row(*job.origin)),
             branches=tuple(each for each in branches if each[:2] not in changed),
+            changed_rows=tuple((path, n) for path, each in pairs.items() for n in each.rows),
+            calls=tuple(sorted(self.changes.calls())),
             whole=True,
             assumes_backward=False,  # Whoever fixed it has seen the error.
         )

@@ -26,6 +26,8 @@ def verdict(verification: Verification) -> str:
     if verification.status != "verified":
         return f"{verification.status}: {verification.reason}"
     evidence = f"{counted(verification.examples, 'example')}, {verification.scope} scope"
+    if verification.loops_cut_at:
+        evidence += f", loops cut short after {counted(verification.loops_cut_at, 'round')}"
     outcome = verification.reason or "the original fails; values and gradients match the reference"
     return f"verified: {outcome} ({evidence})"
 

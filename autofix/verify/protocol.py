@@ -106,6 +106,12 @@ class Job:
     """Those of the other findings. Their errors are not this fix's to cure."""
     other_origins: tuple[tuple[str, int], ...] = ()
     """Where the views were made that those are refused on."""
+    changed_rows: tuple[tuple[str, int], ...] = ()
+    """Of somebody's fix: all that differ, where `changed` has one for each statement."""
+    calls: tuple[str, ...] = ()
+    """The operations on those rows that must give the same results in both versions."""
+    counts_paths: bool = False
+    """The losses of a training loop must reach each weight by as many ways in both versions."""
 
 
 @dataclass(frozen=True)
@@ -162,6 +168,23 @@ class SpoiledSave:
 
 
 @dataclass(frozen=True)
+class Coverage:
+    """How far the runs went on which the versions agreed."""
+
+    loops_cut_at: int | None = None
+    """The most rounds that a loop ran, unless in some run none was cut short."""
+    is_the_script: bool = False
+    """The user's script ran as it is written, on its own data."""
+    has_stand_ins: bool = False
+    has_same_graph: bool = False
+    """The losses reached each leaf by as many ways. It is counted only for somebody's fix."""
+    differs_inside: bool = False
+    """A value on the way differed, though no result did."""
+    refused: list[tuple[str, int]] = field(default_factory=list)
+    """The original's writes to leaves."""
+
+
+@dataclass(frozen=True)
 class Answer:
     status: Status
     reason: str | None = None
@@ -181,6 +204,7 @@ class Answer:
     """The arguments that only the original wrote to."""
     callers: list[tuple[str, int]] = field(default_factory=list)
     """The lines that were seen to call the functions around the write."""
+    coverage: Coverage = field(default_factory=Coverage)
     uncured: bool = False
     """It is refuted only because an in-place error remains: the values are right."""
     spoiled_saves: list[SpoiledSave] = field(default_factory=list)

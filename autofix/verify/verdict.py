@@ -22,6 +22,7 @@ def verdict_of(answer: Answer) -> Verdict:
         examples=answer.examples,
         reproduced=answer.reproduced,
         reason=answer.reason,
+        loops_cut_at=answer.coverage.loops_cut_at,
     )
     return Verdict(verification, answer.false_alarm, answer)
 

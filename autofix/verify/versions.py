@@ -34,6 +34,8 @@ class Pair:
     changes: list[ChangedLine]
     differs: bool
     """In more than comments and layout."""
+    rows: frozenset[int]
+    """Those that differ."""
 
 
 def pair(before: SourceFile, after: SourceFile) -> Pair:
@@ -57,7 +59,7 @@ def pair(before: SourceFile, after: SourceFile) -> Pair:
     changes: dict[int, ChangedLine] = {}
     for added, statements in ((True, news), (False, olds)):
         for node, name in statements if differs else ():
-            own = [rows[added][n - 1] for n in _own_lines(node)]
+            own = [rows[added][n - 1] for n in own_lines(node)]
             touched = [each for each in own if each in changed]
             if touched and not _is_inert(node) and (added or changes.keys().isdisjoint(touched)):
                 # A decorator runs with its definition, whose line is the one that is watched.
@@ -69,7 +71,7 @@ def pair(before: SourceFile, after: SourceFile) -> Pair:
     for node, name in olds:
         if (row := rows[0][node.lineno - 1]) in relying:
             changes.setdefault(row, ChangedLine(row, node.lineno, False, name, starts.get(name, 0)))
-    return Pair(*texts, [*changes.values()], differs)
+    return Pair(*texts, [*changes.values()], differs, frozenset(changed))
 
 
 def _statements(parent: ast.AST, scope: str, prefix: str = "") -> Iterator[tuple[ast.stmt, str]]:
@@ -84,7 +86,7 @@ def _statements(parent: ast.AST, scope: str, prefix: str = "") -> Iterator[tuple
             yield from _statements(node, scope, prefix)
 
 
-def _own_lines(node: ast.stmt) -> range:
+def own_lines(node: ast.stmt) -> range:
     """Those of a compound statement end before its body."""
     inner = getattr(node, "body", None) or [each.pattern for each in getattr(node, "cases", ())]
     last = max(node.lineno, inner[0].lineno - 1) if inner else node.end_lineno or node.lineno

@@ -17,8 +17,10 @@ class Tempting:
 
     def version(self, edit=("", "")):
         code = dedent(self.code)
-        assert edit[0] in code
-        return code.replace(*edit)
+        for old, new in zip(edit[::2], edit[1::2], strict=True):
+            assert old in code
+            code = code.replace(old, new)
+        return code
 
 
 GATE = """

@@ -103,6 +103,9 @@ def test_new_files_take_part_and_changed_settings_do_not_pass(shared_worker):
     write("new/copies.py", "def copy(t):\n    return t.clone()\n")
     fixed = BROKEN.replace("self.score(x).sigmoid()", "copy(self.score(x).sigmoid())")
     write("new/model.py", "from copies import copy\n" + fixed)
+    script = "from model import Gate\nGate()(torch.randn(3, 4)).sum().backward()\n"
+    for version in ("old", "new"):
+        write(f"{version}/main.py", script)
     assert compare("old", "new", shared_worker, QUICK).status == "verified"
 
     write("old/net.yaml", "depth: 1", prelude="")

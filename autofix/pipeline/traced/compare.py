@@ -1,15 +1,20 @@
 """`autofix verify --run`: judge somebody's fix by what their own command computes."""
 
 import os
+from dataclasses import replace
 
 from autofix.config.settings import Settings
 from autofix.findings import Verification
-from autofix.pipeline.compare import ComparisonError, comparison_of
+from autofix.pipeline.compare import Comparison, ComparisonError, comparison_of
 from autofix.pipeline.traced.apply import split
 from autofix.pipeline.traced.versions import Versions, overruling
 from autofix.source.discovery import shown
+from autofix.tracing import DEFAULT_STEPS
+from autofix.verify.changes.loops import of_a_loop
+from autofix.verify.changes.writes import of_a_write
 from autofix.verify.client import Worker
-from autofix.verify.worker.training.comparison import AFTER, BEFORE
+from autofix.verify.protocol import Answer, Coverage
+from autofix.verify.worker.training.comparison import AFTER, BEFORE, WITH_BOTH, WITH_CUT_GRAPH
 
 
 def compare_with_run(
@@ -22,7 +27,7 @@ def compare_with_run(
         raise ComparisonError(f"cannot run the command: {error}") from None
     read = comparison_of(before, after, worker, settings)
     if not read.changed:
-        return read.verdict()
+        return read.verdict
     pairs = {path: read.pairs[path] for path in sorted(read.changed)}
     versions = Versions(words, read.old.root, pairs, {path: read.twin(path) for path in pairs})
     original = versions.run(BEFORE)
@@ -33,8 +38,9 @@ def compare_with_run(
     if any(each.parameter or each.without_grad for each in spoiling):
         real, frozen = versions.of_loop(None)
     # An update of weights that the recorder missed may still rightly change later values.
+    is_loop = True
     if real is None or not (real.reproduced or any(each.parameter for each in spoiling)):
-        real = versions.of_write()
+        real, is_loop = versions.of_write(), False
     added = (path for path in pairs if not os.path.exists(path))
     if real.status == "refuted" and (path := next(added, None)):
         if os.path.realpath(read.twin(path)) not in versions.run(AFTER).replaced:
@@ -43,6 +49,27 @@ def compare_with_run(
     for path in read.changed_settings() if real.status == "verified" else ():
         reason = f"{shown(path)} differs too, and only the code was compared"
         return Verification(status="unverified", reason=reason)
+    if real.status == "verified":
+        real = replace(real, loops_cut_at=DEFAULT_STEPS if original.stopped else None)
+        if doubt := _beyond_the_run(read, real, is_loop):
+            return replace(real, status="unverified", reason=doubt)
     if real.status == "unverified" or frozen:
-        return overruling(real, frozen, read.verdict())
+        return overruling(real, frozen, read.verdict)
     return real
+
+
+def _beyond_the_run(read: Comparison, real: Verification, is_loop: bool) -> str | None:
+    """The command is halted early, and shows no graph. The worker may make up for both."""
+    changes = (of_a_loop if is_loop else of_a_write)(read.changes)
+    cuts = [each for each in read.changes.cuts() if each.added] if is_loop else []
+    # A lone cut is what made the versions match.
+    if real.reason not in (WITH_CUT_GRAPH, WITH_BOTH) or len({each.rows for each in cuts}) > 1:
+        changes += cuts
+    run = Answer("verified", coverage=Coverage(real.loops_cut_at, is_the_script=True))
+    doubt = read.doubt(changes, [run])
+    if doubt is None and (is_loop or real.loops_cut_at is None):
+        return None
+    replay = read.verdict
+    if replay.status == "refuted" or any(v.answer.coverage.differs_inside for v in read.verdicts):
+        return f"the steps that the command took agree, but in the worker {replay.reason}"
+    return None if replay.status == "verified" else doubt

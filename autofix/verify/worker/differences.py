@@ -84,7 +84,7 @@ def _pairs(expected: Results, actual: Results) -> Iterator[tuple[str, Any, Any]]
     for label, wanted in expected.glimpses.items():
         if wanted is not None and label in actual.glimpses:
             yield label, wanted, actual.glimpses[label]
-    for leaf, twin in _twins(expected.leaves, actual.leaves):
+    for leaf, twin in twins(expected.leaves, actual.leaves):
         if twin is not None and not leaf.is_scaffolding:
             yield leaf.label, leaf.value, twin.value
         for when, gradient in leaf.gradients.items():
@@ -95,6 +95,8 @@ def _pairs(expected: Results, actual: Results) -> Iterator[tuple[str, Any, Any]]
             else:
                 # It is still there, but needs no gradient; or else it cannot be found.
                 other = None if leaf.is_named and leaf.label in actual.values else _MISSING
+            if leaf.is_scaffolding and other is None and not (gradient is None or gradient.any()):
+                continue  # It was overwritten whole.
             if gradient is None and isinstance(other, torch.Tensor):
                 gradient = torch.zeros_like(other)
             if gradient is not None and (when != THROUGH_ARGUMENTS or other is not None):
@@ -114,7 +116,7 @@ def _has_moved(label: str, wanted: Any, expected: Results, actual: Results) -> b
     return False
 
 
-def _twins(ours: list[Leaf], theirs: list[Leaf]) -> list[tuple[Leaf, Leaf | None]]:
+def twins(ours: list[Leaf], theirs: list[Leaf]) -> list[tuple[Leaf, Leaf | None]]:
     """Each leaf with its counterpart. The order in which they were made counts last."""
 
     def alike(one: Leaf, other: Leaf) -> bool:

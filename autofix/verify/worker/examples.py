@@ -38,6 +38,7 @@ class Example(Drawn):
     excused: frozenset[tuple[str, int]] = frozenset()
     """The lines whose in-place errors are passed over, in a run that is otherwise plain."""
     locates_saves: bool = False
+    keeps_intermediates: bool = False
 
     def start(self) -> None:
         torch.default_generator.manual_seed(self.seed)

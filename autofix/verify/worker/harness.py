@@ -103,7 +103,7 @@ class Harness(ABC):
         )
         loader.reset()
         loader.runtime.begin(plan, session)
-        results = Results(course=session.course)
+        results = Results(course=session.course, intermediates=session.intermediates)
         is_reference = version == BEFORE and as_oracle and not example.deleted
         try:
             with session.running():

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from autofix.verify.protocol import Answer, Job, SpoiledSave, Status, Trial
+from autofix.verify.worker import coverage
 from autofix.verify.worker.control import telling_examples
 from autofix.verify.worker.differences import difference, other_dtype
 from autofix.verify.worker.examples import (
@@ -91,6 +92,7 @@ def _judge(job: Job, draws: Draws, started: float) -> Answer:
         entry=course.entry,
         stopped=sorted(evidence.stopped, key=str),
         callers=sorted(evidence.callers),
+        coverage=coverage.coverage_of(hearing.trials),
         uncured=hearing.spoiled_saves is not None,
         spoiled_saves=hearing.spoiled_saves or [],
     )
@@ -139,8 +141,16 @@ class _Hearing:
             if isinstance(telling, str):
                 self._blind = telling
             elif telling != first.example and self._fails(telling):
-                break
+                return None
+        if self.job.whole:
+            self._look_further(first.example)
         return None
+
+    def _look_further(self, example: Example) -> None:
+        coverage.look_inside(self.trials, example)
+        if not self.trials.evidence.ran_to_the_end:
+            whole = coverage.to_the_end(self.trials, example)
+            self._failure = whole if whole and whole.refutation else None
 
     def _fails(self, *examples: Example) -> bool:
         for comparison in map(self.trials.compare, examples):

@@ -53,7 +53,8 @@ class RefusedWrites:
         if leaf.layout == torch.strided and copy.stride() != leaf.stride():
             copy = torch.empty_strided(leaf.shape, leaf.stride(), dtype=leaf.dtype).copy_(leaf)
         self._stand_ins[memory_of(leaf)], self.had_stand_ins = (leaf, copy), True
-        if operands and not isinstance(leaf, torch.nn.Parameter):
+        is_built = "__init__" in _callers()
+        if operands and (is_built or not isinstance(leaf, torch.nn.Parameter)):
             self.scaffolding.add(id(leaf))
         result = write(self.current(args), self.current(kwargs))
         return None if result is None else target
@@ -68,9 +69,12 @@ class RefusedWrites:
         if self.is_second_order or "forward" in callers or not is_weight:
             return False, ""
         is_its_own = all(each is leaf for operand in operands for each in _leaves_of(operand))
-        if "__init__" in callers or (is_its_own and leaf.grad is not None):
-            return True, ""  # An initialisation from other weights, or a step with weight decay.
-        return False, "doubtful"  # As a moving average of other weights would be.
+        is_copy = all((each if each._base is None else each._base).is_leaf for each in operands)
+        if "__init__" in callers and (is_its_own or is_copy):
+            return True, ""  # An initialisation from weights.
+        if is_its_own and leaf.grad is not None:
+            return True, ""  # A step with weight decay.
+        return False, "doubtful"  # A hypernetwork's output, or else a moving average.
 
     def concerns(self, function: Callable[..., Any], name: str) -> bool:
         """Whether this call of torch is to get the stand-ins."""
@@ -114,7 +118,11 @@ class RefusedWrites:
         return view if value.requires_grad else view.detach()
 
     def end_pass(self) -> None:
-        """A parameter's new value was for one forward pass."""
+        """A parameter's new value was for one forward pass, unless its constructor gave it."""
+        for leaf, copy in self._stand_ins.values():
+            if isinstance(leaf, torch.nn.Parameter) and id(leaf) in self.scaffolding:
+                with unseen():
+                    leaf.data.copy_(copy.detach())
         kept = self._stand_ins.items()
         self._stand_ins = {n: v for n, v in kept if not isinstance(v[0], torch.nn.Parameter)}
 

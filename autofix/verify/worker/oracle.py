@@ -48,6 +48,7 @@ class Snapshots:
 
     def note_refusal(self, place: Place, name: str) -> None:
         self.spoiled += 1
+        self._course.refused.add(place)
         self._course.offending.setdefault(place, set()).add(name)
 
     def _pack(self, tensor: torch.Tensor) -> _Packed:

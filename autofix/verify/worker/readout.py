@@ -108,7 +108,10 @@ def read_leaves(
         if key in steps.settings and key in names:
             results.glimpses[f"the optimizer of {label}"] = steps.settings[key]
         is_scaffolding = key in session.refused.scaffolding
-        results.leaves.append(Leaf(label, leaf.detach(), gradients, key in names, is_scaffolding))
+        ways = session.intermediates.ways[key]
+        results.leaves.append(
+            Leaf(label, leaf.detach(), gradients, key in names, is_scaffolding, ways)
+        )
     results.derivatives = session.derivatives
 
 

@@ -8,6 +8,7 @@ from typing import Any, Tuple
 import torch
 
 from autofix.verify.protocol import Argument, SpoiledSave
+from autofix.verify.worker.intermediates import Intermediates
 from autofix.verify.worker.state import ARGUMENT
 
 # A statement's file, and its first line in the text as it was read.
@@ -25,6 +26,8 @@ class Leaf:
     is_named: bool
     is_scaffolding: bool = False
     """It only collects values that have a graph, so a fix may do without it."""
+    ways: int = 0
+    """From all losses, if the example keeps intermediates."""
 
 
 @dataclass
@@ -35,6 +38,7 @@ class Course:
     """The in-place operations of each line."""
     offending: dict[Place, set[str]] = field(default_factory=dict)
     """Those that autograd refuses, or that changed what it had saved."""
+    refused: set[Place] = field(default_factory=set)
     on_stand_ins: set[Place] = field(default_factory=set)
     """The writes to what a stand-in gave. The real value may not be saved, or be no leaf."""
     spoiled_saves: list[SpoiledSave] = field(default_factory=list)
@@ -72,6 +76,7 @@ class Results:
     """What `torch.autograd.grad` returned."""
     ran: set[Place] = field(default_factory=set)
     spoiled: int = 0
+    intermediates: Intermediates = field(default_factory=Intermediates)
     error: BaseException | None = None
     course: Course = field(default_factory=Course)
 

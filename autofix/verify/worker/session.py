@@ -21,6 +21,7 @@ from autofix.verify.worker.devices import Devices, inherit_device
 from autofix.verify.worker.examples import Example, OutOfTime
 from autofix.verify.worker.holders import Holders, Outline
 from autofix.verify.worker.interception import Mode, install, seeing_indexing, unseen
+from autofix.verify.worker.intermediates import Intermediates
 from autofix.verify.worker.leaves import RefusedWrites
 from autofix.verify.worker.results import Course, Place, copy_of
 from autofix.verify.worker.state import Walk
@@ -30,6 +31,8 @@ from autofix.verify.worker.writes import is_idle, memory_of, target_of, tensors_
 _RANDOM = re.compile(r"rand|normal_?$|uniform_$|bernoulli|dropout|multinomial|exponential_|gumbel")
 # By these a value leaves torch, to be printed, logged or stored.
 _EXITS = frozenset("item tolist numpy __array__ __float__ __format__ __repr__".split())
+# A view or a copy of memory that is about to be overwritten need not agree.
+_MAKE_NO_VALUE = frozenset("__getitem__ clone detach view to".split())
 _MAX_GLIMPSES = 8
 # For memory that the code leaves as it finds it, which would differ from run to run.
 _FILLER = 0.37
@@ -54,6 +57,7 @@ class Session(Mode):  # type: ignore[misc]
         self.refused = RefusedWrites(self.course, example.other_reading)
         self.holders = Holders(outlines, texts, self.course)
         self.steps = Steps()
+        self.intermediates = Intermediates()
         self.losses: list[torch.Tensor] = []
         """One for each backward pass."""
         self.derivatives: list[torch.Tensor] = []
@@ -187,6 +191,9 @@ class Session(Mode):  # type: ignore[misc]
         # Within a backward pass, asking about a view's graph can wait for a lock that is held.
         if not self._passes_within and name != "__get__":
             self._note_leaf(args[0] if name == "__set__" else result, name)
+            if self.example.keeps_intermediates and name not in _MAKE_NO_VALUE:
+                place = self._place(self._users_frame())
+                self.intermediates.note_result(place, name, self.refused.current(result))
         return result
 
     def _note_leaf(self, made: Any, name: str) -> None:
@@ -251,6 +258,8 @@ class Session(Mode):  # type: ignore[misc]
         outputs = tensors_in(args[0] if args else kwargs.get("tensors", kwargs.get("outputs")))
         has_graph = bool(kwargs.get("create_graph"))
         self.refused.is_second_order |= has_graph
+        if self.example.keeps_intermediates and not self._passes_within:
+            self.intermediates.note_pass(outputs)
         with self._in_a_pass():
             result = func(*args, **kwargs)
         if self._passes_within or (name == "grad" and has_graph):

@@ -51,6 +51,12 @@ class Evidence:
     callers: set[Place] = field(default_factory=set)
     excused: frozenset[Place] = frozenset()
     """The lines with errors of their own, without passing over which the fixed code fails."""
+    refused: set[Place] = field(default_factory=set)
+    rounds: int = 0
+    """The most that a loop ran before it was cut short."""
+    ran_to_the_end: bool = False
+    has_same_graph: bool = False
+    differs_inside: bool = False
     doubt: str | None = None
     in_argument: str | None = None
 
@@ -78,7 +84,8 @@ class Trials:
         return found
 
     def compare(self, example: Example) -> Comparison:
-        comparison = self._compare(replace(example, **self._settled))
+        settled = {**self._settled, "rounds": max(example.rounds, self._settled.get("rounds", 0))}
+        comparison = self._compare(replace(example, **settled))
         if comparison.refutation and comparison.actual is not None:
             comparison = self._second_look(comparison, comparison.actual)
         actual, evidence = comparison.actual, self.evidence
@@ -88,6 +95,11 @@ class Trials:
             evidence.ran_after |= actual.ran
             evidence.stopped |= course.written_arguments - actual.course.written_arguments
             evidence.callers |= course.callers
+            evidence.refused |= course.refused
+            if course.loops_cut or actual.course.loops_cut:
+                evidence.rounds = max(evidence.rounds, comparison.example.rounds)
+            elif not example.evaluating:
+                evidence.ran_to_the_end = True
             evidence.doubt = evidence.doubt or comparison.doubt
             evidence.in_argument = evidence.in_argument or comparison.in_argument
         return comparison

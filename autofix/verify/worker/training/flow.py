@@ -107,6 +107,7 @@ class Flow:
             enough = guesses.ROUNDS * (1 if self.plan.is_brief else guesses.OUTER_ROUNDS)
             is_enough = inner >= enough and (self.plan.stand_ins or self.plan.is_brief)
             if is_enough or max(iterations.values(), default=0) >= limit:
+                self.trace.was_cut = True
                 if self.plan.stand_ins and self._last_statement is None:
                     self._last_statement = self._statements + guesses.AFTER_TRAINING
                 return

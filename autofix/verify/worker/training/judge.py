@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import replace
 
 from autofix.portable.training.record import Setup
-from autofix.verify.protocol import Answer, Job
+from autofix.verify.protocol import Answer, Coverage, Job
 from autofix.verify.worker.examples import Draws, OutOfTime
 from autofix.verify.worker.imports import Finder
 from autofix.verify.worker.syntax import NewerSyntax
@@ -60,7 +60,8 @@ class _Judge:
     def answer(self) -> Answer:
         for entry in self._steering.entries():
             try:
-                plan = self._reproducing(replace(entry, seed=self._job.budget.seed))
+                seeded = replace(entry, seed=self._job.budget.seed)
+                plan = self._reproducing(replace(seeded, counts_paths=self._job.counts_paths))
                 if plan is not None:
                     return self._verdict(plan)
             except OutOfTime:
@@ -83,12 +84,14 @@ class _Judge:
         if outcome.status == "verified":
             outcome = self._other_seeds(plans) or self._not_run(plans) or outcome
         is_faithful = not first.stand_ins and not first.forced
+        was_cut = first.stand_ins or self._trace(AFTER, first).was_cut
         return Answer(
             outcome.status,
             f"{outcome.reason}, {WITH_STAND_INS}" if first.stand_ins else outcome.reason,
             "function" if is_faithful else "slice",
             len(plans) if outcome.status == "verified" else 0,
             reproduced=True,
+            coverage=Coverage(guesses.ROUNDS if was_cut else None, is_faithful, first.stand_ins),
         )
 
     def _other_branches(self, plans: list[Plan]) -> Outcome | None:

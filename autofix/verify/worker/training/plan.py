@@ -29,6 +29,7 @@ class Plan:
     is_brief: bool = False
     """The run is long, so a loop around the training loop is not repeated."""
     seed: int = 0
+    counts_paths: bool = False
     repeated: frozenset[int] = frozenset()
     """The calls that draw the same noise each time, since one version makes them more often."""
     varied: frozenset[Site] | None = None
@@ -62,6 +63,8 @@ class Trace:
     """The names of the values from out of sight that were called, and of those that stepped."""
     layers: set[str] = field(default_factory=set)
     """The names of those that a module holds and calls."""
+    was_cut: bool = False
+    """A loop was left before its end."""
     guessed: bool = False
     """A stand-in may pass on a gradient that the real thing would not."""
 

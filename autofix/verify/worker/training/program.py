@@ -30,7 +30,7 @@ from autofix.verify.worker.training.unknowns import facts
 
 
 def run(finder: Finder, plan: Plan, setup: Setup, deadline: float) -> Trace:
-    recorder = Recorder(replace(setup, counts_paths=plan.stand_ins))
+    recorder = Recorder(replace(setup, counts_paths=plan.stand_ins or plan.counts_paths))
     flow = Flow(plan, recorder, deadline)
     Example(plan.seed).start()
     with ExitStack() as stack:
