@@ -1,5 +1,6 @@
 """A patch that was seen to fail is extended until it cures, or else not written."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -170,3 +171,11 @@ def {}():
     code = loop.format("warm_up") + loop.format("train") + "warm_up()\ntrain()\n"
     findings = applied(shared_worker, code=code).findings
     assert [each.verification.status for each in findings] == ["verified", "verified"]
+
+
+def test_a_run_writes_no_fix_that_leaves_an_error_unreported():
+    write("meant.py", SCRIPT.format(UNSEEN_INPUT))
+    write("main.py", SCRIPT.format(UNSEEN_INPUT))
+    done = command("apply", "main.py", "--examples", "2", "--run", f"{sys.executable} main.py")
+    assert done.returncode == 0
+    torch.testing.assert_close(run_program()["result"], run_with_snapshots("meant.py")["result"])

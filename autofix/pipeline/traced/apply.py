@@ -91,6 +91,7 @@ class _RunLoop:
             self.runs.capturing(self.verifier.targets(self.evidence))
         for remaining in range(MAX_RERUNS, -1, -1):
             chosen = self._choose()
+            self.verifier.explores = False
             if not chosen or edits_of(chosen) == tried:
                 break
             if not remaining:
@@ -117,7 +118,7 @@ class _RunLoop:
         rejected = self.evidence.rejected
         self.evidence = Evidence(self.read, self.traced, only_traced=False, misread=self.misread)
         self.evidence.rejected = rejected
-        self.verifier.evidence = self.evidence
+        self.verifier.learn(self.evidence)
 
     def _plan(self) -> list[Repair]:
         claims, candidates = self.evidence.inspection.claimed, self.evidence.candidates

@@ -46,6 +46,8 @@ class RunVerifier:
         self._verdicts: dict[tuple[object, Candidate, tuple[TextEdit, ...]], Verdict] = {}
         self._overruled: dict[tuple[object, Candidate], Verdict] = {}
         self._trusts_reruns = True
+        self.explores = True
+        """For the first rerun, a fix may leave an error: that run then gives it a finding."""
 
     def targets(self, evidence: Evidence) -> tuple[CaptureTarget, ...]:
         """What the next run should capture."""
@@ -98,7 +100,16 @@ class RunVerifier:
             keys = [each.key for each, _ in self.evidence.inspection.claimed]
             self._progress("Verifying", keys.index(hazard.key), len(keys))
             self._verdicts[key] = self._verdict(self.worker, hazard, candidate, others)
-        return self._verdicts[key]
+        verdict = self._verdicts[key]
+        if self.explores and verdict.answer.uncured and hazard.key not in self.evidence.guessed:
+            return unverified("the command has yet to show what remains")
+        return verdict
+
+    def learn(self, evidence: Evidence) -> None:
+        """An error that a fix was seen to leave may now have a finding of its own."""
+        if evidence.seen.keys() != self.evidence.seen.keys():
+            self._verdicts = {k: v for k, v in self._verdicts.items() if not v.answer.uncured}
+        self.evidence = evidence
 
     def extensions(
         self, hazard: Hazard, candidate: Candidate, others: list[TextEdit], verdict: Verdict
