@@ -34,7 +34,7 @@ def candidates(hazard: Hazard, rule: Rule, finder: FixFinder) -> Iterator[Candid
 
 def _at_saves(context: Context) -> Iterator[Candidate]:
     saves = context.hazard.saves
-    options = [_operands(context, save) or [None] for save in saves]
+    options = [operands_of(context, save) or [None] for save in saves]
     for operands in islice(product(*options), MAX_COMBINATIONS):
         chosen = [with_operand(save, span) for save, span in zip(saves, operands, strict=True)]
         if (candidate := copies.of_saves(context, chosen)) is not None:
@@ -46,7 +46,7 @@ def with_operand(save: Save, operand: Span | None) -> Save:
     return replace(save, operand=operand, role="output" if operand == save.span else "input")
 
 
-def _operands(context: Context, save: Save) -> list[Span | None]:
+def operands_of(context: Context, save: Save) -> list[Span | None]:
     """The likeliest first. The user's call may stand for many operations, so all are tried."""
     syntax, written = context.syntax_of(save.span.path), context.hazard.effects.name
     node = syntax.find(save.span, ast.expr) or syntax.find(save.span, ast.stmt)

@@ -102,6 +102,16 @@ class Job:
     """That of a training loop's repair, where it is known."""
     scripts: tuple[str, ...] = ()
     """Files that may run a training loop, besides those in the stacks."""
+    other_writes: tuple[tuple[str, int], ...] = ()
+    """Those of the other findings. Their errors are not this fix's to cure."""
+    other_origins: tuple[tuple[str, int], ...] = ()
+    """Where the views were made that those are refused on."""
+    changed_rows: tuple[tuple[str, int], ...] = ()
+    """Of somebody's fix: all that differ, where `changed` has one for each statement."""
+    calls: tuple[str, ...] = ()
+    """The operations on those rows that must give the same results in both versions."""
+    counts_paths: bool = False
+    """The losses of a training loop must reach each weight by as many ways in both versions."""
 
 
 @dataclass(frozen=True)
@@ -147,6 +157,34 @@ class Argument:
 
 
 @dataclass(frozen=True)
+class SpoiledSave:
+    """A save that is still overwritten in the fixed code. The positions are that code's."""
+
+    path: str
+    line: int
+    end: tuple[int, int] | None
+    """The line and UTF-8 column at which the saving expression ends. Python 3.11 tells them."""
+    role: Literal["input", "output"]
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How far the runs went on which the versions agreed."""
+
+    loops_cut_at: int | None = None
+    """The most rounds that a loop ran, unless in some run none was cut short."""
+    is_the_script: bool = False
+    """The user's script ran as it is written, on its own data."""
+    has_stand_ins: bool = False
+    has_same_graph: bool = False
+    """The losses reached each leaf by as many ways. It is counted only for somebody's fix."""
+    differs_inside: bool = False
+    """A value on the way differed, though no result did."""
+    refused: list[tuple[str, int]] = field(default_factory=list)
+    """The original's writes to leaves."""
+
+
+@dataclass(frozen=True)
 class Answer:
     status: Status
     reason: str | None = None
@@ -166,6 +204,11 @@ class Answer:
     """The arguments that only the original wrote to."""
     callers: list[tuple[str, int]] = field(default_factory=list)
     """The lines that were seen to call the functions around the write."""
+    coverage: Coverage = field(default_factory=Coverage)
+    uncured: bool = False
+    """It is refuted only because an in-place error remains: the values are right."""
+    spoiled_saves: list[SpoiledSave] = field(default_factory=list)
+    """If so, one for each time that the backward pass met an overwritten tensor."""
 
 
 _MESSAGES = {kind.__name__: kind for kind in (Job, Greeting, Wanted, Draw, Trial, Answer)}

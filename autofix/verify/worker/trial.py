@@ -12,7 +12,7 @@ from autofix.verify.worker.examples import LONG_RUN, Example
 from autofix.verify.worker.harness import AFTER, BEFORE
 from autofix.verify.worker.obstacles import USE_RUN
 from autofix.verify.worker.results import Place, Results
-from autofix.verify.worker.search import Found, describe, flaw
+from autofix.verify.worker.search import Found, describe, flaw, is_in_place_error
 
 OTHER_DRAWS = (
     "the two versions draw random numbers in another order; keep the order to compare them"
@@ -49,6 +49,14 @@ class Evidence:
     ran_after: set[Place] = field(default_factory=set)
     stopped: set[Argument] = field(default_factory=set)
     callers: set[Place] = field(default_factory=set)
+    excused: frozenset[Place] = frozenset()
+    """The lines with errors of their own, without passing over which the fixed code fails."""
+    refused: set[Place] = field(default_factory=set)
+    rounds: int = 0
+    """The most that a loop ran before it was cut short."""
+    ran_to_the_end: bool = False
+    has_same_graph: bool = False
+    differs_inside: bool = False
     doubt: str | None = None
     in_argument: str | None = None
 
@@ -76,7 +84,8 @@ class Trials:
         return found
 
     def compare(self, example: Example) -> Comparison:
-        comparison = self._compare(replace(example, **self._settled))
+        settled = {**self._settled, "rounds": max(example.rounds, self._settled.get("rounds", 0))}
+        comparison = self._compare(replace(example, **settled))
         if comparison.refutation and comparison.actual is not None:
             comparison = self._second_look(comparison, comparison.actual)
         actual, evidence = comparison.actual, self.evidence
@@ -86,6 +95,11 @@ class Trials:
             evidence.ran_after |= actual.ran
             evidence.stopped |= course.written_arguments - actual.course.written_arguments
             evidence.callers |= course.callers
+            evidence.refused |= course.refused
+            if course.loops_cut or actual.course.loops_cut:
+                evidence.rounds = max(evidence.rounds, comparison.example.rounds)
+            elif not example.evaluating:
+                evidence.ran_to_the_end = True
             evidence.doubt = evidence.doubt or comparison.doubt
             evidence.in_argument = evidence.in_argument or comparison.in_argument
         return comparison
@@ -99,6 +113,9 @@ class Trials:
         if comparison.unfit:
             return comparison
         actual = comparison.actual = self.run(AFTER, example, as_oracle=example.evaluating)
+        if is_in_place_error(actual.error) and (excused := self.excusable(expected)):
+            actual = comparison.actual = self.run(AFTER, replace(example, excused=excused), False)
+            self.evidence.excused |= excused if actual.error is None else frozenset()
         if actual.error is not None:
             comparison.refutation = f"the fixed code raises {describe(actual.error)}"
             return comparison
@@ -113,6 +130,13 @@ class Trials:
             else:
                 comparison.unfit = f"{each}; {USE_RUN}"
         return comparison
+
+    def excusable(self, expected: Results) -> frozenset[Place]:
+        """The original's errors that have findings of their own, or that a stand-in brought in."""
+        job, course = self.job, expected.course
+        own = {*job.changed, *((frame.path, frame.line) for frame in job.write)}
+        writes = {*job.other_writes, *(() if job.whole else course.on_stand_ins - own)}
+        return frozenset(writes.intersection(course.offending).union(job.other_origins))
 
     def _second_look(self, first: Comparison, actual: Results) -> Comparison:
         """A fix is not refuted for its structure, nor for one of two fair readings of a write."""

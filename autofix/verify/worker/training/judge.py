@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import replace
 
 from autofix.portable.training.record import Setup
-from autofix.verify.protocol import Answer, Job
+from autofix.verify.protocol import Answer, Coverage, Job
 from autofix.verify.worker.examples import Draws, OutOfTime
 from autofix.verify.worker.imports import Finder
 from autofix.verify.worker.syntax import NewerSyntax
@@ -60,7 +60,8 @@ class _Judge:
     def answer(self) -> Answer:
         for entry in self._steering.entries():
             try:
-                plan = self._reproducing(replace(entry, seed=self._job.budget.seed))
+                seeded = replace(entry, seed=self._job.budget.seed)
+                plan = self._reproducing(replace(seeded, counts_paths=self._job.counts_paths))
                 if plan is not None:
                     return self._verdict(plan)
             except OutOfTime:
@@ -83,12 +84,14 @@ class _Judge:
         if outcome.status == "verified":
             outcome = self._other_seeds(plans) or self._not_run(plans) or outcome
         is_faithful = not first.stand_ins and not first.forced
+        was_cut = first.stand_ins or self._trace(AFTER, first).was_cut
         return Answer(
             outcome.status,
             f"{outcome.reason}, {WITH_STAND_INS}" if first.stand_ins else outcome.reason,
             "function" if is_faithful else "slice",
             len(plans) if outcome.status == "verified" else 0,
             reproduced=True,
+            coverage=Coverage(guesses.ROUNDS if was_cut else None, is_faithful, first.stand_ins),
         )
 
     def _other_branches(self, plans: list[Plan]) -> Outcome | None:
@@ -105,6 +108,8 @@ class _Judge:
                 tried += 1
                 if comparison.unfit(self._runner(plan)) is None:
                     outcome = self._outcome(plan)
+                    if self._rules_out(outcome):
+                        return replace(outcome, reason=f"on another branch, {outcome.reason}")
                     if outcome.status != "verified":
                         # The forced way may be one that the program never takes.
                         return Outcome("unverified", f"on another branch, {outcome.reason}")
@@ -171,9 +176,14 @@ class _Judge:
                 doubt = "a changed statement could not be run"
             return Outcome("unverified", doubt) if doubt else outcome
         is_sure = outcome.by_structure and not before.guessed and not after.guessed
+        is_sure |= self._rules_out(outcome)
         if outcome.status == "refuted" and plan.stand_ins and not is_sure:
             return Outcome("unverified", f"it could not be confirmed: {outcome.reason}")
         return outcome
+
+    def _rules_out(self, outcome: Outcome) -> bool:
+        """A repair of ours that was seen to raise is not written, whatever the harness guessed."""
+        return outcome.fails and self._job.strategy is not None
 
     def _changed_keys(self) -> set[int]:
         return {each.key for each in self._steering.changed[AFTER]}
