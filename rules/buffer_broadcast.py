@@ -27,6 +27,9 @@ net = DistributedDataParallel(
 other buffer can drift apart too. Gradients in training mode stay the same, but evaluation differs
 from rank to rank. `nn.SyncBatchNorm.convert_sync_batchnorm` and one pass over the joined batches
 also avoid the error, and both change the batch statistics.
+
+torch 2.13 warns that `broadcast_buffers` is deprecated for `forward_sync_buffers`, which the
+releases with this error do not take. Once you need none of them, drop the argument.
 """
 
 from autofix.hazard import BUFFER_BROADCAST

@@ -116,7 +116,7 @@ SCHEDULER_NAME = re.compile(r"(?i)sched|lr|warm|decay|env|prof|timer|ema")
 BUILDS_AN_OPTIMIZER = re.compile(r"(?i)optim|adam|sgd|rmsprop")
 # A call that only reports.
 LOGS = re.compile(
-    r"(?i)log(?!it|_?prob|_?soft|sig)|print|writer|wandb|meter|tqdm|bar\.|time|\.scale$"
+    r"(?i)(?<![a-z])(log(s|ger|ging)?|print|writer|wandb|meters?|tqdm|p?bar)(?![a-z])"
 )
 # Words that pair a model with its optimizer, where both are built out of sight.
 MODEL_WORDS = frozenset({"model", "net", "network", "module"})

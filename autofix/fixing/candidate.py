@@ -18,6 +18,16 @@ class Candidate:
     """For the repair of a training loop: how the loop then trains."""
 
 
+@dataclass(frozen=True, slots=True)
+class Withheld:
+    """A repair of a training loop that was considered, and the line that stands in its way."""
+
+    strategy: str
+    path: str
+    line: int
+    reason: str
+
+
 def offered(candidates: Iterator[Candidate]) -> list[Candidate]:
     """The best, and for a training loop also the repairs that train differently."""
     best = next(candidates, None)

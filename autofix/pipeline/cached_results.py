@@ -75,6 +75,7 @@ def _results(
 
 def first_candidates(
     cache: Cache,
+    project: Project,
     found: Analysis,
     claimed: list[tuple[Hazard, Rule]],
     compute: Callable[[], list[list[Candidate]]],
@@ -85,6 +86,11 @@ def first_candidates(
         return [[decode(Candidate, each) for each in found] for found in value]
     errors = dict(found.errors)
     candidates = compute()
-    if found.errors == errors:
-        cache.store(name, cache.entry(encode(candidates), found.inputs))
+    # Any file may wrap a loop's models, and why a loop has no repair is not kept.
+    loops = [
+        each for (h, _), each in zip(claimed, candidates, strict=True) if h.write.updates_weights
+    ]
+    if found.errors == errors and all(loops):
+        inputs = {*found.inputs, *(project.files if loops else ())}
+        cache.store(name, cache.entry(encode(candidates), inputs))
     return candidates

@@ -1,13 +1,13 @@
 """Turn a hazard, and a candidate for it, into a finding."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
 from autofix.config.settings import Settings
 from autofix.findings import Edit, Finding, Fix, Related, Role
-from autofix.fixing.candidate import Candidate
+from autofix.fixing.candidate import Candidate, Withheld
 from autofix.hazard import BACKWARD_HOOK, BUFFER_BROADCAST, Hazard, Span
 from autofix.identity import Identity
 from autofix.optable.releases import named_releases
@@ -42,6 +42,7 @@ def describe(
     rule: Rule,
     candidate: Candidate | None,
     settings: Settings | None = None,
+    withheld: Sequence[Withheld] = (),
 ) -> Finding:
     place = place_of(hazard)
     message = rule.message(hazard)
@@ -61,7 +62,7 @@ def describe(
             Related(**_location(project, span), role=role, message=text)
             for span, role, text in _related(project, hazard, place)
         ),
-        notes=tuple(_notes(project, hazard, rule, candidate)),
+        notes=tuple(_notes(project, hazard, rule, candidate, withheld)),
         fix=fix_of(project, candidate) if candidate else None,
         identity=identity_of(project, hazard, rule),
     )
@@ -163,12 +164,18 @@ def _stale(hazard: Hazard) -> Iterator[tuple[Span, Role, str]]:
         yield span, "stale", f"{names} {verb} computed here with {weights}, {_FATES[first.cause]}"
 
 
-def _notes(project: Project, hazard: Hazard, rule: Rule, candidate: Candidate | None) -> list[str]:
+def _notes(
+    project: Project,
+    hazard: Hazard,
+    rule: Rule,
+    candidate: Candidate | None,
+    withheld: Sequence[Withheld],
+) -> list[str]:
     effects, notes = hazard.effects, []
     if candidate is not None and candidate.training:
         return []
     if hazard.stale:
-        return advice_for(hazard.stale)
+        return advice_for(hazard.stale, withheld, project)
     if hazard.origin_operation == BACKWARD_HOOK and (candidate is None or not candidate.safe):
         is_layer = hazard.packaged is None or hazard.packaged.is_layer
         return [*[_SWITCH_OFF] * (is_layer and candidate is None), _HOOK_ELSEWHERE]

@@ -15,7 +15,7 @@ from autofix.config.noqa import is_silenced
 from autofix.config.registry import rule_for
 from autofix.config.settings import Settings, load_settings
 from autofix.findings import FileError, Finding, Omission, Report, Texts
-from autofix.fixing.candidate import Candidate, offered
+from autofix.fixing.candidate import Candidate, Withheld, offered
 from autofix.hazard import Hazard
 from autofix.identity import Identity
 from autofix.pipeline import cached_results
@@ -44,6 +44,8 @@ class Inspection:
     parsed: ParsedFiles
     cache: Cache | None = None
     settings: Settings = field(default_factory=Settings)
+    withheld: dict[object, list[Withheld]] = field(default_factory=dict)
+    """By the key of each loop's hazard for which no candidate was found."""
 
     @cached_property
     def selected(self) -> list["Claim"]:
@@ -86,6 +88,7 @@ class Inspection:
             for candidate in self.finder.candidates(hazard, rule):
                 if all(self.project.pin(edit.path).accepts(edit) for edit in candidate.edits):
                     yield candidate
+            self.withheld.update(self.finder.loops.withheld)
         except RecursionError:
             message = "a write is nested too deeply to be rewritten"
             self.analysis.errors[hazard.write.span.path] = message
@@ -98,7 +101,9 @@ class Inspection:
             return [offered(self.candidates(hazard, rule)) for hazard, rule in self.claimed]
 
         if self.cache is not None and self.claimed:
-            fixes = cached_results.first_candidates(self.cache, self.analysis, self.claimed, best)
+            fixes = cached_results.first_candidates(
+                self.cache, self.project, self.analysis, self.claimed, best
+            )
         else:
             fixes = best()
         pairs = zip(self.claimed, fixes, strict=True)
@@ -107,7 +112,8 @@ class Inspection:
     def describe(
         self, hazard: Hazard, rule: Rule, candidate: Candidate | None = None, *others: Candidate
     ) -> Finding:
-        finding = describe(self.project, hazard, rule, candidate, self.settings)
+        withheld = self.withheld.get(hazard.key, ())
+        finding = describe(self.project, hazard, rule, candidate, self.settings, withheld)
         return replace(finding, alternatives=tuple(fix_of(self.project, each) for each in others))
 
     def report(self, findings: list[Finding], patch: str = "") -> Report:

@@ -1,29 +1,60 @@
 """What to do about a broken training loop for which no patch could be built."""
 
-from autofix.hazard import Stale
+from collections.abc import Sequence
+
+from autofix.fixing.candidate import Withheld
+from autofix.hazard import Span, Stale
 from autofix.rule import quoted
+from autofix.source.discovery import shown
+from autofix.source.project import Project
 
 
-def advice_for(stale: tuple[Stale, ...]) -> list[str]:
+def advice_for(
+    stale: tuple[Stale, ...], withheld: Sequence[Withheld], project: Project
+) -> list[str]:
+    """The lines that stand in the way of each repair, and then the repairs that were not tried."""
+    causes: dict[str, list[str]] = {}
+    for each in withheld:
+        cause = f"{_place(each, project)}: {each.reason}"
+        causes.setdefault(cause, []).append(quoted(each.strategy))
+    notes = [f"no {' or '.join(names)}, because of {cause}" for cause, names in causes.items()]
+    remedies, warning = _remedies(stale)
+    rejected = {each.strategy for each in withheld}
+    open_ones = [text for strategy, text in remedies.items() if strategy not in rejected]
+    return [*notes, *filter(None, [", or ".join(open_ones)]), warning]
+
+
+def _place(withheld: Withheld, project: Project) -> str:
+    span = Span(withheld.path, withheld.line, 1, withheld.line, 1)
+    place = project.pin(span.path).locate(span, shown(span.path))
+    return f"line {place.line} of cell {place.cell}" if place.cell else f"{place.path}:{place.line}"
+
+
+def _remedies(stale: tuple[Stale, ...]) -> tuple[dict[str, str], str]:
+    """By strategy, and a warning against the popular wrong answers."""
     names = " and ".join(quoted(each.name) for each in stale)
     first = stale[0]
     step = f"the step of {quoted(first.optimizer)}" if first.optimizer else "the update"
     if first.cause == "carried":
-        return [
-            f"if {names} should carry state, detach after {step}; if not, start afresh in each "
-            "iteration",
+        remedies = {
+            "detach-state": f"detach {names} after {step} if meant to carry state",
+            "": f"start {names} afresh in each iteration",
+        }
+        return remedies, (
             "`retain_graph=True` only leads to this error, and a `detach()` before the loss is "
-            "computed leaves the layers behind it without a gradient",
-        ]
+            "computed leaves the layers behind it without a gradient"
+        )
     if first.cause == "outside":
-        return [
-            f"compute {names} inside the loop, after {step}",
+        return {"recompute": f"compute {names} inside the loop, after {step}"}, (
             f"detach {names} only if meant as a constant, since the layers behind it then stop "
-            "learning; and stepping only once, at the end, adds up every loss's gradient",
-        ]
-    return [
-        f"compute {names} again after {step}, or backpropagate {names} before it, with "
-        "`backward(inputs=...)` to keep the gradient to its own weights",
-        f"do not just move every step to the end, which lets one loss train the other network; "
-        f"nor detach {names}, which cuts a gradient that is needed",
-    ]
+            "learning; and stepping only once, at the end, adds up every loss's gradient"
+        )
+    remedies = {
+        "recompute": f"compute {names} again after {step}",
+        "reorder": f"backpropagate {names} before {step}, with `backward(inputs=...)` to keep "
+        "the gradient to its own weights",
+    }
+    return remedies, (
+        "do not just move every step to the end, which lets one loss train the other network; "
+        f"nor detach {names}, which cuts a gradient that is needed"
+    )

@@ -25,6 +25,9 @@ def replicate(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     """The wrapper is a twin of the module, since calling the module itself broadcasts nothing."""
     module = args[0] if args else kwargs["module"]
     broadcasts = args[4] if args[4:] else kwargs.get("broadcast_buffers", TRUE)
+    # Only releases on which the broadcast does no harm take this keyword.
+    if "forward_sync_buffers" in kwargs:
+        return module
     if constant(usual(broadcasts)) is not True or not _batch_norms(vm, module):
         return module
     if platforms.is_older_only(vm, without_buffer_broadcast()):

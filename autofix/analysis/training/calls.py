@@ -1,7 +1,7 @@
 """Tell from a call that has just run what it did to weights, gradients and modes."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from autofix.analysis import guesses
 from autofix.analysis.machine import Machine
@@ -9,10 +9,10 @@ from autofix.analysis.pytorch.graph import Conflict
 from autofix.analysis.pytorch.tensors import held, nodes_of
 from autofix.analysis.training.journal import UPDATES, Event, Execution, Journal, Kind, Weight
 from autofix.analysis.training.owners import Owners, is_weight
+from autofix.analysis.training.unresolved import UnresolvedCode
 from autofix.analysis.training.variables import graphs_in, member
 from autofix.analysis.values import (
     Const,
-    External,
     Optimizer,
     Seq,
     Unknown,
@@ -35,6 +35,9 @@ class CallReader:
         self.vm, self.journal, self.values = vm, journal, values
         self.owners = Owners(vm, journal, values)
         self._of = self.owners.of
+        self.unresolved = UnresolvedCode(vm, journal, self.owners)
+        self.called: dict[ast.AST, Value] = {}
+        """The callee of each call, when it was last run."""
         self.followed: set[ast.AST] = set()
         """The calls that, when last run, went into code that is in sight."""
         self.modes: frozenset[tuple[object, str]] = frozenset()
@@ -73,6 +76,8 @@ class CallReader:
                 self._switch("switch", at, call, self._of(owner), what, not on)
         else:
             self._other(at, call, owner, arguments, result)
+            if call in self.called:
+                self.unresolved.note_call(at, call, self.called[call], result)
         self.read_writes(at, call)
 
     def read_writes(self, at: Execution, node: ast.AST) -> None:
@@ -153,11 +158,15 @@ class CallReader:
         kind: Kind,
         at: Execution,
         node: ast.AST,
-        owners: Iterable[object],
+        owners: Sequence[object],
         what: str,
         on: bool,
     ) -> None:
-        named = {(each, what.removeprefix("un")) for each in owners}
+        switched = (self.owners.known(each) if isinstance(each, Value) else () for each in owners)
+        keys = (
+            key for owner, known in zip(owners, switched, strict=True) for key in known or [owner]
+        )
+        named = {(each, what.removeprefix("un")) for each in keys}
         modes = self.modes | named if on else self.modes - named
         if modes != self.modes:
             self.modes = modes
@@ -203,15 +212,6 @@ class CallReader:
             self._add("schedule", at, call, None)
         text = ast.unparse(call.func)
         facts.consumes |= bool(guesses.DRAWS_DATA.search(text)) and not graphs_in(result)
-        foreign = any(
-            type(each) is External and not each.name.startswith(("torch", "builtins", "numpy"))
-            for each in callees
-        )
-        unknown = any(type(each) is Unknown and not each.plain and not each.tensor for each in own)
-        on_tensor = owner is not None and any(graphs_in(each, False) for each in receivers)
-        if (foreign or unknown) and not on_tensor and not guesses.LOGS.search(text):
-            facts.runs_unknown_code = True
-            self.journal.opaque.update(*graphs_in(result).values())
 
     def _note_model(self, optimizer: Optimizer, source: ast.expr) -> None:
         match source:

@@ -26,6 +26,8 @@ class Clash:
     updates: list[Event]
     """In the order in which they ran."""
     conflicts: list[Conflict]
+    renewed: frozenset[Node] = frozenset()
+    """More of the old graph that has to be computed again, although no update spoils it."""
 
     @cached_property
     def parting(self) -> tuple[Execution, Execution]:
@@ -59,6 +61,7 @@ class Clash:
             for parent in node.parents:
                 children[parent].append(node)
         pending = [node for node in reached if not saves.isdisjoint(node.saves)]
+        pending += self.renewed
         for update in self.updates:
             held = (v.nodes.values() for v in self.parting_from(update)[0].variables)
             old = reached & ancestors(node for each in held for nodes in each for node in nodes)

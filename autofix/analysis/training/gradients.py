@@ -11,6 +11,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from autofix.analysis.paths import compatible
+from autofix.analysis.pytorch.graph import Memory, Node
 from autofix.analysis.training.journal import Event, Journal, Label, Weight, ancestors
 
 # A statement, and the round of each loop around it.
@@ -66,6 +67,55 @@ def sources(journal: Journal) -> dict[Event, list[Event]]:
         ]
         for step in journal.of_kind("step")
     }
+
+
+class Unaveraged(NamedTuple):
+    """A step whose gradient `DistributedDataParallel` would leave different on each rank."""
+
+    step: Event
+    backward: Event
+    earlier: Event
+    """The pass that has used up the averaging."""
+    uses: frozenset[Node]
+    """Where the later pass meets the step's weights. To compute those again would cure it."""
+
+
+def unaveraged(journal: Journal) -> list[Unaveraged]:
+    """Only the first backward pass that reaches a model after its forward pass is averaged.
+
+    That pass averages all that has accumulated, so the last one before a step decides.
+    """
+    ledger, found = _Ledger(journal, False, True), dict[tuple[Event, Event, Event], set[Node]]()
+    passes, uses = journal.of_kind("backward"), cache(_uses_by_leaf)
+    for step in journal.of_kind("step"):
+        for weight in ledger.ordered(step):
+            last = next((e for e in ledger.since_clear(step, weight) if e.kind == "backward"), None)
+            is_bare = type(weight) is Memory and not weight.parameter
+            if last is None or is_bare or _averages_by_itself(last):
+                continue
+            before = (
+                e for e in reversed(passes[: passes.index(last)]) if compatible(e.guard, last.guard)
+            )
+            earlier = next((e for e in before if weight in (ledger.affected(e) or ())), None)
+            nodes = uses(last).get(journal.leaves[weight], set())
+            made = (journal.made_at.get(node, last.at.end) for node in nodes)
+            if earlier is not None and nodes and max(made) <= earlier.at.end:
+                found.setdefault((step, last, earlier), set()).update(nodes)
+    return [Unaveraged(*events, frozenset(nodes)) for events, nodes in found.items()]
+
+
+def _averages_by_itself(backward: Event) -> bool:
+    """Lightning prepares the averaging anew for each `manual_backward`."""
+    return getattr(getattr(backward.node, "func", None), "attr", "") == "manual_backward"
+
+
+def _uses_by_leaf(backward: Event) -> dict[object, set[Node]]:
+    found: dict[object, set[Node]] = {}
+    for node in ancestors(backward.starts):
+        for parent in node.parents:
+            if parent.leaf:
+                found.setdefault(parent.leaf, set()).add(node)
+    return found
 
 
 class _Ledger:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal
 
 from autofix.analysis.machine import Frame, Round
-from autofix.analysis.pytorch.graph import Conflict, History, Node, WriteEvent
+from autofix.analysis.pytorch.graph import Conflict, History, Memory, Node, WriteEvent
 from autofix.analysis.scopes import Module
 from autofix.analysis.training.variables import Variable
 from autofix.analysis.values import Guard, Value
@@ -30,6 +30,8 @@ Kind = Literal[
 UPDATES: frozenset[Kind] = frozenset({"step", "write", "restore"})
 # The memory of a weight, or an optimizer or model that was built out of sight.
 Weight = object
+# The weights that some code can get at, with the objects that libraries built. None for all.
+Reach = frozenset[object] | None
 # Names a statement in a way that survives moving it.
 Label = tuple[str, ...]
 _BACKWARD_OPTIONS = ("retain_graph", "inputs")
@@ -47,7 +49,6 @@ class Facts:
     stores: set[tuple[Value, object]] = field(default_factory=set)
     replaced: set[tuple[Value, object]] = field(default_factory=set)
     """Those of the stores that happen on every path. What is read after them is no load."""
-    runs_unknown_code: bool = False
     consumes: bool = False
     """It draws data or counts, so running it again would skip some."""
 
@@ -57,7 +58,6 @@ class Facts:
         self.used |= other.used
         self.loads |= other.loads - self.replaced
         self.stores |= other.stores
-        self.runs_unknown_code |= other.runs_unknown_code
         self.consumes |= other.consumes
 
 
@@ -71,7 +71,7 @@ class Execution:
     parent: Execution | None
     loops: tuple[Round, ...]
     modes: frozenset[tuple[object, str]]
-    """The models that are frozen or in evaluation mode as it begins."""
+    """The weights, or else the models, that are frozen or in evaluation mode as it begins."""
     begin: int
     end: int = 0
     facts: Facts = field(default_factory=Facts)
@@ -112,7 +112,23 @@ class Event:
         return tuple(number for _, number, _ in self.at.loops)
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
+class Unresolved:
+    """A call that was not followed, or a statement that never ran."""
+
+    at: Execution
+    node: ast.expr | ast.stmt
+    name: str
+    reach: Reach
+    nodes: frozenset[Node] = frozenset()
+    """Those of its result, which may have any graph behind it."""
+    is_own: bool = False
+    """Its source is in the project."""
+    may_wrap: bool = False
+    """A package was handed a model, which it may spread over many ranks."""
+
+
+@dataclass
 class Journal:
     executions: list[Execution] = field(default_factory=list)
     """In the order in which they ended."""
@@ -121,8 +137,9 @@ class Journal:
     """Over all runs of each statement."""
     updates: dict[WriteEvent, Event] = field(default_factory=dict)
     leaves: dict[Weight, History] = field(default_factory=dict)
-    opaque: set[Node] = field(default_factory=set)
-    """Results of code that is out of sight, which may have any graph behind it."""
+    unresolved: list[Unresolved] = field(default_factory=list)
+    homes: dict[Weight, frozenset[object]] = field(default_factory=dict)
+    """For the weight that stands for an unresolved model: the objects that it is part of."""
     lists: set[Value] = field(default_factory=set)
     """Those known to be plain lists, as opposed to deques and the like."""
     models: dict[frozenset[Weight], tuple[ast.expr, Value]] = field(default_factory=dict)
@@ -133,6 +150,45 @@ class Journal:
 
     def of_kind(self, *kinds: Kind) -> list[Event]:
         return [event for event in self.events if event.kind in kinds]
+
+    def may_use(self, code: Unresolved, weights: Iterable[Weight]) -> bool:
+        reach = code.reach
+        return any(
+            reach is None
+            or each in reach
+            or not reach.isdisjoint(self.homes.get(each, ()))
+            or (type(each) is not Memory and bool(reach))  # Its optimizer may hold anything.
+            for each in weights
+        )
+
+    def unresolved_in(self, statement: ast.stmt) -> list[Unresolved]:
+        """Over all its runs, with all that it calls."""
+        return self._unresolved_by_statement.get(statement, [])
+
+    @cached_property
+    def _unresolved_by_statement(self) -> dict[ast.stmt, list[Unresolved]]:
+        found: dict[ast.stmt, list[Unresolved]] = {}
+        for code in self.unresolved:
+            for each in code.at.chain():
+                found.setdefault(each.statement, []).append(code)
+        return found
+
+    @cached_property
+    def opaque(self) -> set[Node]:
+        """The results of unresolved code."""
+        return {node for each in self.unresolved for node in each.nodes}
+
+    @cached_property
+    def made_at(self) -> dict[Node, int]:
+        """When each node that a variable came to hold was first seen."""
+        found: dict[Node, int] = {}
+        for execution in self.executions:
+            pending = list(execution.made)
+            while pending:
+                if (node := pending.pop()) not in found:
+                    found[node] = execution.end
+                    pending += node.parents
+        return found
 
 
 def ancestors(starts: Iterable[Node]) -> set[Node]:

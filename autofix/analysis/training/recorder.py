@@ -5,7 +5,7 @@ from collections import Counter
 
 from autofix.analysis.interpreter import Interpreter
 from autofix.analysis.limits import MAX_SNAPSHOTS
-from autofix.analysis.machine import NEXT
+from autofix.analysis.machine import NEXT, Args, Kwargs
 from autofix.analysis.modules import Modules
 from autofix.analysis.roots import run_root
 from autofix.analysis.scopes import Module
@@ -33,8 +33,7 @@ def record(
     vm = run_root(modules, overview, unit, callees, None, Informed)
     assert isinstance(vm, Recorder)
     vm.journal.repeats, vm.journal.complete = unit != SCRIPT, not vm.work.cut_short
-    for key, weight in vm.built.unseen_weights.items():
-        vm.journal.leaves[key if isinstance(key, frozenset) else weight.memory] = weight.history
+    vm.close_journal()
     return vm
 
 
@@ -50,6 +49,16 @@ class Recorder(Interpreter):
         self._running: Execution | None = None
         self._time = 0
         self._snapshots: Counter[ast.stmt] = Counter()
+
+    def close_journal(self) -> None:
+        for key, weight in self.built.unseen_weights.items():
+            stand_in = key if isinstance(key, frozenset) else weight.memory
+            self.journal.leaves[stand_in] = weight.history
+        self._calls.unresolved.finish()
+
+    def call(self, callee: Value, args: Args, kwargs: Kwargs) -> Value:
+        self._calls.called.setdefault(self.node, callee)
+        return super().call(callee, args, kwargs)
 
     def run(self, body: list[ast.stmt]) -> int:
         if self.loading:
@@ -77,6 +86,7 @@ class Recorder(Interpreter):
             return super().eval(node)
         conflicts = len(self.graph.conflicts)
         self._calls.followed.discard(node)
+        self._calls.called.pop(node, None)
         value = self._values[node] = super().eval(node)
         if isinstance(node, ast.Call):
             if self.sightings:
@@ -101,6 +111,8 @@ class Recorder(Interpreter):
         for each in alternatives(value):
             if type(each) is Tensor and is_weight(each):
                 execution.facts.used.add(each.memory)
+        if isinstance(node, (ast.Attribute, ast.Subscript)):
+            self._calls.unresolved.note_part(node)
         if isinstance(node, ast.Attribute):
             self._calls.read_attribute(execution, node)
 
@@ -119,6 +131,8 @@ class Recorder(Interpreter):
         self._calls.read_writes(execution, statement)
         if isinstance(statement, (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Return)):
             self._note_assignment(execution, statement)
+        if hasattr(statement, "body"):
+            self._calls.unresolved.note_branches(execution)
         facts = execution.facts
         if self.graph.any_spoiled and facts.kinds & {*UPDATES, "backward"}:
             self._snapshots[statement] += 1

@@ -1,4 +1,8 @@
-"""Stop `DistributedDataParallel` from broadcasting buffers at each forward pass."""
+"""Stop `DistributedDataParallel` from broadcasting buffers at each forward pass.
+
+torch 2.13 deprecates `broadcast_buffers` for `forward_sync_buffers`. The releases that have the
+hazard refuse the new keyword, so the old one is the only one that runs on all of them.
+"""
 
 import ast
 from collections.abc import Iterator

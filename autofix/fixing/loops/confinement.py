@@ -4,7 +4,7 @@ import ast
 from itertools import takewhile
 
 from autofix.analysis.paths import compatible
-from autofix.analysis.training.journal import Event, Journal, Weight, ancestors
+from autofix.analysis.training.journal import Event, Journal, Weight
 from autofix.analysis.training.variables import resolve
 from autofix.fixing.loops.dataflow import flow_of, overlap
 from autofix.fixing.loops.layout import Layout
@@ -37,10 +37,7 @@ def edits(passes: list[Event], journal: Journal, layout_of: LayoutOf) -> tuple[T
 
 def _edit(event: Event, journal: Journal, layout_of: LayoutOf) -> tuple[TextEdit, ...]:
     call, layout = event.node, layout_of(event.at.module.path)
-    graph = ancestors(event.starts)
-    # A reentrant checkpoint refuses `inputs`.
-    checkpointed = any(save.operation == "checkpoint" for node in graph for save in node.saves)
-    if event.kind != "backward" or checkpointed or not event.at.module.owned:
+    if event.kind != "backward" or not event.at.module.owned:
         return ()
     if not isinstance(call, ast.Call) or {"inputs", None} & {each.arg for each in call.keywords}:
         return ()
@@ -49,9 +46,11 @@ def _edit(event: Event, journal: Journal, layout_of: LayoutOf) -> tuple[TextEdit
     if not sources or "" in sources:
         return ()
     models = [_model(each, event, journal) for each in steps]
-    if all(models) and journal.opaque.isdisjoint(graph):
+    # `inputs` refuses a frozen weight, and a layer or a caller may freeze one without a trace.
+    if all(models):
         parts = [f"{each}.parameters()" for each in dict.fromkeys(models)]
-        inputs = f"list({parts[0]})" if len(parts) == 1 else f"[*{', *'.join(parts)}]"
+        every = parts[0] if len(parts) == 1 else f"(*{', *'.join(parts)})"
+        inputs = f"[p for p in {every} if p.requires_grad]"
     else:
         outer, groups = "", f"{sources[0]}.param_groups"
         if len(sources) > 1 or sources[0].startswith("*"):
@@ -115,15 +114,9 @@ def _optimizers(step: Event, backward: Event, journal: Journal, layout: Layout) 
 
 
 def _model(step: Event, backward: Event, journal: Journal) -> str:
-    """The model that the optimizer was built on, if it has that name here and is not frozen."""
+    """The model that the optimizer was built on, if it has that name here."""
     node, model = journal.models.get(step.weights or frozenset(), (None, None))
     same_line = (e for e in journal.of_kind("step") if e.at.statement is step.at.statement)
     if node is None or resolve(backward.at.frame.scope, node) != [model]:
         return ""
-    if any(each.weights != step.weights for each in same_line):
-        return ""
-    learns = all(
-        each in journal.leaves and journal.leaves[each].grad for each in step.weights or ()
-    )
-    switches = any(what == "frozen" for e in journal.executions for _, what in e.modes)
-    return ast.unparse(node) if learns and not switches else ""
+    return "" if any(each.weights != step.weights for each in same_line) else ast.unparse(node)

@@ -4,14 +4,14 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from autofix.analysis.pytorch.graph import Memory
 from autofix.analysis.training.calls import BACKWARD_NAMES, GROWING_METHODS, name_of
-from autofix.analysis.training.journal import Facts, Journal, Weight
+from autofix.analysis.training.journal import Facts, Journal, Kind, Unresolved, Weight
 
 # A variable with its attributes and constant keys, or an object with one of its attributes.
 Path = tuple[object, ...]
 _CHANGING_METHODS = (*GROWING_METHODS, "pop", "popleft", "clear", "remove", "sort", "reverse")
 _TRAINING_CALLS = (*BACKWARD_NAMES, "step", "zero_grad")
+_ON_GRADIENTS: set[Kind] = {"backward", "clear", "touch"}
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp)
 
 
@@ -75,17 +75,31 @@ def depends(later: ast.stmt, earlier: ast.stmt, journal: Journal) -> bool:
 
 
 def commute(first: ast.stmt, second: ast.stmt, journal: Journal) -> bool:
-    """Whether every value stays if they change places. Gradients are compared afterwards."""
+    """Whether every value that is in sight stays if they change places."""
     for one, other in ((first, second), (second, first)):
         own, others = facts_of(one, journal), facts_of(other, journal)
         if leaves_block(one) or trains_unseen(one, journal) or "switch" in own.kinds:
             return False
         if own.updated & (others.updated | used_weights(others)):
             return False
-        hidden = any(type(each) is not Memory for each in own.updated)
-        if hidden and others.runs_unknown_code and not others.kinds:
-            return False
     return not depends(first, second, journal)
+
+
+def onlookers(first: ast.stmt, second: ast.stmt, journal: Journal) -> set[Unresolved]:
+    """The unresolved code in either that may see the weights or gradients which the other sets."""
+    found = set()
+    for one, other in ((first, second), (second, first)):
+        facts = facts_of(one, journal)
+        graded = _stepped(journal) if facts.kinds & _ON_GRADIENTS else ()
+        for code in journal.unresolved_in(other):
+            # A forward pass reads no gradients.
+            if journal.may_use(code, [*facts.updated, *(() if code.nodes else graded)]):
+                found.add(code)
+    return found
+
+
+def _stepped(journal: Journal) -> set[Weight]:
+    return {weight for each in journal.of_kind("step", "write") for weight in each.weights or ()}
 
 
 def used_weights(facts: Facts) -> set[Weight]:

@@ -70,6 +70,14 @@ class Draft:
             changed[path] = edited(text, ordered), origins
         return Draft(self.project, self.root, self.parsed, self.sightings, changed)
 
+    def original_line(self, path: str, line: int) -> int:
+        """For a line that a rewrite made: the next one that was there before."""
+        if path not in self._changed:
+            return line
+        origins, source = self._changed[path][1], self.project.pin(path)
+        later = origins[self.layout_of(path).source.offset(line, 1) :]
+        return source.position(next((n for n in later if n != _INSERTED), len(source.text)))[0]
+
     def edits(self) -> tuple[TextEdit, ...]:
         """All the rewrites so far, against the text as it was read."""
         found = []

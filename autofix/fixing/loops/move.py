@@ -1,8 +1,10 @@
 """One rewrite of a loop, and what it is made from."""
 
-from collections.abc import Callable
+import ast
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from autofix.analysis.training.journal import Unresolved
 from autofix.fixing.loops.layout import Layout
 from autofix.rule import Strategy, quoted
 from autofix.source.edits import TextEdit
@@ -17,6 +19,23 @@ class Move:
     title: str
     training: str
     edits: tuple[TextEdit, ...]
+    assumed: frozenset[Unresolved] = frozenset()
+    """It is right only if this code uses no other network's weights."""
+
+
+class Obstacle(Exception):
+    """Why a move may not be made."""
+
+    def __init__(self, path: str, node: ast.stmt | ast.expr, reason: str) -> None:
+        super().__init__(reason)
+        self.path, self.node, self.reason = path, node, reason
+
+
+Proposals = Iterator[Move | Obstacle]
+
+
+def first_line(node: ast.AST) -> str:
+    return quoted(ast.unparse(node).partition("\n")[0].removesuffix(":"))
 
 
 def listed(names: list[str]) -> str:

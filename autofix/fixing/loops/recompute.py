@@ -2,45 +2,81 @@
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from autofix.analysis import guesses
+from autofix.analysis.pytorch.graph import Node
+from autofix.analysis.training import gradients
 from autofix.analysis.training.clashes import Clash
-from autofix.analysis.training.journal import Execution
+from autofix.analysis.training.journal import Execution, ancestors
 from autofix.fixing.loops.dataflow import facts_of, flow_of, overlap
+from autofix.fixing.loops.deployment import Deployment
 from autofix.fixing.loops.layout import Layout
-from autofix.fixing.loops.move import LayoutOf, Move, listed
+from autofix.fixing.loops.move import LayoutOf, Move, Obstacle, Proposals, listed
+from autofix.fixing.loops.preconditions import may_be_spoiled
 from autofix.fixing.loops.reorder import update_name
 from autofix.fixing.loops.slices import slice_edits
 
 
-def moves(clash: Clash, layout_of: LayoutOf) -> Iterator[Move]:
+def moves(clash: Clash, layout_of: LayoutOf, deployment: Deployment, was_run: bool) -> Proposals:
+    """`was_run`: a run has shown which statements use the updated weights."""
     update, backward = clash.parting
     layout = layout_of(update.module.path)
     if update.frame is not backward.frame or update is backward or not clash.stale:
         return
-    names = listed([each.text for each in clash.stale])
     causes = {clash.cause(each) for each in clash.stale}
     if "outside" in causes:
-        if not any(guesses.REFERENCE_NAME.search(each.text) for each in clash.stale):
-            title = f"compute {names} inside the loop"
-            training = "each step sees the current weights, and trains the layers behind it too"
-            yield from _at(clash, layout, _first_use(clash), False, title, training)
+        yield from _into_the_loop(clash, layout)
         return
     if causes == {"carried"}:
         yield from _refreshed(clash, layout)
-    title = f"compute {names} after {update_name(clash)}"
+    needed = _unaveraged(clash) if deployment.ranks else frozenset()
+    for renewed in dict.fromkeys([needed if was_run else needed | _doubtful(clash), needed]):
+        yield from _after_the_updates(replace(clash, renewed=renewed), layout)
+
+
+def _unaveraged(clash: Clash) -> frozenset[Node]:
+    """The forward passes that have to run again for this backward pass to be averaged."""
+    found = gradients.unaveraged(clash.journal)
+    return frozenset().union(*(each.uses for each in found if each.backward is clash.backward))
+
+
+def _doubtful(clash: Clash) -> frozenset[Node]:
+    """The passes through unresolved code, which may share weights with what was updated."""
+    found = (
+        c for each in clash.updates for c in may_be_spoiled(clash.journal, each, clash.backward)
+    )
+    return frozenset().union(*(each.nodes for each in found)) & ancestors(clash.backward.starts)
+
+
+def _into_the_loop(clash: Clash, layout: Layout) -> Proposals:
+    for each in clash.stale:
+        if guesses.REFERENCE_NAME.search(each.text):
+            origin = clash.origin(each) or clash.backward.at
+            reason = f"the loss compares with {listed([each.text])}, which has to keep its value"
+            yield Obstacle(origin.module.path, origin.statement, reason)
+            return
+    title = f"compute {listed([each.text for each in clash.stale])} inside the loop"
+    training = "each step sees the current weights, and trains the layers behind it too"
+    yield _at(clash, layout, _first_use(clash), False, title, training)
+
+
+def _after_the_updates(clash: Clash, layout: Layout) -> Proposals:
+    title = f"compute {listed([each.text for each in clash.stale])} after {update_name(clash)}"
     training = "the later loss sees the updated weights, as in alternating training"
     for place, is_after in _places_after_updates(clash, layout):
-        if found := list(_at(clash, layout, place, is_after, title, training)):
-            yield from found
+        yield (found := _at(clash, layout, place, is_after, title, training))
+        if isinstance(found, Move):
             return
 
 
 def _at(
     clash: Clash, layout: Layout, place: Execution, is_after: bool, title: str, training: str
-) -> Iterator[Move]:
-    if edits := slice_edits(clash, layout, place, is_after):
-        yield Move("recompute", title, training, edits)
+) -> Move | Obstacle:
+    try:
+        return Move("recompute", title, training, slice_edits(clash, layout, place, is_after))
+    except Obstacle as obstacle:
+        return obstacle
 
 
 def _first_use(clash: Clash) -> Execution:

@@ -1,7 +1,7 @@
 """`reorder`: each loss gets its gradient at the weights that computed it."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
@@ -9,7 +9,7 @@ from itertools import groupby
 from autofix.analysis.pytorch.graph import Memory
 from autofix.analysis.training.clashes import Clash, optimizer_name
 from autofix.analysis.training.gradients import Accounts, accounts
-from autofix.analysis.training.journal import Event, Journal, Kind, Weight, ancestors
+from autofix.analysis.training.journal import Event, Journal, Kind, Unresolved, Weight, ancestors
 from autofix.fixing.loops import confinement
 from autofix.fixing.loops.dataflow import (
     commute,
@@ -17,11 +17,13 @@ from autofix.fixing.loops.dataflow import (
     facts_of,
     flow_of,
     leaves_block,
+    onlookers,
     overlap,
     used_weights,
 )
 from autofix.fixing.loops.layout import Layout
-from autofix.fixing.loops.move import LayoutOf, Move, listed
+from autofix.fixing.loops.move import LayoutOf, Move, Obstacle, Proposals, first_line, listed
+from autofix.fixing.loops.preconditions import changes_gradients
 from autofix.source.edits import TextEdit
 
 _TRAINING = (
@@ -32,7 +34,7 @@ _FINISHING: set[Kind] = {"touch", "step", "schedule", "rescale", "clear", "toggl
 _REPEATABLE_CALLS = ("zip", "enumerate", "range", "len", "items", "values", "keys", "reversed")
 
 
-def moves(clash: Clash, layout_of: LayoutOf) -> Iterator[Move]:
+def moves(clash: Clash, layout_of: LayoutOf) -> Proposals:
     """The least intrusive first."""
     update, backward = clash.parting
     layout = layout_of(update.module.path)
@@ -61,7 +63,7 @@ class _Stage:
         # A hand-written optimizer's step is made of writes.
         self.kinds = [each - {"write"} if "step" in each else each for each in kinds]
 
-    def swapped(self) -> Iterator[Move]:
+    def swapped(self) -> Proposals:
         """The later update, whole, goes before the first."""
         block = self.block
         begins = {self._back_over(self.backward, _PREPARING, self.updates[-1]), self.backward}
@@ -72,16 +74,20 @@ class _Stage:
             place = self._start_of_update(self.first, trailing)
             moved = self._with_inputs(list(range(begin, end + 1)), place)
             crossed = [n for n in range(place, end) if n not in moved]
-            if self._may_cross(moved, crossed, True) and self._is_promising(moved, place - 0.5):
+            if obstacle := self._in_the_way(moved, crossed, upwards=True):
+                yield obstacle
+            elif self._is_promising(moved, place - 0.5):
                 statements = [block[n] for n in moved]
                 text = self.layout.joined(statements)
                 if self.layout.is_set_off(statements[0]):
                     text += self.layout.line_ending(statements[0].lineno)
                 edits = (self.layout.above(block[place], text), *self.layout.removals(statements))
                 title = f"backpropagate {self._loss()} before {self._updating()}"
-                yield Move("reorder", title, _TRAINING, edits)
+                yield Move(
+                    "reorder", title, _TRAINING, edits, self._onlookers(moved, crossed, True)
+                )
 
-    def merged(self) -> Iterator[Move]:
+    def merged(self) -> Proposals:
         """One loss that is backpropagated twice needs one pass, before all steps."""
         event, block = self.clash.backward, self.block
         twins = [
@@ -98,9 +104,11 @@ class _Stage:
         if clears:
             edits.append(self.layout.above(twin, self.layout.joined(clears)))
         title = f"backpropagate {self._loss()} once, before the steps"
-        yield Move("reorder", title, _TRAINING, tuple(edits))
+        moved, crossed = range(begin, self.backward + 1), range(block.index(twin) + 1, begin)
+        assumed = self._onlookers(moved, crossed, upwards=True)
+        yield Move("reorder", title, _TRAINING, tuple(edits), assumed)
 
-    def delayed(self, layout_of: LayoutOf) -> Iterator[Move]:
+    def delayed(self, layout_of: LayoutOf) -> Proposals:
         """The steps wait, and the later backward pass keeps out of their gradients."""
         block, layout = self.block, self.layout
         confining = confinement.edits([self.clash.backward], self.journal, layout_of)
@@ -113,16 +121,22 @@ class _Stage:
             ranges = (range(n, self._forward_over(n, following) + 1) for n in self.updates)
             moved = sorted({n for each in ranges for n in each if self._finishes(n)})
             crossed = [n for n in range(self.first, self.backward + 1) if n not in moved]
-            if not self._may_cross(moved, crossed, upwards=False):
+            if obstacle := self._in_the_way(moved, crossed, upwards=False):
+                yield obstacle
                 continue
+            assumed = self._onlookers(moved, crossed, upwards=False)
             statements = [block[n] for n in moved]
             text = layout.joined(statements)
             edits = (*layout.removals(statements), layout.below(block[self.backward], text))
             title = f"delay {self._updating()} until {self._loss()} is backpropagated"
             if self._is_promising(moved, self.backward + 0.5):
-                yield Move("reorder", title, _TRAINING, edits)
+                yield Move("reorder", title, _TRAINING, edits, assumed)
             elif confining and self._is_promising(moved, self.backward + 0.5, passes):
-                yield Move("reorder", f"{title}, and {own}", _TRAINING, (*edits, *confining))
+                yield Move(
+                    "reorder", f"{title}, and {own}", _TRAINING, (*edits, *confining), assumed
+                )
+            else:
+                yield changes_gradients(self.clash)
 
     def _is_promising(self, moved: list[int], place: float, confined: Sequence[Event] = ()) -> bool:
         """Try the new order on the journal, which is much quicker than analysing the new code."""
@@ -220,13 +234,27 @@ class _Stage:
                 chosen.append(n)
         return sorted(chosen)
 
-    def _may_cross(self, moved: list[int], crossed: list[int], upwards: bool) -> bool:
-        return not self.layout.empties_a_block([self.block[n] for n in moved]) and all(
-            commute(self.block[one], self.block[other], self.journal)
-            for one in moved
-            for other in crossed
-            if (other < one) == upwards
-        )
+    def _crossings(
+        self, moved: Sequence[int], crossed: Sequence[int], upwards: bool
+    ) -> list[tuple[ast.stmt, ast.stmt]]:
+        pairs = ((one, other) for one in moved for other in crossed if (other < one) == upwards)
+        return [(self.block[one], self.block[other]) for one, other in pairs]
+
+    def _in_the_way(self, moved: list[int], crossed: list[int], upwards: bool) -> Obstacle | None:
+        path, statements = self.layout.source.path, [self.block[n] for n in moved]
+        if self.layout.empties_a_block(statements):
+            return Obstacle(path, statements[0], "moving it would leave its block empty")
+        for one, other in self._crossings(moved, crossed, upwards):
+            if not commute(one, other, self.journal):
+                reason = f"{first_line(one)} cannot change places with {first_line(other)}"
+                return Obstacle(path, other, reason)
+        return None
+
+    def _onlookers(
+        self, moved: Sequence[int], crossed: Sequence[int], upwards: bool
+    ) -> frozenset[Unresolved]:
+        pairs = self._crossings(moved, crossed, upwards)
+        return frozenset().union(*(onlookers(*pair, self.journal) for pair in pairs))
 
     def _loss(self) -> str:
         return loss_name(self.clash)
@@ -252,10 +280,10 @@ def update_name(clash: Clash) -> str:
     optimizers = [name for each in clash.updates if (name := optimizer_name(clash, each))]
     if optimizers:
         return f"the step{'s' * (len(set(optimizers)) > 1)} of {listed(optimizers)}"
-    return listed([ast.unparse(clash.parting[0].statement).partition("\n")[0]])
+    return first_line(clash.parting[0].statement)
 
 
-def _split_loop(clash: Clash, layout: Layout, layout_of: LayoutOf) -> Iterator[Move]:
+def _split_loop(clash: Clash, layout: Layout, layout_of: LayoutOf) -> Proposals:
     """A loop over losses and their optimizers leaves the steps to a second loop."""
     loop, journal = clash.loop and clash.loop.statement, clash.journal
     if not isinstance(loop, ast.For) or loop.orelse or any(map(leaves_block, loop.body)):
@@ -278,11 +306,12 @@ def _split_loop(clash: Clash, layout: Layout, layout_of: LayoutOf) -> Iterator[M
     header = layout.source.text[layout.start(loop, False) : layout.start(head[0])].rstrip()
     second: TextEdit = layout.above(tail[0], header + layout.line_ending(loop.lineno))
     title = f"delay {update_name(clash)} until every loss is backpropagated"
-    yield Move("reorder", title, _TRAINING, (second,))
+    assumed = frozenset().union(*(onlookers(a, b, journal) for a in head for b in tail))
+    yield Move("reorder", title, _TRAINING, (second,), assumed)
     title += ", and keep each gradient to its own optimizer"
     for passes in ([clash.backward], _passes_in(head, journal)):
         if confining := confinement.edits(passes, journal, layout_of):
-            yield Move("reorder", title, _TRAINING, (second, *confining))
+            yield Move("reorder", title, _TRAINING, (second, *confining), assumed)
 
 
 def _steps_each_once(steps: list[Event], clash: Clash) -> bool:
@@ -296,9 +325,6 @@ def _reads_stepped_weights(clash: Clash, head: list[ast.stmt]) -> bool:
     stepped: set[object] = set()
     for each in (e for e in clash.journal.executions if e.parent is clash.loop):
         if each.statement in head and stepped & used_weights(each.facts):
-            return True
-        hidden = any(type(weight) is not Memory for weight in stepped)
-        if hidden and each.facts.runs_unknown_code and not each.facts.kinds:
             return True
         stepped |= set() if each.statement in head else each.facts.updated
     return False

@@ -5,8 +5,8 @@ All hazards of one loop get one patch, since moving a statement for one moves it
 
 import ast
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, partial
 
 from autofix.analysis.engine import Analysis, reanalyse
 from autofix.analysis.modules import Modules, ParsedFiles
@@ -16,10 +16,18 @@ from autofix.analysis.training import gradients
 from autofix.analysis.training.clashes import Clash, is_of
 from autofix.analysis.training.journal import Journal, Label
 from autofix.analysis.training.sighted import Sighting, sighting_of
-from autofix.fixing.candidate import Candidate
-from autofix.fixing.loops import confinement, detach_state, recompute, reorder, retained
+from autofix.fixing.candidate import Candidate, Withheld
+from autofix.fixing.loops import (
+    confinement,
+    detach_state,
+    preconditions,
+    recompute,
+    reorder,
+    retained,
+)
+from autofix.fixing.loops.deployment import Deployment, Deployments
 from autofix.fixing.loops.draft import Draft
-from autofix.fixing.loops.move import LayoutOf, Move
+from autofix.fixing.loops.move import Move, Obstacle, Proposals, first_line, listed
 from autofix.hazard import Hazard
 from autofix.rule import Strategy, quoted
 from autofix.source.edits import overlap
@@ -28,11 +36,7 @@ from autofix.source.project import Project
 
 MAX_MOVES = 8
 MAX_ROOTS = 3
-_MOVES: dict[Strategy, Callable[[Clash, LayoutOf], Iterator[Move]]] = {
-    "reorder": reorder.moves,
-    "detach-state": detach_state.moves,
-    "recompute": recompute.moves,
-}
+_STRATEGIES: tuple[Strategy, ...] = ("reorder", "detach-state", "recompute")
 # A loop may have several faults, of which the repair that is asked for reaches only some.
 _HELPERS: dict[Strategy, tuple[Strategy, ...]] = {
     "reorder": ("detach-state",),
@@ -41,11 +45,32 @@ _HELPERS: dict[Strategy, tuple[Strategy, ...]] = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class _Step:
+    move: Move
+    after: Draft
+    assumed: frozenset[str]
+
+
+@dataclass(slots=True)
+class _Found:
+    """The repairs of one loop, as one root sees it."""
+
+    proved: list[Candidate] = field(default_factory=list)
+    assuming: list[Candidate] = field(default_factory=list)
+    withheld: list[Withheld] = field(default_factory=list)
+    fails_elsewhere: bool = False
+    """Some repair holds for this root and not for the others."""
+
+
 class LoopRepairs:
     def __init__(self, project: Project, analysis: Analysis, parsed: ParsedFiles) -> None:
         self.project, self.analysis, self.parsed = project, analysis, parsed
         self._drafts: dict[tuple[str, str, tuple[Sighting, ...]], Draft] = {}
-        self._found: dict[tuple[Draft, frozenset[Label]], list[Candidate | None]] = {}
+        self._found: dict[tuple[Draft, frozenset[Label]], _Found] = {}
+        self._deployments = Deployments(Modules(project, parsed))
+        self.withheld: dict[object, list[Withheld]] = {}
+        """By the key of each hazard that was asked about and has no repair."""
 
     def candidates(self, hazard: Hazard) -> list[Candidate]:
         """At most one for each strategy, the one that changes training least first."""
@@ -85,11 +110,15 @@ class LoopRepairs:
             if own:
                 key = draft, _of_one_loop(own, draft.clashes)
                 if key not in self._found:
-                    self._found[key] = list(self._repairs(*key, roots))
+                    self._found[key] = self._repairs(*key, roots)
                 found = self._found[key]
+                if offered := found.proved or found.assuming:
+                    self.withheld.pop(hazard.key, None)
+                    return offered
+                self.withheld.setdefault(hazard.key, found.withheld)
                 # A root that was not cured sees more of the loop, and may lead to a repair.
-                if any(found) or not found:
-                    return list(filter(None, found))
+                if not found.fails_elsewhere:
+                    break
         return []
 
     def _roots_of(self, hazard: Hazard) -> list[Outcome]:
@@ -103,33 +132,40 @@ class LoopRepairs:
         unique = {id(outcome): outcome for _, outcome in sorted(ranked, key=lambda row: row[0])}
         return list(unique.values())[:MAX_ROOTS]
 
-    def _repairs(
-        self, original: Draft, passes: frozenset[Label], roots: list[Outcome]
-    ) -> Iterator[Candidate | None]:
-        """None for a repair that holds for this root and not for the others."""
-        next_move = cache(_next_move)
-        for strategy in _MOVES:
-            draft, made = original, list[Move]()
-            while (left := _left(draft, passes)) and len(made) < MAX_MOVES:
-                tried = (next_move(draft, left[0], s) for s in (strategy, *_HELPERS[strategy]))
-                found = next(filter(None, tried), None)
-                if found is None:
+    def _repairs(self, original: Draft, passes: frozenset[Label], roots: list[Outcome]) -> _Found:
+        homes = {each.parting[0].module.path for each in _left(original, passes)}
+        root = original.root
+        is_script = root.unit == SCRIPT and homes == {root.path}
+        deployment = self._deployments.of(original.journal, root.path if is_script else None)
+        next_step, found = cache(partial(_next_step, deployment)), _Found()
+        for strategy in _STRATEGIES:
+            draft, steps = original, list[_Step]()
+            while (left := _left(draft, passes)) and len(steps) < MAX_MOVES:
+                tried = (next_step(draft, left[0], s) for s in (strategy, *_HELPERS[strategy]))
+                step = next((each for each in tried if isinstance(each, _Step)), None)
+                if step is None:
+                    if isinstance(obstacle := next_step(draft, left[0], strategy), Obstacle):
+                        line = draft.original_line(obstacle.path, obstacle.node.lineno)
+                        found.withheld.append(
+                            Withheld(strategy, obstacle.path, line, obstacle.reason)
+                        )
                     break
-                draft = found[1]
-                made.append(found[0])
-            own = [each for each in made if each.strategy == strategy]
-            if left or not own:
+                draft = step.after
+                steps.append(step)
+            if left or all(each.move.strategy != strategy for each in steps):
                 continue
-            involved, journal = _involved(original, passes), draft.journal
-            if drops := retained.removals(involved, journal, draft.layout_of):
+            involved = _involved(original, passes)
+            remarks = _old_leak(draft.journal, involved) + _old_drift(
+                draft.journal, involved, deployment
+            )
+            if drops := retained.removals(involved, draft.journal, draft.layout_of):
                 draft = draft.after(drops)
             if self._cures(original, draft, passes, roots):
-                title = ", then ".join(dict.fromkeys(each.title for each in made))
-                training = "; ".join(dict.fromkeys(each.training for each in [*own, *made]))
-                training += _old_leak(journal, involved)
-                yield Candidate(strategy, title, draft.edits(), safe=False, training=training)
+                kind = found.assuming if any(each.assumed for each in steps) else found.proved
+                kind.append(_candidate(strategy, steps, draft, remarks))
             else:
-                yield None
+                found.fails_elsewhere = True
+        return found
 
     def _cures(
         self, original: Draft, draft: Draft, passes: frozenset[Label], roots: list[Outcome]
@@ -140,6 +176,26 @@ class LoopRepairs:
         others = [h for h in known if not any(is_of(each, h) for each in updates)]
         remaining = reanalyse(self.project.with_texts(draft.texts), roots, self.parsed)
         return not Counter(map(_identity, remaining)) - Counter(map(_identity, others))
+
+
+def _candidate(strategy: Strategy, steps: list[_Step], draft: Draft, remarks: str) -> Candidate:
+    made = [each.move for each in steps]
+    own = [each for each in made if each.strategy == strategy]
+    title = ", then ".join(dict.fromkeys(each.title for each in made))
+    training = "; ".join(dict.fromkeys(each.training for each in [*own, *made])) + remarks
+    if names := sorted(name for each in steps for name in each.assumed):
+        training += f"; it assumes that no other network's weights are used by {listed(names)}"
+    return Candidate(strategy, title, draft.edits(), safe=False, training=training)
+
+
+def _old_drift(journal: Journal, passes: set[Label], deployment: Deployment) -> str:
+    for each in gradients.unaveraged(journal) if deployment.ranks else ():
+        if each.backward.label in passes:
+            return (
+                f"; as before, on many ranks {first_line(each.backward.node)} is not averaged, "
+                f"since {first_line(each.earlier.node)} reaches its weights first"
+            )
+    return ""
 
 
 def _old_leak(journal: Journal, passes: set[Label]) -> str:
@@ -188,14 +244,33 @@ def _involved(draft: Draft, passes: frozenset[Label]) -> set[Label]:
     return {each.label for each in events if any(e.frame in frames for e in each.at.chain())}
 
 
-def _next_move(draft: Draft, clash: Clash, strategy: Strategy) -> tuple[Move, Draft] | None:
-    if strategy != "reorder" and _adapts_on_purpose(clash):
-        return None
-    for move in dict.fromkeys(_MOVES[strategy](clash, draft.layout_of)):
-        after = _applied(draft, move)
-        if after and _helps(draft, after, clash, move) and _trains_alike(draft, after, clash, move):
-            return move, after
-    return None
+def _next_step(
+    deployment: Deployment, draft: Draft, clash: Clash, strategy: Strategy
+) -> _Step | Obstacle | None:
+    """The first move that assumes nothing, or else the first that may be made at all."""
+    if strategy != "reorder" and (restores := preconditions.adapts_on_purpose(clash)):
+        return restores
+    assuming, unbuilt, rejected, seen = None, None, None, set()
+    for move in _proposals(strategy, clash, draft, deployment):
+        if isinstance(move, Obstacle):
+            unbuilt = unbuilt or move
+        elif move not in seen and (after := _applied(draft, move)):
+            seen.add(move)
+            if obstacle := preconditions.obstacle_to(move, clash, draft, after, deployment):
+                rejected = obstacle
+                continue
+            step = _Step(move, after, frozenset(preconditions.assumed(move, clash, draft, after)))
+            if not step.assumed:
+                return step
+            assuming = assuming or step
+    return assuming or rejected or unbuilt
+
+
+def _proposals(strategy: Strategy, clash: Clash, draft: Draft, deployment: Deployment) -> Proposals:
+    if strategy == "recompute":
+        return recompute.moves(clash, draft.layout_of, deployment, bool(draft.sightings))
+    moves = reorder.moves if strategy == "reorder" else detach_state.moves
+    return moves(clash, draft.layout_of)
 
 
 def _applied(draft: Draft, move: Move) -> Draft | None:
@@ -209,62 +284,3 @@ def _applied(draft: Draft, move: Move) -> Draft | None:
         return None if flags is None else after.after(flags) if flags else after
     except SourceError:
         return None
-
-
-def _adapts_on_purpose(clash: Clash) -> bool:
-    """A meta-learner takes its loss at adapted weights, and then puts the old ones back."""
-    stepped = {
-        w for each in clash.journal.of_kind("step") if each.at.loops for w in each.weights or ()
-    }
-    spoiled = {weight for each in clash.updates for weight in each.weights or ()}
-    around = clash.parting[0].parent
-    restores = (
-        each
-        for each in clash.journal.of_kind("restore")
-        if each.at.loops and (around is None or around in each.at.chain())
-    )
-    return any(stepped & spoiled & (each.weights or set()) for each in restores)
-
-
-def _helps(before: Draft, after: Draft, clash: Clash, move: Move) -> bool:
-    """The clash is gone or smaller, and no other backward pass has come to clash."""
-    label = clash.backward.label
-    known = {pair for each in before.clashes for pair in each.pairs}
-    pairs = {pair for each in after.clashes for pair in each.pairs}
-    if any(backward != label for _, backward in pairs - known):
-        return False
-    if not after.journal.complete and before.journal.complete:
-        return False
-    if (clash.updates[0].label, label) not in pairs:
-        return True
-    again = next(each for each in after.clashes if each.backward.label == label)
-    names = {each.text for each in again.stale}
-    return move.strategy != "reorder" and bool(names) and names < {v.text for v in clash.stale}
-
-
-def _trains_alike(before: Draft, after: Draft, clash: Clash, move: Move) -> bool:
-    if move.strategy == "reorder" or (move.strategy == "recompute" and clash.loop is None):
-        return gradients.agree(before.journal, after.journal)
-    old, new = (gradients.accounts(each.journal) for each in (before, after))
-    # Across iterations the graph itself changes, so which weights a loss reaches may too.
-    return old.at_worst == new.at_worst and _same_learners(before, after, clash)
-
-
-def _same_learners(before: Draft, after: Draft, clash: Clash) -> bool:
-    """Each step still has a gradient for the same weights.
-
-    A layer that only makes the first state loses its gradient after the first step, as is meant.
-    """
-    old, new = (gradients.learners(each.journal) for each in (before, after))
-    looping = clash.loop.facts.used if clash.loop else set()
-    for label, runs in old.items():
-        others = new.get(label, [])
-        if [len(each) for each in runs] != [len(each) for each in others]:
-            return False
-        for run, other in zip(runs, others, strict=True):
-            for position, weight in enumerate(run):
-                if weight is not None and other[position] is None:
-                    learns_first = position < len(others[0]) and others[0][position] is not None
-                    if weight in looping or not learns_first:
-                        return False
-    return True

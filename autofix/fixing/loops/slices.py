@@ -7,8 +7,11 @@ import ast
 from dataclasses import dataclass
 
 from autofix.analysis import guesses
+from autofix.analysis.pytorch.graph import Memory
+from autofix.analysis.training.calls import name_of
 from autofix.analysis.training.clashes import Clash
 from autofix.analysis.training.journal import Execution, Journal, ancestors
+from autofix.fixing.loops import confinement
 from autofix.fixing.loops.dataflow import (
     Flow,
     Path,
@@ -19,11 +22,14 @@ from autofix.fixing.loops.dataflow import (
     trains_unseen,
 )
 from autofix.fixing.loops.layout import Layout
+from autofix.fixing.loops.move import Obstacle, first_line, listed
 from autofix.source.edits import TextEdit, edited
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Module)
 _LOOPS = (ast.For, ast.While)
-_CHANGES_RESULTS = ("autocast", "no_grad", "inference_mode")
+_CHANGES_RESULTS = ("autocast", "no_grad", "inference_mode", "no_sync", "no_backward_sync")
+# Contexts that only set a mode. Another, such as Accelerate's `accumulate`, may count its uses.
+_REPEATABLE = (*_CHANGES_RESULTS, "enable_grad", "set_grad_enabled", "record_function", "device")
 
 
 @dataclass(eq=False)
@@ -41,7 +47,7 @@ class _Piece:
 def slice_edits(
     clash: Clash, layout: Layout, place: Execution, is_after: bool
 ) -> tuple[TextEdit, ...]:
-    """No edits if the statements cannot be run again there."""
+    """Raises `Obstacle` if the statements cannot be run again there."""
     region = _Region(clash.journal, layout, place.statement, is_after)
     time = place.end if is_after else place.begin
     making = [
@@ -53,25 +59,58 @@ def slice_edits(
     seeds = [each for each in region.pieces if simple.intersection(ast.walk(each.statement))]
     seeds += (each for each in region.pieces if _is_stale_too(each, clash, region))
     chosen = region.closure(seeds, _read_later(clash, place, time))
-    if not chosen or not layout.stands_alone(place.statement):
-        return ()
-    if any(each.modes != place.modes for each in making if each.statement in simple):
-        return ()
+    if not chosen:
+        origin = clash.origin(clash.stale[0]) or place
+        reason = f"{first_line(origin.statement)} is in another function than the step"
+        raise Obstacle(origin.module.path, origin.statement, reason)
+    if not layout.stands_alone(place.statement):
+        raise region.obstacle(place.statement, "it shares its line with another statement")
+    for each in making:
+        if each.statement in simple and _in_another_mode(each, place, clash):
+            reason = "its weights are frozen or in evaluation mode at only one of the two places"
+            raise region.obstacle(each.statement, reason)
     moved = region.movable(chosen)
-    for each in chosen:
-        facts = facts_of(each.statement, clash.journal)
-        repeated = each not in moved or bool(region.loops_outside(each))
-        if (
-            facts.kinds - {"differentiate", "switch"}
-            or (facts.consumes and repeated)
-            or leaves_block(each.statement)
-            or trains_unseen(each.statement, clash.journal)
-            or not layout.stands_alone(each.statement)
-            or region.changes_results(each)
-            or (repeated and _adds_to_an_alias(each, chosen))
-        ):
-            return ()
+    for piece in chosen:
+        is_repeated = piece not in moved or bool(region.loops_outside(piece))
+        if problem := _unfit_to_run_again(piece, is_repeated, chosen, region):
+            raise region.obstacle(piece.statement, f"{first_line(piece.statement)} {problem}")
     return region.edits(chosen, moved)
+
+
+def _unfit_to_run_again(
+    piece: _Piece, is_repeated: bool, chosen: list[_Piece], region: "_Region"
+) -> str | None:
+    statement, journal = piece.statement, region.journal
+    facts = facts_of(statement, journal)
+    if facts.kinds - {"differentiate", "switch"} or trains_unseen(statement, journal):
+        return "would have to run again, and it trains"
+    if facts.consumes and is_repeated:
+        return "would have to run again, and it draws or collects data"
+    if leaves_block(statement):
+        return "may leave the block"
+    if not region.layout.stands_alone(statement):
+        return "shares its line with another statement"
+    if region.changes_results(piece):
+        return "would run in another mode of autograd"
+    if context := region.counting_context(piece):
+        return f"would enter {first_line(context)} a second time"
+    if is_repeated and _adds_to_an_alias(piece, chosen):
+        return "would add to the same tensor twice"
+    return None
+
+
+def _in_another_mode(made: Execution, place: Execution, clash: Clash) -> bool:
+    """To freeze weights that the loss only passes through changes no gradient that is used."""
+    journal = clash.journal
+    trained = confinement.weights_for(clash.backward, journal)
+    unresolved = journal.unresolved_in(made.statement)
+    for key, what in made.modes ^ place.modes:
+        if type(key) is not Memory or any(type(each) is not Memory for each in trained):
+            return True
+        is_used = key in made.facts.used or any(journal.may_use(e, [key]) for e in unresolved)
+        if is_used and (what != "frozen" or key in trained or not trained):
+            return True
+    return False
 
 
 def _is_stale_too(piece: _Piece, clash: Clash, region: "_Region") -> bool:
@@ -161,8 +200,15 @@ class _Region:
         headers = " ".join(ast.unparse(item) for each in entered for item in each.items)
         return any(word in headers for word in _CHANGES_RESULTS)
 
+    def counting_context(self, piece: _Piece) -> ast.expr | None:
+        """One around the statement, which the new place is outside of."""
+        around = (n for n in self.layout.ancestors(piece.statement) if isinstance(n, ast.With))
+        contexts = (item.context_expr for n in around if n not in self.path for item in n.items)
+        named = ((each, name_of(each) if isinstance(each, ast.Call) else "") for each in contexts)
+        return next((each for each, name in named if not name.endswith(_REPEATABLE)), None)
+
     def closure(self, seeds: list[_Piece], sinks: set[Path]) -> list[_Piece]:
-        """With all else that has to run again for them to read the same. Empty if it cannot."""
+        """With all else that has to run again for them to read the same."""
         chosen, pieces = set(seeds), self.pieces
         while True:
             size = len(chosen)
@@ -175,15 +221,24 @@ class _Region:
                 if rewritten or overlap([path], written):
                     sources = self._sources(position, path, chosen)
                     if sources is None:
-                        return []
+                        writer = next(e for e in reversed(pieces) if overlap([path], e.flow.writes))
+                        raise self.overwritten(path, writer.statement)
                     chosen.update(sources)
             if len(chosen) == size:
                 break
         for each in chosen:
             for loop in self.loops_outside(each):
-                if overlap(each.flow.reads | each.flow.writes, _written_in(loop, self.journal)):
-                    return []
+                written = _written_in(loop, self.journal)
+                for path in sorted(each.flow.reads | each.flow.writes, key=_shown):
+                    if overlap([path], written):
+                        raise self.overwritten(path, loop)
         return [each for each in pieces if each in chosen]
+
+    def obstacle(self, node: ast.stmt, reason: str) -> Obstacle:
+        return Obstacle(self.layout.source.path, node, reason)
+
+    def overwritten(self, path: Path, writer: ast.stmt) -> Obstacle:
+        return self.obstacle(writer, f"it changes {_shown(path)}, which a second pass would read")
 
     def _between(self, chosen: set[_Piece], sinks: set[Path]) -> set[_Piece]:
         """Those that lead from a chosen statement to the loss, going by names alone."""
@@ -270,8 +325,10 @@ class _Region:
         ]
         removed = [node for each in self.before for node in self._removed(each, gone)]
         emptied = layout.empties_a_block(removed)
-        if None in texts or emptied:
-            return self.edits(chosen, set()) if emptied else ()
+        if emptied:
+            return self.edits(chosen, set())
+        if None in texts:
+            raise self.obstacle(self.place, "indenting the statements would change a string")
         text = "".join(filter(None, texts))
         if self.is_after:
             return (*layout.removals(removed), layout.below(self.place, text))
@@ -316,6 +373,10 @@ class _Region:
         if otherwise and not layout.text(blocks[1][0]).startswith("elif"):
             text += layout.written(["else:"], node)
         return text + otherwise
+
+
+def _shown(path: Path) -> str:
+    return listed([".".join(each for each in path if isinstance(each, str)) or "a container"])
 
 
 def _adds_to_an_alias(piece: _Piece, chosen: list[_Piece]) -> bool:

@@ -44,6 +44,8 @@ class Recorder:
         self.updated: list[object] = []
         """The optimizer of each step, and the weight of each update by hand, in order."""
         self.has_started = False
+        self.accumulates = False
+        """The last backward pass adds to `.grad`, unlike one of `autograd.grad`."""
         self.building = 0
         """How many constructors are running. What they write is no update."""
         self.before_backward: Callable[[], object] = lambda: None
@@ -213,6 +215,7 @@ class Recorder:
         frames = names.user_frames()
         stack = tuple((frame.f_code, frame.f_lasti) for frame in frames)
         self.before_backward()
+        self.accumulates = keyword == "tensors"
         nodes, number = graphs.walk(losses), len(self.record.passes)
         for leaf in (node.variable for node in nodes if hasattr(node, "variable")):
             # Without an optimizer, any leaf may be a weight that is updated by hand.

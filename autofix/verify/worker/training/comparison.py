@@ -33,6 +33,8 @@ class Outcome:
     """The weights had to be frozen for the versions to agree."""
     by_structure: bool = False
     """It was refuted for what reaches which weight, whatever the numbers."""
+    still_raises: bool = False
+    """Autograd refused the repaired loop too."""
 
 
 def unfit(run: Runner) -> str | None:
@@ -62,23 +64,38 @@ def compare(run: Runner, strategy: str | None) -> Outcome:
     if differences.is_regrouped(expected, actual):
         return Outcome("unverified", "the two versions build other optimizers or weights")
     outcome = _against_oracles(run, strategy)
+    alone = _by_itself(run, strategy)
     if outcome.status == "refuted" and outcome.by_structure:
-        return outcome
-    return _by_itself(run, strategy) or outcome
+        return replace(outcome, still_raises=bool(alone and alone.still_raises))
+    return alone or outcome
 
 
 def _by_itself(run: Runner, strategy: str | None) -> Outcome | None:
     """The repaired code must run as it is, and need no snapshots."""
     actual, plain = run(AFTER, SNAPSHOT), run(AFTER, PLAIN)
-    if plain.stale and strategy and len(plain.passes) > len(run(BEFORE, PLAIN).passes) + 1:
-        return Outcome("unverified", f"another in-place error remains: {plain.error}")
+    if plain.stale and strategy and _fails_in_a_later_loop(run(BEFORE, PLAIN), plain, actual):
+        return Outcome("unverified", f"the loop now runs, and a later one fails: {plain.error}")
     if plain.error:
-        return Outcome("refuted", f"the repaired code fails: {plain.error}")
+        return Outcome(
+            "refuted", f"the repaired code fails: {plain.error}", still_raises=plain.stale
+        )
     problem = difference(actual, plain)
     if problem and actual.spoiled:
         hidden = "a weight is still overwritten before `backward()` reads it, unseen by autograd"
         return Outcome("refuted", f"{hidden}: {problem}")
     return Outcome("unverified", "two runs of the repaired code differ") if problem else None
+
+
+def _fails_in_a_later_loop(original: Record, repaired: Record, whole: Record) -> bool:
+    """The run got through all rounds of the loop that failed, and never comes back to it."""
+    places = [each.place for each in whole.passes]
+    failed, failing = len(original.passes) - 1, len(repaired.passes) - 1
+    if not 0 <= failed < failing < len(places):
+        return False
+    begin = places.index(places[failing])
+    earlier = places[:begin]
+    has_gone_round = len(set(earlier)) < len(earlier)
+    return failed < begin and has_gone_round and set(earlier).isdisjoint(places[begin:])
 
 
 def _against_oracles(run: Runner, strategy: str | None) -> Outcome:

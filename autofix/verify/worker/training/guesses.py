@@ -42,6 +42,11 @@ SKIPPED_CALLS = frozenset(
     "print set_detect_anomaly set_num_threads set_default_device set_default_tensor_type "
     "use_deterministic_algorithms".split()
 )
+# Calls that spread a model over many ranks: torch's, Accelerate's and Fabric's.
+REPLICATES = re.compile(
+    r"\w*DistributedDataParallel|DDP|replicate|prepare(_model)?|setup(_module)?"
+)
+SHARDS = re.compile(r"fully_shard|FullyShardedDataParallel|FSDP")
 PROGRESS_BARS = frozenset({"tqdm", "tqdm_notebook", "track", "progress_bar"})
 # Methods that hand back the same values.
 CASTS = frozenset(

@@ -166,17 +166,37 @@ class _Judge:
         outcome = comparison.compare(self._runner(plan), self._job.strategy)
         before, after = (self._trace(version, plan) for version in (BEFORE, AFTER))
         if outcome.status == "verified":
+            if apart := _on_many_ranks(before, after):
+                return apart
             doubt = _beyond_the_record(before, after, outcome.frozen)
             if doubt is None and after.failures & self._changed_keys() - before.failures:
                 doubt = "a changed statement could not be run"
             return Outcome("unverified", doubt) if doubt else outcome
         is_sure = outcome.by_structure and not before.guessed and not after.guessed
-        if outcome.status == "refuted" and plan.stand_ins and not is_sure:
+        if (
+            outcome.status == "refuted"
+            and plan.stand_ins
+            and not is_sure
+            and not outcome.still_raises
+        ):
             return Outcome("unverified", f"it could not be confirmed: {outcome.reason}")
         return outcome
 
     def _changed_keys(self) -> set[int]:
         return {each.key for each in self._steering.changed[AFTER]}
+
+
+def _on_many_ranks(before: Trace, after: Trace) -> Outcome | None:
+    """The versions agree in one process, which is not where the code is meant to run."""
+    if after.confines_shards and not before.confines_shards:
+        return Outcome("unverified", "`backward(inputs=...)` may miss a sharded model's weights")
+    for key in sorted(after.unaveraged, key=lambda each: (each in before.unaveraged, each)):
+        reason = (
+            f"on many ranks the gradient of {after.record.names.get(key, 'a weight')} is not "
+            "averaged, since only the first backward pass after a forward pass is"
+        )
+        return Outcome("unverified" if key in before.unaveraged else "refuted", reason)
+    return None
 
 
 def _beyond_the_record(before: Trace, after: Trace, frozen: bool) -> str | None:

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from autofix.verify.worker.training import guesses
 from autofix.verify.worker.training.flow import Flow
 from autofix.verify.worker.training.noise import Noise
+from autofix.verify.worker.training.ranks import Ranks
 from autofix.verify.worker.training.rewriting import FLOW
 from autofix.verify.worker.training.scaling import Scaler
 from autofix.verify.worker.training.tensors import leaves
@@ -78,7 +79,7 @@ class Indexed:
 class Operations:
     def __init__(self, flow: Flow) -> None:
         self.flow, self.trace = flow, flow.trace
-        self.noise = Noise(flow)
+        self.noise, self._ranks = Noise(flow), Ranks(flow)
 
     def name(self, name: str) -> Unknown:
         return Unknown(self, name, key_for(name))
@@ -89,6 +90,8 @@ class Operations:
         is_own, is_class = is_users(callee), isinstance(callee, type)
         if not is_own and self._is_skipped(name, callee):
             return None
+        if not is_own:
+            self._ranks.note_call(callee.__name__ if is_class else name, args, kwargs)
         updates = len(recorder.updated)
         outer, self.noise.site = self.noise.site, (*self.noise.site, (key, statement))
         recorder.building += is_class
@@ -104,12 +107,16 @@ class Operations:
         finally:
             self.noise.site, self.flow.statement = outer, where
             recorder.building -= is_class
+        for each in () if is_own else recorder.updated[updates:]:
+            self._ranks.note_update(each)
         if is_unused and not is_own and len(recorder.updated) == updates:
             self._note_effect(name, callee)
         if not is_own and (name.endswith("_") or name == "load_state_dict" or "out" in kwargs):
             self.note_write(getattr(callee, "__self__", None))
         if isinstance(callee, (nn.Module, Unknown)):
             self._note_pass(callee, result)
+            if torch.is_grad_enabled():
+                self._ranks.note_forward(callee)
         return self._noted(result)
 
     def _is_skipped(self, name: str, callee: Any) -> bool:

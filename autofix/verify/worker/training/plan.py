@@ -62,6 +62,10 @@ class Trace:
     """The names of the values from out of sight that were called, and of those that stepped."""
     layers: set[str] = field(default_factory=set)
     """The names of those that a module holds and calls."""
+    unaveraged: set[str] = field(default_factory=set)
+    """The keys of the weights that were stepped with a gradient that ranks would not share."""
+    confines_shards: bool = False
+    """A backward pass was given `inputs` while a model was sharded."""
     guessed: bool = False
     """A stand-in may pass on a gradient that the real thing would not."""
 
