@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 from autofix.analysis import guesses
 from autofix.analysis.machine import Machine
+from autofix.analysis.pytorch import weights
 from autofix.analysis.pytorch.graph import Conflict
-from autofix.analysis.pytorch.tensors import held, nodes_of
+from autofix.analysis.pytorch.tensors import held, make_leaf, nodes_of
 from autofix.analysis.training.journal import UPDATES, Event, Execution, Journal, Kind, Weight
+from autofix.analysis.training.mutations import GROWING_METHODS
 from autofix.analysis.training.owners import Owners, is_weight
 from autofix.analysis.training.unresolved import UnresolvedCode
 from autofix.analysis.training.variables import graphs_in, member
@@ -15,13 +17,13 @@ from autofix.analysis.values import (
     Const,
     Optimizer,
     Seq,
+    Tensor,
     Unknown,
     Value,
     constant,
 )
 
 BACKWARD_NAMES = ("backward", "manual_backward")
-GROWING_METHODS = ("append", "extend", "insert", "appendleft", "add", "update", "setdefault")
 _CLIPPING = ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "clip_gradients", "unscale_")
 _NO_USE_OF_WEIGHTS = ("parameters", "named_parameters", "modules", "children", "to", "scale")
 
@@ -74,6 +76,8 @@ class CallReader:
             what = "frozen" if name == "requires_grad_" else "evaluating"
             if what == "evaluating" or self.owners.may_be_weights(owner):
                 self._switch("switch", at, call, self._of(owner), what, not on)
+                if what == "frozen" and arguments:
+                    self._thaw_if_undecided(owner, self._of(arguments[0]))
         else:
             self._other(at, call, owner, arguments, result)
             if call in self.called:
@@ -112,6 +116,14 @@ class CallReader:
         elif target.attr == "requires_grad" and self.owners.may_be_weights(target.value):
             frozen = not all(constant(each) is True for each in values)
             self._switch("switch", at, target, self._of(target.value), "frozen", frozen)
+            self._thaw_if_undecided(target.value, values)
+
+    def _thaw_if_undecided(self, owner: ast.expr, flags: list[Value]) -> None:
+        """A repair has to hold once a warm-up is over, and the weights are in the graph."""
+        if not all(type(each) is Const for each in flags):
+            for each in self._of(owner):
+                for weight in [each] if type(each) is Tensor else weights.parameters(self.vm, each):
+                    make_leaf(weight, True)
 
     def _add(
         self, kind: Kind, at: Execution, node: ast.AST, found: frozenset[Weight] | None

@@ -88,7 +88,8 @@ def unaveraged(journal: Journal) -> list[Unaveraged]:
     ledger, found = _Ledger(journal, False, True), dict[tuple[Event, Event, Event], set[Node]]()
     passes, uses = journal.of_kind("backward"), cache(_uses_by_leaf)
     for step in journal.of_kind("step"):
-        for weight in ledger.ordered(step):
+        # An optimizer that is tied to no model may hold any that no other optimizer has.
+        for weight in ledger.ordered(step) or journal.leaves.keys() - ledger.stepped:
             last = next((e for e in ledger.since_clear(step, weight) if e.kind == "backward"), None)
             is_bare = type(weight) is Memory and not weight.parameter
             if last is None or is_bare or _averages_by_itself(last):

@@ -49,6 +49,10 @@ class Facts:
     stores: set[tuple[Value, object]] = field(default_factory=set)
     replaced: set[tuple[Value, object]] = field(default_factory=set)
     """Those of the stores that happen on every path. What is read after them is no load."""
+    read: set[Value] = field(default_factory=set)
+    """The tensors and containers that its expressions gave."""
+    changed: set[object] = field(default_factory=set)
+    """What it changes in place, weights aside: storages, containers and global variables."""
     consumes: bool = False
     """It draws data or counts, so running it again would skip some."""
 
@@ -58,6 +62,8 @@ class Facts:
         self.used |= other.used
         self.loads |= other.loads - self.replaced
         self.stores |= other.stores
+        self.read |= other.read
+        self.changed |= other.changed
         self.consumes |= other.consumes
 
 
@@ -125,7 +131,7 @@ class Unresolved:
     is_own: bool = False
     """Its source is in the project."""
     may_wrap: bool = False
-    """A package was handed a model, which it may spread over many ranks."""
+    """It was handed a model before training began, which it may spread over many ranks."""
 
 
 @dataclass
@@ -140,6 +146,8 @@ class Journal:
     unresolved: list[Unresolved] = field(default_factory=list)
     homes: dict[Weight, frozenset[object]] = field(default_factory=dict)
     """For the weight that stands for an unresolved model: the objects that it is part of."""
+    first_seen: dict[object, Execution] = field(default_factory=dict)
+    """By storage or container: the statement that made it, or that first fetched it."""
     lists: set[Value] = field(default_factory=set)
     """Those known to be plain lists, as opposed to deques and the like."""
     models: dict[frozenset[Weight], tuple[ast.expr, Value]] = field(default_factory=dict)

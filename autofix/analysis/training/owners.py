@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from autofix.analysis.machine import Machine
 from autofix.analysis.pytorch import roles, weights
 from autofix.analysis.pytorch.tensors import held
-from autofix.analysis.training.journal import Journal, Weight
+from autofix.analysis.training.journal import Journal, Weight, ancestors
 from autofix.analysis.training.variables import alternatives
 from autofix.analysis.values import Instance, Optimizer, Tensor, Unknown, Value
 
@@ -26,8 +26,9 @@ class Owners:
 
     def note_name(self, node: ast.expr) -> None:
         """An optimizer keeps the role of its first name, whatever a helper calls it later."""
-        for value in filter(_is_hidden, self.of(node)):
-            if value not in self.hidden and (role := roles.role_of_optimizer(node)) is not None:
+        role = roles.role_of_optimizer(node)
+        for value in filter(_is_hidden, self.of(node)) if role is not None else ():
+            if value not in self.hidden:
                 self.hidden[value] = value if role in self.hidden.values() else role
 
     def weights_of(self, node: ast.expr) -> frozenset[Weight] | None:
@@ -75,10 +76,15 @@ def is_weight(tensor: Tensor) -> bool:
     return tensor.memory.trained or tensor.memory.parameter
 
 
+def is_computed(value: Unknown) -> bool:
+    """As opposed to an object that was merely handed weights, as an optimizer is."""
+    return any(node.saves for node in ancestors(value.nodes))
+
+
 def _is_hidden(value: Value) -> bool:
     if type(value) is Optimizer:
         return not value.weights
-    return type(value) is Unknown and not value.plain and not value.nodes
+    return type(value) is Unknown and not value.plain and not is_computed(value)
 
 
 def _mentioned(node: ast.AST) -> Iterator[ast.expr]:

@@ -12,6 +12,7 @@ from autofix.analysis.scopes import Module
 from autofix.analysis.survey import SCRIPT, Survey
 from autofix.analysis.training.calls import CallReader
 from autofix.analysis.training.journal import UPDATES, Execution, Facts, Journal
+from autofix.analysis.training.mutations import Mutations
 from autofix.analysis.training.owners import is_weight
 from autofix.analysis.training.sighted import SightedWeights, Sighting
 from autofix.analysis.training.variables import alternatives, graphs_in, resolve, variables_of
@@ -45,6 +46,7 @@ class Recorder(Interpreter):
         self.journal = Journal()
         self._values: dict[ast.AST, Value] = {}
         self._calls = CallReader(self, self.journal, self._values)
+        self._mutations = Mutations(self, self.journal, self._calls.owners)
         self._sighted = SightedWeights(self, self.sightings)
         self._running: Execution | None = None
         self._time = 0
@@ -88,6 +90,7 @@ class Recorder(Interpreter):
         self._calls.followed.discard(node)
         self._calls.called.pop(node, None)
         value = self._values[node] = super().eval(node)
+        self._mutations.note_value(execution, node, value)
         if isinstance(node, ast.Call):
             if self.sightings:
                 self._note_sighted(execution.statement, node, value)
@@ -129,9 +132,10 @@ class Recorder(Interpreter):
         self._time += 1
         execution.end = self._time
         self._calls.read_writes(execution, statement)
+        self._mutations.note_statement(execution)
         if isinstance(statement, (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Return)):
             self._note_assignment(execution, statement)
-        if hasattr(statement, "body"):
+        if hasattr(statement, "body") or isinstance(statement, ast.Match):
             self._calls.unresolved.note_branches(execution)
         facts = execution.facts
         if self.graph.any_spoiled and facts.kinds & {*UPDATES, "backward"}:

@@ -12,7 +12,7 @@ from autofix.analysis.machine import Machine
 from autofix.analysis.pytorch import conversions, methods, weights
 from autofix.analysis.pytorch.graph import Node
 from autofix.analysis.training.journal import Execution, Journal, Reach, Unresolved
-from autofix.analysis.training.owners import Owners
+from autofix.analysis.training.owners import Owners, is_computed
 from autofix.analysis.training.variables import alternatives, graphs_in, member, resolve
 from autofix.analysis.values import (
     Class,
@@ -72,16 +72,24 @@ class UnresolvedCode:
         for each in alternatives(callee):
             if type(each) is External:
                 self._library_call(at, call, each.name, given, passed, result)
-            elif type(each) is Unknown and not each.plain:
+            elif type(each) is Unknown and each.plain:
+                # A number or a string is not called, so that was a wrong guess.
+                if owner is None or self._of(receivers) is None:
+                    self._reach[result] = None
+                    self._add(at, call, None, result)
+            elif type(each) is Unknown:
                 is_method = each not in self._reach and Unknown in map(type, receivers)
-                reach = _joined(self._of(receivers if is_method else [each]), passed)
+                own = self._of(receivers) if is_method else self._reach.get(each)
+                reach = _joined(own, passed)
                 self._reach.update((r, reach) for r in receivers if r in self._reach)
                 if not has_graph:
                     self._reach.setdefault(result, reach)
                 is_torchs = bool(receivers) and self._of_torch.issuperset(receivers)
                 if not is_torchs and not _is_tensor_method(at, call, receivers):
-                    self._add(at, call, reach, result, is_own=each in self._own)
-            elif type(each) is Seq and (layers := _unresolved_layers(each)):
+                    is_own = each in self._own
+                    may_wrap = self._may_wrap(given) and not is_own
+                    self._add(at, call, reach, result, is_own=is_own, may_wrap=may_wrap)
+            elif type(each) is Seq and (layers := _unresolved_items(each)):
                 self._add(at, call, self._of(layers), result, is_own=self._own.issuperset(layers))
             elif type(result) is Unknown and _builds(at, each):
                 self._own.add(result)
@@ -93,9 +101,8 @@ class UnresolvedCode:
         """The statements of a compound one that have not run so far, such as a rare branch."""
         if at.frame.in_forward or isinstance(at.statement, (ast.FunctionDef, ast.ClassDef)):
             return
-        for each in ast.iter_child_nodes(at.statement):
-            is_skipped = isinstance(each, ast.stmt) and each not in self.journal.facts
-            if is_skipped and isinstance(each, ast.stmt) and not isinstance(each, ast.Raise):
+        for each in _statements_in(at.statement):
+            if each not in self.journal.facts and not isinstance(each, ast.Raise):
                 reach = self._of(v for name in _names_in(each) for v in self._look_up(name))
                 calls = (n.func for n in ast.walk(each) if isinstance(n, ast.Call))
                 name = ast.unparse(next(calls, each)).partition("\n")[0]
@@ -130,7 +137,7 @@ class UnresolvedCode:
             kept = self._reach[package] = _joined(
                 self._reach.get(package, _NOTHING), passed or _NOTHING
             )
-            self._add(at, call, _joined(passed, kept), result, may_wrap=takes_a_model)
+            self._add(at, call, _joined(passed, kept), result, may_wrap=self._may_wrap(given))
         elif takes_a_model and has_graph and type(result) is Unknown:
             self._add(at, call, passed, result)
 
@@ -147,6 +154,9 @@ class UnresolvedCode:
 
     def _is_model(self, value: Value) -> bool:
         return weights.is_module(value) or value in self.vm.built.unseen_weights
+
+    def _may_wrap(self, given: list[Value]) -> bool:
+        return any(map(self._is_model, given)) and not self.vm.graph.backward_calls
 
     def _own_reach(self, callee: Value) -> Reach:
         """A function that was entered before has shown what it reads besides its arguments."""
@@ -188,8 +198,8 @@ class UnresolvedCode:
             parts = (self._reach.get(each) for each in _unresolved_layers(value))
             return known.union(*filter(None, parts))
         if type(value) is Unknown:
-            is_data = not known and (value.plain or value.tensor or value.nodes)
-            return known if is_data else _joined(self._reach.get(value), known)
+            is_data = not known and (value.plain or value.tensor or is_computed(value))
+            return _joined(self._reach.get(value, _NOTHING if is_data else None), known)
         if isinstance(value, (Seq, Dict)):
             return self._of(weights.members(value), depth - 1) if depth else None
         if type(value) is Optimizer:
@@ -225,17 +235,30 @@ def _unresolved_layers(module: Value) -> list[Value]:
     return [each for each in parts if type(each) is Unknown and not each.plain]
 
 
+def _unresolved_items(layers: Value) -> list[Value]:
+    if type(layers) is Seq:
+        return [found for each in weights.members(layers) for found in _unresolved_items(each)]
+    return [layers] if type(layers) is Unknown else []
+
+
 def _is_tensor_method(at: Execution, call: ast.Call, receivers: list[Value]) -> bool:
+    """Or one of a distribution. What is called for its effect may be a callback of any name."""
     if not isinstance(call.func, ast.Attribute):
         return False
-    if any(graphs_in(each, False) or getattr(each, "tensor", None) for each in receivers):
-        return True
-    name, is_unused = (
-        call.func.attr,
-        isinstance(at.statement, ast.Expr) and at.statement.value is call,
-    )
+    name, is_unused = call.func.attr, getattr(at.statement, "value", None) is call
+    is_unused &= isinstance(at.statement, ast.Expr)
     is_known = operation(f"Tensor.{name}") or name in (*methods.DESCRIPTIONS, *conversions.MOVES)
-    return bool(is_known) and not is_unused
+    has_graph = any(graphs_in(each, False) or getattr(each, "tensor", None) for each in receivers)
+    return bool(is_known and has_graph) if is_unused else bool(is_known or has_graph)
+
+
+def _statements_in(node: ast.AST) -> Iterator[ast.stmt]:
+    """Of its own blocks, with those of `except` and `case`."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.stmt):
+            yield child
+        elif isinstance(child, (ast.ExceptHandler, ast.match_case)):
+            yield from _statements_in(child)
 
 
 def _names_in(node: ast.AST) -> Iterator[ast.expr]:

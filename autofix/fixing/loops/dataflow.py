@@ -4,12 +4,12 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from autofix.analysis.training.calls import BACKWARD_NAMES, GROWING_METHODS, name_of
+from autofix.analysis.training.calls import BACKWARD_NAMES, name_of
 from autofix.analysis.training.journal import Facts, Journal, Kind, Unresolved, Weight
+from autofix.analysis.training.mutations import CHANGING_METHODS, storage_of
 
 # A variable with its attributes and constant keys, or an object with one of its attributes.
 Path = tuple[object, ...]
-_CHANGING_METHODS = (*GROWING_METHODS, "pop", "popleft", "clear", "remove", "sort", "reverse")
 _TRAINING_CALLS = (*BACKWARD_NAMES, "step", "zero_grad")
 _ON_GRADIENTS: set[Kind] = {"backward", "clear", "touch"}
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp)
@@ -80,9 +80,14 @@ def commute(first: ast.stmt, second: ast.stmt, journal: Journal) -> bool:
         own, others = facts_of(one, journal), facts_of(other, journal)
         if leaves_block(one) or trains_unseen(one, journal) or "switch" in own.kinds:
             return False
-        if own.updated & (others.updated | used_weights(others)):
+        if own.updated & (others.updated | used_weights(others)) or overwrites(own, others):
             return False
     return not depends(first, second, journal)
+
+
+def overwrites(writer: Facts, reader: Facts) -> bool:
+    """Whether one changes in place what the other reads, under whatever names."""
+    return bool(writer.changed) and not writer.changed.isdisjoint(map(storage_of, reader.read))
 
 
 def onlookers(first: ast.stmt, second: ast.stmt, journal: Journal) -> set[Unresolved]:
@@ -122,7 +127,7 @@ def _visit(node: ast.AST, flow: Flow, local: frozenset[object]) -> None:
         children: Iterable[ast.AST] = [*_indices(node.target), node.value]
     elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
         owner, name = node.func.value, node.func.attr
-        if name in _CHANGING_METHODS or (name.endswith("_") and not name.endswith("__")):
+        if name in CHANGING_METHODS or (name.endswith("_") and not name.endswith("__")):
             is_function = isinstance(owner, ast.Attribute) and owner.attr in ("utils", "init")
             flow.writes.update(() if is_function else _paths(owner, local))
         is_own_method = isinstance(owner, ast.Name) and owner.id == "self"

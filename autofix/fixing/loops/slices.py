@@ -10,7 +10,7 @@ from autofix.analysis import guesses
 from autofix.analysis.pytorch.graph import Memory
 from autofix.analysis.training.calls import name_of
 from autofix.analysis.training.clashes import Clash
-from autofix.analysis.training.journal import Execution, Journal, ancestors
+from autofix.analysis.training.journal import Execution, Facts, Journal, ancestors
 from autofix.fixing.loops import confinement
 from autofix.fixing.loops.dataflow import (
     Flow,
@@ -19,6 +19,7 @@ from autofix.fixing.loops.dataflow import (
     flow_of,
     leaves_block,
     overlap,
+    overwrites,
     trains_unseen,
 )
 from autofix.fixing.loops.layout import Layout
@@ -74,6 +75,9 @@ def slice_edits(
         is_repeated = piece not in moved or bool(region.loops_outside(piece))
         if problem := _unfit_to_run_again(piece, is_repeated, chosen, region):
             raise region.obstacle(piece.statement, f"{first_line(piece.statement)} {problem}")
+        if writer := region.later_writer(piece, chosen):
+            reason = f"it overwrites what {first_line(piece.statement)} would read again"
+            raise region.obstacle(writer, reason)
     return region.edits(chosen, moved)
 
 
@@ -96,7 +100,16 @@ def _unfit_to_run_again(
         return f"would enter {first_line(context)} a second time"
     if is_repeated and _adds_to_an_alias(piece, chosen):
         return "would add to the same tensor twice"
+    if is_repeated and not all(_is_made_by(each, chosen, journal) for each in facts.changed):
+        return "would have to run again, and it changes a tensor or a container that outlives it"
     return None
+
+
+def _is_made_by(changed: object, chosen: list[_Piece], journal: Journal) -> bool:
+    origin, statements = journal.first_seen.get(changed), {each.statement for each in chosen}
+    if origin is None:
+        return type(changed) is Memory  # One that only torch's layers handled.
+    return any(each.statement in statements for each in origin.chain())
 
 
 def _in_another_mode(made: Execution, place: Execution, clash: Clash) -> bool:
@@ -199,6 +212,17 @@ class _Region:
         entered = (each for each in self.path[1:] if type(each) is ast.With and each not in around)
         headers = " ".join(ast.unparse(item) for each in entered for item in each.items)
         return any(word in headers for word in _CHANGES_RESULTS)
+
+    def later_writer(self, piece: _Piece, chosen: list[_Piece]) -> ast.stmt | None:
+        """A statement on the way to the new place that changes one of its inputs in place."""
+        journal, own = self.journal, facts_of(piece.statement, self.journal)
+        between = (e.statement for e in self.pieces[self.pieces.index(piece) :] if e not in chosen)
+        for each in [*between, *self.loops_outside(piece)]:
+            facts = facts_of(each, journal)
+            inputs = {c for c in facts.changed if not _is_made_by(c, chosen, journal)}
+            if overwrites(Facts(changed=inputs), own):
+                return each
+        return None
 
     def counting_context(self, piece: _Piece) -> ast.expr | None:
         """One around the statement, which the new place is outside of."""
