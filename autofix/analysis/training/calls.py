@@ -223,7 +223,9 @@ class CallReader:
         if name == "step" and not graphs_in(result):
             self._add("schedule", at, call, None)
         text = ast.unparse(call.func)
-        facts.consumes |= bool(guesses.DRAWS_DATA.search(text)) and not graphs_in(result)
+        is_noise = at.frame.in_forward and "random." in text  # As dropout's is.
+        draws = guesses.DRAWS_DATA.search(text) and not is_noise
+        facts.consumes |= bool(draws) and not graphs_in(result)
 
     def _note_model(self, optimizer: Optimizer, source: ast.expr) -> None:
         match source:

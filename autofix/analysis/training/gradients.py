@@ -35,18 +35,29 @@ def accounts(journal: Journal, blurred: frozenset[_Run] = frozenset()) -> Accoun
 
 
 def agree(before: Journal, after: Journal) -> bool:
-    """One more forward pass meets the limit on calls sooner. From there, the worst case counts."""
-    steps = [*before.of_kind("step", "touch"), *after.of_kind("step", "touch")]
-    blurred = {(each.label, each.rounds) for each in steps if each.is_past_limits}
-    clear = {each.label for each in steps if (each.label, each.rounds) not in blurred}
-    left_out = frozenset(each for each in blurred if each[0] in clear)
+    left_out = past_limits(before, after, kept=1)
     return accounts(before, left_out) == accounts(after, left_out)
 
 
-def learners(journal: Journal) -> dict[Label, list[list[Weight | None]]]:
+def past_limits(before: Journal, after: Journal, kept: int) -> frozenset[_Run]:
+    """One more forward pass meets the limit on calls sooner. From there, the worst case counts.
+
+    The first `kept` runs of each step are compared all the same.
+    """
+    steps = [*before.of_kind("step", "touch"), *after.of_kind("step", "touch")]
+    runs: dict[Label, dict[_Run, None]] = {}
+    for each in steps:
+        runs.setdefault(each.label, {})[each.label, each.rounds] = None
+    first = {run for each in runs.values() for run in list(each)[:kept]}
+    return frozenset((e.label, e.rounds) for e in steps if e.is_past_limits) - first
+
+
+def learners(journal: Journal, left_out: frozenset[_Run]) -> dict[Label, list[list[Weight | None]]]:
     """For each run of each step: its weights in a fixed order, with None where no gradient came."""
     ledger, found = _Ledger(journal, False, True), dict[Label, list[list[Weight | None]]]()
     for event in journal.of_kind("step", "touch"):
+        if (event.label, event.rounds) in left_out:
+            continue
         fed = [
             weight if any(e.kind == "backward" for e in ledger.since_clear(event, weight)) else None
             for weight in ledger.ordered(event)

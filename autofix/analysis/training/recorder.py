@@ -138,6 +138,9 @@ class Recorder(Interpreter):
         if hasattr(statement, "body") or isinstance(statement, ast.Match):
             self._calls.unresolved.note_branches(execution)
         facts = execution.facts
+        if "step" in facts.kinds and statement not in journal.facts:
+            # A forward pass that is repeated after a step is followed as far as the first was.
+            self.work.entered = dict.fromkeys(self.work.entered, 0)
         if self.graph.any_spoiled and facts.kinds & {*UPDATES, "backward"}:
             self._snapshots[statement] += 1
             if self._snapshots[statement] <= MAX_SNAPSHOTS:

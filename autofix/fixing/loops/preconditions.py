@@ -30,9 +30,10 @@ Every move:
 `recompute` and `detach-state`:
 13. The loop does not restore its weights (`adapts_on_purpose`), as a meta-learner does.
 
-`recompute` [`slices.slice_edits`]:
+`recompute` [`slices.slice_edits`, and `methods.call_edits` for a whole method]:
 14. A repeated statement reads the values that it read before, with its weights in the same mode.
-15. It draws no data, trains nothing, and enters no context that counts its uses.
+15. It draws no data, trains nothing, changes nothing that outlives it, and enters no context that
+    counts its uses.
 16. It is not a value that the loss compares with [`recompute.moves`], such as PPO's old policy.
 
 `detach-state`:
@@ -235,7 +236,9 @@ def _same_learners(before: Draft, after: Draft, clash: Clash) -> bool:
 
     A layer that only makes the first state loses its gradient after the first step, as is meant.
     """
-    old, new = (gradients.learners(each.journal) for each in (before, after))
+    # The second run of a step is the first to have a carried graph.
+    left_out = gradients.past_limits(before.journal, after.journal, kept=2)
+    old, new = (gradients.learners(each.journal, left_out) for each in (before, after))
     looping = clash.loop.facts.used if clash.loop else set()
     for label, runs in old.items():
         others = new.get(label, [])

@@ -12,6 +12,7 @@ from autofix.analysis.training.journal import Execution, ancestors
 from autofix.fixing.loops.dataflow import facts_of, flow_of, overlap
 from autofix.fixing.loops.deployment import Deployment
 from autofix.fixing.loops.layout import Layout
+from autofix.fixing.loops.methods import call_edits
 from autofix.fixing.loops.move import LayoutOf, Move, Obstacle, Proposals, listed
 from autofix.fixing.loops.preconditions import may_be_spoiled
 from autofix.fixing.loops.reorder import update_name
@@ -74,7 +75,13 @@ def _at(
     clash: Clash, layout: Layout, place: Execution, is_after: bool, title: str, training: str
 ) -> Move | Obstacle:
     try:
-        return Move("recompute", title, training, slice_edits(clash, layout, place, is_after))
+        where = clash, layout, place, is_after
+        elsewhere = (clash.origin(each) for each in clash.stale)
+        is_apart = all(
+            each and place.frame not in (e.frame for e in each.chain()) for each in elsewhere
+        )
+        edits = (call_edits(*where) if is_apart else ()) or slice_edits(*where)
+        return Move("recompute", title, training, edits)
     except Obstacle as obstacle:
         return obstacle
 

@@ -115,7 +115,7 @@ class LoopRepairs:
                 if offered := found.proved or found.assuming:
                     self.withheld.pop(hazard.key, None)
                     return offered
-                self.withheld.setdefault(hazard.key, found.withheld)
+                self.withheld[hazard.key] = found.withheld
                 # A root that was not cured sees more of the loop, and may lead to a repair.
                 if not found.fails_elsewhere:
                     break
@@ -164,6 +164,11 @@ class LoopRepairs:
                 kind = found.assuming if any(each.assumed for each in steps) else found.proved
                 kind.append(_candidate(strategy, steps, draft, remarks))
             else:
+                at = _left(original, passes)[0].backward.at
+                reason = "it would still raise for another caller, or with other options"
+                found.withheld.append(
+                    Withheld(strategy, at.module.path, at.statement.lineno, reason)
+                )
                 found.fails_elsewhere = True
         return found
 
@@ -172,10 +177,15 @@ class LoopRepairs:
     ) -> bool:
         """Other callers may take other branches, so every root that saw the hazard has a say."""
         updates = [each for clash in _left(original, passes) for each in clash.updates]
-        known = [each.hazard for root in roots for each in root.suspicions]
-        others = [h for h in known if not any(is_of(each, h) for each in updates)]
+
+        def others(hazards: list[Hazard]) -> Counter[object]:
+            return Counter(_identity(h) for h in hazards if not any(is_of(e, h) for e in updates))
+
         remaining = reanalyse(self.project.with_texts(draft.texts), roots, self.parsed)
-        return not Counter(map(_identity, remaining)) - Counter(map(_identity, others))
+        left = Counter(map(_identity, remaining))
+        known = [each.hazard for root in roots for each in root.suspicions]
+        # The first analysis keeps only the hazards of the files that were asked about.
+        return left <= others(known) or left <= others(reanalyse(self.project, roots, self.parsed))
 
 
 def _candidate(strategy: Strategy, steps: list[_Step], draft: Draft, remarks: str) -> Candidate:

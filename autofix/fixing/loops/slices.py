@@ -11,7 +11,6 @@ from autofix.analysis.pytorch.graph import Memory
 from autofix.analysis.training.calls import name_of
 from autofix.analysis.training.clashes import Clash
 from autofix.analysis.training.journal import Execution, Facts, Journal, ancestors
-from autofix.fixing.loops import confinement
 from autofix.fixing.loops.dataflow import (
     Flow,
     Path,
@@ -23,6 +22,7 @@ from autofix.fixing.loops.dataflow import (
     trains_unseen,
 )
 from autofix.fixing.loops.layout import Layout
+from autofix.fixing.loops.modes import in_another_mode
 from autofix.fixing.loops.move import Obstacle, first_line, listed
 from autofix.source.edits import TextEdit, edited
 
@@ -67,7 +67,7 @@ def slice_edits(
     if not layout.stands_alone(place.statement):
         raise region.obstacle(place.statement, "it shares its line with another statement")
     for each in making:
-        if each.statement in simple and _in_another_mode(each, place, clash):
+        if each.statement in simple and in_another_mode(each, place, clash):
             reason = "its weights are frozen or in evaluation mode at only one of the two places"
             raise region.obstacle(each.statement, reason)
     moved = region.movable(chosen)
@@ -110,20 +110,6 @@ def _is_made_by(changed: object, chosen: list[_Piece], journal: Journal) -> bool
     if origin is None:
         return type(changed) is Memory  # One that only torch's layers handled.
     return any(each.statement in statements for each in origin.chain())
-
-
-def _in_another_mode(made: Execution, place: Execution, clash: Clash) -> bool:
-    """To freeze weights that the loss only passes through changes no gradient that is used."""
-    journal = clash.journal
-    trained = confinement.weights_for(clash.backward, journal)
-    unresolved = journal.unresolved_in(made.statement)
-    for key, what in made.modes ^ place.modes:
-        if type(key) is not Memory or any(type(each) is not Memory for each in trained):
-            return True
-        is_used = key in made.facts.used or any(journal.may_use(e, [key]) for e in unresolved)
-        if is_used and (what != "frozen" or key in trained or not trained):
-            return True
-    return False
 
 
 def _is_stale_too(piece: _Piece, clash: Clash, region: "_Region") -> bool:
