@@ -38,3 +38,18 @@ def shared_worker(_long_lived_worker, monkeypatch):
     own = Worker.verify
     monkeypatch.setattr(Worker, "verify", lambda self, job: own(_long_lived_worker, job))
     return _long_lived_worker
+
+
+@pytest.fixture
+def judged_loop(tmp_path, shared_worker):
+    """The verdict on the repair of a script's training loop."""
+    from autofix.verify.loop_jobs import as_loop_job
+    from autofix.verify.protocol import Allowance, Job, Text
+
+    def judge(before, after, strategy=None):
+        path = str(tmp_path / "main.py")
+        old, new = ({path: Text(code, list(range(1, 200)))} for code in (before, after))
+        job = Job(str(tmp_path), old, new, [], (), budget=Allowance(examples=1))
+        return shared_worker.verify(as_loop_job(job, strategy, (path,))).verification
+
+    return judge

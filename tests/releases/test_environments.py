@@ -117,8 +117,9 @@ def test_the_release_decides_the_severity(program, torch, target, severity, name
         WRAPPED.replace("(net)", "(net, broadcast_buffers=False)") + TWICE,
         WRAPPED.replace("(net)", "(nn.SyncBatchNorm.convert_sync_batchnorm(net))") + TWICE,
         WRAPPED.replace("BatchNorm1d", "LayerNorm") + TWICE,
+        WRAPPED.replace("(net)", "(net, forward_sync_buffers=False)") + TWICE,
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_passes_that_no_broadcast_spoils(program):
     assert judged(program, target_torch="2.1") == ()

@@ -1,4 +1,4 @@
-"""Repairs of training loops, judged by the worker."""
+"""Repairs of training loops, judged_loop by the worker."""
 
 import pytest
 from loop_repairs import AGENT, GAN, HEAD, RIGHT, WRONG, versions
@@ -42,17 +42,6 @@ for step in range(3):
 """
 
 
-@pytest.fixture
-def judged(tmp_path, shared_worker):
-    def judge(before, after, strategy=None):
-        path = str(tmp_path / "main.py")
-        old, new = ({path: Text(code, list(range(1, 200)))} for code in (before, after))
-        job = Job(str(tmp_path), old, new, [], (), budget=Allowance(examples=1))
-        return shared_worker.verify(as_loop_job(job, strategy, (path,))).verification
-
-    return judge
-
-
 def replaced(code, replacements):
     for old, new in replacements:
         assert code.count(old) == 1, old
@@ -61,65 +50,84 @@ def replaced(code, replacements):
 
 
 @pytest.mark.parametrize("name", RIGHT)
-def test_a_right_repair_is_verified_on_the_users_networks(name, judged):
-    found = judged(*versions(*RIGHT[name]))
+def test_a_right_repair_is_verified_on_the_users_networks(name, judged_loop):
+    found = judged_loop(*versions(*RIGHT[name]))
     assert (found.status, found.scope, found.reproduced) == ("verified", "function", True)
     assert COMPARISONS[name.partition("-")[0]] in found.reason
 
 
 @pytest.mark.parametrize("name", WRONG)
-def test_a_wrong_repair_is_never_verified(name, judged):
+def test_a_wrong_repair_is_never_verified(name, judged_loop):
     loop, replacements, words = WRONG[name]
-    found = judged(*versions(loop, replacements))
+    found = judged_loop(*versions(loop, replacements))
     assert found.status == ("unverified" if name in DOUBTED else "refuted")
     assert words in found.reason
 
 
 @pytest.mark.parametrize("name", LOOPS)
-def test_stand_ins_tell_a_right_repair_from_a_wrong_one(name, judged):
+def test_stand_ins_tell_a_right_repair_from_a_wrong_one(name, judged_loop):
     loop, right, wrong = LOOPS[name]
-    found = judged(loop, replaced(loop, right))
+    found = judged_loop(loop, replaced(loop, right))
     assert (found.status, found.scope) == ("verified", "slice"), found.reason
     assert "stand-ins" in found.reason
-    found = judged(loop, replaced(loop, wrong))
+    found = judged_loop(loop, replaced(loop, wrong))
     assert found.status == ("unverified" if name == "language" else "refuted"), found.reason
 
 
-def test_stand_ins_do_not_vouch_for_what_they_ignore(judged):
+def test_stand_ins_do_not_vouch_for_what_they_ignore(judged_loop):
     loop, right, _ = LOOPS["language"]
-    found = judged(loop, replaced(loop, [*right, ("width, 2, batch", "width, 1, batch")]))
+    found = judged_loop(loop, replaced(loop, [*right, ("width, 2, batch", "width, 1, batch")]))
     assert found.status == "unverified"
     assert "LSTM" in found.reason
 
 
-def test_a_change_after_training_is_not_vouched_for(judged):
+def test_a_change_after_training_is_not_vouched_for(judged_loop):
     before, after = versions(*RIGHT["delay-an-update-by-hand"])
-    found = judged(before + "kept = a * 2\n", after + "kept = a * 3\n")
+    found = judged_loop(before + "kept = a * 2\n", after + "kept = a * 3\n")
     assert found.status == "unverified"
     assert "after training" in found.reason
 
 
-def test_a_recompute_does_not_pass_for_a_reorder(judged):
+def test_a_recompute_does_not_pass_for_a_reorder(judged_loop):
     before, after = versions(*RIGHT["recompute-in-a-branch"])
-    assert judged(before, after, "recompute").status == "verified"
-    assert judged(before, after, "reorder").status == "refuted"
+    assert judged_loop(before, after, "recompute").status == "verified"
+    assert judged_loop(before, after, "reorder").status == "refuted"
 
 
-def test_a_repair_that_still_fails_is_refuted(judged):
-    found = judged(*versions(GAN, [("g_loss.backward()", "g_loss.backward(retain_graph=True)")]))
+def test_a_repair_that_still_fails_is_refuted(judged_loop):
+    found = judged_loop(
+        *versions(GAN, [("g_loss.backward()", "g_loss.backward(retain_graph=True)")])
+    )
     assert found.status == "refuted"
     assert "overwritten tensor" in found.reason
 
 
-def test_the_original_must_fail(judged):
+@pytest.mark.parametrize("lead", ["", "import elsewhere\nelsewhere.model.step()\n"])
+def test_a_repair_that_only_moves_the_error_is_refuted(lead, judged_loop):
+    rounds = "    if step:\n        g_loss = F.softplus(-on_fake).mean()\n"
+    again = "    g_loss = F.softplus(-D(fake)).mean()\n"
+    before, after = versions(
+        GAN, [("    opt_g.zero_grad()\n", again + rounds + "    opt_g.zero_grad()\n")]
+    )
+    found = judged_loop(lead + before, lead + after, "recompute")
+    assert (found.status, found.scope) == ("refuted", "slice" if lead else "function")
+
+
+def test_another_broken_loop_does_not_refute_a_repair(judged_loop):
+    before, after = versions(*RIGHT["recompute-in-a-branch"])
+    found = judged_loop(before + GAN, after + GAN, "recompute")
+    assert (found.status, "a later one fails" in found.reason) == ("unverified", True), found.reason
+
+
+def test_the_original_must_fail(judged_loop):
     _, repaired = versions(*RIGHT["recompute-in-a-branch"])
-    found = judged(repaired, repaired.replace("range(40)", "range(41)"))
+    found = judged_loop(repaired, repaired.replace("range(40)", "range(41)"))
     assert (found.status, found.reproduced) == ("unverified", False)
 
 
-def test_a_loop_that_restores_its_weights_is_left_unverified(judged):
+def test_a_loop_that_restores_its_weights_is_left_unverified(judged_loop):
     again = [("    second.backward()", "    model(x).pow(2).mean().backward()")]
-    found = judged(*versions(RESTORING, again))
+    found = judged_loop(*versions(RESTORING, again))
     assert found.status == "unverified"
     assert "restores its weights" in found.reason
 

@@ -2,6 +2,8 @@
 
 import ast
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from autofix.analysis.interpreter import Interpreter
 from autofix.analysis.limits import MAX_SNAPSHOTS
@@ -50,6 +52,7 @@ class Recorder(Interpreter):
         self._sighted = SightedWeights(self, self.sightings)
         self._running: Execution | None = None
         self._time = 0
+        self._written: dict[str, ast.stmt] = {}
         self._snapshots: Counter[ast.stmt] = Counter()
 
     def close_journal(self) -> None:
@@ -74,13 +77,31 @@ class Recorder(Interpreter):
                 self._calls.modes, self._time,
             )  # fmt: skip
             try:
-                flow = super().run([statement])
+                with self._allowance(statement):
+                    flow = super().run([statement])
                 self._finish(execution)
             finally:
                 self._running = execution.parent
             if flow:
                 return flow
         return NEXT
+
+    @contextmanager
+    def _allowance(self, statement: ast.stmt) -> Iterator[None]:
+        """The first run of a repeated statement is free of the limits, and uses up none of them.
+
+        Otherwise a loop would seem to train differently for having one more forward pass.
+        """
+        frame, work = self.frame, self.work
+        is_new = statement not in self.journal.facts and not hasattr(statement, "body")
+        is_new &= not frame.in_forward and not frame.in_constructor
+        if not is_new or self._written.setdefault(ast.dump(statement), statement) is statement:
+            yield
+        else:
+            entered, budget = work.entered, work.budget
+            work.entered = dict.fromkeys(entered, 0)
+            yield
+            work.entered, work.budget = work.entered | entered, budget
 
     def eval(self, node: ast.expr) -> Value:
         execution = self._running
@@ -138,9 +159,6 @@ class Recorder(Interpreter):
         if hasattr(statement, "body") or isinstance(statement, ast.Match):
             self._calls.unresolved.note_branches(execution)
         facts = execution.facts
-        if "step" in facts.kinds and statement not in journal.facts:
-            # A forward pass that is repeated after a step is followed as far as the first was.
-            self.work.entered = dict.fromkeys(self.work.entered, 0)
         if self.graph.any_spoiled and facts.kinds & {*UPDATES, "backward"}:
             self._snapshots[statement] += 1
             if self._snapshots[statement] <= MAX_SNAPSHOTS:

@@ -177,15 +177,11 @@ class LoopRepairs:
     ) -> bool:
         """Other callers may take other branches, so every root that saw the hazard has a say."""
         updates = [each for clash in _left(original, passes) for each in clash.updates]
-
-        def others(hazards: list[Hazard]) -> Counter[object]:
-            return Counter(_identity(h) for h in hazards if not any(is_of(e, h) for e in updates))
-
-        remaining = reanalyse(self.project.with_texts(draft.texts), roots, self.parsed)
-        left = Counter(map(_identity, remaining))
         known = [each.hazard for root in roots for each in root.suspicions]
-        # The first analysis keeps only the hazards of the files that were asked about.
-        return left <= others(known) or left <= others(reanalyse(self.project, roots, self.parsed))
+        others = [h for h in known if not any(is_of(each, h) for each in updates)]
+        remaining = reanalyse(self.project.with_texts(draft.texts), roots, self.parsed)
+        related = (each for each in remaining if not _is_apart(each, draft))
+        return not Counter(map(_identity, related)) - Counter(map(_identity, others))
 
 
 def _candidate(strategy: Strategy, steps: list[_Step], draft: Draft, remarks: str) -> Candidate:
@@ -220,6 +216,13 @@ def _old_leak(journal: Journal, passes: set[Label]) -> str:
                     "`zero_grad()` just before that optimizer's own `backward()` would clear"
                 )
     return ""
+
+
+def _is_apart(hazard: Hazard, draft: Draft) -> bool:
+    """A bug within one call of a layer in another file, which was not followed before."""
+    write = hazard.write
+    is_within = all(each.stack[:-1] == write.stack[:-1] for each in hazard.saves)
+    return is_within and not write.updates_weights and write.span.path not in draft.texts
 
 
 def _identity(hazard: Hazard) -> object:

@@ -132,7 +132,8 @@ def test_manual_optimization_in_lightning_is_repaired(project):
 
     repairs = repairs_of(project, LIGHTNING)
     assert is_broken(runnable(LIGHTNING))
-    assert list(repairs) == ["reorder", "recompute"]
+    # The trainer may run on many ranks, where the `inputs` of a reorder would be wrong.
+    assert list(repairs) == ["recompute"]
     for strategy, after in repairs.items():
         assert_sound(strategy, runnable(LIGHTNING), runnable(after))
 
@@ -209,7 +210,8 @@ for support, query in torch.randn(2, 2, 5, 3):
     (finding,) = findings_in(project, text)
     assert is_broken(text)
     assert finding.fix is None
-    assert "nor detach `held_out`" in finding.notes[1]
+    assert "train.py:18: the loop restores its weights" in "\n".join(finding.notes)
+    assert "nor detach `held_out`" in finding.notes[-1]
 
 
 GAUSSIAN = f"""{PRELUDE}\
