@@ -65,12 +65,16 @@ keep the later loss to its own weights with `inputs` (torch 1.8 and later):
     d_opt.zero_grad()
     d_loss.backward(retain_graph=True)
     g_opt.zero_grad()
-    g_loss.backward(inputs=list(generator.parameters()))
+    g_loss.backward(inputs=[p for p in generator.parameters() if p.requires_grad])
     d_opt.step()
     g_opt.step()
 
 One loss that is backpropagated once for each optimizer needs just one `backward()`, before both
 steps.
+
+This suits one process. `DistributedDataParallel` averages only the first backward pass after a
+forward pass, so after a swap the ranks drift apart. `inputs` can miss the weights of FSDP, and a
+reentrant checkpoint refuses it. There, recompute.
 
 ### `recompute`: the later loss sees the updated weights
 

@@ -108,10 +108,10 @@ def unaveraged(journal: Journal) -> list[Unaveraged]:
             before = (
                 e for e in reversed(passes[: passes.index(last)]) if compatible(e.guard, last.guard)
             )
-            earlier = next((e for e in before if weight in (ledger.affected(e) or ())), None)
+            earlier = next((e for e in before if ledger.affects(e, weight)), None)
             nodes = uses(last).get(journal.leaves[weight], set())
             made = (journal.made_at.get(node, last.at.end) for node in nodes)
-            if earlier is not None and nodes and max(made) <= earlier.at.end:
+            if earlier is not None and max(made, default=0) <= earlier.at.end:
                 found.setdefault((step, last, earlier), set()).update(nodes)
     return [Unaveraged(*events, frozenset(nodes)) for events, nodes in found.items()]
 
@@ -152,6 +152,10 @@ class _Ledger:
         weights = self.order.keys() & (self.affected(event) or ())
         return sorted(weights, key=self.order.__getitem__)
 
+    def affects(self, event: Event, weight: Weight) -> bool:
+        affected = self.affected(event)
+        return affected is None or weight in affected
+
     def since_clear(self, event: Event, weight: Weight) -> Iterator[Event]:
         """Latest first. Before the first call of a function comes the end of another."""
         position = self.positions[event]
@@ -159,8 +163,7 @@ class _Ledger:
         if self.journal.repeats and not event.at.loops and event.at.frame.function:
             earlier += self.events[position:][::-1]
         for each in earlier:
-            affected = self.affected(each)
-            if compatible(each.guard, event.guard) and (affected is None or weight in affected):
+            if compatible(each.guard, event.guard) and self.affects(each, weight):
                 if each.kind == "clear" and each.guard <= event.guard:
                     return
                 yield each
@@ -180,7 +183,7 @@ class _Ledger:
         """None stands for all."""
         weights = event.weights
         if event.kind == "backward":
-            if self.reaches_all:
+            if self.reaches_all or not event.starts:  # The analysis has lost its graph.
                 return weights
             leaves = {node.leaf for node in ancestors(event.starts)}
             reached = {weight for weight, leaf in self.journal.leaves.items() if leaf in leaves}

@@ -91,7 +91,9 @@ def may_be_spoiled(journal: Journal, update: Event, backward: Event) -> list[Unr
     """The unresolved passes from before an update that a later backward pass runs through."""
     older = (each for each in journal.unresolved if each.nodes and each.at.end < update.at.begin)
     suspects = [each for each in older if journal.may_use(each, update.weights or ())]
-    graph = ancestors(backward.starts) if suspects else set()
+    if not suspects or not backward.starts:  # Where its graph was lost, it may run through any.
+        return suspects
+    graph = ancestors(backward.starts)
     return [each for each in suspects if not graph.isdisjoint(each.nodes)]
 
 
@@ -150,6 +152,8 @@ def _unfit_for_inputs(event: Event, journal: Journal) -> str | None:
     for code in journal.unresolved:
         if not code.is_own and not graph.isdisjoint(code.nodes):
             return f"{quoted(code.name)} may be sharded or checkpointed"
+    if not graph:
+        return "the graph of the loss is out of sight"
     if not own or any(type(each) is not Memory or each in journal.homes for each in own):
         return "the optimizer's weights are out of sight"
     if any(each in own for each, what in event.at.modes if what == "frozen"):

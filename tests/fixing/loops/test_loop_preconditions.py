@@ -152,7 +152,7 @@ def test_a_repair_that_assumes_says_so_and_is_the_last_resort(project):
     text = UNSEEN.replace("actor(x)", "actor(next(batches))").replace("- 1", "- action.detach()")
     (finding,) = findings_in(project, text)
     assert finding.fix.strategy == "reorder"
-    assert "assumes that no other network's weights are used by `critic`" in finding.fix.training
+    assert "assumes that no other network's weights are used by `actor`" in finding.fix.training
 
 
 TWO_PHASES = f"""{PRELUDE}\

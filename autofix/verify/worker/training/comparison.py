@@ -89,13 +89,9 @@ def _by_itself(run: Runner, strategy: str | None) -> Outcome | None:
 def _fails_in_a_later_loop(original: Record, repaired: Record, whole: Record) -> bool:
     """The run got through all rounds of the loop that failed, and never comes back to it."""
     places = [each.place for each in whole.passes]
-    failed, failing = len(original.passes) - 1, len(repaired.passes) - 1
-    if not 0 <= failed < failing < len(places):
-        return False
-    begin = places.index(places[failing])
-    earlier = places[:begin]
-    has_gone_round = len(set(earlier)) < len(earlier)
-    return failed < begin and has_gone_round and set(earlier).isdisjoint(places[begin:])
+    ends = range(len(original.passes), min(len(repaired.passes), len(places)))
+    rounds = (places[:end] for end in ends if set(places[:end]).isdisjoint(places[end:]))
+    return any(len(set(each)) < len(each) for each in rounds)
 
 
 def _against_oracles(run: Runner, strategy: str | None) -> Outcome:
