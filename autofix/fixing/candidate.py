@@ -20,6 +20,16 @@ class Candidate:
     note: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Withheld:
+    """A repair of a training loop that was considered, and the line that stands in its way."""
+
+    strategy: str
+    path: str
+    line: int
+    reason: str
+
+
 def offered(candidates: Iterator[Candidate]) -> list[Candidate]:
     """The fix to show, and its alternatives.
 

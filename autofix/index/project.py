@@ -138,7 +138,7 @@ def module_name(path: str) -> str:
 
 def nearest_first(home: str, paths: Iterable[str]) -> list[str]:
     def distance(path: str) -> tuple[int, str]:
-        shared = os.path.commonprefix([home, path]).count(os.sep)
+        shared = os.path.commonpath([home, path]).count(os.sep) + 1
         return home.count(os.sep) + path.count(os.sep) - 2 * shared, path
 
     return sorted(paths, key=distance)

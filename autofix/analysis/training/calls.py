@@ -1,27 +1,29 @@
 """Tell from a call that has just run what it did to weights, gradients and modes."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from autofix.analysis import guesses
 from autofix.analysis.machine import Machine
+from autofix.analysis.pytorch import weights
 from autofix.analysis.pytorch.graph import Conflict
-from autofix.analysis.pytorch.tensors import held, nodes_of
+from autofix.analysis.pytorch.tensors import held, make_leaf, nodes_of
 from autofix.analysis.training.journal import UPDATES, Event, Execution, Journal, Kind, Weight
+from autofix.analysis.training.mutations import GROWING_METHODS
 from autofix.analysis.training.owners import Owners, is_weight
+from autofix.analysis.training.unresolved import UnresolvedCode
 from autofix.analysis.training.variables import graphs_in, member
 from autofix.analysis.values import (
     Const,
-    External,
     Optimizer,
     Seq,
+    Tensor,
     Unknown,
     Value,
     constant,
 )
 
 BACKWARD_NAMES = ("backward", "manual_backward")
-GROWING_METHODS = ("append", "extend", "insert", "appendleft", "add", "update", "setdefault")
 _CLIPPING = ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "clip_gradients", "unscale_")
 _NO_USE_OF_WEIGHTS = ("parameters", "named_parameters", "modules", "children", "to", "scale")
 
@@ -35,6 +37,9 @@ class CallReader:
         self.vm, self.journal, self.values = vm, journal, values
         self.owners = Owners(vm, journal, values)
         self._of = self.owners.of
+        self.unresolved = UnresolvedCode(vm, journal, self.owners)
+        self.called: dict[ast.AST, Value] = {}
+        """The callee of each call, when it was last run."""
         self.followed: set[ast.AST] = set()
         """The calls that, when last run, went into code that is in sight."""
         self.modes: frozenset[tuple[object, str]] = frozenset()
@@ -71,8 +76,12 @@ class CallReader:
             what = "frozen" if name == "requires_grad_" else "evaluating"
             if what == "evaluating" or self.owners.may_be_weights(owner):
                 self._switch("switch", at, call, self._of(owner), what, not on)
+                if what == "frozen" and arguments:
+                    self._thaw_if_undecided(owner, self._of(arguments[0]))
         else:
             self._other(at, call, owner, arguments, result)
+            if call in self.called:
+                self.unresolved.note_call(at, call, self.called[call], result)
         self.read_writes(at, call)
 
     def read_writes(self, at: Execution, node: ast.AST) -> None:
@@ -107,6 +116,14 @@ class CallReader:
         elif target.attr == "requires_grad" and self.owners.may_be_weights(target.value):
             frozen = not all(constant(each) is True for each in values)
             self._switch("switch", at, target, self._of(target.value), "frozen", frozen)
+            self._thaw_if_undecided(target.value, values)
+
+    def _thaw_if_undecided(self, owner: ast.expr, flags: list[Value]) -> None:
+        """A repair has to hold once a warm-up is over, and the weights are in the graph."""
+        if not all(type(each) is Const for each in flags):
+            for each in self._of(owner):
+                for weight in [each] if type(each) is Tensor else weights.parameters(self.vm, each):
+                    make_leaf(weight, True)
 
     def _add(
         self, kind: Kind, at: Execution, node: ast.AST, found: frozenset[Weight] | None
@@ -153,11 +170,15 @@ class CallReader:
         kind: Kind,
         at: Execution,
         node: ast.AST,
-        owners: Iterable[object],
+        owners: Sequence[object],
         what: str,
         on: bool,
     ) -> None:
-        named = {(each, what.removeprefix("un")) for each in owners}
+        switched = (self.owners.known(each) if isinstance(each, Value) else () for each in owners)
+        keys = (
+            key for owner, known in zip(owners, switched, strict=True) for key in known or [owner]
+        )
+        named = {(each, what.removeprefix("un")) for each in keys}
         modes = self.modes | named if on else self.modes - named
         if modes != self.modes:
             self.modes = modes
@@ -202,16 +223,9 @@ class CallReader:
         if name == "step" and not graphs_in(result):
             self._add("schedule", at, call, None)
         text = ast.unparse(call.func)
-        facts.consumes |= bool(guesses.DRAWS_DATA.search(text)) and not graphs_in(result)
-        foreign = any(
-            type(each) is External and not each.name.startswith(("torch", "builtins", "numpy"))
-            for each in callees
-        )
-        unknown = any(type(each) is Unknown and not each.plain and not each.tensor for each in own)
-        on_tensor = owner is not None and any(graphs_in(each, False) for each in receivers)
-        if (foreign or unknown) and not on_tensor and not guesses.LOGS.search(text):
-            facts.runs_unknown_code = True
-            self.journal.opaque.update(*graphs_in(result).values())
+        is_noise = at.frame.in_forward and "random." in text  # As dropout's is.
+        draws = guesses.DRAWS_DATA.search(text) and not is_noise
+        facts.consumes |= bool(draws) and not graphs_in(result)
 
     def _note_model(self, optimizer: Optimizer, source: ast.expr) -> None:
         match source:

@@ -11,6 +11,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from autofix.analysis.paths import compatible
+from autofix.analysis.pytorch.graph import Memory, Node
 from autofix.analysis.training.journal import Event, Journal, Label, Weight, ancestors
 
 # A statement, and the round of each loop around it.
@@ -34,18 +35,29 @@ def accounts(journal: Journal, blurred: frozenset[_Run] = frozenset()) -> Accoun
 
 
 def agree(before: Journal, after: Journal) -> bool:
-    """One more forward pass meets the limit on calls sooner. From there, the worst case counts."""
-    steps = [*before.of_kind("step", "touch"), *after.of_kind("step", "touch")]
-    blurred = {(each.label, each.rounds) for each in steps if each.is_past_limits}
-    clear = {each.label for each in steps if (each.label, each.rounds) not in blurred}
-    left_out = frozenset(each for each in blurred if each[0] in clear)
+    left_out = past_limits(before, after, kept=1)
     return accounts(before, left_out) == accounts(after, left_out)
 
 
-def learners(journal: Journal) -> dict[Label, list[list[Weight | None]]]:
+def past_limits(before: Journal, after: Journal, kept: int) -> frozenset[_Run]:
+    """One more forward pass meets the limit on calls sooner. From there, the worst case counts.
+
+    The first `kept` runs of each step are compared all the same.
+    """
+    steps = [*before.of_kind("step", "touch"), *after.of_kind("step", "touch")]
+    runs: dict[Label, dict[_Run, None]] = {}
+    for each in steps:
+        runs.setdefault(each.label, {})[each.label, each.rounds] = None
+    first = {run for each in runs.values() for run in list(each)[:kept]}
+    return frozenset((e.label, e.rounds) for e in steps if e.is_past_limits) - first
+
+
+def learners(journal: Journal, left_out: frozenset[_Run]) -> dict[Label, list[list[Weight | None]]]:
     """For each run of each step: its weights in a fixed order, with None where no gradient came."""
     ledger, found = _Ledger(journal, False, True), dict[Label, list[list[Weight | None]]]()
     for event in journal.of_kind("step", "touch"):
+        if (event.label, event.rounds) in left_out:
+            continue
         fed = [
             weight if any(e.kind == "backward" for e in ledger.since_clear(event, weight)) else None
             for weight in ledger.ordered(event)
@@ -66,6 +78,56 @@ def sources(journal: Journal) -> dict[Event, list[Event]]:
         ]
         for step in journal.of_kind("step")
     }
+
+
+class Unaveraged(NamedTuple):
+    """A step whose gradient `DistributedDataParallel` would leave different on each rank."""
+
+    step: Event
+    backward: Event
+    earlier: Event
+    """The pass that has used up the averaging."""
+    uses: frozenset[Node]
+    """Where the later pass meets the step's weights. To compute those again would cure it."""
+
+
+def unaveraged(journal: Journal) -> list[Unaveraged]:
+    """Only the first backward pass that reaches a model after its forward pass is averaged.
+
+    That pass averages all that has accumulated, so the last one before a step decides.
+    """
+    ledger, found = _Ledger(journal, False, True), dict[tuple[Event, Event, Event], set[Node]]()
+    passes, uses = journal.of_kind("backward"), cache(_uses_by_leaf)
+    for step in journal.of_kind("step"):
+        # An optimizer that is tied to no model may hold any that no other optimizer has.
+        for weight in ledger.ordered(step) or journal.leaves.keys() - ledger.stepped:
+            last = next((e for e in ledger.since_clear(step, weight) if e.kind == "backward"), None)
+            is_bare = type(weight) is Memory and not weight.parameter
+            if last is None or is_bare or _averages_by_itself(last):
+                continue
+            before = (
+                e for e in reversed(passes[: passes.index(last)]) if compatible(e.guard, last.guard)
+            )
+            earlier = next((e for e in before if ledger.affects(e, weight)), None)
+            nodes = uses(last).get(journal.leaves[weight], set())
+            made = (journal.made_at.get(node, last.at.end) for node in nodes)
+            if earlier is not None and max(made, default=0) <= earlier.at.end:
+                found.setdefault((step, last, earlier), set()).update(nodes)
+    return [Unaveraged(*events, frozenset(nodes)) for events, nodes in found.items()]
+
+
+def _averages_by_itself(backward: Event) -> bool:
+    """Lightning prepares the averaging anew for each `manual_backward`."""
+    return getattr(getattr(backward.node, "func", None), "attr", "") == "manual_backward"
+
+
+def _uses_by_leaf(backward: Event) -> dict[object, set[Node]]:
+    found: dict[object, set[Node]] = {}
+    for node in ancestors(backward.starts):
+        for parent in node.parents:
+            if parent.leaf:
+                found.setdefault(parent.leaf, set()).add(node)
+    return found
 
 
 class _Ledger:
@@ -90,6 +152,10 @@ class _Ledger:
         weights = self.order.keys() & (self.affected(event) or ())
         return sorted(weights, key=self.order.__getitem__)
 
+    def affects(self, event: Event, weight: Weight) -> bool:
+        affected = self.affected(event)
+        return affected is None or weight in affected
+
     def since_clear(self, event: Event, weight: Weight) -> Iterator[Event]:
         """Latest first. Before the first call of a function comes the end of another."""
         position = self.positions[event]
@@ -97,8 +163,7 @@ class _Ledger:
         if self.journal.repeats and not event.at.loops and event.at.frame.function:
             earlier += self.events[position:][::-1]
         for each in earlier:
-            affected = self.affected(each)
-            if compatible(each.guard, event.guard) and (affected is None or weight in affected):
+            if compatible(each.guard, event.guard) and self.affects(each, weight):
                 if each.kind == "clear" and each.guard <= event.guard:
                     return
                 yield each
@@ -118,7 +183,7 @@ class _Ledger:
         """None stands for all."""
         weights = event.weights
         if event.kind == "backward":
-            if self.reaches_all:
+            if self.reaches_all or not event.starts:  # The analysis has lost its graph.
                 return weights
             leaves = {node.leaf for node in ancestors(event.starts)}
             reached = {weight for weight, leaf in self.journal.leaves.items() if leaf in leaves}

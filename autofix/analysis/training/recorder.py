@@ -2,16 +2,19 @@
 
 import ast
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from autofix.analysis.interpreter import Interpreter
 from autofix.analysis.limits import MAX_SNAPSHOTS
-from autofix.analysis.machine import NEXT
+from autofix.analysis.machine import NEXT, Args, Kwargs
 from autofix.analysis.modules import Modules
 from autofix.analysis.roots import run_root
 from autofix.analysis.scopes import Module
 from autofix.analysis.survey import SCRIPT, Survey
 from autofix.analysis.training.calls import CallReader
 from autofix.analysis.training.journal import UPDATES, Execution, Facts, Journal
+from autofix.analysis.training.mutations import Mutations
 from autofix.analysis.training.owners import is_weight
 from autofix.analysis.training.sighted import SightedWeights, Sighting
 from autofix.analysis.training.variables import alternatives, graphs_in, resolve, variables_of
@@ -33,8 +36,7 @@ def record(
     vm = run_root(modules, overview, unit, callees, None, Informed)
     assert isinstance(vm, Recorder)
     vm.journal.repeats, vm.journal.complete = unit != SCRIPT, not vm.work.cut_short
-    for key, weight in vm.built.unseen_weights.items():
-        vm.journal.leaves[key if isinstance(key, frozenset) else weight.memory] = weight.history
+    vm.close_journal()
     return vm
 
 
@@ -46,10 +48,22 @@ class Recorder(Interpreter):
         self.journal = Journal()
         self._values: dict[ast.AST, Value] = {}
         self._calls = CallReader(self, self.journal, self._values)
+        self._mutations = Mutations(self, self.journal, self._calls.owners)
         self._sighted = SightedWeights(self, self.sightings)
         self._running: Execution | None = None
         self._time = 0
+        self._written: dict[str, ast.stmt] = {}
         self._snapshots: Counter[ast.stmt] = Counter()
+
+    def close_journal(self) -> None:
+        for key, weight in self.built.unseen_weights.items():
+            stand_in = key if isinstance(key, frozenset) else weight.memory
+            self.journal.leaves[stand_in] = weight.history
+        self._calls.unresolved.finish()
+
+    def call(self, callee: Value, args: Args, kwargs: Kwargs) -> Value:
+        self._calls.called.setdefault(self.node, callee)
+        return super().call(callee, args, kwargs)
 
     def run(self, body: list[ast.stmt]) -> int:
         if self.loading:
@@ -63,7 +77,8 @@ class Recorder(Interpreter):
                 self._calls.modes, self._time,
             )  # fmt: skip
             try:
-                flow = super().run([statement])
+                with self._allowance(statement):
+                    flow = super().run([statement])
                 self._finish(execution)
             finally:
                 self._running = execution.parent
@@ -71,13 +86,32 @@ class Recorder(Interpreter):
                 return flow
         return NEXT
 
+    @contextmanager
+    def _allowance(self, statement: ast.stmt) -> Iterator[None]:
+        """The first run of a repeated statement is free of the limits, and uses up none of them.
+
+        Otherwise a loop would seem to train differently for having one more forward pass.
+        """
+        frame, work = self.frame, self.work
+        is_new = statement not in self.journal.facts and not hasattr(statement, "body")
+        is_new &= not frame.in_forward and not frame.in_constructor
+        if not is_new or self._written.setdefault(ast.dump(statement), statement) is statement:
+            yield
+        else:
+            entered, budget = work.entered, work.budget
+            work.entered = dict.fromkeys(entered, 0)
+            yield
+            work.entered, work.budget = work.entered | entered, budget
+
     def eval(self, node: ast.expr) -> Value:
         execution = self._running
         if execution is None or self.loading:
             return super().eval(node)
         conflicts = len(self.graph.conflicts)
         self._calls.followed.discard(node)
+        self._calls.called.pop(node, None)
         value = self._values[node] = super().eval(node)
+        self._mutations.note_value(execution, node, value)
         if isinstance(node, ast.Call):
             if self.sightings:
                 self._note_sighted(execution.statement, node, value)
@@ -101,6 +135,8 @@ class Recorder(Interpreter):
         for each in alternatives(value):
             if type(each) is Tensor and is_weight(each):
                 execution.facts.used.add(each.memory)
+        if isinstance(node, (ast.Attribute, ast.Subscript)):
+            self._calls.unresolved.note_part(node)
         if isinstance(node, ast.Attribute):
             self._calls.read_attribute(execution, node)
 
@@ -117,8 +153,11 @@ class Recorder(Interpreter):
         self._time += 1
         execution.end = self._time
         self._calls.read_writes(execution, statement)
+        self._mutations.note_statement(execution)
         if isinstance(statement, (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Return)):
             self._note_assignment(execution, statement)
+        if hasattr(statement, "body") or isinstance(statement, ast.Match):
+            self._calls.unresolved.note_branches(execution)
         facts = execution.facts
         if self.graph.any_spoiled and facts.kinds & {*UPDATES, "backward"}:
             self._snapshots[statement] += 1

@@ -34,7 +34,7 @@ class Outcome:
     by_structure: bool = False
     """It was refuted for what reaches which weight, whatever the numbers."""
     fails: bool = False
-    """It was refuted because the repaired code raises."""
+    """Autograd refused the repaired loop too, or a repair of ours raised. No stand-in excuses that."""
 
 
 def unfit(run: Runner) -> str | None:
@@ -60,26 +60,41 @@ def compare(run: Runner, strategy: str | None) -> Outcome:
     """`strategy` is None for a person's repair, which may be of any kind."""
     expected, actual = run(BEFORE, SNAPSHOT), run(AFTER, SNAPSHOT)
     if actual.error:
-        return Outcome("refuted", f"the repaired code fails: {actual.error}", fails=True)
+        return Outcome("refuted", f"the repaired code fails: {actual.error}", fails=bool(strategy))
     if differences.is_regrouped(expected, actual):
         regrouped = Outcome("unverified", "the two versions build other optimizers or weights")
-        return _by_itself(run) or regrouped
+        return _by_itself(run, strategy) or regrouped
     outcome = _against_oracles(run, strategy)
+    alone = _by_itself(run, strategy)
     if outcome.status == "refuted" and outcome.by_structure:
-        return outcome
-    return _by_itself(run) or outcome
+        return replace(outcome, fails=bool(alone and alone.fails))
+    return alone or outcome
 
 
-def _by_itself(run: Runner) -> Outcome | None:
+def _by_itself(run: Runner, strategy: str | None) -> Outcome | None:
     """The repaired code must run as it is, and need no snapshots."""
     actual, plain = run(AFTER, SNAPSHOT), run(AFTER, PLAIN)
+    if plain.stale and strategy and _fails_in_a_later_loop(run(BEFORE, PLAIN), plain, actual):
+        return Outcome("unverified", f"the loop now runs, and a later one fails: {plain.error}")
     if plain.error:
-        return Outcome("refuted", f"the repaired code fails: {plain.error}", fails=True)
+        return Outcome(
+            "refuted",
+            f"the repaired code fails: {plain.error}",
+            fails=plain.stale or bool(strategy),
+        )
     problem = difference(actual, plain)
     if problem and actual.spoiled:
         hidden = "a weight is still overwritten before `backward()` reads it, unseen by autograd"
         return Outcome("refuted", f"{hidden}: {problem}")
     return Outcome("unverified", "two runs of the repaired code differ") if problem else None
+
+
+def _fails_in_a_later_loop(original: Record, repaired: Record, whole: Record) -> bool:
+    """The run got through all rounds of the loop that failed, and never comes back to it."""
+    places = [each.place for each in whole.passes]
+    ends = range(len(original.passes), min(len(repaired.passes), len(places)))
+    rounds = (places[:end] for end in ends if set(places[:end]).isdisjoint(places[end:]))
+    return any(len(set(each)) < len(each) for each in rounds)
 
 
 def _against_oracles(run: Runner, strategy: str | None) -> Outcome:

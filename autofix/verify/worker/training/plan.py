@@ -65,6 +65,10 @@ class Trace:
     """The names of those that a module holds and calls."""
     was_cut: bool = False
     """A loop was left before its end."""
+    unaveraged: set[str] = field(default_factory=set)
+    """The keys of the weights that were stepped with a gradient that ranks would not share."""
+    confines_shards: bool = False
+    """A backward pass was given `inputs` while a model was sharded."""
     guessed: bool = False
     """A stand-in may pass on a gradient that the real thing would not."""
 
