@@ -87,7 +87,7 @@ class FixFinder:
         }
 
     def candidates(self, hazard: Hazard, rule: Rule) -> Iterator[Candidate]:
-        """The most idiomatic first, safe or not. Those that settle a question of intent are last."""
+        """The most idiomatic first, safe or not. Those that guess at intent are last."""
         for listed, unsafe in ((rule.fixes, False), (rule.unsafe_fixes, True)):
             if hazard.write.updates_weights and not set(listed).isdisjoint(LOOP_STRATEGIES):
                 repairs = self.loops.candidates(hazard)

@@ -126,7 +126,7 @@ class File:
         return scope
 
     def _scope_for(self, child: ast.AST, node: ast.AST, scope: Scope) -> Scope:
-        """Decorators, bases, defaults and a comprehension's first iterable are evaluated outside."""
+        """Decorators, bases, defaults and a comprehension's first iterable belong outside."""
         match node:
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
                 is_outside = isinstance(child, ast.expr | ast.keyword)

@@ -34,7 +34,7 @@ class Outcome:
     by_structure: bool = False
     """It was refuted for what reaches which weight, whatever the numbers."""
     fails: bool = False
-    """Autograd refused the repaired loop too, or a repair of ours raised. No stand-in excuses that."""
+    """Autograd still refuses the loop, or a repair of ours raised. No stand-in excuses that."""
 
 
 def unfit(run: Runner) -> str | None:

@@ -108,7 +108,7 @@ class _Judge:
                 tried += 1
                 if comparison.unfit(self._runner(plan)) is None:
                     outcome = self._outcome(plan)
-                    if self._rules_out(outcome):
+                    if outcome.fails:
                         return replace(outcome, reason=f"on another branch, {outcome.reason}")
                     if outcome.status != "verified":
                         # The forced way may be one that the program never takes.
