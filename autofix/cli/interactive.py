@@ -21,9 +21,12 @@ class Asker:
             repairs = dict(enumerate([finding.fix, *finding.alternatives], 1))
             question = _CHOICE.format(", ".join(f"[{n}] {f.strategy}" for n, f in repairs.items()))
             answers |= {key: f for n, f in repairs.items() for key in (str(n), f.strategy)}
-            # "All the rest" does not decide how a loop should train.
-            if self._for_the_rest and not self._unsafe_fixes:
-                return None
+        elif finding.alternatives:
+            question = _QUESTION.replace("[n]o, ", "[n]o, the [u]nsafe one, ")
+            answers |= dict.fromkeys(("u", "unsafe"), finding.alternatives[0])
+        # "All the rest" decides neither how a loop should train nor what may be assumed.
+        if self._for_the_rest and finding.fix and not finding.fix.safe and not self._unsafe_fixes:
+            return None
         if self._for_the_rest is None:
             _show(finding, texts)
         while self._for_the_rest is None:

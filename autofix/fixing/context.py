@@ -8,9 +8,11 @@ from autofix.fixing.precision import Precision
 from autofix.fixing.syntax import Syntax
 from autofix.hazard import Hazard
 from autofix.index.scopes import Comprehension
-from autofix.ownership.answer import PROVED, Answer, assuming
+from autofix.ownership.answer import PROVED, RUN, Answer, assuming
 from autofix.ownership.prover import Augmented, Prover, Result, Variable
 from autofix.rule import quoted
+
+ADAPTS = assuming("the adapted weights are meant to be new, and the old ones to stay")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,14 +48,17 @@ class Context:
 
     def may_replace(self, change: Result | Variable | Augmented) -> Answer:
         """For a change in the write's own file."""
-        if self.hazard.effects.adapts:
-            return assuming("the adapted weights are meant to be new, and the old ones to stay")
-        return self.prover.may_replace(self.syntax.file, change)
+        answer = self.prover.may_replace(self.syntax.file, change)
+        if answer != PROVED and self.hazard.effects.adapts:
+            return ADAPTS
+        return answer
 
     def is_tensor(self, syntax: Syntax, node: ast.expr) -> Answer:
-        if self.prover.types(syntax.file).is_tensor(node):
+        types = self.prover.types(syntax.file)
+        if types.is_tensor(node):
             return PROVED
-        return assuming(f"{quoted(syntax.text(node))} is always a tensor")
+        clause = f"{quoted(syntax.text(node))} is always a tensor"
+        return Answer(RUN, clause) if types.is_untyped(node) else assuming(clause)
 
     def bindings(self, use: ast.Name) -> set[ast.AST]:
         """Those that reach a use in the write's file."""

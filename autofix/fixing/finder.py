@@ -107,7 +107,9 @@ class FixFinder:
             left = self._left_after(hazard, candidate)
             if left == []:
                 is_proved |= candidate.proof.rests_on == PROOF
-                yield replace(candidate, note=note)
+                yield replace(
+                    candidate, note=note if candidate.strategy == "clone-at-save" else None
+                )
             elif left and not context.unsafe:
                 unfinished.append((candidate, left))
         for candidate, left in unfinished:

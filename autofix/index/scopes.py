@@ -193,7 +193,7 @@ def bound_name(node: ast.AST) -> str | None:
     return None
 
 
-def last_name(node: ast.AST) -> str:
+def last_name(node: object) -> str:
     """`b` of `a.b`, and of `b`."""
     return getattr(node, "attr", None) or getattr(node, "id", "")
 
@@ -204,4 +204,12 @@ def _is_consumed(parent: ast.AST) -> bool:
             return last_name(callee) in _CONSUMERS
         case ast.Starred() | ast.Assign([ast.Tuple() | ast.List()]):
             return True
+    return False
+
+
+def is_unpacked(file: File, node: ast.expr) -> bool:
+    """It is the value of `a, b = ...`."""
+    match file.parents[node]:
+        case ast.Assign([ast.Tuple(parts) | ast.List(parts)], value) if value is node:
+            return not any(isinstance(each, ast.Starred) for each in parts)
     return False

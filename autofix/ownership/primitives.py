@@ -16,8 +16,10 @@ class Primitive:
 
     name: str
     returns: tuple[Any, ...] = ("tensor",)
-    """Each is `tensor`, `other` for plain data, `pieces`, `unknown`, or a tuple of those."""
-    aliases: Literal["", "first", "any"] = ""
+    """Each is `tensor`, `other` for plain data, `same` for the type of the first operand,
+    `pieces`, `unknown`, or a tuple of those."""
+    aliases: Literal["", "first", "any", "only"] = ""
+    """Which operand it may return the memory of. `only` is one that stands alone."""
     is_view: bool = False
     """It aliases in an ordinary call, and not only in a corner case."""
     writes: bool = False
@@ -40,6 +42,7 @@ VIEW_ATTRIBUTES = frozenset("T mT H mH real imag data values indices".split())
 MOVES = frozenset("to cuda cpu float half double bfloat16 type requires_grad_".split())
 MAY_STORE = frozenset({"add", "put"})
 
+# The last row are methods of a custom function's context, whose type is never known.
 _READ = """
     len print isinstance issubclass int float bool str repr range hasattr format any all callable
     slice ord chr divmod Tensor.item Tensor.tolist Tensor.backward Tensor.ndimension Tensor.nelement
@@ -49,6 +52,7 @@ _READ = """
     torch.set_grad_enabled torch.autocast torch.amp.autocast torch.cuda.amp.autocast torch._assert
     torch.autograd.backward torch.jit.is_scripting torch.jit.is_tracing torch.is_grad_enabled
     torch.cuda.is_available torch.testing.assert_close torch.nn.utils.clip_grad_norm_ warnings.warn
+    Tensor.save_for_backward Tensor.mark_dirty Tensor.mark_non_differentiable
 """.split()
 _MAKE = """
     Tensor.new_tensor Tensor.unique torch.range torch.istft torch.spmm torch.sparse.mm
@@ -65,11 +69,14 @@ _BY_HAND = {
     **{name: Primitive(name) for name in _MAKE},
     **{name: Primitive(name, aliases="first") for name in _CAST},
     **{name: Primitive(name, aliases="first", is_view=True) for name in _VIEW},
-    **{name: Primitive(name, ("unknown",)) for name in ("abs", "round", "pow", "torch.load")},
+    **{name: Primitive(name, ("same",)) for name in ("abs", "round", "pow")},
+    "torch.load": Primitive("torch.load", ("unknown",)),
     **{
-        name: Primitive(name, ("unknown",), "any")
-        for name in ("einops.rearrange", "einops.repeat", "einops.reduce", "einops.einsum")
+        name: Primitive(name, ("same",), "first")
+        for name in ("einops.rearrange", "einops.repeat", "einops.reduce")
     },
+    "einops.einsum": Primitive("einops.einsum", ("same",), "only"),
+    "torch.sparse_coo_tensor": Primitive("torch.sparse_coo_tensor", aliases="any", is_view=True),
     "torch.from_numpy": Primitive("torch.from_numpy", aliases="first", has_graph=False),
     "Tensor.numpy": Primitive("Tensor.numpy", ("other",), "first", is_view=True),
     "Tensor.requires_grad_": Primitive("Tensor.requires_grad_", aliases="first", is_view=True),
@@ -84,7 +91,7 @@ _SPELLINGS = (
     ("torch.functional.F.", "F."),
 )
 # Their results may view or be any argument.
-_VIEW_ANY = ("einsum", "broadcast_tensors", "meshgrid", "atleast_1d", "atleast_2d", "atleast_3d")
+_VIEW_ANY = ("broadcast_tensors", "meshgrid", "atleast_1d", "atleast_2d", "atleast_3d")
 
 
 @cache
@@ -146,7 +153,8 @@ def _from_table(entry: Operation, options: tuple[str, ...]) -> Primitive:
         written=_places(forms[0].params, frozenset(written)),
     )
     if is_view or writes or entry.may_alias:
-        return replace(found, aliases="any" if last in _VIEW_ANY else "first")
+        which: Any = "only" if last == "einsum" else "any" if last in _VIEW_ANY else "first"
+        return replace(found, aliases=which)
     return found
 
 

@@ -100,6 +100,7 @@ class Prover:
         refusals: list[Refusal] = []
         for trust in Trust:
             context = self._contexts.setdefault((file, trust), Context(self.graph(file), trust))
+            context.work = 0
             try:
                 attempt(context)
             except Refusal as refusal:

@@ -9,15 +9,20 @@ from autofix.ownership.callgraph.layout import One, layout_of
 from autofix.ownership.callgraph.members import SECOND_ORDER
 from autofix.ownership.callgraph.things import (
     NOTHING,
+    UNKNOWN,
     Apply,
+    Body,
     Container,
     Enter,
     Site,
     Step,
+    Target,
     is_tensor,
     may_have_graph,
 )
 
+# From a use to its definitions, and on from those.
+MAX_STEPS = 12
 _JUMPS = (ast.Return, ast.Break, ast.Continue, ast.Raise)
 _CONDITIONAL = (ast.IfExp, ast.BoolOp, ast.comprehension, ast.Lambda, ast.Try)
 
@@ -34,11 +39,17 @@ class Types:
             return True
         if node in self._asked:
             return True  # In a loop, it stays what it was.
+        if len(self._asked) > MAX_STEPS:
+            return False
         self._asked.add(node)
         try:
             return self._is_made_from_one(node)
         finally:
             self._asked.discard(node)
+
+    def is_untyped(self, node: ast.expr) -> bool:
+        """Nothing but a tensor is seen to reach it, though unresolved code does."""
+        return all(e is UNKNOWN or is_tensor(e) for e in self.graph.values.get(node, NOTHING))
 
     def has_graph(self, node: ast.expr, but: ast.expr | None = None) -> bool:
         """A graph that leads only to `but`, as that of a weight decay does, is not counted."""
@@ -47,6 +58,8 @@ class Types:
         match node:
             case ast.BinOp(left, _, right):
                 return self.has_graph(left, but) or self.has_graph(right, but)
+            case ast.Name() if (value := self._only_value(node)) is not None and but is not None:
+                return self._may_have_graph(node) and self.has_graph(value, but)
             case ast.UnaryOp(_, operand):
                 return self.has_graph(operand, but)
             case ast.IfExp(_, first, second):
@@ -57,6 +70,21 @@ class Types:
                 return False
             case ast.Attribute(_, "grad"):
                 return bool(self.graph.heap.load(SECOND_ORDER))
+        return self._may_have_graph(node)
+
+    def _only_value(self, use: ast.Name) -> ast.expr | None:
+        """What a variable was assigned, if this use is the only thing that happens to it."""
+        frame = self.file.scope_of(use).frame.node
+        match [
+            self.file.parents[e]
+            for e in ast.walk(frame)
+            if getattr(e, "id", "") == use.id and e is not use
+        ]:
+            case [ast.Assign([ast.Name(name)], value)] if name == use.id:
+                return value
+        return None
+
+    def _may_have_graph(self, node: ast.expr) -> bool:
         return node not in self.graph.values or may_have_graph(self.graph.values[node])
 
     def _is_made_from_one(self, node: ast.expr) -> bool:
@@ -72,12 +100,41 @@ class Types:
                 return self.is_tensor(owner)
             case ast.Attribute(owner, name):
                 return name in primitives.VIEW_ATTRIBUTES and self.is_tensor(owner)
+            case ast.Call() if self._returns_one(node):
+                return True
             case ast.Call(ast.Attribute(owner, name)):
                 method = primitives.function(f"Tensor.{name}")
                 return (
                     method is not None and method.returns == ("tensor",) and self.is_tensor(owner)
                 )
         return False
+
+    def _returns_one(self, site: Site) -> bool:
+        targets = self.graph.targets.get(site, ())
+        return bool(targets) and site not in self.graph.hooks and all(map(self._gives_one, targets))
+
+    def _gives_one(self, target: Target) -> bool:
+        if isinstance(target, Apply):
+            primitive = target.primitive
+            is_torchs = not target.is_method and primitive.name != "nn.Identity"
+            return is_torchs and primitive.returns == ("tensor",)
+        if not isinstance(target, Enter) or target.body.node in self._asked:
+            return False
+        body, inner = target.body, self._within(target.body)
+        if isinstance(body, Container):
+            last = layout_of(self.graph, body)[-1:]
+            members = last[0].things if last and isinstance(last[0], One) else NOTHING
+            return bool(members) and all(inner._returns_one(Step(body, each)) for each in members)
+        match body.node:
+            case ast.FunctionDef(body=[*_, ast.Return()]) if not body.is_deferred:
+                returns = (each for each in ast.walk(body.node) if isinstance(each, ast.Return))
+                return all(each.value and inner.is_tensor(each.value) for each in returns)
+        return False
+
+    def _within(self, body: Body) -> "Types":
+        inner = Types(self.graph, self.file if isinstance(body, Container) else body.file)
+        inner._asked = self._asked | {body.node}
+        return inner
 
     def _binds_one(self, binding: ast.AST) -> bool:
         things = self.graph.heap.load(binding)
@@ -96,6 +153,8 @@ class Types:
         return any(
             isinstance(other, ast.Name)
             and other.id == use.id
+            and isinstance(other.ctx, ast.Load)
+            and not isinstance(self.file.parents[other], ast.Assign)
             and self._is_used_as_one(other)
             and set(bindings) <= set(self.graph.index.definitions(self.file, other))
             and self._runs_with(other, use)
@@ -120,6 +179,8 @@ class Types:
         parent = self.file.parents[node]
         if isinstance(parent, ast.Attribute):
             return primitives.proves_a_tensor(parent.attr) and self._only_applies(parent)
+        if isinstance(parent, ast.Assign) and isinstance(name := parent.targets[0], ast.Name):
+            return name is not node and self._has_a_twin(name, [name])
         call = self.file.parents[parent] if isinstance(parent, ast.keyword) else parent
         if not isinstance(call, ast.Call) or node is call.func or call in self.graph.forwarding:
             return False
@@ -145,11 +206,14 @@ class Types:
 
     def _parameter_needs_one(self, target: Enter, place: int | str) -> bool:
         body = target.body
+        if body.node in self._asked or len(self._asked) > MAX_STEPS:
+            return False
+        inner = self._within(body)
         if isinstance(body, Container):
             first = layout_of(self.graph, body)[:1]
             members = first[0].things if first and isinstance(first[0], One) else NOTHING
-            return bool(members) and all(self._needs_one(Step(body, e), 0) for e in members)
-        if not isinstance(body.node, ast.FunctionDef) or body.node in self._asked:
+            return bool(members) and all(inner._needs_one(Step(body, e), 0) for e in members)
+        if not isinstance(body.node, ast.FunctionDef):
             return False
         names = body.node.args.args[target.shift :]
         chosen = (
@@ -157,8 +221,6 @@ class Types:
             if isinstance(place, int)
             else [e for e in names if e.arg == place]
         )
-        inner = Types(self.graph, body.file)
-        inner._asked = self._asked | {body.node}
         return any(
             isinstance(use, ast.Name)
             and use.id == parameter.arg

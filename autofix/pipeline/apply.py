@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import get_args
 
 from autofix.config.budget import Budget
-from autofix.findings import Finding, Fix, Report, Texts, held_back_note
+from autofix.findings import Finding, Fix, Report, Texts, Verification, held_back_note
+from autofix.fixing.candidate import Candidate
 from autofix.pipeline.diagnostics import fix_of
 from autofix.pipeline.inspection import Inspection
-from autofix.pipeline.plan import Policy, Repair, obstacle_to, plan
+from autofix.pipeline.plan import UNSAFE, Policy, Repair, obstacle_to, plan
 from autofix.pipeline.scheduler import Progress
 from autofix.pipeline.verifier import WorkerVerifier
 from autofix.pipeline.writer import Writer, save_fixes
@@ -51,7 +52,9 @@ def fix(
     inspection: Inspection, worker: Worker | None, choices: Choices, progress: Progress
 ) -> Report:
     verifier = WorkerVerifier(inspection, worker, choices.budget) if worker else None
-    policy = replace(choices.policy(inspection), wanted=choices.only)
+    policy = replace(
+        choices.policy(inspection), wanted=choices.only, trusts_runs=worker is not None
+    )
     repairs = plan(inspection.claimed, inspection.candidates, policy, verifier, progress)
     return carry_out(inspection, repairs, choices)
 
@@ -70,7 +73,8 @@ def carry_out(inspection: Inspection, repairs: list[Repair], choices: Choices) -
 def _ask(inspection: Inspection, repairs: list[Repair], confirm: Confirm, policy: Policy) -> None:
     answers: dict[tuple[TextEdit, ...], Fix | None] = {}
     for repair in repairs:
-        if repair.chosen and repair.shown is not None:
+        is_assumed = repair.held_back == UNSAFE and repair.unsafe is not None
+        if repair.shown is not None and (repair.chosen or is_assumed):
             # Several findings can have one and the same fix.
             edits = repair.shown.edits
             if edits not in answers:
@@ -78,19 +82,35 @@ def _ask(inspection: Inspection, repairs: list[Repair], confirm: Confirm, policy
                 answers[edits] = confirm(finding, inspection.texts_for([finding]))
             if (answer := answers[edits]) is None:
                 repair.chosen, repair.held_back = False, "it was declined"
-            elif answer.strategy != repair.shown.strategy:
-                _take_alternative(repair, answer.strategy, repairs, policy)
+            elif answer.strategy != repair.shown.strategy or not (answer.safe or answer.training):
+                _take(repair, answer, repairs, replace(policy, unsafe_fixes=True))
 
 
-def _take_alternative(repair: Repair, strategy: str, repairs: list[Repair], policy: Policy) -> None:
-    repair.shown = next(each for each in repair.choices if each.strategy == strategy)
-    repair.verification = verification = repair.choices[repair.shown] or repair.verification
+def _take(repair: Repair, answer: Fix, repairs: list[Repair], policy: Policy) -> None:
+    """One that the user has chosen by name, with what it assumes or how it trains in view."""
+    options = _alternatives(repair)
+    other = next(
+        (e for e in options if (e.strategy, e.title) == (answer.strategy, answer.title)), None
+    )
+    if other is not None:
+        repair.shown, repair.verification = other, options[other]
+    elif repair.shown == repair.unsafe:
+        repair.verification = repair.verification or repair.unsafe_verification
+    if repair.shown is None:
+        return
+    verification = repair.verification
     repair.held_back = obstacle_to(repair.shown, repair, repairs, policy)
     if verification and verification.status == "refuted":
         repair.held_back = "verification refuted it"
     elif policy.require_verified and (not verification or verification.status != "verified"):
         repair.held_back = "it could not be verified"
     repair.chosen = repair.held_back is None
+
+
+def _alternatives(repair: Repair) -> dict[Candidate, Verification | None]:
+    unsafe = {repair.unsafe: repair.unsafe_verification} if repair.unsafe else {}
+    own = repair.shown.edits if repair.shown else None
+    return {c: verdict for c, verdict in (repair.choices | unsafe).items() if c.edits != own}
 
 
 def _finding(inspection: Inspection, repair: Repair, written: bool) -> Finding:
@@ -100,8 +120,7 @@ def _finding(inspection: Inspection, repair: Repair, written: bool) -> Finding:
         finding,
         alternatives=tuple(
             replace(fix_of(inspection.project, candidate), verification=verification)
-            for candidate, verification in repair.choices.items()
-            if candidate != repair.shown
+            for candidate, verification in _alternatives(repair).items()
         ),
         applied=repair.chosen and written,
         verification=repair.verification,

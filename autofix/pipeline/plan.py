@@ -2,13 +2,14 @@
 
 import shlex
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Protocol
 
 from autofix.findings import Verification
 from autofix.fixing.candidate import Candidate
 from autofix.hazard import Hazard
+from autofix.ownership.answer import RUN
 from autofix.pipeline.scheduler import Progress
 from autofix.rule import Rule
 from autofix.source.discovery import shown
@@ -20,6 +21,7 @@ Claim = tuple[Hazard, Rule]
 # How many extended candidates are verified for one finding.
 MAX_EXTENSIONS = 12
 REFUTED = "verification refuted it"
+UNSAFE = "it needs --unsafe-fixes"
 
 
 class Verifier(Protocol):
@@ -44,6 +46,9 @@ class Repair:
     """Why the fix that is shown was not applied."""
     choices: dict[Candidate, Verification | None] = field(default_factory=dict)
     """For a training loop: all of its repairs, each with its verdict if it has one."""
+    unsafe: Candidate | None = None
+    """The most idiomatic fix that was passed over for what it assumes."""
+    unsafe_verification: Verification | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +62,9 @@ class Policy:
     prefer: str | None = None
     """Fixes with this strategy come first, and need no `unsafe_fixes`."""
     asks: bool = False
-    """The user will be asked which repair of a training loop to take."""
+    """The user will be asked which repair of a training loop to take, and about unsafe fixes."""
+    trusts_runs: bool = False
+    """A fix that lacks only what a callee does is safe once the real callee has run."""
 
 
 def plan(
@@ -90,6 +97,8 @@ def plan(
             _settle(repair, queue, judge, policy)
             if verifier is not None and (policy.asks or not repair.chosen):
                 _judge_choices(repair, judge)
+            if verifier is not None and policy.asks and repair.unsafe is not None:
+                repair.unsafe_verification = judge(repair, repair.unsafe).verification
         # Findings can share a patch, and a later one may have shown it to be wrong.
         pending = [each for each in wanted if judge.has_condemned(each[1])]
     return repairs
@@ -106,11 +115,10 @@ def obstacle_to(
     candidate: Candidate, repair: Repair, repairs: list[Repair], policy: Policy
 ) -> str | None:
     """Why the candidate may not be applied."""
-    is_asked_for = candidate.strategy == policy.prefer or (policy.asks and candidate.training)
-    if not candidate.safe and not policy.unsafe_fixes and not is_asked_for:
-        return (
-            "choose how the loop should train" if candidate.training else "it needs --unsafe-fixes"
-        )
+    if not _is_allowed(candidate, repair.rule, policy) and not _awaits_a_run(
+        candidate, repair.rule, policy
+    ):
+        return "choose how the loop should train" if candidate.training else UNSAFE
     paths = sorted({repair.hazard.write.span.path, *(edit.path for edit in candidate.edits)})
     if any(edit.path not in policy.editable for edit in candidate.edits):
         command = shlex.join(["autofix", "apply", *map(shown, paths)])
@@ -118,6 +126,18 @@ def obstacle_to(
     if overlap([*edits_of(repairs, but=repair), *candidate.edits]):
         return "it overlaps another fix"
     return None
+
+
+def _is_allowed(candidate: Candidate, rule: Rule, policy: Policy) -> bool:
+    """To prefer a strategy settles a question of intent, and vouches for no assumption."""
+    is_preferred = candidate.strategy == policy.prefer and policy.prefer in rule.unsafe_fixes
+    is_asked_for = is_preferred or (policy.asks and candidate.training is not None)
+    return candidate.safe or policy.unsafe_fixes or is_asked_for
+
+
+def _awaits_a_run(candidate: Candidate, rule: Rule, policy: Policy) -> bool:
+    may_be_settled = candidate.proof.rests_on == RUN and candidate.strategy in rule.fixes
+    return policy.trusts_runs and may_be_settled and not _is_allowed(candidate, rule, policy)
 
 
 class _Judge:
@@ -190,6 +210,11 @@ def _take(repair: Repair, candidate: Candidate, verdict: Verdict, policy: Policy
         repair.held_back = "the code ran without the error"
     elif policy.require_verified and verdict.verification.status != "verified":
         repair.held_back = "it could not be verified"
+    elif _awaits_a_run(candidate, repair.rule, policy):
+        if verdict.verification.status == "verified" and verdict.verification.scope != "slice":
+            repair.shown = replace(candidate, safe=True)
+        else:
+            repair.held_back = UNSAFE
     repair.chosen = repair.held_back is None
 
 
@@ -206,12 +231,27 @@ def _extended(
 
 
 def _queue(repair: Repair, candidates: Candidates, policy: Policy) -> Iterator[Candidate]:
-    queue, rule = candidates(repair.hazard, repair.rule), repair.rule
+    queue, rule = _proved_first(repair, candidates(repair.hazard, repair.rule), policy), repair.rule
     if repair.hazard.write.updates_weights or policy.prefer in (*rule.fixes, *rule.unsafe_fixes):
         ordered = sorted(queue, key=lambda each: each.strategy != policy.prefer)
         repair.choices = dict.fromkeys(each for each in ordered if each.training)
         return iter(ordered)
     return queue
+
+
+def _proved_first(
+    repair: Repair, queue: Iterator[Candidate], policy: Policy
+) -> Iterator[Candidate]:
+    """Those that await a run are the last resort."""
+    waiting = []
+    for each in queue:
+        if each.proof.assumption and not _is_allowed(each, repair.rule, policy):
+            repair.unsafe = repair.unsafe or each
+        if _awaits_a_run(each, repair.rule, policy):
+            waiting.append(each)
+        else:
+            yield each
+    yield from waiting
 
 
 def _judge_choices(repair: Repair, judge: _Judge) -> None:
@@ -232,5 +272,5 @@ def _advance(
         if obstacle is None:
             repair.chosen, repair.shown, repair.held_back = True, candidate, None
             return
-        if repair.shown is None:
+        if repair.shown is None or (repair.held_back == UNSAFE and candidate.safe):
             repair.shown, repair.held_back = candidate, obstacle

@@ -55,14 +55,23 @@ def _finding(finding: Finding, text_of: TextOf) -> Iterator[Text]:
         yield from _repairs(finding, finding.fix, text_of, width)
     elif finding.fix is not None:
         label = "fixed" if finding.applied else "fix" if finding.fix.safe else "unsafe fix"
-        yield Text.assemble((label, "bold cyan"), f": {printable(finding.fix.title)}")
-        yield from _diff(finding, finding.fix, text_of, width)
+        yield from _fix(finding, finding.fix, label, text_of, width)
     for note in finding.notes:
         yield Text.assemble(
             ("note" if finding.fix else "help", "bold cyan"), f": {printable(note)}"
         )
     if finding.verification is not None and not (finding.fix and finding.fix.training):
         yield _verdict(finding.verification)
+    for each in (each for each in finding.alternatives if not each.training):
+        yield from _fix(finding, each, "or, with --unsafe-fixes", text_of, width)
+        yield from [_verdict(each.verification)] if each.verification else ()
+
+
+def _fix(finding: Finding, fix: Fix, label: str, text_of: TextOf, width: int) -> Iterator[Text]:
+    yield Text.assemble((label, "bold cyan"), f": {printable(fix.title)}")
+    yield from _diff(finding, fix, text_of, width)
+    if fix.assumption:
+        yield Text(f"  It assumes that {printable(fix.assumption)}.")
 
 
 def _verdict(verification: Verification) -> Text:

@@ -8,12 +8,11 @@ import ast
 from collections.abc import Iterator
 
 from autofix.fixing.candidate import Candidate
-from autofix.fixing.context import Context
+from autofix.fixing.context import ADAPTS, Context
 from autofix.fixing.precedence import binds_tighter
 from autofix.fixing.syntax import Syntax
 from autofix.index.scopes import last_name
 from autofix.ownership.answer import PROVED, assuming
-from autofix.ownership.prover import Augmented
 from autofix.rule import quoted
 
 
@@ -55,9 +54,7 @@ def adapted_list(context: Context, write: ast.AugAssign) -> Iterator[Candidate]:
     value = value if binds_tighter(write.value, write.op) else f"({value})"
     items = f"for {syntax.text(loop.target)} in {syntax.text(loop.iter)}"
     edit = syntax.replace(loop, f"{name} = [{syntax.text(write.target)} {symbol} {value} {items}]")
-    yield Candidate(
-        "out-of-place", f"build a new `{name}`", (edit,), context.may_replace(Augmented(write))
-    )
+    yield Candidate("out-of-place", f"build a new `{name}`", (edit,), ADAPTS)
 
 
 def _iterated_list(loop: ast.For, item: ast.expr) -> str | None:

@@ -3,21 +3,19 @@
 import ast
 from functools import partial
 
-from autofix.index.scopes import File, FunctionNode, Scope, bound_name, last_name
-from autofix.ownership.aliases.expressions import RESULT, Expressions
-from autofix.ownership.aliases.machine import Context, Summary
+from autofix.index.scopes import File, FunctionNode, Scope, bound_name
+from autofix.ownership.aliases.expressions import RESULT
+from autofix.ownership.aliases.machine import Context
 from autofix.ownership.aliases.state import HELD, PLAIN, Memory, State, Value
+from autofix.ownership.aliases.summaries import Summary, Traits, guess, traits_of
+from autofix.ownership.aliases.unpacking import Unpacking
 from autofix.ownership.arguments import Arguments, parameters
 from autofix.ownership.callgraph.graph import INPUT, CallGraph
 from autofix.ownership.callgraph.layout import Either, Layout, Many, layout_of
 from autofix.ownership.callgraph.things import NONE, Body, Container, Instance, Step
 
-# Summaries within summaries. A call past that counts as unresolved.
-MAX_DEPTH = 24
-_SPLITS = ("chunk", "split", "unbind", "tensor_split", "split_with_sizes")
 
-
-class Run(Expressions):
+class Run(Unpacking):
     def __init__(self, context: Context, body: Body) -> None:
         super().__init__(context, file_of(context.graph, body))
         self.body = body
@@ -25,36 +23,34 @@ class Run(Expressions):
 
     def summary_of(self, body: Body) -> Summary | None:
         context = self.context
-        if body not in context.summaries:
-            is_deferred = isinstance(body, Scope) and body.is_deferred
-            if is_deferred or context.depth >= MAX_DEPTH:
-                return None
-            context.summaries[body] = None
-            context.depth += 1
-            try:
-                context.summaries[body] = Run(context, body).summarise()
-            finally:
-                context.depth -= 1
+        if body in context.running:
+            context.recursive.add(body)
+            return guess(body, context.guesses.get(body, Traits(0)))
+        is_deferred = isinstance(body, Scope) and body.is_deferred
+        if is_deferred or (body not in context.summaries and context.is_spent):
+            return None
+        while body not in context.summaries:
+            known = dict(context.summaries)
+            context.running.add(body)
+            summary = Run(context, body).summarise()
+            context.running.remove(body)
+            assumed = context.guesses.get(body, Traits(0))
+            if body in context.recursive and traits_of(summary) not in assumed:
+                context.guesses[body], context.summaries = assumed | traits_of(summary), known
+            else:
+                context.summaries[body] = summary
         return context.summaries[body]
 
     def summarise(self) -> Summary | None:
         end = self.execute()
         outside = [self.written, self.inspected]
         written, inspected = (
-            {
-                m if m.role in ("argument", "inside") else HELD
-                for m in each
-                if self._is_outside(m, end)
-            }
-            for each in outside
+            {m if m.is_given else HELD for m in each if _is_outside(m)} for each in outside
         )
         if end is None:  # It only raises, as an abstract method does.
             is_overridden = isinstance(self.body, Scope) and self._is_overridden(self.body)
             return Summary(PLAIN, State(), self.kept, written, inspected) if is_overridden else None
         return Summary(end.variables.get(RESULT, PLAIN), end, self.kept, written, inspected)
-
-    def _is_outside(self, memory: Memory, end: State | None) -> bool:
-        return memory.role not in ("new", "container") or memory.part == "held"
 
     def _is_overridden(self, method: Scope) -> bool:
         calls = self.graph.callers.get(method, ())
@@ -94,6 +90,7 @@ class Run(Expressions):
                 self.either(*(partial(self.step, Step(chain, each)) for each in members))
 
     def step(self, site: Step) -> None:
+        self.context.work += 1
         self.state.variables[RESULT] = self.call(site, site.chain.node, None, Arguments([RESULT]))
 
     def test(self, node: ast.expr) -> None:
@@ -121,6 +118,7 @@ class Run(Expressions):
                 self.bind(each, name, Value(frozenset({HELD})))
 
     def simple(self, node: ast.stmt) -> None:
+        self.context.work += 1
         match node:
             case ast.Assign(targets, source):
                 self._assign_all(node, targets, source)
@@ -153,27 +151,10 @@ class Run(Expressions):
                 self._bind_unknown(node)
 
     def _assign_all(self, node: ast.stmt, targets: list[ast.expr], source: ast.expr) -> None:
-        self.state.variables[node] = self._split(source, targets[0], self.evaluate(source))
+        self.state.variables[node] = self.evaluate(source)
         for each in targets:
             self.assign(each, self.state.variables[node])
         del self.state.variables[node]
-
-    def _split(self, source: ast.expr, target: ast.expr, value: Value) -> Value:
-        """`q, k = x.chunk(2)` and `q, k = x[0], x[1]` give pieces that do not overlap."""
-        if not isinstance(target, ast.Tuple | ast.List) or not _gives_pieces(source):
-            return value
-        if any(isinstance(each, ast.Starred) for each in target.elts):
-            return value
-        memory = self.state.element(value).memory
-        if any(each.role == "container" or each.piece for each in memory):
-            return value
-        if isinstance(source, ast.Tuple):
-            self.begin(source)
-        pieces = (
-            Value(frozenset(m._replace(piece=(source, n)) if m is not HELD else m for m in memory))
-            for n in range(len(target.elts))
-        )
-        return self.tuple_of(source, pieces, "pieces")
 
     def assign(self, target: ast.expr, value: Value) -> None:
         match target:
@@ -188,6 +169,8 @@ class Run(Expressions):
             case ast.Starred(inner):
                 self.begin(target)
                 self.assign(inner, self.container(target, value.memory))
+            case ast.Attribute(owner, "requires_grad"):
+                self.inspected |= self.evaluate(owner).memory
             case ast.Attribute(owner):
                 # A tensor that is given an attribute has an identity, which a new one would lack.
                 self.escape(value, self.event("kept", target))
@@ -232,28 +215,20 @@ class Run(Expressions):
         """Store the result of `x += y`. An item goes back where it was."""
         if isinstance(node.target, ast.Subscript):
             container = self.evaluate(node.target.value)
-            made = frozenset(each for each in result.memory if each.origin is node)
+            made = frozenset(
+                each for each in result.memory if each.origin is node and not each.is_old
+            )
             self.store(node.target, container, Value(made))
         else:
             self.assign(node.target, result)
 
 
+def _is_outside(memory: Memory) -> bool:
+    return memory.role not in ("new", "container") or memory.part == "held"
+
+
 def file_of(graph: CallGraph, body: Body) -> File:
     return body.file if isinstance(body, Scope) else graph.file_of[body.node]
-
-
-def _gives_pieces(node: ast.expr) -> bool:
-    if isinstance(node, ast.Call):
-        return last_name(node.func) in _SPLITS
-    parts = node.elts if isinstance(node, ast.Tuple) else []
-    rows = [
-        (each.value.id, each.slice.value)
-        for each in parts
-        if isinstance(each, ast.Subscript)
-        and isinstance(each.value, ast.Name)
-        and isinstance(each.slice, ast.Constant)
-    ]
-    return len(set(rows)) == len(parts) > 0 and len({name for name, _ in rows}) == 1
 
 
 def _position(thing: object) -> tuple[str, int, int]:

@@ -6,10 +6,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from autofix.index.scopes import FunctionNode, Scope, last_name
+from autofix.index.scopes import FunctionNode, Scope, is_unpacked, last_name
 from autofix.ownership import primitives
-from autofix.ownership.aliases.machine import Machine, Summary, Trust
-from autofix.ownership.aliases.state import HELD, PLAIN, Escape, Memories, Memory, Value, joined
+from autofix.ownership.aliases.machine import Machine, Trust
+from autofix.ownership.aliases.state import (
+    HELD,
+    PIECES,
+    PLAIN,
+    Escape,
+    Memories,
+    Memory,
+    Value,
+    joined,
+)
+from autofix.ownership.aliases.summaries import Summary
 from autofix.ownership.arguments import Arguments
 from autofix.ownership.callgraph.graph import INPUT
 from autofix.ownership.callgraph.things import (
@@ -24,8 +34,10 @@ from autofix.ownership.callgraph.things import (
     Target,
     Unresolved,
 )
+from autofix.ownership.primitives import Primitive
 
 _SELF = Value(frozenset({HELD}))
+_SPLITS = ("chunk", "split", "unbind", "tensor_split", "split_with_sizes")
 _ADDS = ("append", "appendleft", "insert", "setdefault", "add")
 
 
@@ -107,6 +119,8 @@ class Calls(Machine):
         state = self.state
         inside = {name: state.reach(state.contents(each.memory)) for name, each in given.items()}
 
+        parts = summary.parts
+
         def here(memory: Memories) -> Memories:
             found: set[Memory] = set()
             for each in memory:
@@ -117,20 +131,22 @@ class Calls(Machine):
                 elif each.role == "special":
                     found.add(each)
                 else:
-                    found.add(Memory(call.site, each._replace(piece=None), each.role))
+                    root = each._replace(piece=None)
+                    found.add(Memory(call.site, parts.get(root), each.role, piece=each.piece))
             return frozenset(found)
 
-        made = summary.state.reach(summary.result.memory)
-        for each in (each for each in made if each.role in ("new", "container")):
+        for each in parts:
             (own,) = here(frozenset({each}))
             if each in summary.state.holds:
-                state.holds[own] = here(summary.state.holds[each])
-            if each in summary.state.repeating or each.is_old:
+                state.holds[own] = here(summary.state.holds[each]) | state.holds.get(
+                    own, frozenset()
+                )
+            if each in summary.state.repeating:
                 state.repeating.add(own)
-            if events := [e for m, e in summary.state.escaped.items() if m.overlaps(each)]:
-                state.escaped[own] = events[0]
+            if each in summary.escaped:
+                state.escaped[own] = summary.escaped[each]
         for each, event in summary.kept.items():
-            if each.role in ("argument", "inside"):
+            if each.is_given:
                 self.escape(Value(here(frozenset({each}))), event)
         written = here(frozenset(summary.written))
         for each in written & state.holds.keys():
@@ -158,17 +174,27 @@ class Calls(Machine):
         if writes:
             self.write(first.memory, node)
         is_usual = primitive.is_view or self.context.trust is not Trust.EVERYTHING
-        shared = PLAIN
-        if writes or (primitive.aliases and is_usual):
-            shared = joined(given).flat() if primitive.aliases == "any" else first
-            shared |= Value(
-                self.state.contents(shared.memory) if primitive.aliases == "any" else frozenset()
-            )
+        shared = first if writes else self._aliased(primitive, first, given) if is_usual else PLAIN
         if primitive.name == "torch.autograd.grad":
             self.inspected |= self.state.reach(joined(given).memory)
             return self.held(call.site, self.event("held", node))
-        shapes = enumerate(primitive.returns)
+        tuples = [each for each in primitive.returns if isinstance(each, tuple)]
+        is_tuple = tuples and isinstance(node, ast.Call) and is_unpacked(self.file, node)
+        shapes = enumerate(tuples if is_tuple else primitive.returns)
         return joined(self._shaped(call.site, each, shared, (n,)) for n, each in shapes)
+
+    def _aliased(self, primitive: Primitive, first: Value, given: Arguments[Value]) -> Value:
+        if primitive.aliases in ("", "first"):
+            return first if primitive.aliases else PLAIN
+        operands = [
+            each
+            for value in (*given.positional, *given.spread)
+            for each in value.items or [value]
+            if each != PLAIN
+        ]
+        if primitive.aliases == "only" and len(operands) > 1 and not given.spread:
+            return PLAIN
+        return joined(self.state.element(each).flat() for each in operands)
 
     def _may_store(self, call: Invocation) -> None:
         """`x.add(y)` may be a set's."""
@@ -181,7 +207,9 @@ class Calls(Machine):
         if structure == "other":
             return shared
         if structure == "pieces":
-            return self.container(site, shared.memory | self.new(site).memory, part)
+            is_split = last_name(getattr(site, "func", None)) in _SPLITS
+            memory = shared.memory | self.new(site).memory
+            return self.container(site, memory, PIECES if is_split else part)
         if isinstance(structure, str):
             return shared | self.new(site, part)
         items = (self._shaped(site, each, shared, (*part, n)) for n, each in enumerate(structure))
@@ -220,7 +248,7 @@ class Calls(Machine):
         if name in ("keys", "values", "copy", "eval", "train"):
             state.repeating |= receiver.memory & state.holds.keys() if name == "copy" else set()
             return receiver
-        if name not in ("get", "index", "count"):
+        if name not in ("get", "index", "count", "__getattr__"):
             self.write(receiver.memory, call.node)
             added = every if name in _ADDS else every | state.element(every).flat()
             self.put(receiver, added, call.node)

@@ -10,7 +10,7 @@ from autofix.ownership.aliases.calls import Calls, Invocation
 from autofix.ownership.aliases.machine import Trust
 from autofix.ownership.aliases.state import PLAIN, Memory, Value, joined
 from autofix.ownership.arguments import Arguments
-from autofix.ownership.callgraph.things import Instance, Site
+from autofix.ownership.callgraph.things import Apply, Instance, Site
 
 RESULT = "return"
 
@@ -81,6 +81,8 @@ class Expressions(Calls):
                 return self.state.element(self.evaluate(source))
             case ast.Tuple(parts) if not any(isinstance(each, ast.Starred) for each in parts):
                 return self.tuple_of(node, self.evaluate_all(parts, node))
+            case ast.List(parts) if self._is_an_operand_list(node):
+                return self.tuple_of(node, self.evaluate_all(parts, node))
             case ast.List(parts) | ast.Tuple(parts) | ast.Set(parts):
                 return self._display(node, parts)
             case ast.Dict(keys, values):
@@ -104,6 +106,12 @@ class Expressions(Calls):
         for each in self.evaluate_all(operands, node):
             self.escape(each, self.event("kept", node))
         return self.held(node, self.event("held", node))
+
+    def _is_an_operand_list(self, node: ast.List) -> bool:
+        """Nothing can add to a list that goes straight to an operation."""
+        targets = self.graph.targets.get(self.file.parents[node], ())
+        is_fixed = not any(isinstance(each, ast.Starred) for each in node.elts)
+        return is_fixed and bool(targets) and all(isinstance(each, Apply) for each in targets)
 
     def _wait(self, slot: ast.AST, node: ast.expr) -> None:
         value = self.evaluate(node)

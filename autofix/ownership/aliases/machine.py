@@ -8,9 +8,20 @@ from typing import Literal
 
 from autofix.index.flow import Flow
 from autofix.index.scopes import File
-from autofix.ownership.aliases.state import Escape, Memories, Memory, State, Value, without_items
+from autofix.ownership.aliases.state import (
+    Escape,
+    Memories,
+    Memory,
+    State,
+    Value,
+    without_items,
+)
+from autofix.ownership.aliases.summaries import Summary, Traits
 from autofix.ownership.callgraph.graph import CallGraph
 from autofix.ownership.callgraph.things import Body, Things, is_tensor
+
+# Summaries within summaries, and statements for one question.
+MAX_DEPTH, MAX_WORK = 14, 4000
 
 
 class Trust(IntEnum):
@@ -24,24 +35,20 @@ class Trust(IntEnum):
 
 
 @dataclass
-class Summary:
-    """What a call does, in terms of the memory of its parameters and of what it makes."""
-
-    result: Value
-    state: State
-    """At its exits."""
-    kept: dict[Memory, Escape]
-    written: set[Memory]
-    inspected: set[Memory]
-
-
-@dataclass
 class Context:
     graph: CallGraph
     trust: Trust
     summaries: dict[Body, Summary | None] = field(default_factory=dict)
-    """None for a function whose calls count as unresolved, as a recursive one does."""
-    depth: int = 0
+    """None for a function whose calls count as unresolved."""
+    running: set[Body] = field(default_factory=set)
+    recursive: set[Body] = field(default_factory=set)
+    guesses: dict[Body, Traits] = field(default_factory=dict)
+    work: int = 0
+
+    @property
+    def is_spent(self) -> bool:
+        """Then a function that has no summary yet counts as unresolved."""
+        return len(self.running) >= MAX_DEPTH or self.work > MAX_WORK
 
 
 class Machine(Flow[State]):

@@ -21,6 +21,10 @@ class Memory(NamedTuple):
     piece: tuple[ast.AST, int] | None = None
     """Pieces of one split do not overlap."""
 
+    @property
+    def is_given(self) -> bool:
+        return self.role in ("argument", "inside")
+
     def overlaps(self, other: "Memory") -> bool:
         if self[:4] != other[:4]:
             return False
@@ -34,6 +38,8 @@ STALE = Memory("stale", role="special")
 """Marks a value that has missed a write."""
 COPY = Memory("copy", role="special")
 """The copy that a fix would make."""
+PIECES = "pieces"
+"""The `part` of a tuple of views that do not overlap."""
 Memories = frozenset[Memory]
 
 
@@ -134,7 +140,7 @@ class State:
     def put(self, containers: Memories, memory: Memories, event: Escape) -> None:
         """Store into each of those that may be a container."""
         for each in containers:
-            if each is HELD or each.role in ("argument", "inside") or each in self.escaped:
+            if each is HELD or each.is_given or each in self.escaped:
                 if each is HELD or each in self.holds:
                     self.escape(memory, event)
             if each in self.holds:

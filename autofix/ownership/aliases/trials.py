@@ -155,7 +155,7 @@ class Replacement(Run):
             )
         if HELD in memory:
             raise Refusal("held", self.file, node)
-        arguments = (each for each in memory if each.role in ("argument", "inside"))
+        arguments = (each for each in memory if each.is_given)
         self.from_callers |= {each._replace(piece=None) for each in arguments}
         self.state.mark_stale(memory, spared)
 

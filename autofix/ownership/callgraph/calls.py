@@ -13,7 +13,6 @@ from autofix.ownership.callgraph.things import (
     DATA,
     NONE,
     NOTHING,
-    TENSOR,
     UNKNOWN,
     Apply,
     Builtin,
@@ -87,6 +86,7 @@ class Call:
                 found |= {each, *(e for things in list(given)[1:] for e in things)}
                 found |= self.of(attribute(self.graph, {each}, name) - {each}, given)
             else:
+                found |= self._of_data(given) if each is DATA else NOTHING
                 self.graph.escape({each} if is_tensor(each) else NOTHING)
                 found |= self.of(attribute(self.graph, {each}, name), given)
         return found
@@ -117,10 +117,15 @@ class Call:
                 return self._external(name, given)
             case Method(receiver, name):
                 return self._library_method(receiver, name, given)
-        if callee is DATA and all(map(_is_plain, given)):
-            self.graph.link(self.site, Keep())
-            return {DATA}
-        return self.graph.unresolved(self.site, given)
+        # No tensor, number or list can be called.
+        return self.graph.unresolved(self.site, given) if callee is UNKNOWN else NOTHING
+
+    def _of_data(self, given: Given) -> Things:
+        """A function or a method that works on strings, numbers and the like."""
+        if not all(map(_is_plain, given)):
+            return self.graph.unresolved(self.site, given)
+        self.graph.link(self.site, Keep())
+        return {DATA} | (_union(list(given)) & {UNKNOWN})
 
     def _construct(self, kind: Class, given: Given) -> Things:
         instance = Instance(kind.scope)
@@ -144,7 +149,7 @@ class Call:
         for name, is_before in HOOKS.items():
             for owner in (module, *blind):
                 for hook in self.heap.load((owner, name)):
-                    seen = Arguments[Things]([{module}, {UNKNOWN}], spread=[found | {UNKNOWN}])
+                    seen: Given = Arguments([{module}, {UNKNOWN}], spread=[found | {UNKNOWN}])
                     found |= self.indirectly({hook}, seen) - {NONE}
                     if self.site is not None:
                         is_certain = owner is not UNKNOWN
@@ -208,10 +213,10 @@ class Call:
             graph.link(self.site, Unresolved())
             return containers.holding(graph, self.node, results | _union(items))
         primitive = primitives.function(name)
-        if primitive and (root != "numpy" or all(_is_plain(e - {UNKNOWN}) for e in given)):
+        if primitive and (root != "numpy" or all(map(_is_plain, given))):
             return tensors.apply(graph, self.node, self.site, primitive, given)
         if name.partition(".")[0] in _OF_DATA:
-            return self._one(DATA, given)
+            return self._of_data(given)
         return graph.unresolved(self.site, given)
 
     def _make_partial(self, given: Given) -> Things:
@@ -231,6 +236,8 @@ class Call:
 
     def _library_method(self, receiver: Thing, name: str, given: Given) -> Things:
         graph = self.graph
+        if isinstance(receiver, Instance) and name.endswith(ANY_KEY):
+            return self.of(members.methods_like(graph, receiver, name), given)
         if isinstance(receiver, Class):
             if name == "apply" and "setup_context" not in receiver.scope.bindings:
                 # The context takes the place of `self`.
@@ -297,7 +304,7 @@ def _target(hook: Thing) -> Target:
 
 def _is_plain(things: Things) -> bool:
     return all(
-        each in (DATA, NONE, TENSOR) or isinstance(each, Flag | External) or is_tensor(each)
+        each in (DATA, NONE, UNKNOWN) or isinstance(each, Flag | External) or is_tensor(each)
         for each in things
     )
 

@@ -2,7 +2,15 @@
 
 import ast
 
-from autofix.index.scopes import Comprehension, File, FunctionNode, Scope, bound_name, last_name
+from autofix.index.scopes import (
+    Comprehension,
+    File,
+    FunctionNode,
+    Scope,
+    bound_name,
+    is_unpacked,
+    last_name,
+)
 from autofix.ownership.arguments import Arguments
 from autofix.ownership.callgraph import containers, members, names
 from autofix.ownership.callgraph.calls import Call
@@ -300,11 +308,14 @@ class Evaluation:
     def _operator(self, node: ast.AST, left: Things, right: Things) -> Things:
         found: set[Thing] = set()
         both = left | right if left and right else NOTHING
-        if joined := {each for each in both if isinstance(each, Container)}:
-            opaque = both & {UNKNOWN} if isinstance(getattr(node, "op", None), ast.Add) else NOTHING
+        joined = {each for each in both if isinstance(each, Container)}
+        operator = getattr(node, "op", None)
+        if joined and _may_join(operator, left, right):
+            opaque = both & {UNKNOWN} if isinstance(operator, ast.Add) else NOTHING
             for kind in {each.kind for each in joined}:
                 found.add(result := Container(node, kind))
                 self.heap.store(result, ANY_ITEM, item(self.graph, joined) | opaque)
+            self.graph.file_of[node] = self.file
         if any(isinstance(each, Instance) for each in both):
             self.graph.escape(both)  # Its own operators are not followed.
             return found | {UNKNOWN}
@@ -330,6 +341,9 @@ class Evaluation:
                 return call.of(given.positional[0], given.without_first())
         if isinstance(node.func, ast.Attribute):
             receivers, name = self.value(node.func.value), node.func.attr
+            if name == "__getattr__" and node.args:
+                self.graph.link(node, Builtin(name, is_method=True))
+                return attribute(self.graph, receivers, computed_name(node.args[0]))
             writes = name.endswith("_") and any(map(may_have_graph, given))
             if writes or name == "requires_grad_":
                 self._may_gain_a_graph(node.func.value)
@@ -378,6 +392,10 @@ class Evaluation:
             graph.link(node, Keep())
             members.set_attribute(graph, given[0], computed_name(node.args[1]), given[2], node)
             return {NONE}
+        if name == "map" and len(given) == len(node.args) == 2 and is_unpacked(self.file, node):
+            graph.mapping.add(node)
+            items = Arguments([iterated(graph, given[1])])
+            return holding(graph, node, Call(graph, node, node).of(given[0], items))
         if name == "vars" and given:
             graph.link(node, Keep())
             return attribute(graph, given[0], "__dict__")
@@ -394,6 +412,14 @@ class Evaluation:
         firsts = (self.heap.load(each) for each in method.node.args.args[:1])
         receivers = (each for things in firsts for each in things)
         return {Super(method.parent, e) for e in receivers if isinstance(e, Instance | Class)}
+
+
+def _may_join(operator: ast.AST | None, left: Things, right: Things) -> bool:
+    """Whether lists may be joined or repeated, or dicts merged."""
+    sides = (
+        any(not is_tensor(each) and each is not NONE for each in side) for side in (left, right)
+    )
+    return isinstance(operator, ast.Add | ast.Mult | ast.BitOr) and all(sides)
 
 
 def _is_data(node: ast.expr) -> bool:

@@ -5,14 +5,17 @@ on. All of that is taken to run. Other code is read only as far as it is called.
 """
 
 import ast
+import os
 from dataclasses import dataclass, field
 
 from autofix.index.project import Index, module_name, nearest_first
 from autofix.index.scopes import File, bound_name
 
 # Lines of other files that are taken to run, and files that are parsed to find them.
-MAX_LINES = 1500
+MAX_LINES = 1000
 MAX_FILES = 16
+# A project of no more lines is read whole, if some of it is reached by computed names.
+SMALL_PROJECT = 3000
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _REFLECTION = frozenset({"getattr", "vars", "__dict__", "getmembers"})
@@ -70,10 +73,13 @@ class _Search:
         """What is reached by a computed name can be used from anywhere, and by hooks above all."""
         home, index = self.extent.homes[0].path, self.index
         paths = {path for each in _HOOKS for path in index.files_with(each)}
-        hooking = nearest_first(home, paths.intersection(index.project.files))
+        scripts = (
+            e for e in index.project.files if not index.imports.is_package(os.path.dirname(e))
+        )
+        hooking = nearest_first(home, paths.intersection(scripts))
         for file in filter(None, map(index.file, hooking[:MAX_FILES])):
             self._add(file, [e for e in file.tree.body if not _HOOKS.isdisjoint(file.words_of[e])])
-        if sum(map(index.lines_of, index.project.files)) <= 2 * MAX_LINES:
+        if sum(map(index.lines_of, index.project.files)) <= SMALL_PROJECT:
             for file in filter(None, map(index.file, index.project.files)):
                 self.extent.statements |= dict.fromkeys(file.tree.body, file)
 

@@ -78,6 +78,10 @@ class CallGraph:
         """The nodes that add to each container or change its order."""
         self.forwarding: set[ast.AST] = set()
         """The calls that call their first argument with the others."""
+        self.mapping: set[ast.AST] = set()
+        """The calls of `map` that are unpacked, and so call their function at once."""
+        self.homes_of: dict[tuple[str, str], list[File]] = {}
+        """For a module and one of its names, the files that bind that."""
         self.imported: set[tuple[File, str]] = set()
         """The globals that other files read."""
         self.missing: set[tuple[Hashable, str]] = set()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from autofix.ownership.callgraph.things import NOTHING, UNKNOWN, Thing, Things
 
 # Things in one cell. Past that they all escape, and the cell holds `UNKNOWN` for the rest.
-MAX_THINGS = 48
+MAX_THINGS = 40
 ANY_KEY = "*"
 """A key that ends in this stands for every key that starts with the rest."""
 
@@ -15,6 +15,7 @@ ANY_KEY = "*"
 class Heap:
     def __init__(self, on_overflow: Callable[[Things], None]) -> None:
         self.task: Hashable = None
+        self.loads = 0
         self.ranks: dict[Hashable, int] = {None: 0}
         """For each task that has started. Those that the write's file needs have rank 0."""
         self._on_overflow = on_overflow
@@ -38,6 +39,7 @@ class Heap:
 
     def exactly(self, owner: Hashable, key: str) -> Things:
         """Without what was stored under a pattern."""
+        self.loads += 1
         self._readers[owner].setdefault(key, set()).add(self.task)
         return self._cells[owner].get(key, NOTHING)
 

@@ -117,10 +117,15 @@ def _of_instance(graph: CallGraph, instance: Instance, name: str) -> Things:
     if name == "__class__":
         return {Class(instance.scope)}
     if name.endswith(ANY_KEY):
-        methods = (each for scope in ancestors(graph, instance.scope) for each in scope.bindings)
-        matching = (each for each in methods if each.startswith(name[:-1]) and "__" not in each)
-        return found.union(*(_of_instance(graph, instance, each) for each in matching))
+        return found | {Method(instance, name)}
     return found | _bound(graph, _inherited(graph, instance.scope, name), instance, name)
+
+
+def methods_like(graph: CallGraph, instance: Instance, pattern: str) -> Things:
+    """A lookup by a computed name stands for these until it is called."""
+    names = (each for scope in ancestors(graph, instance.scope) for each in scope.bindings)
+    matching = {each for each in names if each.startswith(pattern[:-1]) and "__" not in each}
+    return set[Thing]().union(*(_of_instance(graph, instance, each) for each in matching))
 
 
 def _fields(graph: CallGraph, owner: Thing, name: str, is_method: bool) -> set[Thing]:
@@ -280,7 +285,11 @@ def _item_of_instance(graph: CallGraph, instance: Instance, key: str) -> Things:
         for method in attribute(graph, {instance}, name):
             if isinstance(method, Function):
                 result = graph.enter(None, method.scope, Arguments(spread=[{UNKNOWN}]), 1)
-                found |= item(graph, result - {instance}) if name == "__iter__" else result
+                iterators = {each for each in result if isinstance(each, Instance)}
+                inner = item(graph, result - iterators) | (
+                    {UNKNOWN} if iterators - {instance} else set()
+                )
+                found |= inner if name == "__iter__" else result
             elif not isinstance(method, Method) or not is_described(method.receiver):
                 found.add(UNKNOWN)
     return found

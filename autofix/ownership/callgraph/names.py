@@ -23,7 +23,7 @@ def variable(graph: CallGraph, file: File, use: ast.Name) -> Things:
 
 
 def _global(graph: CallGraph, file: File, name: str) -> Things:
-    homes = _homes(graph, file.path, name, set())
+    homes = _homes_of(graph, file.path, name)
     if not homes:
         return {DATA if name.startswith("__") else External(name)}
     graph.imported.update((each, name) for each in homes if each is not file)
@@ -36,7 +36,7 @@ def member(graph: CallGraph, module: Module, name: str) -> Things:
     if name.endswith(ANY_KEY):
         graph.escape({module})
         return found | {UNKNOWN}
-    homes = _homes(graph, module.path, name, set())
+    homes = _homes_of(graph, module.path, name)
     graph.imported.update((each, name) for each in homes)
     if inner := graph.index.imports.submodule(module.path, name):
         found.add(Module(inner))
@@ -56,6 +56,12 @@ def _value(graph: CallGraph, file: File, name: str) -> Things:
         else:
             graph.start(TopLevel(file, statement))
     return found
+
+
+def _homes_of(graph: CallGraph, path: str, name: str) -> list[File]:
+    if (path, name) not in graph.homes_of:
+        graph.homes_of[path, name] = _homes(graph, path, name, set())
+    return graph.homes_of[path, name]
 
 
 def _homes(graph: CallGraph, path: str, name: str, seen: set[str]) -> list[File]:

@@ -8,7 +8,7 @@ from autofix.ownership.arguments import Arguments
 from autofix.ownership.callgraph import members
 from autofix.ownership.callgraph.calls import Call, run_sequential
 from autofix.ownership.callgraph.evaluation import Evaluation
-from autofix.ownership.callgraph.extent import extent_around
+from autofix.ownership.callgraph.extent import Extent, extent_around
 from autofix.ownership.callgraph.graph import (
     ADMISSION,
     ANY_ITEM,
@@ -34,14 +34,25 @@ from autofix.ownership.callgraph.things import (
     Thing,
 )
 
-# Lines of functions outside the extent that are read. A call of any other is unresolved.
-MAX_LINES = 2500
+# Lines of functions outside the extent that are read: for the write's file, and for its users.
+# A call of any other function is unresolved.
+MAX_LINES = (2500, 500)
+# The work for one graph.
+MAX_LOADS = 300_000
 
 
 def solve(index: Index, homes: list[File]) -> CallGraph:
-    """The call graph around these files."""
-    extent = extent_around(index, homes)
-    graph, functions, lines = CallGraph(index, extent), [], MAX_LINES
+    """The call graph around these files. With less code read, less is resolved, down to nothing."""
+    alone = Extent(homes, {each: home for home in homes for each in home.tree.body}, set(homes))
+    return (
+        _solve(index, extent_around(index, homes), list(MAX_LINES))
+        or _solve(index, alone, [MAX_LINES[1], 0])
+        or CallGraph(index, Extent(homes))
+    )
+
+
+def _solve(index: Index, extent: Extent, lines: list[int]) -> CallGraph | None:
+    graph, functions, homes = CallGraph(index, extent), [], extent.homes
     for statement, file in extent.statements.items():
         if not isinstance(statement, ast.Import | ast.ImportFrom):
             graph.heap.start(TopLevel(file, statement), int(file not in homes))
@@ -54,23 +65,24 @@ def solve(index: Index, homes: list[File]) -> CallGraph:
     while True:
         for task in graph.heap.due():
             _run(graph, task)
+            if graph.heap.loads > MAX_LOADS:
+                return None
         if graph.wanted:
-            lines = _admit(graph, lines)
+            _admit(graph, lines)
         elif not (_call_uncalled(graph, functions) or _fill_missing(graph)):
             return graph
 
 
-def _admit(graph: CallGraph, lines: int) -> int:
-    """What the write's own file calls goes first. Returns the lines that are left."""
+def _admit(graph: CallGraph, lines: list[int]) -> None:
+    """What the write's own file calls goes first."""
     rank = min(graph.wanted.values())
     chosen = {each: _lines(each.node) for each, own in graph.wanted.items() if own == rank}
     for each in sorted(
         chosen, key=lambda each: (len(chosen[each]), each.file.path, chosen[each].start)
     ):
         del graph.wanted[each]
-        lines -= len(chosen[each])
-        graph.heap.store((each, ADMISSION), "", {DATA if lines >= 0 else UNKNOWN})
-    return lines
+        lines[rank] -= len(chosen[each])
+        graph.heap.store((each, ADMISSION), "", {DATA if lines[rank] >= 0 else UNKNOWN})
 
 
 def _lines(node: ast.AST) -> range:
@@ -128,8 +140,9 @@ def _escape(graph: CallGraph, thing: Thing) -> None:
             graph.escape(attribute(graph, {thing}, "__call__") | heap.load((thing, BASE)))
         case Method(Instance() as module, "__call__"):
             graph.escape(attribute(graph, {module}, "forward"))
-        case Method(Instance(), _):
-            pass
+        case Method(Instance() as instance, name):
+            if name.endswith(ANY_KEY):
+                graph.escape(members.methods_like(graph, instance, name))
         case Method(receiver, _):
             graph.escape({receiver})
         case Layer(node):

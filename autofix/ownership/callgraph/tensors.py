@@ -28,6 +28,7 @@ from autofix.ownership.callgraph.things import (
 from autofix.ownership.primitives import Primitive
 
 Given = Arguments[Things]
+_TUPLES = ast.Tuple([], ast.Load())
 _NEED_THE_LEAF = ("torch.autograd.grad", "torch.autograd.backward", "torch.nn.Parameter")
 
 
@@ -84,19 +85,26 @@ def result_of(graph: CallGraph, node: ast.AST, primitive: Primitive, given: Give
         kinds.add(TENSOR)
     if primitive.aliases:
         kinds.update(each for things in operands for each in things if isinstance(each, Leaf))
-    shapes = (_shaped(graph, node, each, kinds) for each in primitive.returns)
+    if primitive.returns == ("same",):
+        return {
+            each if each in (UNKNOWN, DATA) else TENSOR
+            for things in operands[:1]
+            for each in things
+        }
+    shapes = (_shaped(graph, each, kinds) for each in primitive.returns)
     return set[Thing]().union(*shapes)
 
 
-def _shaped(graph: CallGraph, node: ast.AST, structure: Any, kinds: Things) -> Things:
+def _shaped(graph: CallGraph, structure: Any, kinds: Things) -> Things:
     if structure in ("tensor", "other", "unknown"):
         return {"tensor": kinds, "other": {DATA}, "unknown": {UNKNOWN}}[structure]
-    result = Container(node, "tuple", structure)
+    # One stands for all that have the same items, which keeps the sets small.
+    result = Container(_TUPLES, "tuple", (structure, frozenset(kinds)))
     if structure == "pieces":
         graph.heap.store(result, ANY_ITEM, kinds)
     else:
         for position, each in enumerate(structure):
-            graph.heap.store(result, item_key(position), _shaped(graph, node, each, kinds))
+            graph.heap.store(result, item_key(position), _shaped(graph, each, kinds))
         for field in ("values", "indices"):
             graph.heap.store(result, field, kinds)
     return {result}

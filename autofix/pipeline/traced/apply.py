@@ -240,8 +240,7 @@ class _RunLoop:
 
 def _keeps_write(repair: Repair) -> bool:
     """The write stays, so whoever else reads the memory sees what they saw."""
-    keeps = repair.shown is not None and repair.shown.strategy in ("clone-at-save", "no-grad")
-    return keeps and not _rests_on_a_run(repair)
+    return repair.shown is not None and repair.shown.strategy in ("clone-at-save", "no-grad")
 
 
 def _rests_on_a_run(repair: Repair) -> bool:
