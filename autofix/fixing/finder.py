@@ -107,9 +107,7 @@ class FixFinder:
             left = self._left_after(hazard, candidate)
             if left == []:
                 is_proved |= candidate.proof.rests_on == PROOF
-                yield replace(
-                    candidate, note=note if candidate.strategy == "clone-at-save" else None
-                )
+                yield replace(candidate, note=note if candidate.proof.rests_on == PROOF else None)
             elif left and not context.unsafe:
                 unfinished.append((candidate, left))
         for candidate, left in unfinished:
@@ -130,7 +128,7 @@ class FixFinder:
             if rest is None or set(rest.edits) <= set(candidate.edits):
                 return None
             edits = tuple(dict.fromkeys(candidate.edits + rest.edits))
-            candidate = replace(candidate, edits=edits, proof=max(candidate.proof, rest.proof))
+            candidate = replace(candidate, edits=edits, proof=candidate.proof & rest.proof)
             remaining = self._left_after(context.hazard, candidate)
             if not remaining:
                 return None if remaining is None else candidate

@@ -61,7 +61,7 @@ def copied(
             if copy is None:
                 continue
             edits = tuple(dict.fromkeys(candidate.edits + copy.edits))
-            proof, safe = max(candidate.proof, copy.proof), copy.proof.rests_on == PROOF
+            proof, safe = candidate.proof & copy.proof, copy.proof.rests_on == PROOF
             if edits != candidate.edits and not overlap(edits):
                 safe &= candidate.safe
                 yield replace(candidate, title=title, edits=edits, proof=proof, safe=safe)

@@ -16,7 +16,7 @@ class Primitive:
 
     name: str
     returns: tuple[Any, ...] = ("tensor",)
-    """Each is `tensor`, `other` for plain data, `same` for the type of the first operand,
+    """Each is `tensor`, `array`, `other` for plain data, `same` for the type of the first operand,
     `pieces`, `unknown`, or a tuple of those."""
     aliases: Literal["", "first", "any", "only"] = ""
     """Which operand it may return the memory of. `only` is one that stands alone."""
@@ -31,6 +31,11 @@ class Primitive:
     written: frozenset[int | str] = frozenset()
     """Those that it may write in passing, such as running statistics."""
 
+    @property
+    def is_computed(self) -> bool:
+        """It stands for any member of its namespace."""
+        return self.name.endswith(ANY)
+
 
 ANY = "*"
 """The last part of the name of a member that was looked up by a computed name."""
@@ -38,14 +43,13 @@ ANY = "*"
 # Attributes of a tensor, by what they give.
 DESCRIPTIONS = frozenset("shape dtype device ndim is_cuda is_sparse layout requires_grad".split())
 VIEW_ATTRIBUTES = frozenset("T mT H mH real imag data values indices".split())
-# Methods that a tensor shares with a module, a set or a queue.
+# Methods that a tensor shares with a module.
 MOVES = frozenset("to cuda cpu float half double bfloat16 type requires_grad_".split())
-MAY_STORE = frozenset({"add", "put"})
 
 # The last row are methods of a custom function's context, whose type is never known.
 _READ = """
     len print isinstance issubclass int float bool str repr range hasattr format any all callable
-    slice ord chr divmod Tensor.item Tensor.tolist Tensor.backward Tensor.ndimension Tensor.nelement
+    slice ord chr divmod Tensor.item Tensor.backward Tensor.ndimension Tensor.nelement
     Tensor.is_contiguous Tensor.is_floating_point Tensor.is_complex Tensor.get_device
     torch.is_tensor torch.is_floating_point torch.is_complex torch.finfo torch.iinfo torch.device
     torch.Size torch.save torch.manual_seed torch.no_grad torch.enable_grad torch.inference_mode
@@ -78,6 +82,7 @@ _BY_HAND = {
     "einops.einsum": Primitive("einops.einsum", ("same",), "only"),
     "torch.sparse_coo_tensor": Primitive("torch.sparse_coo_tensor", aliases="any", is_view=True),
     "torch.from_numpy": Primitive("torch.from_numpy", aliases="first", has_graph=False),
+    "Tensor.tolist": Primitive("Tensor.tolist", ("array",)),
     "Tensor.numpy": Primitive("Tensor.numpy", ("other",), "first", is_view=True),
     "Tensor.requires_grad_": Primitive("Tensor.requires_grad_", aliases="first", is_view=True),
     "Tensor.resize_": Primitive("Tensor.resize_", aliases="first", is_view=True, writes=True),
@@ -108,7 +113,7 @@ def function(dotted: str) -> Primitive | None:
     if last == ANY and family in ("torch", "F"):
         return Primitive(name, ("unknown",), "any", writes=True)
     if name.startswith("numpy.") and last.islower():
-        return Primitive(name, ("other",), "any")
+        return Primitive(name, ("array",), "any")
     entry = operation(name) if family in ("torch", "F", "Tensor") or "torch." in family else None
     return _from_table(entry, entry.forms[0].params) if entry else None
 
@@ -122,14 +127,14 @@ def layer(dotted: str) -> Primitive | None:
     if not dotted.startswith("torch.nn."):
         return None
     if dotted == f"torch.nn.{ANY}":
-        return Primitive(name, ("unknown",), "first", writes=True)
+        return Primitive(f"nn.{ANY}", aliases="first", flag=0)
     entry = operation(f"nn.{name}")
     return _from_table(entry, entry.constructor) if entry else None
 
 
 def proves_a_tensor(method: str) -> bool:
     """No array, container or module has it."""
-    is_shared = method in shared_methods() or method in MOVES or method in MAY_STORE
+    is_shared = method in shared_methods() or method in MOVES
     return not is_shared and function(f"Tensor.{method}") is not None
 
 

@@ -81,5 +81,5 @@ def _closing(report: Report) -> list[str]:
         return []
     in_cells = all(edit.cell for fix in fixes for edit in fix.edits)
     step = "run the changed cell and those after it" if in_cells else "restart the kernel"
-    guess = "" if all(fix.safe for fix in fixes) else " It changes how the model trains or runs."
+    guess = "" if all(fix.safe for fix in fixes) else " It may change how the model trains or runs."
     return [f"{_NOT_RUN}{guess} Once you have made it, {step}."]

@@ -51,6 +51,7 @@ def explanation(finding: Finding) -> list[str]:
             lines.append(f"{line_name(related, finding)}: {related.message}")
     if finding.fix is not None:
         lines.append(f"{'fix' if finding.fix.safe else 'unsafe fix'}: {finding.fix.title}")
+        lines += [f"it assumes that {finding.fix.assumption}"] * bool(finding.fix.assumption)
     lines += finding.notes
     return [*lines, verdict(finding.verification)] if finding.verification else lines
 

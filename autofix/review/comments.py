@@ -173,12 +173,13 @@ def _sections(report: Report, findings: Findings, room: int) -> dict[str, str]:
 def _alternatives(report: Report, finding: Finding) -> Iterator[str]:
     for fix in finding.alternatives:
         if fix.verification is None or fix.verification.status != "refuted":
-            yield f"Or instead: {_title(fix)}"
+            yield f"Or instead{', unsafely' * bool(fix.assumption)}: {_title(fix)}"
             yield from _patches(report, fix.edits)
 
 
 def _title(fix: Fix) -> str:
-    return prose(f"{fix.title}; {fix.training}" if fix.training else fix.title)
+    assumption = fix.assumption and f"this assumes that {fix.assumption}"
+    return prose("; ".join(filter(None, [fix.title, fix.training, assumption])))
 
 
 def _shown_edits(finding: Finding) -> tuple[Edit, ...]:
@@ -199,7 +200,7 @@ def _explained(report: Report, finding: Finding) -> str:
     ]
     parts = [_headline(finding), "\n".join(places)]
     if finding.fix and _shown_edits(finding):
-        label = "Fix" if finding.fix.safe else "Unsafe fix, which guesses at what was meant"
+        label = "Fix" if finding.fix.safe else "Unsafe fix"
         parts.append(f"{label}: {_title(finding.fix)}")
     for note in finding.notes:
         if not finding.held_back or note != held_back_note(finding.held_back):

@@ -9,6 +9,7 @@ from support import findings, run_program, write
 
 import autofix
 from autofix.analysis import calling_files
+from autofix.ownership.callgraph import extent
 
 HALVE = "def halve(x):\n    x *= 0.5\n    return x\n"
 TRAIN = "from utils import halve\nhalve(torch.ones(3, requires_grad=True).exp()).sum().backward()\n"
@@ -68,22 +69,27 @@ def test_a_caller_that_does_not_parse_keeps_the_write_and_is_noted():
     assert (omission.path, omission.kind) == ("old.py", "caller")
 
 
-def test_callers_past_the_cap_keep_the_write_and_are_noted(monkeypatch):
+def test_callers_past_the_cap_are_noted(monkeypatch):
     monkeypatch.setattr(calling_files, "MAX_CALLING_FILES", 2)
     for name in "abc":
         write(f"{name}.py", USES_THE_RESULT)
-    assert strategy() == "clone-at-save"
     assert autofix.check("utils.py", cache=False).notes == (
         "utils.py: 4 files use `halve`, and 2 were read",
     )
 
 
-def test_callers_too_many_files_away_keep_the_write_and_are_noted(monkeypatch):
+def test_callers_that_the_prover_does_not_read_keep_the_write(monkeypatch):
+    monkeypatch.setattr(extent, "MAX_FILES", 3)
+    for name in "abc":
+        write(f"{name}.py", USES_THE_RESULT)
+    assert strategy() == "clone-at-save"
+
+
+def test_callers_too_many_files_away_are_noted(monkeypatch):
     write("middle.py", "from utils import halve\ndef shrink(x):\n    return halve(x)\n")
     write("far.py", "from middle import shrink\nprint(shrink(torch.ones(3)))\n")
     assert strategy() == "out-of-place"
     monkeypatch.setattr(calling_files, "CALLER_ROUNDS", 1)
-    assert strategy() == "clone-at-save"
     assert [each.path for each in autofix.check("utils.py", cache=False).omissions] == ["far.py"]
 
 

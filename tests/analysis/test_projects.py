@@ -235,6 +235,15 @@ def outline(found):
     return [(f.path, f.line, f.severity, f.fix and f.fix.edits) for f in found]
 
 
+# A computed name picks a layer that may return its input, so reading proves no fix.
+UNRESOLVED = {
+    "a table that a loop fills",
+    "an activation that a YAML file names",
+    "targets in a YAML file",
+    "a subclass that ends its branch with the caller's activation",
+}
+
+
 @pytest.mark.parametrize("name", PROJECTS)
 def test_the_write_is_found_and_every_script_keeps_its_result(name):
     files = PROJECTS[name]
@@ -247,7 +256,8 @@ def test_the_write_is_found_and_every_script_keeps_its_result(name):
             run_program("train.py")
 
     assert ["# BUG" in line_of(each) for each in findings(*marked)] == [True] * len(marked)
-    assert len(autofix.apply(verify=False, cache=False).findings) == len(marked)
+    report = autofix.apply(verify=False, cache=False, unsafe_fixes=name in UNRESOLVED)
+    assert [each.fix.safe for each in report.findings] == [name not in UNRESOLVED] * len(marked)
     torch.testing.assert_close([run_program(script)["result"] for script in scripts], expected)
 
 

@@ -41,10 +41,10 @@ def repaired(code, **options):
     return found
 
 
-def repaired_text(code):
+def repaired_text(code, **options):
     """The fixed program, which has to give the `result` that the broken one means."""
     expected = run_with_snapshots(write("main.py", code))["result"]
-    repaired(code)
+    repaired(code, **options)
     torch.testing.assert_close(run_program()["result"], expected)
     return Path("main.py").read_text()
 
@@ -92,7 +92,7 @@ def test_a_launcher_hands_the_model_back(name, method):
         {name}.backward(y.sum())
         result = [y, net[0].weight.grad]
     """
-    assert "y /= 2" not in repaired_text(code)
+    assert "y /= 2" not in repaired_text(code, unsafe_fixes=True)
 
 
 def test_a_write_to_the_weight_of_a_layer_out_of_sight_is_a_warning():

@@ -153,7 +153,7 @@ def test_a_value_that_is_read_later_is_kept_and_pointed_out():
     (finding,) = autofix.apply(verify=False).findings
     after = run_program()
     torch.testing.assert_close([after["y"], after["x"].grad], [expected["y"], expected["x"].grad])
-    assert any("line 7 reads the overwritten value" in note for note in finding.notes)
+    assert any("main.py:7 reads the overwritten value" in note for note in finding.notes)
 
 
 def test_a_question_of_intent_is_settled_only_on_request():

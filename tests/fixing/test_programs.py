@@ -9,6 +9,12 @@ from support import FIXTURES, findings, run_program, run_with_snapshots, write
 import autofix
 
 PROGRAMS = sorted((FIXTURES / "programs").iterdir())
+# Their fixes rest on an assumption: hooks, what a leaf's write means, or code that is not resolved.
+ASSUMING = """
+    checkpointed-alias custom-backward default-dict-loss empty-sequential inner-loop-function
+    layer-or-identity maml-dict maml-list many-layers tapped-then-written-twice topk-indices
+    two-optional-layers
+""".split()
 
 
 @pytest.mark.parametrize("folder", PROGRAMS, ids=lambda folder: folder.name)
@@ -19,10 +25,24 @@ def test_program(folder, project):
     meant = folder / "meant.py"
     expected = (run_program(meant) if meant.exists() else run_with_snapshots())["result"]
 
-    autofix.apply(verify=False, cache=False)
+    report = autofix.apply(verify=False, cache=False, unsafe_fixes=folder.name in ASSUMING)
 
+    assert all(each.fix.safe for each in report.findings) == (folder.name not in ASSUMING)
     torch.testing.assert_close(run_program()["result"], expected, rtol=1e-4, atol=1e-6)
     assert not findings()
+
+
+def test_a_leaf_whose_caller_asks_for_its_gradient_gets_no_safe_fix():
+    path = write("main.py", """
+        x = torch.randn(3, requires_grad=True)
+        def f(x):
+            x -= 0.5
+            return x.sin()
+        torch.autograd.grad(f(x).sum(), x)
+    """)  # fmt: skip
+    before = path.read_text()
+    (finding,) = autofix.apply(verify=False).findings
+    assert not finding.fix.safe and path.read_text() == before
 
 
 def test_two_writes_to_one_save_share_a_clone(project):
@@ -72,7 +92,7 @@ def test_a_sum_that_may_have_a_graph_never_goes_under_no_grad():
     assert finding.applied and finding.fix.strategy != "no-grad"
 
 
-def test_a_layer_out_of_sight_that_saves_the_tensor_is_cured_too():
+def test_a_layer_out_of_sight_that_saves_the_tensor_is_cured_by_a_run(shared_worker):
     write("main.py", """
         import pickle
 
@@ -92,7 +112,7 @@ def test_a_layer_out_of_sight_that_saves_the_tensor_is_cured_too():
         result = [start.grad, block.inner.weight.grad]
     """)  # fmt: skip
     expected = run_with_snapshots()["result"]
-    autofix.apply(verify=False)
+    assert "x = x + self.inner(x)" in autofix.apply().patch
     torch.testing.assert_close(run_program()["result"], expected)
 
 

@@ -10,6 +10,7 @@ from support import FIXTURES, findings, run_program
 import autofix
 
 CASES = sorted(path.parent for path in (FIXTURES / "cases").glob("*/case.toml"))
+NEED_HOOKS = {"hooked-feature-distillation"}
 
 
 def sources(folder):
@@ -22,7 +23,7 @@ def test_case(case, project):
     lines = {*facts["lines"], *facts.get("alt_lines", [])}
     shutil.copytree(case / "input", project, dirs_exist_ok=True)
 
-    report = autofix.apply(verify=False)
+    report = autofix.apply(verify=False, unsafe_fixes=case.name in NEED_HOOKS)
 
     assert not report.errors
     assert {f"{each.path}:{each.line}" for each in report.findings} <= lines

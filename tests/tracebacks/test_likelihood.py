@@ -125,9 +125,10 @@ def test_a_part_of_an_unknown_result_and_its_indices_are_suspects(returned, take
     write("main.py", f"{start}{taken}\n{cause}\n({'parts[0]' if 'parts' in taken else 'y'})"
           ".sum().backward()\n")  # fmt: skip
     meant = run_with_snapshots()["y"]
-    (finding,) = autofix.apply(traceback=error_of(), verify=False).findings
-    assert finding.explains and finding.applied == ("ids" in cause or "_" in taken)
+    (finding,) = autofix.apply(traceback=error_of(), verify=False, unsafe_fixes=True).findings
+    assert finding.explains and finding.applied == (cause not in ("y /= 3", "parts[0] += parts[1]"))
     if finding.applied:
+        assert finding.fix.assumption and not finding.fix.safe
         assert torch.equal(run_program()["y"], meant)
     else:
         assert line_of(finding) == cause

@@ -23,7 +23,7 @@ def at_write(context: Context) -> Iterator[Candidate]:
     uses_result = isinstance(node, ast.Call) and not isinstance(statement, ast.Expr)
     target = syntax.find(context.hazard.effects.target, ast.expr)
     if uses_result and target is not None:
-        proof = max(context.may_replace(Result(target)), context.is_tensor(syntax, target))
+        proof = context.may_replace(Result(target)) & context.is_tensor(syntax, target)
         edits = tuple(syntax.call_method(target, "clone()"))
         yield Candidate("clone", "write to a clone", edits, proof)
     yield from _rebinding(context, hoisted=True)
@@ -45,7 +45,7 @@ def _rebinding(context: Context, hoisted: bool) -> Iterator[Candidate]:
     loop = _outermost_loop(syntax, statement, name)
     if hoisted or loop is not statement:
         place = loop if hoisted else statement
-        proof = max(context.may_replace(Variable(place, name)), context.is_tensor(syntax, variable))
+        proof = context.may_replace(Variable(place, name)) & context.is_tensor(syntax, variable)
         edit = syntax.insert_before(place, f"{name} = {name}.clone()")
         title = f"clone `{name}` before the {'write' if place is statement else 'loop'}"
         yield Candidate("clone", title, (edit,), proof)

@@ -10,6 +10,8 @@
 
 import ast
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import and_
 from typing import NamedTuple
 
 from autofix.fixing.candidate import Candidate
@@ -41,7 +43,7 @@ def of_saves(context: Context, saves: Sequence[Save], outermost: bool = True) ->
     edits = tuple(dict.fromkeys(edit for each in copies for edit in each.edits))
     if not edits:
         return None
-    proof = max(each.proof for each in copies)
+    proof = reduce(and_, (each.proof for each in copies))
     return Candidate("clone-at-save", "give autograd a copy of its own", edits, proof)
 
 
@@ -87,7 +89,7 @@ def _of_operand(context: Context, place: Span | None) -> Iterator[_Copy]:
     if is_tensor != PROVED and is_arithmetic:
         yield _Copy(proof, [syntax.replace(node, f"({syntax.primary_text(node)} * 1)")])
     else:
-        yield _Copy(max(proof, is_tensor), syntax.call_method(node, "clone()"))
+        yield _Copy(proof & is_tensor, syntax.call_method(node, "clone()"))
 
 
 def _of_result(context: Context, place: Span | None) -> Iterator[_Copy]:
@@ -98,11 +100,11 @@ def _of_result(context: Context, place: Span | None) -> Iterator[_Copy]:
     statement, is_tensor = syntax.file.statement_of(node), context.is_tensor(syntax, node)
     if _is_loaded(node) and not isinstance(syntax.parent(node), ast.Expr):
         proof = context.prover.may_replace(syntax.file, Result(node))
-        yield _Copy(max(proof, is_tensor), syntax.call_method(node, "clone()"))
+        yield _Copy(proof & is_tensor, syntax.call_method(node, "clone()"))
     elif isinstance(node, ast.Name) and isinstance(statement, ast.Assign):
         proof = context.prover.may_replace(syntax.file, Variable(statement, node.id, is_after=True))
         edit = syntax.insert_after(statement, f"{node.id} = {node.id}.clone()")
-        yield _Copy(max(proof, is_tensor), [edit])
+        yield _Copy(proof & is_tensor, [edit])
 
 
 def _detour(context: Context, save: Save) -> Iterator[_Copy]:

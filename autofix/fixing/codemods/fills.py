@@ -2,8 +2,8 @@
 
 Indexing takes a mask of fewer dimensions, and one on another device. These functions do not.
 
-Preconditions: the old tensor is dead; a mask is a comparison of that very tensor, and so has its
-shape and device; indices are made by one call of torch, and are moved unless all is on the CPU.
+Preconditions: the old tensor is dead; a mask is computed from it element by element, and so has
+its shape and device; indices are made by one call of torch, and are moved unless all is on the CPU.
 """
 
 import ast
@@ -14,7 +14,7 @@ from autofix.fixing.context import Context
 from autofix.ownership.prover import Variable
 
 _DEVICE_WORDS = frozenset("cuda device mps xpu to set_default_device accelerator".split())
-_ELEMENTWISE = frozenset("abs isnan isinf isfinite eq ne lt le gt ge".split())
+_ELEMENTWISE = frozenset("abs exp relu sigmoid tanh isnan isinf isfinite eq ne lt le gt ge".split())
 
 
 def masked_fill(context: Context) -> Iterator[Candidate]:
@@ -78,7 +78,7 @@ def _rewritten(
     context: Context, strategy: str, node: ast.Assign, name: ast.Name, call: str
 ) -> Candidate:
     syntax = context.syntax
-    proof = max(context.may_replace(Variable(node, name.id)), context.is_tensor(syntax, name))
+    proof = context.may_replace(Variable(node, name.id)) & context.is_tensor(syntax, name)
     edit = syntax.replace(node, f"{name.id} = {call}")
     return Candidate(strategy, f"use `{strategy.replace('-', '_')}`", (edit,), proof)
 
@@ -86,8 +86,8 @@ def _rewritten(
 def _is_computed_from(context: Context, node: ast.expr, tensor: ast.Name) -> bool:
     """Element by element."""
     match node:
-        case ast.Name(name) if name == tensor.id:
-            return context.bindings(node) == context.bindings(tensor)
+        case ast.Name() if context.bindings(node) in _alike(context, tensor):
+            return True
         case ast.Name():
             value = _only_value(context, node)
             return value is not None and _is_computed_from(context, value, tensor)
@@ -98,6 +98,15 @@ def _is_computed_from(context: Context, node: ast.expr, tensor: ast.Name) -> boo
         case ast.Call(ast.Attribute(owner, name), arguments) if name in _ELEMENTWISE:
             return any(_is_computed_from(context, each, tensor) for each in (owner, *arguments[:1]))
     return False
+
+
+def _alike(context: Context, tensor: ast.Name) -> list[set[ast.AST]]:
+    """Its bindings, and those of the tensor that it is an elementwise function of."""
+    own = [context.bindings(tensor)]
+    match _only_value(context, tensor):
+        case ast.Call(ast.Attribute(ast.Name() as source, name), []) if name in _ELEMENTWISE:
+            return [*own, context.bindings(source)]
+    return own
 
 
 def _is_made_by_torch(context: Context, node: ast.expr) -> bool:

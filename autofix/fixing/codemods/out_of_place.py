@@ -86,7 +86,7 @@ def _call(context: Context, node: ast.Call) -> Iterator[Candidate]:
     assignment = [syntax.insert(start, f"{name} = ")] if name else []
     proof = context.may_replace(Result(chain[-1], name))
     if len(chain) > 1 and name is None:
-        proof = max(proof, context.may_replace(Result(node)))
+        proof = proof & context.may_replace(Result(node))
     if write.form == "out":
         out = next(keyword for keyword in node.keywords if keyword.arg == "out")
         edits = (*assignment, syntax.without_argument(node, out))

@@ -5,7 +5,7 @@ from functools import partial
 
 from autofix.index.scopes import File, FunctionNode, Scope, bound_name
 from autofix.ownership.aliases.expressions import RESULT
-from autofix.ownership.aliases.machine import Context
+from autofix.ownership.aliases.machine import Context, Trust
 from autofix.ownership.aliases.state import HELD, PLAIN, Memory, State, Value
 from autofix.ownership.aliases.summaries import Summary, Traits, guess, traits_of
 from autofix.ownership.aliases.unpacking import Unpacking
@@ -198,7 +198,9 @@ class Run(Unpacking):
 
     def _is_shared(self, owner: Scope, name: str) -> bool:
         """Other code than this function's can reach the variable."""
-        if name in owner.captured or owner.is_class or owner.frame.introspects:
+        if name in owner.captured or owner.is_class:
+            return True
+        if owner.frame.introspects and self.context.trust is Trust.NOTHING:
             return True
         return owner is self.file.module and (self.file, name) in self.graph.imported
 

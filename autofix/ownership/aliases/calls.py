@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from autofix.index.scopes import FunctionNode, Scope, is_unpacked, last_name
-from autofix.ownership import primitives
 from autofix.ownership.aliases.machine import Machine, Trust
 from autofix.ownership.aliases.state import (
     HELD,
@@ -92,6 +91,8 @@ class Calls(Machine):
 
     def _run(self, target: Target, call: Invocation) -> Value:
         match target:
+            case Apply(primitive) if primitive.is_computed and self.context.trust >= Trust.CALLEES:
+                pass
             case Apply():
                 return self._apply(target, call)
             case Builtin(name, is_method):
@@ -103,7 +104,7 @@ class Calls(Machine):
         if self.context.trust >= Trust.CALLEES and not self._is_called_for_effect(call.node):
             return self.new(call.site)
         found = self._hand_out(call, self.event("unresolved", call.node))
-        self.write(self.state.reach(joined([_SELF, *call.given]).memory), call.node)
+        self.write(self.state.reach(joined(call.given).memory), call.node)
         return found
 
     def _is_called_for_effect(self, node: ast.AST) -> bool:
@@ -159,8 +160,6 @@ class Calls(Machine):
         primitive, node = target.primitive, call.node
         given = call.given.after(call.receiver) if target.is_method else call.given
         first = joined(given.at(0, "input") or given.keywords.values()).flat()
-        if primitive.name.endswith(tuple(primitives.MAY_STORE)) and target.is_method:
-            self._may_store(call)
         for place in primitive.written:
             at = given.at(place) if isinstance(place, int) else given.at(None, place)
             self.write(joined(at).memory, node)
@@ -180,6 +179,8 @@ class Calls(Machine):
             return self.held(call.site, self.event("held", node))
         tuples = [each for each in primitive.returns if isinstance(each, tuple)]
         is_tuple = tuples and isinstance(node, ast.Call) and is_unpacked(self.file, node)
+        if primitive.is_computed:  # It may return a tuple.
+            self.state.holds[Memory(call.site, (0,))] = shared.memory | {Memory(call.site, (0,))}
         shapes = enumerate(tuples if is_tuple else primitive.returns)
         return joined(self._shaped(call.site, each, shared, (n,)) for n, each in shapes)
 
@@ -196,13 +197,6 @@ class Calls(Machine):
             return PLAIN
         return joined(self.state.element(each).flat() for each in operands)
 
-    def _may_store(self, call: Invocation) -> None:
-        """`x.add(y)` may be a set's."""
-        callee = getattr(call.node, "func", None)
-        is_discarded = isinstance(self.file.parents.get(call.node), ast.Expr)
-        if is_discarded and isinstance(callee, ast.Attribute) and not self.is_tensor(callee.value):
-            self._hand_out(call, self.event("kept", call.node))
-
     def _shaped(self, site: Site, structure: Any, shared: Value, part: tuple[int, ...]) -> Value:
         if structure == "other":
             return shared
@@ -210,6 +204,8 @@ class Calls(Machine):
             is_split = last_name(getattr(site, "func", None)) in _SPLITS
             memory = shared.memory | self.new(site).memory
             return self.container(site, memory, PIECES if is_split else part)
+        if structure in ("unknown", "array"):  # It may be a list or a dict.
+            self.state.holds[Memory(site, part)] = frozenset({Memory(site, part)})
         if isinstance(structure, str):
             return shared | self.new(site, part)
         items = (self._shaped(site, each, shared, (*part, n)) for n, each in enumerate(structure))

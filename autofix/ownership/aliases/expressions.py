@@ -62,8 +62,15 @@ class Expressions(Calls):
             case ast.UnaryOp(operator, operand):
                 (value,) = self.evaluate_all([operand], node)
                 return value if isinstance(operator, ast.UAdd) else self.new(node)
-            case ast.Compare(left, _, others):
-                self.evaluate_all([left, *others], node)
+            case ast.Compare(left, operators, others):
+                compared = joined(self.evaluate_all([left, *others], node))
+                is_identity = any(
+                    isinstance(each, ast.Is | ast.IsNot | ast.In | ast.NotIn) for each in operators
+                )
+                if is_identity and not any(
+                    isinstance(each, ast.Constant) for each in (left, *others)
+                ):
+                    self.inspected |= compared.memory
                 return self.new(node)
             case ast.BoolOp(_, [first, *others]):
                 self.state.variables[node] = self.evaluate(first)
@@ -95,10 +102,9 @@ class Expressions(Calls):
             case ast.JoinedStr() | ast.FormattedValue() | ast.Slice():
                 self.evaluate_all(_operands(node))
                 return PLAIN
-            case ast.Lambda(signature):
-                return self.hand_out(
-                    node, [*signature.defaults, *filter(None, signature.kw_defaults)]
-                )
+            case ast.Lambda(signature):  # What it captures has escaped where that was bound.
+                self.hand_out(node, [*signature.defaults, *filter(None, signature.kw_defaults)])
+                return PLAIN
         return self.hand_out(node, _operands(node))
 
     def hand_out(self, node: ast.AST, operands: Sequence[ast.expr]) -> Value:
@@ -167,6 +173,7 @@ class Expressions(Calls):
         state, memory = self.state, joined(values).memory
         lists = [bool(each.memory & state.holds.keys()) for each in values]
         joins = any(lists) if isinstance(node.op, ast.Mult) else all(lists)
+        joins |= any(each.role == "container" for each in memory)
         is_arithmetic = not isinstance(node.op, ast.Add | ast.Mult | ast.BitOr)
         if not joins or is_arithmetic or any(map(self.is_tensor, operands)):
             return self.new(node)

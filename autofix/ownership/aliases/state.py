@@ -18,7 +18,7 @@ class Memory(NamedTuple):
     """`inside` is everything that an argument holds."""
     is_old: bool = False
     """It stands for all that the place made before its latest run."""
-    piece: tuple[ast.AST, int] | None = None
+    piece: tuple[Hashable, int] | None = None
     """Pieces of one split do not overlap."""
 
     @property
@@ -29,7 +29,7 @@ class Memory(NamedTuple):
         if self[:4] != other[:4]:
             return False
         mine, theirs = self.piece, other.piece
-        return not (mine and theirs and mine[0] is theirs[0] and mine != theirs)
+        return not (mine and theirs and mine[0] == theirs[0] and mine != theirs)
 
 
 HELD = Memory("held", role="special")
@@ -163,7 +163,7 @@ class State:
         """A place runs again, so what it made and split earlier is no longer its latest."""
 
         def older(memory: Memory) -> Memory:
-            if memory.piece and memory.piece[0] is origin:
+            if memory.piece and memory.piece[0] == origin:
                 memory = memory._replace(piece=None)
             return memory._replace(is_old=True) if memory.origin == origin else memory
 

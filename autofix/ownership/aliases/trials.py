@@ -72,11 +72,17 @@ class Replacement(Run):
         end = self.execute()
         if not self.was_reached:
             raise Refusal("unreached", self.file, place)
-        # Somebody can type another cell.
-        is_open = isinstance(self.file.source, Notebook) and self.body is self.file.module
         for name, value in end.variables.items() if end else ():
-            if name == RESULT or (is_open and isinstance(name, tuple)):
+            if name == RESULT or self._outlives_the_script(name, value):
                 self.read(value, place)
+
+    def _outlives_the_script(self, name: Hashable, value: Value) -> bool:
+        """What it has collected or passed to a function is its result. So is all of a notebook."""
+        if self.body is not self.file.module or not isinstance(name, tuple):
+            return False
+        is_container = any(each.role == "container" for each in value.memory)
+        is_open = isinstance(self.file.source, Notebook) or isinstance(self.change, Argument)
+        return name[0] is self.body and (is_container or is_open)
 
     def read(self, value: Value, node: ast.AST) -> None:
         if self.was_reached and STALE in self.state.reach(value.memory):
@@ -143,7 +149,7 @@ class Replacement(Run):
         memory = self.state.reach(value.memory) if is_deep else value.memory
         if is_deep and not memory.isdisjoint(self.state.repeating):
             raise Refusal("held", self.file, node)
-        self._replace(memory, node, memory)
+        self._replace(memory, node)
         self.state.variables[slot] = value
 
     def _replace(self, memory: Memories, node: ast.AST, spared: Memories = frozenset()) -> None:
@@ -157,7 +163,7 @@ class Replacement(Run):
             raise Refusal("held", self.file, node)
         arguments = (each for each in memory if each.is_given)
         self.from_callers |= {each._replace(piece=None) for each in arguments}
-        self.state.mark_stale(memory, spared)
+        self.state.mark_stale(memory, memory | spared)
 
 
 def _passed(

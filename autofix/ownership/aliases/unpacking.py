@@ -61,11 +61,16 @@ class Unpacking(Expressions):
 
     def _split(self, node: ast.expr, value: Value, count: int) -> Value:
         splits = [each for each in value.memory if each.part == PIECES and not each.is_old]
-        if len(splits) != 1 or len(value.memory) != 1 or not isinstance(splits[0].origin, ast.AST):
+        if len(splits) != 1 or len(value.memory) != 1:
             return value
-        return self._pieces(splits[0].origin, self.state.contents(value.memory), count)
+        return self._pieces(node, self.state.contents(value.memory), count)
 
-    def _pieces(self, split: ast.AST, memory: Memories, count: int) -> Value:
+    def _pieces(self, node: ast.AST, memory: Memories, count: int) -> Value:
+        split = node, "pieces"
+        self.state.variables[split] = Value(memory)
+        self.begin(split)
+        memory = self.state.variables.pop(split).memory
+
         def piece(position: int) -> Value:
             own = (
                 each

@@ -265,6 +265,7 @@ class Call:
     def _inherited_call(self, receiver: Thing, name: str, given: Given) -> Things:
         graph = self.graph
         if isinstance(receiver, Layer):
+            graph.flags[receiver.node] |= members.fields(graph, receiver, "inplace")
             target = Apply(receiver.primitive, built=receiver.node)
             graph.link(self.site, target, receiver.node)
             return tensors.result_of(graph, self.node, receiver.primitive, given)

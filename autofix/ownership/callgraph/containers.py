@@ -68,12 +68,13 @@ def call(
         found = holding(graph, node, tuple_of(graph, node, row))
     elif name == "zip":
         found = holding(graph, node, holding(graph, node, iterated(graph, every), "row"))
-    elif name in ("next", "min", "max", "sum") and "key" not in given.keywords:
+    elif name in ("next", "min", "max", "sum"):
         found = iterated(graph, every) | (every if len(list(given)) > 1 else {DATA})
     elif name == "type":
         found = {Class(each.scope) if isinstance(each, Instance) else UNKNOWN for each in every}
     else:
         return None
+    graph.escape(given.keywords.get("key", set()))
     graph.link(site, Builtin("list" if kind else name))
     return found
 

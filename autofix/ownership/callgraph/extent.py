@@ -14,7 +14,7 @@ from autofix.index.scopes import File, bound_name
 # Lines of other files that are taken to run, and files that are parsed to find them.
 MAX_LINES = 1000
 MAX_FILES = 16
-# A project of no more lines is read whole, if some of it is reached by computed names.
+# A project of no more lines is read whole.
 SMALL_PROJECT = 3000
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
@@ -39,8 +39,11 @@ def extent_around(index: Index, homes: list[File]) -> Extent:
         search.extent.statements |= dict.fromkeys(home.tree.body, home)
         search.offer(home, {name for each in home.tree.body for name in _defined(each)})
     search.follow_users()
-    if search.extent.open:
-        search.add_strangers()
+    if sum(map(index.lines_of, index.project.files)) <= SMALL_PROJECT:
+        for file in filter(None, map(index.file, index.project.files)):
+            search.extent.statements |= dict.fromkeys(file.tree.body, file)
+    elif search.extent.open:
+        search.add_hooks()
     return search.extent
 
 
@@ -69,8 +72,8 @@ class _Search:
             if not is_whole or any(self.index.computed_imports(file.path)):
                 self.extent.open.add(file)
 
-    def add_strangers(self) -> None:
-        """What is reached by a computed name can be used from anywhere, and by hooks above all."""
+    def add_hooks(self) -> None:
+        """What is reached by a computed name can be hooked by any script."""
         home, index = self.extent.homes[0].path, self.index
         paths = {path for each in _HOOKS for path in index.files_with(each)}
         scripts = (
@@ -79,9 +82,6 @@ class _Search:
         hooking = nearest_first(home, paths.intersection(scripts))
         for file in filter(None, map(index.file, hooking[:MAX_FILES])):
             self._add(file, [e for e in file.tree.body if not _HOOKS.isdisjoint(file.words_of[e])])
-        if sum(map(index.lines_of, index.project.files)) <= SMALL_PROJECT:
-            for file in filter(None, map(index.file, index.project.files)):
-                self.extent.statements |= dict.fromkeys(file.tree.body, file)
 
     def _parse(self, path: str) -> File | None:
         is_allowed = path in self._parsed or len(self._parsed) < MAX_FILES

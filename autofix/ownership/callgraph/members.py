@@ -95,7 +95,7 @@ def _of_tensor(graph: CallGraph, tensor: Thing, name: str) -> Things:
 
 
 def _of_library_object(graph: CallGraph, owner: Layer | Container, name: str) -> Things:
-    found = _fields(graph, owner, name, name in MODULE_METHODS)
+    found = fields(graph, owner, name, name in MODULE_METHODS)
     if isinstance(owner, Container):
         named = graph.heap.load(owner, "[" + name)
         is_method = name in MODULE_METHODS or hasattr(dict, name) or hasattr(list, name)
@@ -111,7 +111,7 @@ def _of_instance(graph: CallGraph, instance: Instance, name: str) -> Things:
         for scope in ancestors(graph, instance.scope)
         for node in scope.bindings.get(name, ())
     )
-    found = _fields(graph, instance, name, is_method)
+    found = fields(graph, instance, name, is_method)
     if name in ("_modules", "_parameters", "_buffers"):
         return {instance}  # Its items are its attributes.
     if name == "__class__":
@@ -128,7 +128,7 @@ def methods_like(graph: CallGraph, instance: Instance, pattern: str) -> Things:
     return set[Thing]().union(*(_of_instance(graph, instance, each) for each in matching))
 
 
-def _fields(graph: CallGraph, owner: Thing, name: str, is_method: bool) -> set[Thing]:
+def fields(graph: CallGraph, owner: Thing, name: str, is_method: bool = False) -> set[Thing]:
     """A method is replaced only under its own name, and not under a computed one."""
     heap = graph.heap
     found = set(heap.exactly(owner, name) if is_method else heap.load(owner, name))
@@ -243,8 +243,6 @@ def set_attribute(graph: CallGraph, owners: Things, name: str, things: Things, a
     for owner in owners:
         if isinstance(owner, Instance | Layer | Container | Module):
             graph.heap.store(owner, name, things)
-            if isinstance(owner, Layer) and name == "inplace":
-                graph.flags[owner.node] |= things
             # A module that is assigned to a `Sequential` joins it.
             modules = {
                 e for e in things if e is UNKNOWN or isinstance(e, Instance | Layer | Container)

@@ -3,6 +3,7 @@
 import ast
 from typing import Any
 
+from autofix.index.scopes import is_unpacked
 from autofix.ownership import primitives
 from autofix.ownership.arguments import Arguments
 from autofix.ownership.callgraph import members
@@ -55,7 +56,8 @@ def call_method(
     graph: CallGraph, node: ast.AST, site: Site | None, receiver: Thing, name: str, given: Given
 ) -> Things:
     primitive = primitives.function(f"Tensor.{name}")
-    if primitive is None:
+    is_foreign = receiver is UNKNOWN and name not in primitives.MOVES
+    if primitive is None or (is_foreign and _is_for_effect(graph, node, primitive)):
         return graph.unresolved(site, given)
     graph.link(site, Apply(primitive, is_method=True))
     _note_flag(graph, node, primitive, given)
@@ -63,12 +65,25 @@ def call_method(
         graph.inspected.update(*_contents(graph, given))
     if is_tensor(receiver) or primitives.proves_a_tensor(name):
         return result_of(graph, node, primitive, given.after({receiver}))
-    if name in primitives.MAY_STORE:
-        graph.escape(set[Thing]().union(*given))
-    return {DATA if primitive.returns == ("other",) else receiver}
+    return {DATA if primitive.returns in (("other",), ("array",)) else receiver}
+
+
+def _is_for_effect(graph: CallGraph, node: ast.AST, primitive: Primitive) -> bool:
+    """`seen.add(x)` and `run.log(x)` are no tensor's methods, which only return something."""
+    file = graph.file_of.get(node)
+    is_discarded = file is not None and isinstance(file.parents[node], ast.Expr)
+    has_effect = primitive.writes or primitive.returns == ("other",) or "grad_" in primitive.name
+    return (
+        is_discarded
+        and not has_effect
+        and bool(getattr(node, "args", None) or getattr(node, "keywords", None))
+    )
 
 
 def result_of(graph: CallGraph, node: ast.AST, primitive: Primitive, given: Given) -> Things:
+    file = graph.file_of.get(node)
+    if primitive.is_computed and file and isinstance(node, ast.Call) and is_unpacked(file, node):
+        return {UNKNOWN}
     operands = _contents(graph, given)
     if primitive.name in _NEED_THE_LEAF:
         graph.inspected.update(*operands)
@@ -96,8 +111,8 @@ def result_of(graph: CallGraph, node: ast.AST, primitive: Primitive, given: Give
 
 
 def _shaped(graph: CallGraph, structure: Any, kinds: Things) -> Things:
-    if structure in ("tensor", "other", "unknown"):
-        return {"tensor": kinds, "other": {DATA}, "unknown": {UNKNOWN}}[structure]
+    if structure in ("tensor", "array", "other", "unknown"):
+        return {"tensor": kinds, "array": {DATA}, "other": {DATA}, "unknown": {UNKNOWN}}[structure]
     # One stands for all that have the same items, which keeps the sets small.
     result = Container(_TUPLES, "tuple", (structure, frozenset(kinds)))
     if structure == "pieces":
@@ -118,6 +133,7 @@ def _contents(graph: CallGraph, given: Given) -> list[Things]:
 
 def _note_flag(graph: CallGraph, node: ast.AST, primitive: Primitive, given: Given) -> None:
     passed = given.at(primitive.flag, "inplace") if primitive.flag is not None else []
+    passed = list(given) if primitive.is_computed else passed
     graph.flags[node].update(*passed)
     for things in given:
         if not any(things is each for each in passed):
