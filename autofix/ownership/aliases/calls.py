@@ -10,6 +10,7 @@ from autofix.index.scopes import FunctionNode, Scope, is_unpacked, last_name
 from autofix.ownership.aliases.machine import Machine, Trust
 from autofix.ownership.aliases.state import (
     HELD,
+    OVERLAPPING,
     PIECES,
     PLAIN,
     Escape,
@@ -37,6 +38,7 @@ from autofix.ownership.primitives import Primitive
 
 _SELF = Value(frozenset({HELD}))
 _SPLITS = ("chunk", "split", "unbind", "tensor_split", "split_with_sizes")
+_OVERLAP = "unfold as_strided expand expand_as broadcast_to broadcast_tensors meshgrid".split()
 _ADDS = ("append", "appendleft", "insert", "setdefault", "add")
 
 
@@ -174,6 +176,8 @@ class Calls(Machine):
             self.write(first.memory, node)
         is_usual = primitive.is_view or self.context.trust is not Trust.EVERYTHING
         shared = first if writes else self._aliased(primitive, first, given) if is_usual else PLAIN
+        if primitive.name.rpartition(".")[2] in _OVERLAP and primitive.is_view:
+            shared |= Value(frozenset({OVERLAPPING}))
         if primitive.name == "torch.autograd.grad":
             self.inspected |= self.state.reach(joined(given).memory)
             return self.held(call.site, self.event("held", node))

@@ -10,9 +10,14 @@ from autofix.ownership.aliases.calls import Calls, Invocation
 from autofix.ownership.aliases.machine import Trust
 from autofix.ownership.aliases.state import PLAIN, Memory, Value, joined
 from autofix.ownership.arguments import Arguments
-from autofix.ownership.callgraph.things import Apply, Instance, Site
+from autofix.ownership.callgraph.things import UNKNOWN, Apply, Function, Instance, Site
 
 RESULT = "return"
+_SPECIAL_METHODS: dict[type[ast.operator], str] = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.MatMult: "matmul", ast.Div: "truediv",
+    ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.Pow: "pow", ast.LShift: "lshift",
+    ast.RShift: "rshift", ast.BitOr: "or", ast.BitXor: "xor", ast.BitAnd: "and",
+}  # fmt: skip
 
 
 class Expressions(Calls):
@@ -54,7 +59,10 @@ class Expressions(Calls):
             case ast.Attribute(owner, name):
                 return self._attribute(node, self.evaluate(owner), name)
             case ast.Subscript(owner, key):
-                return self.item(node, self.evaluate_all([owner, key], node)[0])
+                container, index = self.evaluate_all([owner, key], node)
+                if self.may_overload(owner, "getitem"):
+                    self.escape(index, self.event("unresolved", node))
+                return self.item(node, container)
             case ast.Call():
                 return self._call(node)
             case ast.BinOp(left, _, right):
@@ -162,11 +170,25 @@ class Expressions(Calls):
             return owner.flat()  # No list or dict takes such a key.
         return owner.flat() if isinstance(key, ast.Slice) else self.state.element(owner)
 
+    def may_overload(self, node: ast.expr, operator: str) -> bool:
+        """It may be an object with an operator of its own, which may keep the other operand."""
+        things = self.things(node)
+        if any(isinstance(each, Instance) for each in things):
+            return True
+        names = (f"__{prefix}{operator}__" for prefix in ("", "r", "i"))
+        methods = (each for name in names for each in self.graph.heap.load(UNKNOWN, name))
+        summaries = (self.summary_of(each.scope) for each in methods if isinstance(each, Function))
+        return UNKNOWN in things and any(
+            each is None or any(memory.role == "argument" for memory in each.kept)
+            for each in summaries
+        )
+
     def operator(
         self, node: ast.BinOp | ast.AugAssign, operands: tuple[ast.expr, ast.expr], *values: Value
     ) -> Value:
         """A new tensor, unless lists are joined or repeated."""
-        if any(isinstance(thing, Instance) for each in operands for thing in self.things(each)):
+        name = _SPECIAL_METHODS[type(node.op)]
+        if any(self.may_overload(each, name) for each in operands):
             for each in values:
                 self.escape(each, self.event("unresolved", node))
             return self.held(node, self.event("unresolved", node))

@@ -36,6 +36,8 @@ HELD = Memory("held", role="special")
 """Whatever globals and objects hold."""
 STALE = Memory("stale", role="special")
 """Marks a value that has missed a write."""
+OVERLAPPING = Memory("overlapping", role="special")
+"""Marks a view in which several elements may be one, so that its pieces may overlap too."""
 COPY = Memory("copy", role="special")
 """The copy that a fix would make."""
 PIECES = "pieces"
@@ -132,7 +134,7 @@ class State:
         return Value(views | self.contents(value.memory))
 
     def escape(self, memory: Memories, event: Escape) -> None:
-        for each in self.reach(memory) - {HELD}:
+        for each in self.reach(memory) - {HELD, OVERLAPPING}:
             self.escaped.setdefault(each, event)
             if each in self.holds:
                 self.holds[each] |= {HELD}

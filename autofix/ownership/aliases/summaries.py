@@ -27,7 +27,7 @@ class Summary:
 
     @cached_property
     def parts(self) -> dict[Memory, Hashable]:
-        """A name for each new memory in the result. Those that a caller cannot tell apart share one."""
+        """A name for each new memory in the result, shared where callers cannot tell them apart."""
         state, values = self.state, [self.result, *(self.result.items or ())]
         reached = [{m._replace(piece=None) for m in state.reach(each.memory)} for each in values]
         direct = [{m._replace(piece=None) for m in each.memory} for each in values]

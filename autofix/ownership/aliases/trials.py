@@ -9,7 +9,16 @@ from autofix.ownership.aliases.bodies import Run
 from autofix.ownership.aliases.calls import bound
 from autofix.ownership.aliases.expressions import RESULT
 from autofix.ownership.aliases.machine import Context
-from autofix.ownership.aliases.state import COPY, HELD, PLAIN, STALE, Memories, Memory, Value
+from autofix.ownership.aliases.state import (
+    COPY,
+    HELD,
+    OVERLAPPING,
+    PLAIN,
+    STALE,
+    Memories,
+    Memory,
+    Value,
+)
 from autofix.ownership.arguments import Arguments
 from autofix.ownership.callgraph.things import Body, Container, Enter, Site, Step
 from autofix.source.notebook import Notebook
@@ -159,7 +168,7 @@ class Replacement(Run):
             raise Refusal(
                 *min(events, key=lambda each: (each.kind, getattr(each.node, "lineno", 0)))
             )
-        if HELD in memory:
+        if HELD in memory or OVERLAPPING in memory:
             raise Refusal("held", self.file, node)
         arguments = (each for each in memory if each.is_given)
         self.from_callers |= {each._replace(piece=None) for each in arguments}

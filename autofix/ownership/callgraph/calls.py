@@ -79,6 +79,8 @@ class Call:
                 self._register(UNKNOWN, name, given)
             elif (is_opaque or is_tensor(each)) and primitives.function(f"Tensor.{name}"):
                 found |= tensors.call_method(self.graph, self.node, self.site, each, name, given)
+                if self._is_patched(f"torch.Tensor.{name}"):
+                    found |= self.graph.unresolved(self.site, given)
                 homonyms = attribute(self.graph, {each}, name)
                 found |= self.of({h for h in homonyms if self._is_own_method(h)}, given)
             elif is_opaque and name in containers.READING_METHODS | {"eval", "train"}:
@@ -90,6 +92,12 @@ class Call:
                 self.graph.escape({each} if is_tensor(each) else NOTHING)
                 found |= self.of(attribute(self.graph, {each}, name), given)
         return found
+
+    def _is_patched(self, name: str) -> bool:
+        """The project assigns to this function, or to how this class of layers is called."""
+        owners = (name, "torch.nn.Module") if primitives.layer(name) else ()
+        methods = (f"{owner}.{each}" for owner in owners for each in ("forward", "__call__"))
+        return any(self.heap.load(members.PATCHED, each) for each in (name, *methods))
 
     def _is_own_method(self, thing: Thing) -> bool:
         return isinstance(thing, Function) and self.graph.runs(thing.scope.file, thing.scope.node)
@@ -188,6 +196,8 @@ class Call:
 
     def _external(self, name: str, given: Given) -> Things:
         graph, (family, _, last) = self.graph, name.rpartition(".")
+        if self._is_patched(name):
+            return graph.unresolved(self.site, given)
         first, root = _union(given.at(0, "module")), family.partition(".")[0]
         if last in _DECORATOR_FACTORIES and root in _WRAPPER_SOURCES:
             graph.link(self.site, Builtin("deepcopy"))

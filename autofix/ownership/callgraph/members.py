@@ -36,6 +36,8 @@ from autofix.ownership.callgraph.things import (
 BASES, BASE, IS_EXPOSED, KEYS = "(bases", "(base", "(exposed", "(keys"
 # The owner of what is stored on unknown values, and of whether any gradient has a graph.
 UNKNOWN_STORES, SECOND_ORDER = "unknown stores", "second order"
+# The owner of what is assigned to the names of packages, such as `torch.nn.ReLU.forward`.
+PATCHED = "patched"
 
 MODULE_METHODS = frozenset(
     """add_module apply buffers children eval forward get_submodule load_state_dict modules
@@ -252,6 +254,9 @@ def set_attribute(graph: CallGraph, owners: Things, name: str, things: Things, a
                     set_item(graph, {chain}, "[" + name, modules, at)
         elif isinstance(owner, Class):
             graph.heap.store(owner.scope, name, things)
+        elif isinstance(owner, External):
+            graph.escape(things)
+            graph.heap.store(PATCHED, f"{owner.name}.{name}", things)
         elif owner is not NONE:
             graph.escape(things)
             if not name.endswith(ANY_KEY) or owner is DATA:

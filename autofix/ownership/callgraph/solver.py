@@ -178,7 +178,7 @@ def _expose(graph: CallGraph, thing: Thing) -> None:
         if name.isidentifier():
             graph.heap.store(UNKNOWN, name, callables)
     for name in _methods(graph, thing.scope) if isinstance(thing, Instance) else ():
-        if not name.startswith("__") and name != "forward":
+        if name not in ("__init__", "__call__", "forward"):
             methods = attribute(graph, {thing}, name)
             graph.heap.store(UNKNOWN, name, {e for e in methods if isinstance(e, Function)})
 
