@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from lsprotocol import types
+from pygls.exceptions import JsonRpcInvalidParams
 
 from autofix.lsp.client import Editor
 from autofix.lsp.diagnostics import Diagnoser
@@ -15,6 +16,7 @@ QUICK_FIX = types.CodeActionKind.QuickFix.value
 FIX_ALL = "source.fixAll.autofix"
 FIX_NOTEBOOK = "notebook.source.fixAll.autofix"
 KINDS = (QUICK_FIX, FIX_ALL, FIX_NOTEBOOK)
+SHOW_ADVICE = "autofix.showAdvice"
 # Each candidate costs an analysis, and a selection can cover a whole file.
 MAX_PROBLEMS = 10
 
@@ -64,6 +66,13 @@ class Actions:
                     action.edit = self._client.edit(snapshot, changes)
         return action
 
+    def show_advice(self, params: types.ExecuteCommandParams) -> None:
+        match params.arguments:
+            case [str(advice)]:
+                self._client.show(advice, types.MessageType.Info)
+            case _:
+                raise JsonRpcInvalidParams(f"expected {SHOW_ADVICE}, as a code action offered it")
+
     async def _quick_fixes(
         self, snapshot: Snapshot, uri: str, problems: list[Problem]
     ) -> list[types.CodeAction]:
@@ -83,10 +92,15 @@ class Actions:
 
         def editing(remedy: Remedy) -> types.CodeAction:
             return types.CodeAction(
-                remedy.title[:1].upper() + remedy.title[1:],
+                _capitalised(remedy.title),
                 kind=QUICK_FIX,
                 diagnostics=diagnostics,
                 edit=self._client.edit(snapshot, remedy.changes),
+            )
+
+        def running(command: types.Command) -> types.CodeAction:
+            return types.CodeAction(
+                command.title, kind=QUICK_FIX, diagnostics=diagnostics, command=command
             )
 
         actions = [editing(each) for each in remedies.fixes]
@@ -94,11 +108,11 @@ class Actions:
             actions[0].is_preferred = True
             if self._client.capability("workspace.apply_edit"):
                 command = verify_command(uri, snapshot.identify(problem.place)[1], problem.key)
-                actions.append(
-                    types.CodeAction(
-                        command.title, kind=QUICK_FIX, diagnostics=diagnostics, command=command
-                    )
-                )
+                actions.append(running(command))
+        if remedies.advice:
+            advice = " ".join(f"{_capitalised(each)}." for each in remedies.advice)
+            title = "Show why this loop has no repair"
+            actions.append(running(types.Command(title, SHOW_ADVICE, arguments=[advice])))
         if remedies.suppression:
             actions.append(editing(remedies.suppression))
         return actions
@@ -113,6 +127,10 @@ class Actions:
     def _resolves_edits(self) -> bool:
         properties = self._client.capability("text_document.code_action.resolve_support.properties")
         return "edit" in (properties or ())
+
+
+def _capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def _title(cell: int | None) -> str:

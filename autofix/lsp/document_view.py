@@ -50,10 +50,14 @@ class DocumentView:
     def remedies(self, key: str) -> Remedies:
         if key in self._claimed and key not in self._remedies:
             hazard, rule = self._claimed[key]
+            candidates = sorted(self._candidates(hazard, rule), key=lambda each: not each.safe)
             fixes: dict[frozenset[TextEdit], Remedy] = {}
-            for candidate in self._candidates(hazard, rule):
+            for candidate in candidates:
                 fixes.setdefault(frozenset(candidate.edits), self._remedy(hazard, rule, candidate))
-            self._remedies[key] = Remedies(tuple(fixes.values()), self._suppression(hazard, rule))
+            is_withheld = hazard.stale and not any(each.training for each in candidates)
+            advice = self._inspection.describe(hazard, rule, None).notes if is_withheld else ()
+            suppression = self._suppression(hazard, rule)
+            self._remedies[key] = Remedies(tuple(fixes.values()), suppression, advice)
         return self._remedies.get(key, Remedies())
 
     def fix_all(self, cell: int | None) -> tuple[Replacement, ...]:
@@ -74,7 +78,7 @@ class DocumentView:
         return Trial(
             self._remedy(own.hazard, own.rule, own.shown) if own.chosen and own.shown else None,
             own.verification,
-            own.held_back if own.shown else "there is no safe fix",
+            own.held_back if own.shown and own.shown.safe else "there is no safe fix",
             sum(each.chosen for each in others),
         )
 
@@ -117,9 +121,10 @@ class DocumentView:
 
     def _remedy(self, hazard: Hazard, rule: Rule, candidate: Candidate) -> Remedy:
         """An action has only its title in which to say what else the fix does."""
-        notes = self._inspection.describe(hazard, rule, candidate).notes
-        caveat = "; ".join(notes) if candidate.safe else "unsafe: may change what is computed"
-        caveat = f"unsafe: {candidate.training}" if candidate.training else caveat
+        if candidate.safe:
+            caveat = "; ".join(self._inspection.describe(hazard, rule, candidate).notes)
+        else:
+            caveat = f"unsafe: {_risk(candidate)}"
         title = f"{candidate.title} ({caveat})" if caveat else candidate.title
         return Remedy(title, self._changes(candidate.edits), candidate.safe)
 
@@ -140,6 +145,12 @@ class DocumentView:
 
         start = position(location.line, location.column)
         return EditorRange(path, cell, start, position(location.end_line, location.end_column))
+
+
+def _risk(unsafe: Candidate) -> str:
+    assumption = unsafe.proof.assumption and f"assumes that {unsafe.proof.assumption}"
+    risks = filter(None, [unsafe.training, assumption])
+    return "; ".join(risks) or "may change what is computed"
 
 
 def _key(hazard: Hazard) -> str:

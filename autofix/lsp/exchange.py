@@ -84,8 +84,10 @@ class Remedy:
 @dataclass(frozen=True, slots=True)
 class Remedies:
     fixes: tuple[Remedy, ...] = ()
-    """Best first."""
+    """The safe ones first, and among equals the most idiomatic."""
     suppression: Remedy | None = None
+    advice: tuple[str, ...] = ()
+    """For a training loop without a repair: what stands in the way, and what to do by hand."""
 
 
 @dataclass(frozen=True, slots=True)

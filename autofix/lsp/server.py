@@ -12,7 +12,7 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
-from autofix.lsp.actions import KINDS, Actions
+from autofix.lsp.actions import KINDS, SHOW_ADVICE, Actions
 from autofix.lsp.client import Editor
 from autofix.lsp.diagnostics import Diagnoser
 from autofix.lsp.documents import Documents, path_of
@@ -41,7 +41,7 @@ class Server:
         self._diagnoser = Diagnoser(self._documents, self.analysts, self._client)
         self._polling: asyncio.Task[None] | None = None
         parts = self._documents, self._diagnoser, self.analysts, self._client
-        actions, verifier = Actions(*parts), Verifier(*parts)
+        self._actions, self._verifier = Actions(*parts), Verifier(*parts)
 
         self._on(types.INITIALIZE, self._initialize)
         self._on(types.INITIALIZED, self._initialized)
@@ -49,8 +49,8 @@ class Server:
         self._on(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS, self._read_folders)
         self._on(types.WORKSPACE_DID_CHANGE_WATCHED_FILES, self._files_changed)
         options = types.CodeActionOptions(list(KINDS), resolve_provider=True)
-        self._on(types.TEXT_DOCUMENT_CODE_ACTION, actions.offer, options)
-        self._on(types.CODE_ACTION_RESOLVE, actions.resolve)
+        self._on(types.TEXT_DOCUMENT_CODE_ACTION, self._actions.offer, options)
+        self._on(types.CODE_ACTION_RESOLVE, self._actions.resolve)
         self._take_over(types.TEXT_DOCUMENT_DID_OPEN, self._open_file)
         self._take_over(types.TEXT_DOCUMENT_DID_CHANGE, self._change_file)
         self._take_over(types.TEXT_DOCUMENT_DID_CLOSE, self._close_file)
@@ -58,8 +58,10 @@ class Server:
         self._take_over(types.NOTEBOOK_DOCUMENT_DID_CHANGE, self._change_notebook)
         self._take_over(types.NOTEBOOK_DOCUMENT_DID_CLOSE, self._close_notebook)
         # pygls's dispatch of commands passes on neither the progress token nor a cancellation.
-        self._take_over(types.WORKSPACE_EXECUTE_COMMAND, verifier.execute)
-        self.connection.protocol.fm.commands[COMMAND] = verifier.execute
+        self._take_over(types.WORKSPACE_EXECUTE_COMMAND, self._execute)
+        self.connection.protocol.fm.commands.update(
+            {COMMAND: self._execute, SHOW_ADVICE: self._execute}
+        )
 
     def _on(self, method: str, handler: Callable[[Any], Any], options: object = None) -> None:
         # pygls sets attributes on a handler, which a bound method does not allow.
@@ -88,6 +90,12 @@ class Server:
                 await self.connection.client_register_capability_async(
                     types.RegistrationParams([registration])
                 )
+
+    async def _execute(self, params: types.ExecuteCommandParams) -> None:
+        if params.command == SHOW_ADVICE:
+            self._actions.show_advice(params)
+        else:
+            await self._verifier.execute(params)
 
     def _shutdown(self, params: None) -> None:
         self.was_shut_down = True

@@ -19,6 +19,23 @@ LAYERS = "import torch\n\n\ndef squash(x):\n    return torch.sigmoid(x)\n"
 USES_LAYERS = BROKEN.replace("torch\n\n", "torch\nfrom layers import squash\n").replace(
     "torch.sigmoid", "squash"
 )
+SHIFT = "import torch\ndef shift(y):\n    z = torch.sin(y)\n    y += 1\n    return z + y\n"
+UNREPAIRED = """\
+import torch
+from torch import nn
+
+G, D = nn.Linear(2, 2), nn.parallel.DistributedDataParallel(nn.Linear(2, 1))
+opt_g, opt_d = torch.optim.SGD(G.parameters()), torch.optim.SGD(D.parameters())
+batches = iter(torch.randn(6, 5, 2))
+for _ in range(3):
+    score = D(G(next(batches))).mean()
+    opt_d.zero_grad()
+    score.backward(retain_graph=True)
+    opt_d.step()
+    opt_g.zero_grad()
+    (-score).backward()
+    opt_g.step()
+"""
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module", params=PROFILES)
@@ -48,7 +65,8 @@ def assert_fixes(broken, fixed):
 
 async def test_each_editor_gets_its_own_encoding(editor):
     assert editor.encoding == {"neovim": "utf-8", "visual-studio-code": "utf-16"}[editor.profile]
-    assert editor.capabilities.execute_command_provider.commands == ("autofix.verifyAndFix",)
+    commands = editor.capabilities.execute_command_provider.commands
+    assert commands == ("autofix.verifyAndFix", "autofix.showAdvice")
 
 
 async def test_the_buffer_is_analysed_and_not_the_disk(editor):
@@ -171,10 +189,28 @@ async def test_an_unsafe_fix_is_marked_and_left_out_of_fix_all(editor):
     assert await editor.actions("main.py", 4, "source.fixAll") == []
 
 
-async def test_a_fix_says_that_it_stops_a_write_to_an_argument(editor):
-    text = "import torch\ndef shift(y):\n    z = torch.sin(y)\n    y += 1\n    return z + y\n"
-    editor.open("shift.py", text)
-    assert "stops a write to an argument" in (await editor.actions("shift.py", 3))[0].title
+async def test_the_safe_fix_leads_where_the_idiomatic_one_rests_on_an_assumption(editor):
+    editor.open("shift.py", SHIFT)
+    safe, *unsafe, verify, _ = await editor.actions("shift.py", 3, "quickfix")
+    assert safe.is_preferred and "unsafe" not in safe.title and verify.title == "Verify and fix"
+    assert unsafe[0].title.startswith("Use `+` instead of `+=` (unsafe: assumes that no caller")
+    assert all("assumes that" in each.title and not each.is_preferred for each in unsafe)
+    (fix_all,) = await editor.actions("shift.py", 3, "source.fixAll")
+    assert editor.edited(fix_all.edit) == editor.edited(safe.edit)
+    editor.apply(safe.edit)
+    caller = "x = torch.ones(3, requires_grad=True)\ny = x * 2\n(shift(y) * y).sum().backward()\n"
+    assert_fixes(SHIFT + caller, editor.text("shift.py") + caller)
+
+
+async def test_a_loop_without_a_repair_says_why_as_the_command_does(editor):
+    Path("train.py").write_text(UNREPAIRED)
+    (finding,) = autofix.check(cache=False).findings
+    assert finding.fix is None and "because of train.py:" in finding.notes[0]
+    editor.open("train.py", UNREPAIRED)
+    why, _ = await editor.actions("train.py", finding.line - 1, "quickfix")
+    await editor.execute(why)
+    (shown,) = await until(lambda: editor.client.messages)
+    assert all(note[1:] in shown.message for note in finding.notes)
 
 
 async def test_a_quick_fix_can_edit_a_file_that_is_not_open(editor):

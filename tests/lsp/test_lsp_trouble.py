@@ -241,8 +241,8 @@ async def test_a_fix_in_a_notebook_is_verified(editor):
 
 
 def with_hidden_alias(text):
-    """The analysis cannot see that another name needs the write."""
-    text = text.replace("gate +=", "alias = eval('gate')\ngate +=")
+    """No reading can see that another name needs the write."""
+    text = text.replace("gate +=", "import sys\nalias = sys._getframe().f_locals['gate']\ngate +=")
     return text.replace("gate.sum()", "(gate * alias).sum()")
 
 
@@ -251,6 +251,13 @@ async def test_a_refuted_fix_gives_way_to_the_next(editor):
     await editor.execute(await verify_action(editor, text))
     assert "Verified" in await verdict(editor)
     assert editor.text("main.py") == text.replace("sigmoid(x)", "sigmoid(x).clone()")
+
+
+async def test_verifying_passes_over_a_more_idiomatic_unsafe_fix(editor):
+    text = "import torch\ndef shift(y):\n    z = torch.sin(y)\n    y += 1\n    return z + y\n"
+    await editor.execute(await verify_action(editor, text))
+    assert "Applied" in await verdict(editor)
+    assert editor.text("main.py") == text.replace("sin(y)", "sin(y.clone())")
 
 
 async def test_a_refuted_fix_is_not_applied(editor):
