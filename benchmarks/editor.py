@@ -4,7 +4,8 @@
     python benchmarks/editor.py build/timm/timm
 
 Every model file of 900 to 1,100 lines is measured. Each edit gives a text that the server has not
-seen, and puts a bug into a `forward` or takes it out; the diagnostics must follow.
+seen, and puts a bug into a `forward` or takes it out; the diagnostics must follow. The typing
+pauses now and then, so that edits arrive while the server follows callers in the background.
 """
 
 import argparse
@@ -16,15 +17,19 @@ import statistics
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import psutil
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
+from autofix.lsp.diagnostics import PAUSE_SECONDS
+
 LINES = range(900, 1101)
 EDITS_PER_FILE = 40
 EDITS_FOR_MEMORY = 1000
+EDITS_PER_PAUSE = 5
 
 
 class Session:
@@ -74,6 +79,8 @@ class Session:
             times.append(_milliseconds_since(started))
             if any(each.range.start.line == row for each in found) != broken:
                 raise SystemExit(f"{path.name}: wrong diagnostics after edit {number}")
+            if number % EDITS_PER_PAUSE == 0:
+                await asyncio.sleep(PAUSE_SECONDS * 1.1)
             if number % 100 == 0:
                 memory.append(_megabytes())
         self.client.text_document_did_close(
@@ -113,34 +120,53 @@ def _length(path: Path) -> int:
     return path.read_bytes().count(b"\n")
 
 
-def _row(name: str, lines: object, opening: str, times: list[float]) -> str:
-    """Edits alternate, and the first leaves a finding. Those cost more: callers are followed."""
-    medians = (statistics.median(each) for each in (times, times[1::2], times[::2]))
-    figures = [f"{each:.0f}" for each in (*medians, statistics.quantiles(times, n=20)[-1])]
+def _parsing(path: Path) -> float:
+    """Milliseconds that `ast.parse` takes, at best."""
+    text = path.read_text(encoding="utf-8")
+    return min(timeit.repeat(lambda: ast.parse(text), number=1, repeat=10)) * 1000
+
+
+def _row(name: str, lines: object, opening: str, times: list[float], parses: list[float]) -> str:
+    """`parses` has the time to parse the file of each edit."""
+    ratios = [each / parse for each, parse in zip(times, parses, strict=True)]
+    figures = [
+        f"{statistics.median(times):.0f}",
+        f"{_percentile_95(times):.0f}",
+        f"{statistics.median(parses):.1f}",
+        f"{_percentile_95(ratios):.1f}",
+    ]
     return "| " + " | ".join([name, str(lines), opening, *figures]) + " |"
+
+
+def _percentile_95(values: list[float]) -> float:
+    return statistics.quantiles(values, n=20)[-1]
 
 
 async def run(package: Path) -> None:
     files = sorted(each for each in package.glob("models/*.py") if _length(each) in LINES)
     if not files:
         raise SystemExit("expected the folder of the timm package, with `models` in it")
-    session, everything = Session(), []
+    parsing = {path: _parsing(path) for path in files}
+    session, all_times, all_parses = Session(), [], []
     await session.start(package.parent)
     print(f"{os.cpu_count()} cores, Python {sys.version.split()[0]}\n")
-    print("| ms | lines | open | median edit | no finding | a finding | 95th percentile |")
+    print("| ms | lines | open | median edit | 95th percentile | `ast.parse` | 95th, in parses |")
     print("|---" * 7 + "|")
     for path in files:
         opening, times, _ = await session.measure(path, EDITS_PER_FILE)
-        everything += times
-        print(_row(path.name, _length(path), f"{opening:.0f}", times), flush=True)
-    print(_row("all", "", "", everything))
+        parses = [parsing[path]] * len(times)
+        all_times += times
+        all_parses += parses
+        print(_row(path.name, _length(path), f"{opening:.0f}", times, parses), flush=True)
+    print(_row("all", "", "", all_times, all_parses))
     await session.stop()
 
     session, nearest = Session(), min(files, key=lambda each: abs(_length(each) - 1000))
     await session.start(package.parent)
     _, times, memory = await session.measure(nearest, EDITS_FOR_MEMORY)
     await session.stop()
-    print(_row(f"{nearest.name}, {EDITS_FOR_MEMORY} edits", _length(nearest), "", times))
+    name, parses = f"{nearest.name}, {EDITS_FOR_MEMORY} edits", [parsing[nearest]] * len(times)
+    print(_row(name, _length(nearest), "", times, parses))
     print("\nMB after each hundred of those:", *(f"{each:.1f}" for each in memory))
 
 

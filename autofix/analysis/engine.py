@@ -13,6 +13,7 @@ from typing import ParamSpec, TypeVar
 
 from autofix.analysis.callers import Mentions
 from autofix.analysis.calling_files import Calls
+from autofix.analysis.entries import is_idle
 from autofix.analysis.files import Result, Task
 from autofix.analysis.hazards import merge
 from autofix.analysis.limits import RECURSION_LIMIT, STACK_WORDS
@@ -77,6 +78,19 @@ def analyse(project: Project, paths: list[str], run: Runner) -> Analysis:
     analysis.outcomes = list(outcomes.values())
     analysis.hazards = [each for each in merge(analysis.outcomes) if _is_in(each, named)]
     return analysis
+
+
+@with_a_deep_stack
+def analyse_alone(project: Project, path: str, parsed: ParsedFiles | None) -> Analysis:
+    """What a file's units show without any of their callers. Raises if it does not parse."""
+    from autofix.analysis.units import run_unit  # A cached run needs no interpreter.
+
+    modules = Modules(project, parsed)
+    overview = survey(modules.begin(path))
+    due = (n for n in overview.names() if overview.is_root(n) and not is_idle(overview, n))
+    outcomes = [run_unit(modules, overview, name, frozenset()) for name in due]
+    hazards = [each for each in merge(outcomes) if _is_in(each, {path})]
+    return Analysis(hazards, outcomes, inputs=modules.finish(path))
 
 
 def _note_trouble(analysis: Analysis, task: Task, result: Result, is_named: bool) -> None:

@@ -32,27 +32,33 @@ class Actions:
 
     async def offer(self, params: types.CodeActionParams) -> list[types.CodeAction]:
         uri, context = params.text_document.uri, params.context
-        # The diagnostics that come with the request may be out of date.
+        is_automatic = context.trigger_kind == types.CodeActionTriggerKind.Automatic
+        # Editors ask at every move of the cursor, and the diagnostics they send may be out of date.
+        if is_automatic and set(context.only or ()) <= {QUICK_FIX}:
+            shown = await self._diagnoser.shown(uri)
+            if not any(_shares_a_line(each, params.range) for each in shown):
+                return []
         fresh = await self._diagnoser.fresh(uri)
         if fresh is None or not fresh.diagnosis.problems:
             return []
         snapshot, cell, diagnosis = fresh
         own = [each for each in diagnosis.problems if each.place.cell == cell]
+        near = [each for each in own if _shares_a_line(each, params.range)]
         actions: list[types.CodeAction] = []
         try:
             if not context.only or _covers(context.only, QUICK_FIX):
-                near = [each for each in own if _shares_a_line(each, params.range)]
                 actions += await self._quick_fixes(snapshot, uri, near[:MAX_PROBLEMS])
             if context.only:
                 if own and _covers(context.only, FIX_ALL):
                     actions += await self._fix_all(snapshot, cell, FIX_ALL)
                 if snapshot.document.is_notebook and _covers(context.only, FIX_NOTEBOOK):
                     actions += await self._fix_all(snapshot, None, FIX_NOTEBOOK)
-            elif own and context.trigger_kind != types.CodeActionTriggerKind.Automatic:
-                if len(own) <= MAX_PROBLEMS:
-                    actions += await self._fix_all(snapshot, cell, FIX_ALL)
-                elif self._resolves_edits():
+            elif own and not is_automatic:
+                # The fixes of findings elsewhere are worked out only once the action is chosen.
+                if own != near[:MAX_PROBLEMS] and self._resolves_edits():
                     actions.append(types.CodeAction(_title(cell), kind=FIX_ALL, data=uri))
+                elif len(own) <= MAX_PROBLEMS:
+                    actions += await self._fix_all(snapshot, cell, FIX_ALL)
         except AnalystError as error:
             self._client.log(f"{snapshot.document.path}: no fixes: {error}")
         return actions if self._documents.is_current(snapshot, diagnosis.stamps) else []

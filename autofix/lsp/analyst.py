@@ -8,7 +8,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +18,23 @@ from autofix.config.environments import choose_environment
 from autofix.config.settings import FILE, Settings, SettingsError, load_settings
 from autofix.index.project import ParsedFiles
 from autofix.lsp.document_view import DocumentView
-from autofix.lsp.exchange import Diagnosis, Remedies, Replacement, Stamp, Trial, View, stamp_of
+from autofix.lsp.exchange import (
+    Diagnosis,
+    Problem,
+    Remedies,
+    Replacement,
+    Ruling,
+    Stamp,
+    Trial,
+    View,
+    stamp_of,
+)
 from autofix.lsp.overlay import EditedProject, KeptData
-from autofix.pipeline.inspection import inspect
+from autofix.lsp.rulings import Rulings
+from autofix.pipeline.inspection import Inspection, inspect
 from autofix.source.discovery import project_root
 from autofix.source.file import SourceError
+from autofix.source.notebook import Notebook
 from autofix.verify.client import Worker
 
 _NO_FILE_HAS_THIS: Stamp = (-1, -1)
@@ -30,9 +42,9 @@ _NO_FILE_HAS_THIS: Stamp = (-1, -1)
 
 @dataclass(frozen=True, slots=True)
 class _Latest:
+    inspection: Inspection
     inspected: DocumentView
     diagnosis: Diagnosis
-    settings: Settings
 
 
 class Analyst:
@@ -44,19 +56,52 @@ class Analyst:
         self._latest: _Latest | None = None
         self._workers: dict[str | None, Worker] = {}
 
-    def diagnose(self, view: View) -> Diagnosis:
+    def preview(self, view: View, rulings: tuple[Ruling, ...]) -> tuple[Problem, ...]:
+        """What the document alone shows, corrected by what its callers showed before."""
+        try:
+            settings = _settings_for(view)
+            if settings.excludes(view.path):
+                return ()
+            alone = self._inspect(view, settings, alone=True)
+            hazards = Rulings(alone.project, rulings).applied_to(alone.analysis.hazards)
+            self._forget_trees(alone)
+            return DocumentView(view, alone.with_hazards(hazards)).problems
+        except (SettingsError, SourceError):
+            return ()  # The diagnosis complains, if there is cause to.
+
+    def diagnose(self, view: View, rulings: tuple[Ruling, ...] = ()) -> Diagnosis:
+        """What `check` finds, and the rulings that take the place of these."""
+        diagnosis = self._diagnose(view)
+        if self._latest is None or view.path in self._latest.inspection.analysis.errors:
+            return replace(diagnosis, rulings=rulings)
+        inspection = self._latest.inspection
+        alone = self._inspect(view, inspection.settings, alone=True).analysis.hazards
+        refined, source = inspection.analysis.hazards, inspection.project.pin(view.path)
+        earlier = Rulings(inspection.project, rulings)
+        renewed = earlier.renewed(alone, refined)
+        if isinstance(source, Notebook) and source.skipped:
+            renewed += earlier.undecided([*alone, *refined])
+        return replace(diagnosis, rulings=tuple(renewed))
+
+    def _inspect(self, view: View, settings: Settings, alone: bool = False) -> Inspection:
+        project = EditedProject(view, self._kept)
+        return inspect(project, [view.path], parsed=self._parsed, settings=settings, alone=alone)
+
+    def _forget_trees(self, inspection: Inspection) -> None:
+        if sum(len(text) for text, _ in self._parsed.values()) > MAX_LOADED_TEXT:
+            for path in self._parsed.keys() - inspection.analysis.inputs:
+                del self._parsed[path]
+
+    def _diagnose(self, view: View) -> Diagnosis:
         self._latest = None
-        with contextlib.suppress(OSError):
-            os.chdir(view.folder)
         started = time.time_ns()
         configs = [str(folder / FILE) for folder in Path(view.path).parents]
         try:
-            settings = load_settings(os.path.dirname(view.path))
+            settings = _settings_for(view)
             configs += filter(None, [settings.baseline])
             if settings.excludes(view.path):
                 return Diagnosis(stamps=_stamps(configs, started))
-            project = EditedProject(view, self._kept)
-            inspection = inspect(project, [view.path], parsed=self._parsed, settings=settings)
+            inspection = self._inspect(view, settings)
             inspected = DocumentView(view, inspection)
         except (SettingsError, SourceError) as error:
             return Diagnosis(stamps=_stamps(configs, started), complaint=str(error))
@@ -70,10 +115,8 @@ class Analyst:
             frozenset(name for each in analysis.outcomes for name in _awaiting_callers(each)),
             f"{os.path.basename(view.path)}: {failure}" if internal else None,
         )
-        self._latest = _Latest(inspected, diagnosis, settings)
-        if sum(len(text) for text, _ in self._parsed.values()) > MAX_LOADED_TEXT:
-            for path in self._parsed.keys() - analysis.inputs:
-                del self._parsed[path]
+        self._latest = _Latest(inspection, inspected, diagnosis)
+        self._forget_trees(inspection)
         return diagnosis
 
     def remedies(self, view: View, keys: list[str]) -> list[Remedies]:
@@ -89,9 +132,10 @@ class Analyst:
         latest = self._current(view)
         if latest is None:
             return Trial(None, held_back="the finding is gone")
-        python = choose_environment(latest.settings, project_root(view.path)).python
+        settings = latest.inspection.settings
+        python = choose_environment(settings, project_root(view.path)).python
         worker = self._workers.setdefault(python, Worker(python))
-        trial = latest.inspected.trial(key, worker, latest.settings.budget)
+        trial = latest.inspected.trial(key, worker, settings.budget)
         if trial.verification and trial.verification.status == "unverified":
             # A worker remembers that torch is missing, which the user may be about to mend.
             self._workers.pop(python).close()
@@ -104,8 +148,15 @@ class Analyst:
     def _current(self, view: View) -> _Latest | None:
         latest = self._latest
         if not latest or latest.inspected.view != view or latest.diagnosis.changed_on_disk():
-            self.diagnose(view)
+            self._diagnose(view)
         return self._latest
+
+
+def _settings_for(view: View) -> Settings:
+    """Also enters its folder, from which paths are shown."""
+    with contextlib.suppress(OSError):
+        os.chdir(view.folder)
+    return load_settings(os.path.dirname(view.path))
 
 
 def _awaiting_callers(outcome: Outcome) -> list[str]:

@@ -1,10 +1,14 @@
 """Keep the diagnostics of every open document fresh.
 
-A document has at most one analysis under way. Edits that arrive meanwhile are taken together in
+An edit is answered with a preview: what the document alone shows, corrected by what its callers
+showed before. At a pause in the typing the diagnosis follows, for which the callers are read again.
+
+A document has at most one of each under way. Edits that arrive meanwhile are taken together in
 the next, and a result that they have overtaken is never published.
 """
 
 import asyncio
+import contextlib
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,10 +17,10 @@ from lsprotocol import types
 
 from autofix.lsp.client import Editor
 from autofix.lsp.documents import Document, Documents, Snapshot
-from autofix.lsp.exchange import Content, Diagnosis
+from autofix.lsp.exchange import Content, Diagnosis, Problem
 from autofix.lsp.pool import AnalystError, Analysts
 
-# Other documents wait for a pause in the typing, so that they do not slow the edited one.
+# A diagnosis waits for a pause in the typing, since the next keystroke would overtake it.
 PAUSE_SECONDS = 0.25
 POLL_SECONDS = 1.0
 
@@ -31,6 +35,10 @@ class Fresh(NamedTuple):
 class _State:
     document: Document
     diagnosis: Diagnosis = field(default_factory=Diagnosis)
+    shown: tuple[Problem, ...] = ()
+    answered: Document | None = None
+    """The version that `shown` was published for."""
+    preview: "asyncio.Task[None] | None" = None
     stale: bool = True
     task: "asyncio.Task[None] | None" = None
     timer: asyncio.TimerHandle | None = None
@@ -56,7 +64,8 @@ class Diagnoser:
         if new is not None:
             state = self._states.setdefault(uri, _State(new))
             state.document = new
-            self._refresh(uri)
+            state.preview = state.preview or asyncio.create_task(self._preview(uri, state))
+            self._refresh_soon(uri)
             self._changed(new.path, new.content, but=state)
         elif old is not None:
             _halt(self._states.pop(uri))
@@ -65,6 +74,16 @@ class Diagnoser:
     def refresh_all(self) -> None:
         for uri in self._states:
             self._refresh_soon(uri)
+
+    async def shown(self, buffer_uri: str) -> list[Problem]:
+        """What is underlined in the buffer, once its last edit has been answered."""
+        while held := self._documents.holding(buffer_uri):
+            uri, cell = held
+            state = self._states[uri]
+            if not state.preview:
+                return [each for each in state.shown if each.place.cell == cell]
+            await asyncio.wait([state.preview])
+        return []
 
     async def fresh(self, buffer_uri: str) -> Fresh | None:
         """Waits for the diagnosis of the present text. None if the buffer is not open by then."""
@@ -116,30 +135,51 @@ class Diagnoser:
         state.task = state.task or asyncio.create_task(self._diagnose(uri, state))
         return state.task
 
-    async def _diagnose(self, uri: str, state: _State) -> None:
+    async def _preview(self, uri: str, state: _State) -> None:
         try:
-            while state.stale:
-                state.stale, state.meanwhile = False, {}
+            while state.answered is not state.document:
                 snapshot = self._documents.snapshot(uri)
-                try:
-                    found = await self._analysts.diagnose(snapshot.view())
-                except AnalystError as error:
-                    found = Diagnosis(complaint=f"{snapshot.document.path}: {error}")
-                state.stale |= any(found.depends_on(*each) for each in state.meanwhile.items())
-            self._complain(found.complaint)
-            state.diagnosis = found
-            self._publish(snapshot, found)
+                found: tuple[Problem, ...] = ()
+                with contextlib.suppress(AnalystError):  # The diagnosis complains.
+                    found = await self._analysts.preview(snapshot.view(), state.diagnosis.rulings)
+                if snapshot.document is state.document and state.answered is not state.document:
+                    self._publish(state, snapshot, found)
         finally:
-            state.task, state.meanwhile = None, {}
+            state.preview = None
+
+    async def _diagnose(self, uri: str, state: _State) -> None:
+        state.stale, state.meanwhile = False, {}
+        snapshot, rulings, has_failed = (
+            self._documents.snapshot(uri),
+            state.diagnosis.rulings,
+            False,
+        )
+        try:
+            found = await self._analysts.diagnose(snapshot.view(), rulings)
+        except AnalystError as error:
+            found = Diagnosis(complaint=f"{snapshot.document.path}: {error}", rulings=rulings)
+            has_failed = True
+        finally:
+            state.task = None
+        if state.stale or any(found.depends_on(*each) for each in state.meanwhile.items()):
+            self._refresh_soon(uri)
+            return
+        self._complain(found.complaint)
+        state.diagnosis = found
+        if not has_failed:  # Otherwise the preview is the best that is known.
+            self._publish(state, snapshot, found.problems)
 
     def _complain(self, complaint: str | None) -> None:
         """Once while it lasts, and not at every keystroke or for every document."""
         if complaint and all(s.diagnosis.complaint != complaint for s in self._states.values()):
             self._client.show(complaint, types.MessageType.Error)
 
-    def _publish(self, snapshot: Snapshot, diagnosis: Diagnosis) -> None:
+    def _publish(self, state: _State, snapshot: Snapshot, problems: tuple[Problem, ...]) -> None:
+        if state.answered is snapshot.document and state.shown == problems:
+            return
+        state.answered, state.shown = snapshot.document, problems
         by_cell: dict[int | None, list[types.Diagnostic]] = defaultdict(list)
-        for problem in diagnosis.problems:
+        for problem in problems:
             by_cell[problem.place.cell].append(self._client.diagnostic(snapshot, problem))
         for cell, buffer in snapshot.document.cells().items():
             self._client.publish(buffer.uri, buffer.version, by_cell[cell])
@@ -150,6 +190,6 @@ def _uris(document: Document | None) -> set[str]:
 
 
 def _halt(state: _State) -> None:
-    for pending in (state.task, state.timer):
+    for pending in (state.preview, state.task, state.timer):
         if pending:
             pending.cancel()

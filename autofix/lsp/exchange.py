@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from autofix.findings import Severity, Verification
+from autofix.hazard import Hazard
 
 # Some clients leave this at the start of a buffer, and count it as a character.
 BOM = "\ufeff"
@@ -57,6 +58,17 @@ class Problem:
 
 
 @dataclass(frozen=True, slots=True)
+class Ruling:
+    """A hazard on which the file alone and the file with its callers disagree."""
+
+    hazard: Hazard
+    stands: bool
+    """Callers confirmed it or added to it. Otherwise they overruled it."""
+    texts: Mapping[str, str]
+    """The files that it points into, as they were then."""
+
+
+@dataclass(frozen=True, slots=True)
 class Diagnosis:
     problems: tuple[Problem, ...] = ()
     stamps: Mapping[str, Stamp] = field(default_factory=dict)
@@ -65,6 +77,7 @@ class Diagnosis:
     """Any file that mentions one of these may change the result."""
     complaint: str | None = None
     """Why the document was not analysed, where the user needs to be told."""
+    rulings: tuple[Ruling, ...] = ()
 
     def changed_on_disk(self) -> list[str]:
         return [path for path, stamp in self.stamps.items() if stamp_of(path) != stamp]

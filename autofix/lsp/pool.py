@@ -8,7 +8,7 @@ import sys
 import threading
 from typing import Any, cast
 
-from autofix.lsp.exchange import Diagnosis, Remedies, Replacement, Trial, View
+from autofix.lsp.exchange import Diagnosis, Problem, Remedies, Replacement, Ruling, Trial, View
 
 MAX_ANALYSTS = 3
 # How long a call waits for a busy analyst, whose parsed files are worth having, before another.
@@ -79,44 +79,21 @@ def _end(child: "subprocess.Popen[bytes]") -> None:
     child.stdout.close()
 
 
-class Analysts:
+class _Pool:
     """One analyst does the work until a slow document keeps others waiting."""
 
     def __init__(self) -> None:
         self._pool = [_Process() for _ in range(MAX_ANALYSTS)]
         self._freed = asyncio.Event()
-        self._verifier = _Process()
-        self._verifying = asyncio.Lock()
-        self._idle: asyncio.TimerHandle | None = None
 
     def start(self) -> None:
         self._pool[0].start()
 
     def stop(self) -> None:
-        for process in (*self._pool, self._verifier):
+        for process in self._pool:
             process.stop()
 
-    async def diagnose(self, view: View) -> Diagnosis:
-        return cast(Diagnosis, await self._call("diagnose", view))
-
-    async def remedies(self, view: View, keys: list[str]) -> list[Remedies]:
-        return cast(list[Remedies], await self._call("remedies", view, keys))
-
-    async def fix_all(self, view: View, cell: int | None) -> tuple[Replacement, ...]:
-        return cast(tuple[Replacement, ...], await self._call("fix_all", view, cell))
-
-    async def verify(self, view: View, key: str) -> Trial:
-        """Has a process to itself, which cancelling ends. The worker keeps its own time limit."""
-        async with self._verifying:
-            if self._idle is not None:
-                self._idle.cancel()
-            try:
-                return cast(Trial, await self._verifier.call("verify", (view, key), None))
-            finally:
-                loop = asyncio.get_running_loop()
-                self._idle = loop.call_later(VERIFIER_IDLE_SECONDS, self._verifier.stop)
-
-    async def _call(self, method: str, *arguments: Any) -> Any:
+    async def call(self, method: str, *arguments: Any) -> Any:
         try:
             async with asyncio.timeout(PATIENCE_SECONDS):
                 process = await self._take(1)
@@ -143,3 +120,44 @@ class Analysts:
             await self._freed.wait()
         free[0].busy = True
         return free[0]
+
+
+class Analysts:
+    """Previews have analysts of their own, so that they never wait for callers or fixes."""
+
+    def __init__(self) -> None:
+        self._quick, self._thorough = _Pool(), _Pool()
+        self._verifier = _Process()
+        self._verifying = asyncio.Lock()
+        self._idle: asyncio.TimerHandle | None = None
+
+    def start(self) -> None:
+        self._quick.start()
+        self._thorough.start()
+
+    def stop(self) -> None:
+        for each in (self._quick, self._thorough, self._verifier):
+            each.stop()
+
+    async def preview(self, view: View, rulings: tuple[Ruling, ...]) -> tuple[Problem, ...]:
+        return cast(tuple[Problem, ...], await self._quick.call("preview", view, rulings))
+
+    async def diagnose(self, view: View, rulings: tuple[Ruling, ...] = ()) -> Diagnosis:
+        return cast(Diagnosis, await self._thorough.call("diagnose", view, rulings))
+
+    async def remedies(self, view: View, keys: list[str]) -> list[Remedies]:
+        return cast(list[Remedies], await self._thorough.call("remedies", view, keys))
+
+    async def fix_all(self, view: View, cell: int | None) -> tuple[Replacement, ...]:
+        return cast(tuple[Replacement, ...], await self._thorough.call("fix_all", view, cell))
+
+    async def verify(self, view: View, key: str) -> Trial:
+        """Has a process to itself, which cancelling ends. The worker keeps its own time limit."""
+        async with self._verifying:
+            if self._idle is not None:
+                self._idle.cancel()
+            try:
+                return cast(Trial, await self._verifier.call("verify", (view, key), None))
+            finally:
+                loop = asyncio.get_running_loop()
+                self._idle = loop.call_later(VERIFIER_IDLE_SECONDS, self._verifier.stop)

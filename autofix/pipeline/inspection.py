@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from autofix.analysis.engine import Analysis, analyse, interpreting
+from autofix.analysis.engine import Analysis, analyse, analyse_alone, interpreting
 from autofix.config.baseline import Baseline
 from autofix.config.environments import choose_environment
 from autofix.config.noqa import is_silenced
@@ -184,8 +184,12 @@ def inspect(
     use_cache: bool = False,
     settings: Settings | None = None,
     environment: Environment | None = None,
+    alone: bool = False,
 ) -> Inspection:
-    """A caller that inspects the same project again and again can keep `parsed` between calls."""
+    """A caller that inspects the same project again and again can keep `parsed` between calls.
+
+    A single file can be inspected `alone`, without callers, for a quick first answer.
+    """
     settings = settings or load_settings(project.root)
     project.environment = environment or choose_environment(settings, project.root)
     project.oldest_torch = settings.target_torch or project.environment.torch
@@ -194,7 +198,9 @@ def inspect(
         interpreting(),
         contextlib.closing(Scheduler(project, jobs, parsed, progress)) as scheduler,
     ):
-        if cache is None:
+        if alone:
+            analysis = analyse_alone(project, files[0], parsed)
+        elif cache is None:
             analysis = analyse(project, files, scheduler.run)
         else:
             analysis = cached_results.analysis(cache, project, files, scheduler.run)

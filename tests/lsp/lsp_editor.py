@@ -164,6 +164,11 @@ class Editor:
         request = self.client.text_document_code_action_async(params)
         return list(await asyncio.wait_for(request, PATIENCE))
 
+    async def refined(self, name):
+        """The diagnostics once callers have been followed, which a request for actions awaits."""
+        await self.actions(name, 0, "refactor")
+        return await self.diagnostics(name)
+
     def execute(self, action, token=None, request_id=None):
         params = types.ExecuteCommandParams(action.command.command, action.command.arguments, token)
         send = self.client.protocol.send_request_async
@@ -209,3 +214,81 @@ class Editor:
     @property
     def encoding(self):
         return self.capabilities.position_encoding
+
+
+class Notebook:
+    def __init__(self, editor, texts):
+        self.editor, self.uri, self.made = editor, uri_of("study.ipynb"), 0
+        cells, items = zip(*map(self._cell, texts), strict=True)
+        self.cells = [cell.document for cell in cells]
+        document = types.NotebookDocument(self.uri, "jupyter-notebook", 1, cells)
+        editor.client.notebook_document_did_open(
+            types.DidOpenNotebookDocumentParams(document, items)
+        )
+
+    def _cell(self, text):
+        self.made += 1
+        uri = f"vscode-notebook-cell:/study.ipynb#W{self.made}"
+        prose = text.startswith("# Title")
+        kind = types.NotebookCellKind.Markup if prose else types.NotebookCellKind.Code
+        item = self.editor.item(uri, text, "markdown" if prose else "python")
+        return types.NotebookCell(kind, uri), item
+
+    def _change(self, **changes):
+        self.editor.client.notebook_document_did_change(
+            types.DidChangeNotebookDocumentParams(
+                types.VersionedNotebookDocumentIdentifier(2, self.uri),
+                types.NotebookDocumentChangeEvent(
+                    cells=types.NotebookDocumentCellChanges(**changes)
+                ),
+            )
+        )
+
+    def insert(self, index, text):
+        cell, item = self._cell(text)
+        self.cells.insert(index, cell.document)
+        array = types.NotebookCellArrayChange(index, 0, [cell])
+        self._change(structure=types.NotebookDocumentCellChangeStructure(array, did_open=[item]))
+
+    def delete(self, index):
+        uri = self.cells.pop(index)
+        del self.editor.versions[uri], self.editor.texts[uri]
+        self._change(
+            structure=types.NotebookDocumentCellChangeStructure(
+                types.NotebookCellArrayChange(index, 1),
+                did_close=[types.TextDocumentIdentifier(uri)],
+            )
+        )
+
+    def apply(self, edit):
+        """As VS Code does, with ranged changes."""
+        edits = edit.changes or {e.text_document.uri: e.edits for e in edit.document_changes}
+        self.editor.texts |= self.editor.edited(edit)
+        for uri, own in edits.items():
+            self.editor.versions[uri] += 1
+            cell = types.VersionedTextDocumentIdentifier(self.editor.versions[uri], uri)
+            changes = [types.TextDocumentContentChangePartial(e.range, e.new_text) for e in own]
+            self._change(
+                text_content=[types.NotebookDocumentCellContentChanges(cell, changes[::-1])]
+            )
+
+    def type(self, index, text):
+        uri = self.cells[index]
+        self.editor.texts[uri] = text
+        self.editor.versions[uri] += 1
+        cell = types.VersionedTextDocumentIdentifier(self.editor.versions[uri], uri)
+        changes = [types.TextDocumentContentChangeWholeDocument(text)]
+        self._change(text_content=[types.NotebookDocumentCellContentChanges(cell, changes)])
+
+    def close(self):
+        for uri in self.cells:
+            del self.editor.versions[uri], self.editor.texts[uri]
+        self.editor.client.notebook_document_did_close(
+            types.DidCloseNotebookDocumentParams(
+                types.NotebookDocumentIdentifier(self.uri),
+                [types.TextDocumentIdentifier(uri) for uri in self.cells],
+            )
+        )
+
+    def program(self):
+        return "\n".join(map(self.editor.text, self.cells)).replace("%time ", "#")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import pytest_asyncio
 import torch
-from lsp_editor import BROKEN, PROFILES, SOUND, Editor, lines_of, titled, until, uri_of
+from lsp_editor import BROKEN, PROFILES, SOUND, Editor, Notebook, lines_of, titled, until, uri_of
 from lsprotocol import types
 from support import FIXTURES, run_program, run_with_snapshots
 
@@ -289,9 +289,9 @@ async def test_settings_are_picked_up_without_a_notification(editor):
 async def test_bad_settings_are_reported_once(editor):
     Path("pyproject.toml").write_text("[tool.autofix]\nignroe = []\n")
     editor.open("main.py", BROKEN)
-    await editor.diagnostics("main.py")
+    await editor.refined("main.py")
     editor.type("main.py", TWO_BUGS)
-    await editor.diagnostics("main.py")
+    await editor.refined("main.py")
     (shown,) = editor.client.messages
     assert "ignroe" in shown.message
     Path("pyproject.toml").unlink()
@@ -334,76 +334,6 @@ async def test_the_demo_is_verified_and_fixed(editor):
     assert [each.kind for each in reports] == ["begin", "end"]
     Path("model.py").write_text(editor.text("model.py"))
     assert run_program("train.py")["block"].linear.weight.grad.any()
-
-
-class Notebook:
-    def __init__(self, editor, texts):
-        self.editor, self.uri, self.made = editor, uri_of("study.ipynb"), 0
-        cells, items = zip(*map(self._cell, texts), strict=True)
-        self.cells = [cell.document for cell in cells]
-        document = types.NotebookDocument(self.uri, "jupyter-notebook", 1, cells)
-        editor.client.notebook_document_did_open(
-            types.DidOpenNotebookDocumentParams(document, items)
-        )
-
-    def _cell(self, text):
-        self.made += 1
-        uri = f"vscode-notebook-cell:/study.ipynb#W{self.made}"
-        prose = text.startswith("# Title")
-        kind = types.NotebookCellKind.Markup if prose else types.NotebookCellKind.Code
-        item = self.editor.item(uri, text, "markdown" if prose else "python")
-        return types.NotebookCell(kind, uri), item
-
-    def _change(self, **changes):
-        self.editor.client.notebook_document_did_change(
-            types.DidChangeNotebookDocumentParams(
-                types.VersionedNotebookDocumentIdentifier(2, self.uri),
-                types.NotebookDocumentChangeEvent(
-                    cells=types.NotebookDocumentCellChanges(**changes)
-                ),
-            )
-        )
-
-    def insert(self, index, text):
-        cell, item = self._cell(text)
-        self.cells.insert(index, cell.document)
-        array = types.NotebookCellArrayChange(index, 0, [cell])
-        self._change(structure=types.NotebookDocumentCellChangeStructure(array, did_open=[item]))
-
-    def delete(self, index):
-        uri = self.cells.pop(index)
-        del self.editor.versions[uri], self.editor.texts[uri]
-        self._change(
-            structure=types.NotebookDocumentCellChangeStructure(
-                types.NotebookCellArrayChange(index, 1),
-                did_close=[types.TextDocumentIdentifier(uri)],
-            )
-        )
-
-    def apply(self, edit):
-        """As VS Code does, with ranged changes."""
-        edits = edit.changes or {e.text_document.uri: e.edits for e in edit.document_changes}
-        self.editor.texts |= self.editor.edited(edit)
-        for uri, own in edits.items():
-            self.editor.versions[uri] += 1
-            cell = types.VersionedTextDocumentIdentifier(self.editor.versions[uri], uri)
-            changes = [types.TextDocumentContentChangePartial(e.range, e.new_text) for e in own]
-            self._change(
-                text_content=[types.NotebookDocumentCellContentChanges(cell, changes[::-1])]
-            )
-
-    def close(self):
-        for uri in self.cells:
-            del self.editor.versions[uri], self.editor.texts[uri]
-        self.editor.client.notebook_document_did_close(
-            types.DidCloseNotebookDocumentParams(
-                types.NotebookDocumentIdentifier(self.uri),
-                [types.TextDocumentIdentifier(uri) for uri in self.cells],
-            )
-        )
-
-    def program(self):
-        return "\n".join(map(self.editor.text, self.cells)).replace("%time ", "#")
 
 
 SETUP = "%time 1\nimport torch\nx = torch.ones(3, requires_grad=True)\ngate = torch.sigmoid(x)"

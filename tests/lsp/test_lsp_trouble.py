@@ -140,6 +140,29 @@ async def test_a_slow_file_holds_up_no_other_and_its_overtaken_result_is_dropped
     assert len(editor.history("slow.py")) == 1
 
 
+def with_a_caller(cue):
+    """The plugin meets the first write only once the caller has been followed."""
+    Path("main.py").write_text("from lib import f\n" + BROKEN.replace("+= 1", "= f(gate)"))
+    return f"{BROKEN}def f(y):\n    y += len('{cue}')\n    return y\n"
+
+
+async def test_following_callers_holds_up_no_edit_and_no_move_of_the_cursor(editor):
+    text = with_a_caller("stall")
+    editor.open("lib.py", text)
+    await until(Path("stalled").exists)
+    editor.type("lib.py", "\n" + text)
+    assert lines_of(await editor.diagnostics("lib.py")) == [5]
+    assert await editor.actions("lib.py", 0, trigger=types.CodeActionTriggerKind.Automatic) == []
+    Path("go").touch()
+    assert lines_of(await editor.diagnostics("lib.py", 2)) == [5, 8]
+
+
+async def test_what_the_file_alone_shows_stays_if_following_its_callers_fails(editor):
+    editor.open("lib.py", with_a_caller("vanish"))
+    assert "unexpectedly" in await verdict(editor)
+    assert lines_of(await editor.diagnostics("lib.py")) == [4]
+
+
 async def test_nothing_is_published_for_a_file_closed_during_its_analysis(editor):
     editor.open("main.py", on_cue("stall"))
     await until(Path("stalled").exists)
