@@ -6,6 +6,7 @@
 Every model file of 900 to 1,100 lines is measured. Each edit gives a text that the server has not
 seen, and puts a bug into a `forward` or takes it out; the diagnostics must follow. The typing
 pauses now and then, so that edits arrive while the server follows callers in the background.
+Each edit is also given as a multiple of the best time in which `ast.parse` read that file.
 """
 
 import argparse
@@ -37,6 +38,8 @@ class Session:
         self.client = LanguageClient("benchmark", "1")
         self.published: asyncio.Queue[types.PublishDiagnosticsParams] = asyncio.Queue()
         self.version = 0
+        self.parsing: list[float] = []
+        """Seconds of `ast.parse`, taken at each pause in the file that was last measured."""
 
         @self.client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
         def publish(params: types.PublishDiagnosticsParams) -> None:
@@ -64,6 +67,7 @@ class Session:
         self.client.text_document_did_open(types.DidOpenTextDocumentParams(item))
         await self._diagnostics()
         opening, times, memory = _milliseconds_since(started), [], []
+        self.parsing = []
         for number in range(1, edits + 1):
             broken = number % 2 == 1
             write = f"{name} += {number}" if broken else f"{name} = {name} + {number}"
@@ -80,6 +84,7 @@ class Session:
             if any(each.range.start.line == row for each in found) != broken:
                 raise SystemExit(f"{path.name}: wrong diagnostics after edit {number}")
             if number % EDITS_PER_PAUSE == 0:
+                self.parsing += timeit.repeat(lambda: ast.parse(text), number=1, repeat=3)
                 await asyncio.sleep(PAUSE_SECONDS * 1.1)
             if number % 100 == 0:
                 memory.append(_megabytes())
@@ -120,12 +125,6 @@ def _length(path: Path) -> int:
     return path.read_bytes().count(b"\n")
 
 
-def _parsing(path: Path) -> float:
-    """Milliseconds that `ast.parse` takes, at best."""
-    text = path.read_text(encoding="utf-8")
-    return min(timeit.repeat(lambda: ast.parse(text), number=1, repeat=10)) * 1000
-
-
 def _row(name: str, lines: object, opening: str, times: list[float], parses: list[float]) -> str:
     """`parses` has the time to parse the file of each edit."""
     ratios = [each / parse for each, parse in zip(times, parses, strict=True)]
@@ -146,7 +145,6 @@ async def run(package: Path) -> None:
     files = sorted(each for each in package.glob("models/*.py") if _length(each) in LINES)
     if not files:
         raise SystemExit("expected the folder of the timm package, with `models` in it")
-    parsing = {path: _parsing(path) for path in files}
     session, all_times, all_parses = Session(), [], []
     await session.start(package.parent)
     print(f"{os.cpu_count()} cores, Python {sys.version.split()[0]}\n")
@@ -154,7 +152,7 @@ async def run(package: Path) -> None:
     print("|---" * 7 + "|")
     for path in files:
         opening, times, _ = await session.measure(path, EDITS_PER_FILE)
-        parses = [parsing[path]] * len(times)
+        parses = [min(session.parsing) * 1000] * len(times)
         all_times += times
         all_parses += parses
         print(_row(path.name, _length(path), f"{opening:.0f}", times, parses), flush=True)
@@ -165,7 +163,10 @@ async def run(package: Path) -> None:
     await session.start(package.parent)
     _, times, memory = await session.measure(nearest, EDITS_FOR_MEMORY)
     await session.stop()
-    name, parses = f"{nearest.name}, {EDITS_FOR_MEMORY} edits", [parsing[nearest]] * len(times)
+    name, parses = (
+        f"{nearest.name}, {EDITS_FOR_MEMORY} edits",
+        [min(session.parsing) * 1000] * len(times),
+    )
     print(_row(name, _length(nearest), "", times, parses))
     print("\nMB after each hundred of those:", *(f"{each:.1f}" for each in memory))
 
