@@ -20,6 +20,7 @@ import tempfile
 import time
 import timeit
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 from lsprotocol import types
@@ -33,13 +34,20 @@ EDITS_FOR_MEMORY = 1000
 EDITS_PER_PAUSE = 5
 
 
+class Edit(NamedTuple):
+    """In milliseconds."""
+
+    wall: float
+    cpu: float
+    """Of the server and the analyst that answers edits. A busy machine changes it less."""
+    parse: float
+
+
 class Session:
     def __init__(self) -> None:
         self.client = LanguageClient("benchmark", "1")
         self.published: asyncio.Queue[types.PublishDiagnosticsParams] = asyncio.Queue()
         self.version = 0
-        self.parsing: list[float] = []
-        """Seconds of `ast.parse`, taken at each pause in the file that was last measured."""
 
         @self.client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
         def publish(params: types.PublishDiagnosticsParams) -> None:
@@ -57,7 +65,7 @@ class Session:
         self.client.exit(None)
         await self.client.stop()
 
-    async def measure(self, path: Path, edits: int) -> tuple[float, list[float], list[float]]:
+    async def measure(self, path: Path, edits: int) -> tuple[float, list[Edit], list[float]]:
         """Milliseconds to open and for each edit, and megabytes after every hundredth edit."""
         uri, text = path.as_uri(), path.read_text(encoding="utf-8")
         lines, (row, indent, name) = text.split("\n"), _place_to_type(text)
@@ -67,7 +75,9 @@ class Session:
         self.client.text_document_did_open(types.DidOpenTextDocumentParams(item))
         await self._diagnostics()
         opening, times, memory = _milliseconds_since(started), [], []
-        self.parsing = []
+        parsing: list[float] = []
+        (server,) = psutil.Process().children()
+        answering = [server, min(server.children(), key=lambda each: (each.nice(), each.pid))]
         for number in range(1, edits + 1):
             broken = number % 2 == 1
             write = f"{name} += {number}" if broken else f"{name} = {name} + {number}"
@@ -77,21 +87,21 @@ class Session:
                 types.VersionedTextDocumentIdentifier(self.version, uri),
                 [types.TextDocumentContentChangeWholeDocument(_with_line(lines, row, typed))],
             )
-            started = time.perf_counter()
+            used, started = _cpu_milliseconds(answering), time.perf_counter()
             self.client.text_document_did_change(change)
             found = await self._diagnostics()
-            times.append(_milliseconds_since(started))
+            times.append((_milliseconds_since(started), _cpu_milliseconds(answering) - used))
             if any(each.range.start.line == row for each in found) != broken:
                 raise SystemExit(f"{path.name}: wrong diagnostics after edit {number}")
             if number % EDITS_PER_PAUSE == 0:
-                self.parsing += timeit.repeat(lambda: ast.parse(text), number=1, repeat=3)
+                parsing += timeit.repeat(lambda: ast.parse(text), number=1, repeat=3)
                 await asyncio.sleep(PAUSE_SECONDS * 1.1)
             if number % 100 == 0:
                 memory.append(_megabytes())
         self.client.text_document_did_close(
             types.DidCloseTextDocumentParams(types.TextDocumentIdentifier(uri))
         )
-        return opening, times, memory
+        return opening, [Edit(*each, min(parsing) * 1000) for each in times], memory
 
     async def _diagnostics(self) -> list[types.Diagnostic]:
         while (params := await self.published.get()).version != self.version:
@@ -116,6 +126,10 @@ def _milliseconds_since(started: float) -> float:
     return (time.perf_counter() - started) * 1000
 
 
+def _cpu_milliseconds(processes: list[psutil.Process]) -> float:
+    return sum(sum(each.cpu_times()[:2]) for each in processes) * 1000
+
+
 def _megabytes() -> float:
     """Resident, of the server and its children."""
     return sum(each.memory_info().rss for each in psutil.Process().children(recursive=True)) / 1e6
@@ -125,14 +139,13 @@ def _length(path: Path) -> int:
     return path.read_bytes().count(b"\n")
 
 
-def _row(name: str, lines: object, opening: str, times: list[float], parses: list[float]) -> str:
-    """`parses` has the time to parse the file of each edit."""
-    ratios = [each / parse for each, parse in zip(times, parses, strict=True)]
+def _row(name: str, lines: object, opening: str, edits: list[Edit]) -> str:
     figures = [
-        f"{statistics.median(times):.0f}",
-        f"{_percentile_95(times):.0f}",
-        f"{statistics.median(parses):.1f}",
-        f"{_percentile_95(ratios):.1f}",
+        f"{statistics.median(each.wall for each in edits):.0f}",
+        f"{_percentile_95([each.wall for each in edits]):.0f}",
+        f"{statistics.median(each.parse for each in edits):.1f}",
+        f"{_percentile_95([each.wall / each.parse for each in edits]):.1f}",
+        f"{_percentile_95([each.cpu / each.parse for each in edits]):.1f}",
     ]
     return "| " + " | ".join([name, str(lines), opening, *figures]) + " |"
 
@@ -145,29 +158,23 @@ async def run(package: Path) -> None:
     files = sorted(each for each in package.glob("models/*.py") if _length(each) in LINES)
     if not files:
         raise SystemExit("expected the folder of the timm package, with `models` in it")
-    session, all_times, all_parses = Session(), [], []
+    session, everything = Session(), []
     await session.start(package.parent)
     print(f"{os.cpu_count()} cores, Python {sys.version.split()[0]}\n")
-    print("| ms | lines | open | median edit | 95th percentile | `ast.parse` | 95th, in parses |")
-    print("|---" * 7 + "|")
+    print("| ms | lines | open | median | 95th | `ast.parse` | 95th in parses | same for CPU |")
+    print("|---" * 8 + "|")
     for path in files:
         opening, times, _ = await session.measure(path, EDITS_PER_FILE)
-        parses = [min(session.parsing) * 1000] * len(times)
-        all_times += times
-        all_parses += parses
-        print(_row(path.name, _length(path), f"{opening:.0f}", times, parses), flush=True)
-    print(_row("all", "", "", all_times, all_parses))
+        everything += times
+        print(_row(path.name, _length(path), f"{opening:.0f}", times), flush=True)
+    print(_row("all", "", "", everything))
     await session.stop()
 
     session, nearest = Session(), min(files, key=lambda each: abs(_length(each) - 1000))
     await session.start(package.parent)
     _, times, memory = await session.measure(nearest, EDITS_FOR_MEMORY)
     await session.stop()
-    name, parses = (
-        f"{nearest.name}, {EDITS_FOR_MEMORY} edits",
-        [min(session.parsing) * 1000] * len(times),
-    )
-    print(_row(name, _length(nearest), "", times, parses))
+    print(_row(f"{nearest.name}, {EDITS_FOR_MEMORY} edits", _length(nearest), "", times))
     print("\nMB after each hundred of those:", *(f"{each:.1f}" for each in memory))
 
 

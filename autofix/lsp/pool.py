@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import pickle
 import subprocess
 import sys
@@ -17,6 +18,8 @@ TIME_LIMIT_SECONDS = 300
 # The verifier holds torch in memory.
 VERIFIER_IDLE_SECONDS = 300
 _GRACE_SECONDS = 2
+# Gives way to previews where cores are few, and still gets its turn beside a training run.
+_BACKGROUND_NICENESS = 5
 
 
 class AnalystError(Exception):
@@ -24,8 +27,9 @@ class AnalystError(Exception):
 
 
 class _Process:
-    def __init__(self) -> None:
+    def __init__(self, niceness: int = 0) -> None:
         self.busy = False
+        self._niceness = niceness
         self._child: subprocess.Popen[bytes] | None = None
 
     def start(self) -> "subprocess.Popen[bytes]":
@@ -34,6 +38,9 @@ class _Process:
             # Without -P, a project's own `random.py` would be imported in place of Python's.
             command = [sys.executable, "-P", "-m", "autofix.lsp.analyst"]
             self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            if self._niceness and sys.platform != "win32":
+                priority = os.getpriority(os.PRIO_PROCESS, 0) + self._niceness
+                os.setpriority(os.PRIO_PROCESS, self._child.pid, priority)
         return self._child
 
     async def call(self, method: str, arguments: tuple[Any, ...], seconds: float | None) -> Any:
@@ -82,8 +89,8 @@ def _end(child: "subprocess.Popen[bytes]") -> None:
 class _Pool:
     """One analyst does the work until a slow document keeps others waiting."""
 
-    def __init__(self) -> None:
-        self._pool = [_Process() for _ in range(MAX_ANALYSTS)]
+    def __init__(self, niceness: int = 0) -> None:
+        self._pool = [_Process(niceness) for _ in range(MAX_ANALYSTS)]
         self._freed = asyncio.Event()
 
     def start(self) -> None:
@@ -126,7 +133,7 @@ class Analysts:
     """Previews have analysts of their own, so that they never wait for callers or fixes."""
 
     def __init__(self) -> None:
-        self._quick, self._thorough = _Pool(), _Pool()
+        self._quick, self._thorough = _Pool(), _Pool(_BACKGROUND_NICENESS)
         self._verifier = _Process()
         self._verifying = asyncio.Lock()
         self._idle: asyncio.TimerHandle | None = None
