@@ -47,12 +47,6 @@ async def server(request):
     assert editor.process.returncode == 0
 
 
-@pytest_asyncio.fixture(loop_scope="module")
-async def editor(server, project):
-    async with server.working_in(project):
-        yield server
-
-
 def assert_fixes(broken, fixed):
     """The fixed program runs, and has the gradient that the broken one meant."""
     Path("broken.py").write_bytes(broken.encode())

@@ -32,12 +32,6 @@ async def server():
     await editor.stop()
 
 
-@pytest_asyncio.fixture(loop_scope="module")
-async def editor(server, project):
-    async with server.working_in(project):
-        yield server
-
-
 def marked(text):
     return [row for row, line in enumerate(text.splitlines()) if line.endswith("# <")]
 

@@ -81,12 +81,6 @@ async def server(with_plugin):
     await editor.stop()
 
 
-@pytest_asyncio.fixture(loop_scope="module")
-async def editor(server, project):
-    async with server.working_in(project):
-        yield server
-
-
 def descendants(editor):
     return psutil.Process(editor.process.pid).children(recursive=True)
 
@@ -134,10 +128,11 @@ async def test_a_slow_file_holds_up_no_other_and_its_overtaken_result_is_dropped
     editor.type("slow.py", "\n" + BROKEN)
     editor.open("main.py", BROKEN)
     assert await editor.actions("main.py", 4)
-    assert editor.history("slow.py") == []
     Path("go").touch()
-    assert lines_of(await editor.diagnostics("slow.py")) == [5]
-    assert len(editor.history("slow.py")) == 1
+    # A request from the cursor waits for the stalled preview.
+    await editor.actions("slow.py", 0, trigger=types.CodeActionTriggerKind.Automatic)
+    assert lines_of(await editor.refined("slow.py")) == [5]
+    assert [each.version for each in editor.history("slow.py")] == [2]
 
 
 def with_a_caller(cue):
