@@ -4,7 +4,9 @@
     python benchmarks/editor.py build/timm/timm
 
 Every model file of 900 to 1,100 lines is measured. Each edit gives a text that the server has not
-seen, and puts a bug into a `forward` or takes it out; the diagnostics must follow.
+seen, and puts a bug into a `forward` or takes it out; the diagnostics must follow. The typing
+pauses now and then, so that edits arrive while the server follows callers in the background.
+Each edit is also given as a multiple of the best time in which `ast.parse` read that file.
 """
 
 import argparse
@@ -16,15 +18,29 @@ import statistics
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
+from autofix.lsp.diagnostics import PAUSE_SECONDS
+
 LINES = range(900, 1101)
 EDITS_PER_FILE = 40
 EDITS_FOR_MEMORY = 1000
+EDITS_PER_PAUSE = 5
+
+
+class Edit(NamedTuple):
+    """In milliseconds."""
+
+    wall: float
+    cpu: float
+    """Of the server and the analyst that answers edits. A busy machine changes it less."""
+    parse: float
 
 
 class Session:
@@ -49,7 +65,7 @@ class Session:
         self.client.exit(None)
         await self.client.stop()
 
-    async def measure(self, path: Path, edits: int) -> tuple[float, list[float], list[float]]:
+    async def measure(self, path: Path, edits: int) -> tuple[float, list[Edit], list[float]]:
         """Milliseconds to open and for each edit, and megabytes after every hundredth edit."""
         uri, text = path.as_uri(), path.read_text(encoding="utf-8")
         lines, (row, indent, name) = text.split("\n"), _place_to_type(text)
@@ -59,6 +75,9 @@ class Session:
         self.client.text_document_did_open(types.DidOpenTextDocumentParams(item))
         await self._diagnostics()
         opening, times, memory = _milliseconds_since(started), [], []
+        parsing: list[float] = []
+        (server,) = psutil.Process().children()
+        answering = [server, min(server.children(), key=lambda each: (each.nice(), each.pid))]
         for number in range(1, edits + 1):
             broken = number % 2 == 1
             write = f"{name} += {number}" if broken else f"{name} = {name} + {number}"
@@ -68,18 +87,21 @@ class Session:
                 types.VersionedTextDocumentIdentifier(self.version, uri),
                 [types.TextDocumentContentChangeWholeDocument(_with_line(lines, row, typed))],
             )
-            started = time.perf_counter()
+            used, started = _cpu_milliseconds(answering), time.perf_counter()
             self.client.text_document_did_change(change)
             found = await self._diagnostics()
-            times.append(_milliseconds_since(started))
+            times.append((_milliseconds_since(started), _cpu_milliseconds(answering) - used))
             if any(each.range.start.line == row for each in found) != broken:
                 raise SystemExit(f"{path.name}: wrong diagnostics after edit {number}")
+            if number % EDITS_PER_PAUSE == 0:
+                parsing += timeit.repeat(lambda: ast.parse(text), number=1, repeat=3)
+                await asyncio.sleep(PAUSE_SECONDS * 1.1)
             if number % 100 == 0:
                 memory.append(_megabytes())
         self.client.text_document_did_close(
             types.DidCloseTextDocumentParams(types.TextDocumentIdentifier(uri))
         )
-        return opening, times, memory
+        return opening, [Edit(*each, min(parsing) * 1000) for each in times], memory
 
     async def _diagnostics(self) -> list[types.Diagnostic]:
         while (params := await self.published.get()).version != self.version:
@@ -104,6 +126,10 @@ def _milliseconds_since(started: float) -> float:
     return (time.perf_counter() - started) * 1000
 
 
+def _cpu_milliseconds(processes: list[psutil.Process]) -> float:
+    return sum(sum(each.cpu_times()[:2]) for each in processes) * 1000
+
+
 def _megabytes() -> float:
     """Resident, of the server and its children."""
     return sum(each.memory_info().rss for each in psutil.Process().children(recursive=True)) / 1e6
@@ -113,11 +139,19 @@ def _length(path: Path) -> int:
     return path.read_bytes().count(b"\n")
 
 
-def _row(name: str, lines: object, opening: str, times: list[float]) -> str:
-    """Edits alternate, and the first leaves a finding. Those cost more: callers are followed."""
-    medians = (statistics.median(each) for each in (times, times[1::2], times[::2]))
-    figures = [f"{each:.0f}" for each in (*medians, statistics.quantiles(times, n=20)[-1])]
+def _row(name: str, lines: object, opening: str, edits: list[Edit]) -> str:
+    figures = [
+        f"{statistics.median(each.wall for each in edits):.0f}",
+        f"{_percentile_95([each.wall for each in edits]):.0f}",
+        f"{statistics.median(each.parse for each in edits):.1f}",
+        f"{_percentile_95([each.wall / each.parse for each in edits]):.1f}",
+        f"{_percentile_95([each.cpu / each.parse for each in edits]):.1f}",
+    ]
     return "| " + " | ".join([name, str(lines), opening, *figures]) + " |"
+
+
+def _percentile_95(values: list[float]) -> float:
+    return statistics.quantiles(values, n=20)[-1]
 
 
 async def run(package: Path) -> None:
@@ -127,8 +161,8 @@ async def run(package: Path) -> None:
     session, everything = Session(), []
     await session.start(package.parent)
     print(f"{os.cpu_count()} cores, Python {sys.version.split()[0]}\n")
-    print("| ms | lines | open | median edit | no finding | a finding | 95th percentile |")
-    print("|---" * 7 + "|")
+    print("| ms | lines | open | median | 95th | `ast.parse` | 95th in parses | same for CPU |")
+    print("|---" * 8 + "|")
     for path in files:
         opening, times, _ = await session.measure(path, EDITS_PER_FILE)
         everything += times

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from lsprotocol import types
+from pygls.exceptions import JsonRpcInvalidParams
 
 from autofix.lsp.client import Editor
 from autofix.lsp.diagnostics import Diagnoser
@@ -15,6 +16,7 @@ QUICK_FIX = types.CodeActionKind.QuickFix.value
 FIX_ALL = "source.fixAll.autofix"
 FIX_NOTEBOOK = "notebook.source.fixAll.autofix"
 KINDS = (QUICK_FIX, FIX_ALL, FIX_NOTEBOOK)
+SHOW_ADVICE = "autofix.showAdvice"
 # Each candidate costs an analysis, and a selection can cover a whole file.
 MAX_PROBLEMS = 10
 
@@ -30,27 +32,33 @@ class Actions:
 
     async def offer(self, params: types.CodeActionParams) -> list[types.CodeAction]:
         uri, context = params.text_document.uri, params.context
-        # The diagnostics that come with the request may be out of date.
+        is_automatic = context.trigger_kind == types.CodeActionTriggerKind.Automatic
+        # Editors ask at every move of the cursor, and the diagnostics they send may be out of date.
+        if is_automatic and set(context.only or ()) <= {QUICK_FIX}:
+            shown = await self._diagnoser.shown(uri)
+            if not any(_shares_a_line(each, params.range) for each in shown):
+                return []
         fresh = await self._diagnoser.fresh(uri)
         if fresh is None or not fresh.diagnosis.problems:
             return []
         snapshot, cell, diagnosis = fresh
         own = [each for each in diagnosis.problems if each.place.cell == cell]
+        near = [each for each in own if _shares_a_line(each, params.range)]
         actions: list[types.CodeAction] = []
         try:
             if not context.only or _covers(context.only, QUICK_FIX):
-                near = [each for each in own if _shares_a_line(each, params.range)]
                 actions += await self._quick_fixes(snapshot, uri, near[:MAX_PROBLEMS])
             if context.only:
                 if own and _covers(context.only, FIX_ALL):
                     actions += await self._fix_all(snapshot, cell, FIX_ALL)
                 if snapshot.document.is_notebook and _covers(context.only, FIX_NOTEBOOK):
                     actions += await self._fix_all(snapshot, None, FIX_NOTEBOOK)
-            elif own and context.trigger_kind != types.CodeActionTriggerKind.Automatic:
-                if len(own) <= MAX_PROBLEMS:
-                    actions += await self._fix_all(snapshot, cell, FIX_ALL)
-                elif self._resolves_edits():
+            elif own and not is_automatic:
+                # The fixes of findings elsewhere are worked out only once the action is chosen.
+                if own != near[:MAX_PROBLEMS] and self._resolves_edits():
                     actions.append(types.CodeAction(_title(cell), kind=FIX_ALL, data=uri))
+                elif len(own) <= MAX_PROBLEMS:
+                    actions += await self._fix_all(snapshot, cell, FIX_ALL)
         except AnalystError as error:
             self._client.log(f"{snapshot.document.path}: no fixes: {error}")
         return actions if self._documents.is_current(snapshot, diagnosis.stamps) else []
@@ -63,6 +71,13 @@ class Actions:
                 if self._documents.is_current(snapshot):
                     action.edit = self._client.edit(snapshot, changes)
         return action
+
+    def show_advice(self, params: types.ExecuteCommandParams) -> None:
+        match params.arguments:
+            case [str(advice)]:
+                self._client.show(advice, types.MessageType.Info)
+            case _:
+                raise JsonRpcInvalidParams(f"expected {SHOW_ADVICE}, as a code action offered it")
 
     async def _quick_fixes(
         self, snapshot: Snapshot, uri: str, problems: list[Problem]
@@ -83,10 +98,15 @@ class Actions:
 
         def editing(remedy: Remedy) -> types.CodeAction:
             return types.CodeAction(
-                remedy.title[:1].upper() + remedy.title[1:],
+                _capitalised(remedy.title),
                 kind=QUICK_FIX,
                 diagnostics=diagnostics,
                 edit=self._client.edit(snapshot, remedy.changes),
+            )
+
+        def running(command: types.Command) -> types.CodeAction:
+            return types.CodeAction(
+                command.title, kind=QUICK_FIX, diagnostics=diagnostics, command=command
             )
 
         actions = [editing(each) for each in remedies.fixes]
@@ -94,11 +114,11 @@ class Actions:
             actions[0].is_preferred = True
             if self._client.capability("workspace.apply_edit"):
                 command = verify_command(uri, snapshot.identify(problem.place)[1], problem.key)
-                actions.append(
-                    types.CodeAction(
-                        command.title, kind=QUICK_FIX, diagnostics=diagnostics, command=command
-                    )
-                )
+                actions.append(running(command))
+        if remedies.advice:
+            advice = " ".join(f"{_capitalised(each)}." for each in remedies.advice)
+            title = "Show why this loop has no repair"
+            actions.append(running(types.Command(title, SHOW_ADVICE, arguments=[advice])))
         if remedies.suppression:
             actions.append(editing(remedies.suppression))
         return actions
@@ -113,6 +133,10 @@ class Actions:
     def _resolves_edits(self) -> bool:
         properties = self._client.capability("text_document.code_action.resolve_support.properties")
         return "edit" in (properties or ())
+
+
+def _capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def _title(cell: int | None) -> str:

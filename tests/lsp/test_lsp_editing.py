@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import pytest_asyncio
 import torch
-from lsp_editor import BROKEN, PROFILES, SOUND, Editor, lines_of, titled, until, uri_of
+from lsp_editor import BROKEN, PROFILES, SOUND, Editor, Notebook, lines_of, titled, until, uri_of
 from lsprotocol import types
 from support import FIXTURES, run_program, run_with_snapshots
 
@@ -19,6 +19,23 @@ LAYERS = "import torch\n\n\ndef squash(x):\n    return torch.sigmoid(x)\n"
 USES_LAYERS = BROKEN.replace("torch\n\n", "torch\nfrom layers import squash\n").replace(
     "torch.sigmoid", "squash"
 )
+SHIFT = "import torch\ndef shift(y):\n    z = torch.sin(y)\n    y += 1\n    return z + y\n"
+UNREPAIRED = """\
+import torch
+from torch import nn
+
+G, D = nn.Linear(2, 2), nn.parallel.DistributedDataParallel(nn.Linear(2, 1))
+opt_g, opt_d = torch.optim.SGD(G.parameters()), torch.optim.SGD(D.parameters())
+batches = iter(torch.randn(6, 5, 2))
+for _ in range(3):
+    score = D(G(next(batches))).mean()
+    opt_d.zero_grad()
+    score.backward(retain_graph=True)
+    opt_d.step()
+    opt_g.zero_grad()
+    (-score).backward()
+    opt_g.step()
+"""
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module", params=PROFILES)
@@ -28,12 +45,6 @@ async def server(request):
     yield editor
     await editor.stop()
     assert editor.process.returncode == 0
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def editor(server, project):
-    async with server.working_in(project):
-        yield server
 
 
 def assert_fixes(broken, fixed):
@@ -48,7 +59,8 @@ def assert_fixes(broken, fixed):
 
 async def test_each_editor_gets_its_own_encoding(editor):
     assert editor.encoding == {"neovim": "utf-8", "visual-studio-code": "utf-16"}[editor.profile]
-    assert editor.capabilities.execute_command_provider.commands == ("autofix.verifyAndFix",)
+    commands = editor.capabilities.execute_command_provider.commands
+    assert commands == ("autofix.verifyAndFix", "autofix.showAdvice")
 
 
 async def test_the_buffer_is_analysed_and_not_the_disk(editor):
@@ -171,10 +183,28 @@ async def test_an_unsafe_fix_is_marked_and_left_out_of_fix_all(editor):
     assert await editor.actions("main.py", 4, "source.fixAll") == []
 
 
-async def test_a_fix_says_that_it_stops_a_write_to_an_argument(editor):
-    text = "import torch\ndef shift(y):\n    z = torch.sin(y)\n    y += 1\n    return z + y\n"
-    editor.open("shift.py", text)
-    assert "stops a write to an argument" in (await editor.actions("shift.py", 3))[0].title
+async def test_the_safe_fix_leads_where_the_idiomatic_one_rests_on_an_assumption(editor):
+    editor.open("shift.py", SHIFT)
+    safe, *unsafe, verify, _ = await editor.actions("shift.py", 3, "quickfix")
+    assert safe.is_preferred and "unsafe" not in safe.title and verify.title == "Verify and fix"
+    assert unsafe[0].title.startswith("Use `+` instead of `+=` (unsafe: assumes that no caller")
+    assert all("assumes that" in each.title and not each.is_preferred for each in unsafe)
+    (fix_all,) = await editor.actions("shift.py", 3, "source.fixAll")
+    assert editor.edited(fix_all.edit) == editor.edited(safe.edit)
+    editor.apply(safe.edit)
+    caller = "x = torch.ones(3, requires_grad=True)\ny = x * 2\n(shift(y) * y).sum().backward()\n"
+    assert_fixes(SHIFT + caller, editor.text("shift.py") + caller)
+
+
+async def test_a_loop_without_a_repair_says_why_as_the_command_does(editor):
+    Path("train.py").write_text(UNREPAIRED)
+    (finding,) = autofix.check(cache=False).findings
+    assert finding.fix is None and "because of train.py:" in finding.notes[0]
+    editor.open("train.py", UNREPAIRED)
+    why, _ = await editor.actions("train.py", finding.line - 1, "quickfix")
+    await editor.execute(why)
+    (shown,) = await until(lambda: editor.client.messages)
+    assert all(note[1:] in shown.message for note in finding.notes)
 
 
 async def test_a_quick_fix_can_edit_a_file_that_is_not_open(editor):
@@ -253,9 +283,9 @@ async def test_settings_are_picked_up_without_a_notification(editor):
 async def test_bad_settings_are_reported_once(editor):
     Path("pyproject.toml").write_text("[tool.autofix]\nignroe = []\n")
     editor.open("main.py", BROKEN)
-    await editor.diagnostics("main.py")
+    await editor.refined("main.py")
     editor.type("main.py", TWO_BUGS)
-    await editor.diagnostics("main.py")
+    await editor.refined("main.py")
     (shown,) = editor.client.messages
     assert "ignroe" in shown.message
     Path("pyproject.toml").unlink()
@@ -298,76 +328,6 @@ async def test_the_demo_is_verified_and_fixed(editor):
     assert [each.kind for each in reports] == ["begin", "end"]
     Path("model.py").write_text(editor.text("model.py"))
     assert run_program("train.py")["block"].linear.weight.grad.any()
-
-
-class Notebook:
-    def __init__(self, editor, texts):
-        self.editor, self.uri, self.made = editor, uri_of("study.ipynb"), 0
-        cells, items = zip(*map(self._cell, texts), strict=True)
-        self.cells = [cell.document for cell in cells]
-        document = types.NotebookDocument(self.uri, "jupyter-notebook", 1, cells)
-        editor.client.notebook_document_did_open(
-            types.DidOpenNotebookDocumentParams(document, items)
-        )
-
-    def _cell(self, text):
-        self.made += 1
-        uri = f"vscode-notebook-cell:/study.ipynb#W{self.made}"
-        prose = text.startswith("# Title")
-        kind = types.NotebookCellKind.Markup if prose else types.NotebookCellKind.Code
-        item = self.editor.item(uri, text, "markdown" if prose else "python")
-        return types.NotebookCell(kind, uri), item
-
-    def _change(self, **changes):
-        self.editor.client.notebook_document_did_change(
-            types.DidChangeNotebookDocumentParams(
-                types.VersionedNotebookDocumentIdentifier(2, self.uri),
-                types.NotebookDocumentChangeEvent(
-                    cells=types.NotebookDocumentCellChanges(**changes)
-                ),
-            )
-        )
-
-    def insert(self, index, text):
-        cell, item = self._cell(text)
-        self.cells.insert(index, cell.document)
-        array = types.NotebookCellArrayChange(index, 0, [cell])
-        self._change(structure=types.NotebookDocumentCellChangeStructure(array, did_open=[item]))
-
-    def delete(self, index):
-        uri = self.cells.pop(index)
-        del self.editor.versions[uri], self.editor.texts[uri]
-        self._change(
-            structure=types.NotebookDocumentCellChangeStructure(
-                types.NotebookCellArrayChange(index, 1),
-                did_close=[types.TextDocumentIdentifier(uri)],
-            )
-        )
-
-    def apply(self, edit):
-        """As VS Code does, with ranged changes."""
-        edits = edit.changes or {e.text_document.uri: e.edits for e in edit.document_changes}
-        self.editor.texts |= self.editor.edited(edit)
-        for uri, own in edits.items():
-            self.editor.versions[uri] += 1
-            cell = types.VersionedTextDocumentIdentifier(self.editor.versions[uri], uri)
-            changes = [types.TextDocumentContentChangePartial(e.range, e.new_text) for e in own]
-            self._change(
-                text_content=[types.NotebookDocumentCellContentChanges(cell, changes[::-1])]
-            )
-
-    def close(self):
-        for uri in self.cells:
-            del self.editor.versions[uri], self.editor.texts[uri]
-        self.editor.client.notebook_document_did_close(
-            types.DidCloseNotebookDocumentParams(
-                types.NotebookDocumentIdentifier(self.uri),
-                [types.TextDocumentIdentifier(uri) for uri in self.cells],
-            )
-        )
-
-    def program(self):
-        return "\n".join(map(self.editor.text, self.cells)).replace("%time ", "#")
 
 
 SETUP = "%time 1\nimport torch\nx = torch.ones(3, requires_grad=True)\ngate = torch.sigmoid(x)"

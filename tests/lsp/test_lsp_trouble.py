@@ -81,12 +81,6 @@ async def server(with_plugin):
     await editor.stop()
 
 
-@pytest_asyncio.fixture(loop_scope="module")
-async def editor(server, project):
-    async with server.working_in(project):
-        yield server
-
-
 def descendants(editor):
     return psutil.Process(editor.process.pid).children(recursive=True)
 
@@ -134,10 +128,34 @@ async def test_a_slow_file_holds_up_no_other_and_its_overtaken_result_is_dropped
     editor.type("slow.py", "\n" + BROKEN)
     editor.open("main.py", BROKEN)
     assert await editor.actions("main.py", 4)
-    assert editor.history("slow.py") == []
     Path("go").touch()
-    assert lines_of(await editor.diagnostics("slow.py")) == [5]
-    assert len(editor.history("slow.py")) == 1
+    # A request from the cursor waits for the stalled preview.
+    await editor.actions("slow.py", 0, trigger=types.CodeActionTriggerKind.Automatic)
+    assert lines_of(await editor.refined("slow.py")) == [5]
+    assert [each.version for each in editor.history("slow.py")] == [2]
+
+
+def with_a_caller(cue):
+    """The plugin meets the first write only once the caller has been followed."""
+    Path("main.py").write_text("from lib import f\n" + BROKEN.replace("+= 1", "= f(gate)"))
+    return f"{BROKEN}def f(y):\n    y += len('{cue}')\n    return y\n"
+
+
+async def test_following_callers_holds_up_no_edit_and_no_move_of_the_cursor(editor):
+    text = with_a_caller("stall")
+    editor.open("lib.py", text)
+    await until(Path("stalled").exists)
+    editor.type("lib.py", "\n" + text)
+    assert lines_of(await editor.diagnostics("lib.py")) == [5]
+    assert await editor.actions("lib.py", 0, trigger=types.CodeActionTriggerKind.Automatic) == []
+    Path("go").touch()
+    assert lines_of(await editor.diagnostics("lib.py", 2)) == [5, 8]
+
+
+async def test_what_the_file_alone_shows_stays_if_following_its_callers_fails(editor):
+    editor.open("lib.py", with_a_caller("vanish"))
+    assert "unexpectedly" in await verdict(editor)
+    assert lines_of(await editor.diagnostics("lib.py")) == [4]
 
 
 async def test_nothing_is_published_for_a_file_closed_during_its_analysis(editor):
@@ -241,8 +259,8 @@ async def test_a_fix_in_a_notebook_is_verified(editor):
 
 
 def with_hidden_alias(text):
-    """The analysis cannot see that another name needs the write."""
-    text = text.replace("gate +=", "alias = eval('gate')\ngate +=")
+    """No reading can see that another name needs the write."""
+    text = text.replace("gate +=", "import sys\nalias = sys._getframe().f_locals['gate']\ngate +=")
     return text.replace("gate.sum()", "(gate * alias).sum()")
 
 
@@ -251,6 +269,13 @@ async def test_a_refuted_fix_gives_way_to_the_next(editor):
     await editor.execute(await verify_action(editor, text))
     assert "Verified" in await verdict(editor)
     assert editor.text("main.py") == text.replace("sigmoid(x)", "sigmoid(x).clone()")
+
+
+async def test_verifying_passes_over_a_more_idiomatic_unsafe_fix(editor):
+    text = "import torch\ndef shift(y):\n    z = torch.sin(y)\n    y += 1\n    return z + y\n"
+    await editor.execute(await verify_action(editor, text))
+    assert "Applied" in await verdict(editor)
+    assert editor.text("main.py") == text.replace("sin(y)", "sin(y.clone())")
 
 
 async def test_a_refuted_fix_is_not_applied(editor):
