@@ -183,7 +183,9 @@ class Run(Unpacking):
     def store(self, target: ast.Subscript, container: Value, value: Value) -> None:
         self.write(container.memory, target)
         parts = target.slice.elts if isinstance(target.slice, ast.Tuple) else []
-        if not self.is_tensor(target.value) and not any(isinstance(e, ast.Slice) for e in parts):
+        if self.may_overload(target.value, "setitem"):
+            self.escape(value, self.event("unresolved", target))
+        elif not self.is_tensor(target.value) and not any(isinstance(e, ast.Slice) for e in parts):
             is_slice = isinstance(target.slice, ast.Slice)
             stored = Value(self.state.contents(value.memory)) if is_slice else value
             self.put(container, stored, target)

@@ -58,6 +58,8 @@ def _attribute(graph: CallGraph, owner: Thing, name: str) -> Things:
     heap = graph.heap
     if name == "__dict__" and not isinstance(owner, External):
         graph.escape({owner} | _attribute(graph, owner, ANY_KEY))
+        if isinstance(owner, Instance | Layer | Container):
+            heap.store(owner, ANY_KEY, {UNKNOWN})  # Any attribute can be set through it.
         return {UNKNOWN}
     match owner:
         case Module():
@@ -100,7 +102,8 @@ def _of_library_object(graph: CallGraph, owner: Layer | Container, name: str) ->
     found = fields(graph, owner, name, name in MODULE_METHODS)
     if isinstance(owner, Container):
         named = graph.heap.load(owner, "[" + name)
-        is_method = name in MODULE_METHODS or hasattr(dict, name) or hasattr(list, name)
+        types = [tuple] if owner.kind == "tuple" else [list, dict]
+        is_method = name in MODULE_METHODS or any(hasattr(each, name) for each in types)
         return found | ({Method(owner, name)} if is_method else named)
     if name in MODULE_METHODS:
         return found | {Method(owner, name)}
@@ -114,6 +117,8 @@ def _of_instance(graph: CallGraph, instance: Instance, name: str) -> Things:
         for node in scope.bindings.get(name, ())
     )
     found = fields(graph, instance, name, is_method)
+    if not is_method or "__getattribute__" in instance.scope.bindings:
+        found |= _intercepted(graph, instance, ("__getattr__", "__getattribute__"), [{DATA}])
     if name in ("_modules", "_parameters", "_buffers"):
         return {instance}  # Its items are its attributes.
     if name == "__class__":
@@ -121,6 +126,20 @@ def _of_instance(graph: CallGraph, instance: Instance, name: str) -> Things:
     if name.endswith(ANY_KEY):
         return found | {Method(instance, name)}
     return found | _bound(graph, _inherited(graph, instance.scope, name), instance, name)
+
+
+def _intercepted(
+    graph: CallGraph, instance: Instance, names: tuple[str, ...], given: list[Things]
+) -> Things:
+    """Run the class's own methods for getting or setting any attribute."""
+    scopes = [
+        e for e in ancestors(graph, instance.scope) if not e.bindings.keys().isdisjoint(names)
+    ]
+    own = {each for scope in scopes for name in names for each in graph.heap.load(scope, name)}
+    bound = _bound(graph, own, instance, "")
+    methods = (each.scope for each in bound if isinstance(each, Function))
+    results = (graph.enter(None, each, Arguments(given), 1) for each in methods)
+    return set[Thing]().union(*results, bound & {UNKNOWN})
 
 
 def methods_like(graph: CallGraph, instance: Instance, pattern: str) -> Things:
@@ -245,6 +264,8 @@ def set_attribute(graph: CallGraph, owners: Things, name: str, things: Things, a
     for owner in owners:
         if isinstance(owner, Instance | Layer | Container | Module):
             graph.heap.store(owner, name, things)
+            if isinstance(owner, Instance):
+                _intercepted(graph, owner, ("__setattr__",), [{DATA}, things])
             # A module that is assigned to a `Sequential` joins it.
             modules = {
                 e for e in things if e is UNKNOWN or isinstance(e, Instance | Layer | Container)
