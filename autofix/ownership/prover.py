@@ -70,6 +70,14 @@ class Prover:
         """The same for all the layers of a model."""
         return self._answer(file, lambda context: _Search(context).check_model(file, model))
 
+    def is_given_up(self, function: Scope, parameter: ast.arg) -> Answer:
+        """Whether no caller looks at what it passed for this parameter again."""
+        file, memory = function.file, Memory(parameter, None, "argument")
+        return self._answer(file, lambda c: _Search(c).check_callers(function, memory, file))
+
+    def sets_inplace(self, file: File, constant: ast.Constant) -> bool:
+        return any(Flag(constant) in each for each in self.graph(file).flags.values())
+
     def always_writes(self, file: File, call: ast.Call) -> bool:
         """It is an operation of torch that writes to its first operand and returns that."""
         graph = self.graph(file)
@@ -125,7 +133,7 @@ class _Search:
         for memory in sorted(trial.from_callers, key=lambda each: getattr(each.origin, "arg", "")):
             if (body, memory) not in self._done:
                 self._done.add((body, memory))
-                self._check_callers(body, memory, trial.file)
+                self.check_callers(body, memory, trial.file)
 
     def check_flag(self, file: File, flag: ast.expr) -> None:
         graph, call = self.graph, file.parents[flag]
@@ -166,7 +174,7 @@ class _Search:
         for site, _ in self._callers(built):
             self._check_at(site, Result(site))
 
-    def _check_callers(self, body: Body, memory: Memory, file: File) -> None:
+    def check_callers(self, body: Body, memory: Memory, file: File) -> None:
         callers = self._callers(body)
         is_library = isinstance(body, Scope) and self._is_a_librarys(body)
         is_deferred = isinstance(body, Scope) and body.is_deferred

@@ -11,11 +11,11 @@ from autofix.config.settings import Settings
 from autofix.findings import Verification
 from autofix.hazard import Hazard
 from autofix.pipeline.inspection import inspect
+from autofix.pipeline.reliance import Reliance
 from autofix.pipeline.severity import is_error
 from autofix.source.discovery import EXCLUDED_FOLDERS, project_root, python_files, shown
 from autofix.source.file import SourceError, SourceFile
 from autofix.source.project import Project
-from autofix.verify.callers import with_callers
 from autofix.verify.changes.change import Change
 from autofix.verify.changes.diff import Changes
 from autofix.verify.changes.evidence import doubt_about
@@ -110,8 +110,9 @@ class Comparison:
         left = [each for each in remaining if is_error(each, self.old, None)]
         if loop := self._loop_verdict(hazards, errors, left):
             return loop
+        reliance = Reliance(self.old, self.new)
         for job in self._jobs(hazards):
-            verdict = with_callers(self.old, job, self.worker.verify(job))
+            verdict = reliance.settled(self.worker.verify(job))
             if verdict.verification.status == "refuted":
                 return verdict.verification
             self.verdicts.append(verdict)
@@ -122,6 +123,8 @@ class Comparison:
             obstacle = "the original's error could not be reproduced"
         answers = [v.answer for v in self.verdicts if v.verification.status == "verified"]
         obstacle = obstacle or self.doubt(of_a_write(self.changes), answers)
+        for path in sorted(self.changed):
+            obstacle = obstacle or reliance.of_dropped_flags(path, self.pairs[path])
         note = next((each.reason for each in passed if each.reproduced and each.reason), None)
         scopes = [each.scope for each in passed if each.scope]
         return Verification(

@@ -7,8 +7,8 @@ from autofix.config.budget import Budget
 from autofix.fixing.candidate import Candidate
 from autofix.hazard import Hazard
 from autofix.pipeline.inspection import Inspection
+from autofix.pipeline.reliance import with_proof
 from autofix.source.edits import TextEdit
-from autofix.verify.callers import with_callers
 from autofix.verify.client import Worker
 from autofix.verify.job_builder import beside, job_for
 from autofix.verify.loop_jobs import LOOP_STRATEGIES, as_loop_job
@@ -34,7 +34,7 @@ class WorkerVerifier:
             unfixed = job_for(project, hazard, own + others, [], self.budget).before
             job = replace(job, before=unfixed)
             verdict = self.worker.verify(job)
-        return with_callers(project, job, verdict)
+        return with_proof(verdict, candidate.proof)
 
     def extensions(
         self, hazard: Hazard, candidate: Candidate, others: list[TextEdit], verdict: Verdict

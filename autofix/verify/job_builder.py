@@ -10,7 +10,6 @@ from autofix.optable.releases import TABLE_RELEASE, breaks_on
 from autofix.source.edits import TextEdit, by_file, edited, original_offset
 from autofix.source.file import SourceFile
 from autofix.source.project import Project
-from autofix.verify.callers import flag_users
 from autofix.verify.protocol import Allowance, Frame, Job, Text
 
 
@@ -24,16 +23,11 @@ def job_for(
     before, after = by_file(e for e in others if e not in own), by_file([*others, *own])
     changed = [(edit.path, project.pin(edit.path).position(edit.start)[0]) for edit in own]
     texts = {path: _text(project.pin(path), before.get(path, [])) for path in paths}
-    relying = [
-        (path, line)
-        for path in {file for file, _ in changed}
-        for line in flag_users(texts[path], {n for file, n in changed if file == path}, path)
-    ]
     return Job(
         root=project.root,
         before=texts,
         after={path: _text(project.pin(path), after.get(path, [])) for path in paths},
-        changed=sorted({*changed, *relying}),
+        changed=sorted(set(changed)),
         write=frames(hazard.write.stack),
         saves=tuple(frames(save.stack) for save in hazard.saves),
         backward=frames(hazard.backward_stack),

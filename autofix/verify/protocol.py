@@ -152,8 +152,6 @@ class Argument:
     path: str
     function: str
     name: str
-    position: int
-    """Not counting `self`."""
 
 
 @dataclass(frozen=True)
@@ -202,8 +200,6 @@ class Answer:
     """The file and name of that function."""
     stopped: list[Argument] = field(default_factory=list)
     """The arguments that only the original wrote to."""
-    callers: list[tuple[str, int]] = field(default_factory=list)
-    """The lines that were seen to call the functions around the write."""
     coverage: Coverage = field(default_factory=Coverage)
     uncured: bool = False
     """It is refuted only because an in-place error remains: the values are right."""

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from autofix.source.file import LINE_END, SourceFile
-from autofix.verify.callers import flag_users
 from autofix.verify.protocol import Text
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -16,7 +15,7 @@ _INERT = (ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal, ast.Pass)
 
 @dataclass(frozen=True, slots=True)
 class ChangedLine:
-    """A statement that must be run: one version lacks it, or it calls a layer that changed."""
+    """A statement that must be run, since one version lacks it."""
 
     row: int
     line: int
@@ -67,10 +66,6 @@ def pair(before: SourceFile, after: SourceFile) -> Pair:
                 change = ChangedLine(row, node.lineno, added, name, starts.get(name, 0))
                 changes.setdefault(change.row, change)
     texts = Text(before.text, rows[0]), Text(after.text, rows[1])
-    relying = set(flag_users(texts[0], changed, before.path)) if differs else set()
-    for node, name in olds:
-        if (row := rows[0][node.lineno - 1]) in relying:
-            changes.setdefault(row, ChangedLine(row, node.lineno, False, name, starts.get(name, 0)))
     return Pair(*texts, [*changes.values()], differs, frozenset(changed))
 
 

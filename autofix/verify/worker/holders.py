@@ -144,16 +144,13 @@ class Holders:
         code, variables = frame.f_code, frame.f_locals
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         self._arguments[frame] = [
-            (Argument(outline.path, outline.name, name, position), tensor)
-            for position, name in enumerate(n for n in names if n not in ("self", "cls"))
+            (Argument(outline.path, outline.name, name), tensor)
+            for name in names
+            if name not in ("self", "cls")
             for tensor in tensors_in(variables.get(name))
         ]
         if len(self._arguments) > _MAX_CALLS:
             del self._arguments[next(n for n in self._arguments if n not in set(_stack(frame)))]
-        if frame.f_back is not None:
-            path, line = frame.f_back.f_code.co_filename, frame.f_back.f_lineno
-            lines = self._texts[path].lines[line - 1 : line] if path in self._texts else []
-            self._course.callers.add((path, lines[0] if lines else line))
 
     def note_write(self, target: torch.Tensor, innermost: types.FrameType) -> None:
         memory = memory_of(target)

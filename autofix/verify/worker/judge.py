@@ -91,7 +91,6 @@ def _judge(job: Job, draws: Draws, started: float) -> Answer:
         in_argument=evidence.in_argument,
         entry=course.entry,
         stopped=sorted(evidence.stopped, key=str),
-        callers=sorted(evidence.callers),
         coverage=coverage.coverage_of(hearing.trials),
         uncured=hearing.spoiled_saves is not None,
         spoiled_saves=hearing.spoiled_saves or [],

@@ -60,7 +60,6 @@ class Course:
     entry: tuple[str, str] | None = None
     """The file and name of the first function around the write that was called."""
     written_arguments: set[Argument] = field(default_factory=set)
-    callers: set[Place] = field(default_factory=set)
 
 
 @dataclass

@@ -48,7 +48,6 @@ class Evidence:
     ran_before: set[Place] = field(default_factory=set)
     ran_after: set[Place] = field(default_factory=set)
     stopped: set[Argument] = field(default_factory=set)
-    callers: set[Place] = field(default_factory=set)
     excused: frozenset[Place] = frozenset()
     """The lines with errors of their own, without passing over which the fixed code fails."""
     refused: set[Place] = field(default_factory=set)
@@ -94,7 +93,6 @@ class Trials:
             evidence.ran_before |= comparison.expected.ran
             evidence.ran_after |= actual.ran
             evidence.stopped |= course.written_arguments - actual.course.written_arguments
-            evidence.callers |= course.callers
             evidence.refused |= course.refused
             if course.loops_cut or actual.course.loops_cut:
                 evidence.rounds = max(evidence.rounds, comparison.example.rounds)
