@@ -8,7 +8,7 @@ from autofix.fixing.precision import Precision
 from autofix.fixing.syntax import Syntax
 from autofix.hazard import Hazard
 from autofix.index.scopes import Comprehension
-from autofix.ownership.answer import PROVED, RUN, Answer, assuming
+from autofix.ownership.answer import PROVED, STATEMENT, Answer, assuming
 from autofix.ownership.prover import Augmented, Prover, Result, Variable
 from autofix.rule import quoted
 
@@ -58,7 +58,7 @@ class Context:
         if types.is_tensor(node):
             return PROVED
         clause = f"{quoted(syntax.text(node))} is always a tensor"
-        return Answer(RUN, clause) if types.is_untyped(node) else assuming(clause)
+        return Answer(STATEMENT, clause) if types.is_untyped(node) else assuming(clause)
 
     def bindings(self, use: ast.Name) -> set[ast.AST]:
         """Those that reach a use in the write's file."""

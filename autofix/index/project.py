@@ -15,6 +15,7 @@ from autofix.source.project import Project
 # Trees by path, with their texts. They outlive an index, so that an edit parses one file.
 ParsedFiles = dict[str, tuple[str, ast.Module]]
 
+_FEW_FILES = 8
 _WORDS_ONLY = bytes(c if chr(c).isalnum() or c == ord("_") or c > 127 else 32 for c in range(256))
 _LOOKS_UP_MEMBERS = ("getattr", "vars", "__dict__", "getmembers", "eval", "run")
 _IMPORTS_BY_NAME = (
@@ -93,6 +94,15 @@ class Index:
             ),
         )
 
+    def is_constant_table(self, file: File, display: ast.expr) -> bool:
+        """It is the value of a global that every file only looks things up in."""
+        match file.parents[display]:
+            case ast.Assign([ast.Name(name) as target]) if self.project.owns(file.path):
+                paths = self.files_with(name)
+                users = [self.file(each) for each in paths] if len(paths) <= _FEW_FILES else [None]
+                return all(each and _only_looks_up(each, name, target) for each in users)
+        return False
+
     def computed_imports(self, path: str) -> Iterator[str]:
         """The files that import a module by a name that could be this one's."""
         parts = os.path.splitext(os.path.relpath(path, self.project.root))[0].split(os.sep)
@@ -129,6 +139,21 @@ class Index:
             star = [b"*"] * (b"import*" in data.translate(None, b" \t\\\r\n"))
             self._words[path] = frozenset(data.translate(_WORDS_ONLY).split() + star)
         return self._words[path]
+
+
+def _only_looks_up(file: File, table: str, definition: ast.AST) -> bool:
+    for node, parent in file.parents.items():
+        if isinstance(node, ast.alias) and node.name == table and node.asname:
+            return False
+        if last_name(node) == table and node is not definition:
+            match parent:
+                case ast.Subscript(ctx=ast.Load()) | ast.Compare():
+                    pass
+                case ast.Attribute(attr="get" | "keys" | "values" | "items"):
+                    pass
+                case _:
+                    return False
+    return True
 
 
 def module_name(path: str) -> str:

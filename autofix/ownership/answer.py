@@ -2,18 +2,23 @@
 
 from dataclasses import dataclass
 
-PROOF, RUN, ASSUMPTION, WRONG = range(4)
+# What a change rests on, from the best to the worst. `STATEMENT` and `RUN` lack only what some
+# unresolved callees do: those of the changed statement, or any. A run of the real ones can show that.
+PROOF, STATEMENT, RUN, ASSUMPTION, WRONG = range(5)
 _AND = ", and that "
 
 
 @dataclass(frozen=True)
 class Answer:
     rests_on: int = PROOF
-    """`RUN` if all that is missing is what some unresolved callee does, which a run can show."""
     assumption: str = ""
     """A clause that completes "this assumes that"."""
     reader: str = ""
     """For a change that is `WRONG`: the line that needs the write, if that is the reason."""
+
+    @property
+    def needs_a_run(self) -> bool:
+        return self.rests_on in (STATEMENT, RUN)
 
     def __and__(self, other: "Answer") -> "Answer":
         """For a patch that needs both."""

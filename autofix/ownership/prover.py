@@ -55,7 +55,7 @@ class Prover:
         node = change.site if isinstance(change, Result) else change.statement
         assert isinstance(node, ast.AST)
         body = file.scope_of(node).frame
-        return self._answer(file, lambda context: _Search(context).check(body, change, node))
+        return self._answer(file, lambda context: _Search(context).check(body, change, node, True))
 
     def may_copy(self, file: File, operand: ast.expr) -> Answer:
         """Whether what takes this operand may be given a copy."""
@@ -75,8 +75,16 @@ class Prover:
         file, memory = function.file, Memory(parameter, None, "argument")
         return self._answer(file, lambda c: _Search(c).check_callers(function, memory, file))
 
-    def sets_inplace(self, file: File, constant: ast.Constant) -> bool:
-        return any(Flag(constant) in each for each in self.graph(file).flags.values())
+    def in_place_calls(self, file: File) -> list[ast.Call]:
+        """Those that may pass a true `inplace`, to a layer's class or to a function."""
+        flags = self.graph(file).flags
+        return [each for each in file.calls if flags.get(each, set()) - {NONE}]
+
+    def might_be_in_place(self, file: File, call: ast.Call) -> Answer:
+        """Whether nobody could tell if this layer or function overwrote its input."""
+        self.graph(file).flags[call].add(Flag(None))
+        self._contexts.clear()
+        return self._answer(file, lambda context: _Search(context).check_taker(call, file))
 
     def always_writes(self, file: File, call: ast.Call) -> bool:
         """It is an operation of torch that writes to its first operand and returns that."""
@@ -104,11 +112,18 @@ class Prover:
             self._graphs[file] = solve(self.index, list(dict.fromkeys([file, self.home])))
         return self._graphs[file]
 
+    def _context(self, file: File, trust: Trust) -> Context:
+        context = self._contexts.setdefault((file, trust), Context(self.graph(file), trust))
+        if trust is Trust.OWN_CALLEES:
+            context.summaries = self._context(file, Trust.NOTHING).summaries
+            context.trusting = self._context(file, Trust.CALLEES)
+        context.work = 0
+        return context
+
     def _answer(self, file: File, attempt: Callable[[Context], None]) -> Answer:
         refusals: list[Refusal] = []
         for trust in Trust:
-            context = self._contexts.setdefault((file, trust), Context(self.graph(file), trust))
-            context.work = 0
+            context = self._context(file, trust)
             try:
                 attempt(context)
             except Refusal as refusal:
@@ -127,8 +142,8 @@ class _Search:
         self._done: set[tuple[Body, Memory]] = set()
         self._is_lenient = context.trust is Trust.EVERYTHING
 
-    def check(self, body: Body, change: Change, place: ast.AST) -> None:
-        trial = Replacement(self.context, body, change)
+    def check(self, body: Body, change: Change, place: ast.AST, is_edited: bool = False) -> None:
+        trial = Replacement(self.context, body, change, place if is_edited else None)
         trial.attempt(place)
         for memory in sorted(trial.from_callers, key=lambda each: getattr(each.origin, "arg", "")):
             if (body, memory) not in self._done:
@@ -147,10 +162,13 @@ class _Search:
         if not takers:
             self._refuse_unless_lenient(Refusal("flag", file, flag))
         for node in takers:
-            if any(isinstance(each, Apply) for each in graph.targets.get(node, ())):
-                self._check_at(node, Result(node))
-            else:
-                self._check_layer(node, file)
+            self.check_taker(node, file)
+
+    def check_taker(self, call: ast.AST, file: File) -> None:
+        if any(isinstance(each, Apply) for each in self.graph.targets.get(call, ())):
+            self._check_at(call, Result(call))
+        else:
+            self._check_layer(call, file)
 
     def check_model(self, file: File, model: ast.expr) -> None:
         graph = self.graph

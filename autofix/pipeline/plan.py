@@ -9,7 +9,7 @@ from typing import Protocol
 from autofix.findings import Verification
 from autofix.fixing.candidate import Candidate
 from autofix.hazard import Hazard
-from autofix.ownership.answer import RUN
+from autofix.ownership.answer import STATEMENT
 from autofix.pipeline.scheduler import Progress
 from autofix.rule import Rule
 from autofix.source.discovery import shown
@@ -136,7 +136,7 @@ def _is_allowed(candidate: Candidate, rule: Rule, policy: Policy) -> bool:
 
 
 def _awaits_a_run(candidate: Candidate, rule: Rule, policy: Policy) -> bool:
-    may_be_settled = candidate.proof.rests_on == RUN and candidate.strategy in rule.fixes
+    may_be_settled = candidate.proof.needs_a_run and candidate.strategy in rule.fixes
     return policy.trusts_runs and may_be_settled and not _is_allowed(candidate, rule, policy)
 
 
@@ -211,11 +211,18 @@ def _take(repair: Repair, candidate: Candidate, verdict: Verdict, policy: Policy
     elif policy.require_verified and verdict.verification.status != "verified":
         repair.held_back = "it could not be verified"
     elif _awaits_a_run(candidate, repair.rule, policy):
-        if verdict.verification.status == "verified" and verdict.verification.scope != "slice":
+        if _ran_the_callees(candidate, verdict):
             repair.shown = replace(candidate, safe=True)
         else:
             repair.held_back = UNSAFE
     repair.chosen = repair.held_back is None
+
+
+def _ran_the_callees(candidate: Candidate, verdict: Verdict) -> bool:
+    """A slice is sure to run the changed statement as it is written, and no other."""
+    found = verdict.verification
+    has_run = found.scope != "slice" or candidate.proof.rests_on == STATEMENT
+    return found.status == "verified" and verdict.answer.ran_real_layers and has_run
 
 
 def _extended(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from autofix.index.project import Index
-from autofix.index.scopes import File, FunctionNode
+from autofix.index.scopes import File, FunctionNode, last_name
 from autofix.ownership.answer import PROVED, Answer
 from autofix.ownership.arguments import parameters
 from autofix.ownership.prover import Prover
@@ -45,18 +45,12 @@ class Reliance:
         old, new = self._old.file(path), self._new.file(path)
         if old is None or new is None:
             return None
-        prover = self._prover(self._old, old)
-        before = self._flags(prover, old, pair.before.lines, pair.rows)
-        after = self._flags(self._prover(self._new, new), new, pair.after.lines, pair.rows)
-        answers = (prover.may_drop_flag(old, each) for each in before if len(after) < len(before))
+        before, after = self._prover(self._old, old), self._prover(self._new, new)
+        lost = {_place(each, pair.before.lines) for each in before.in_place_calls(old)}
+        lost -= {_place(each, pair.after.lines) for each in after.in_place_calls(new)}
+        calls = (each for each in new.calls if _place(each, pair.after.lines) in lost)
+        answers = (after.might_be_in_place(new, each) for each in calls)
         return next((_reason(each) for each in answers if each != PROVED), None)
-
-    def _flags(
-        self, prover: Prover, file: File, rows: list[int], changed: frozenset[int]
-    ) -> list[ast.Constant]:
-        constants = (each for each in ast.walk(file.tree) if isinstance(each, ast.Constant))
-        flags = (e for e in constants if e.value is True and rows[e.lineno - 1] in changed)
-        return [each for each in flags if prover.sets_inplace(file, each)]
 
     def _of(self, argument: Argument) -> Iterator[Answer]:
         file = self._new.file(argument.path)
@@ -71,6 +65,11 @@ class Reliance:
 
     def _prover(self, index: Index, file: File) -> Prover:
         return self._provers.setdefault(file, Prover(index, file))
+
+
+def _place(call: ast.Call, rows: list[int]) -> tuple[int, str]:
+    """The same in both versions."""
+    return rows[call.lineno - 1], last_name(call.func)
 
 
 def _reason(answer: Answer) -> str:

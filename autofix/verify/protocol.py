@@ -200,6 +200,8 @@ class Answer:
     """The file and name of that function."""
     stopped: list[Argument] = field(default_factory=list)
     """The arguments that only the original wrote to."""
+    ran_real_layers: bool = False
+    """Every layer that ran was the code's own, and none a guess."""
     coverage: Coverage = field(default_factory=Coverage)
     uncured: bool = False
     """It is refuted only because an in-place error remains: the values are right."""

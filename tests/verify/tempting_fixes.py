@@ -306,6 +306,6 @@ TEMPTING = {
                 return h
         """,
         (".tanh()", ".tanh().clone()"), ("inplace=True", ""),
-        "shown = Net().embed(torch.randn(5, 4))",
+        "shown = Net().embed(torch.randn(5, 4))", "unverified",
     ),
 }  # fmt: skip

@@ -116,15 +116,16 @@ def test_a_move_copies_only_to_another_device(target, status, shared_worker):
 @pytest.mark.parametrize(
     ("caller", "status"),
     [
-        ("", "verified"),
+        ("", "unverified"),
         ("def build():\n    return Block()\n", "unverified"),
+        ("Block()(torch.randn(2, 4, requires_grad=True) * 2).sum().backward()\n", "verified"),
     ],
 )
-def test_only_an_uncalled_function_may_stop_writing_to_its_argument(caller, status, shared_worker):
+def test_a_write_to_an_argument_may_stop_only_if_its_callers_are_known(
+    caller, status, shared_worker
+):
     after = BLOCK.replace("x += self.fc(x)", "x = x + self.fc(x)")
-    found = judged(shared_worker, BLOCK + caller, after + caller)
-    assert found.status == status
-    assert "argument" in found.reason
+    assert judged(shared_worker, BLOCK + caller, after + caller).status == status
 
 
 def test_a_write_that_is_only_for_the_caller_must_stay(shared_worker):

@@ -202,7 +202,7 @@ class Run(Unpacking):
         """Other code than this function's can reach the variable."""
         if name in owner.captured or owner.is_class:
             return True
-        if owner.frame.introspects and self.context.trust is Trust.NOTHING:
+        if owner.frame.introspects and self.context.trust < Trust.CALLEES:
             return True
         return owner is self.file.module and (self.file, name) in self.graph.imported
 

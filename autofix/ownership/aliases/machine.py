@@ -25,12 +25,14 @@ MAX_DEPTH, MAX_WORK = 14, 4000
 
 
 class Trust(IntEnum):
-    """What is taken on trust. Only `NOTHING` gives a proof."""
+    """What is taken on trust. Only `NOTHING` gives a proof. The ranks are those of answer.py."""
 
     NOTHING = 0
-    CALLEES = 1
-    """An unresolved call returns a new tensor and leaves its arguments alone."""
-    EVERYTHING = 2
+    OWN_CALLEES = 1
+    """An unresolved call in the changed statement returns a new tensor and keeps nothing."""
+    CALLEES = 2
+    """So does any other."""
+    EVERYTHING = 3
     """Also, corner cases do not occur, and callers that cannot be known need no write."""
 
 
@@ -44,6 +46,8 @@ class Context:
     recursive: set[Body] = field(default_factory=set)
     guesses: dict[Body, Traits] = field(default_factory=dict)
     work: int = 0
+    trusting: "Context | None" = None
+    """For `OWN_CALLEES`: the context of the changed statement."""
 
     @property
     def is_spent(self) -> bool:

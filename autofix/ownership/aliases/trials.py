@@ -67,13 +67,27 @@ class Argument:
 Change = Result | Variable | Augmented | Argument
 
 
-class Replacement(Run):
+class _Trial(Run):
+    def __init__(self, context: Context, body: Body, changed: ast.AST | None) -> None:
+        super().__init__(context, body)
+        self.was_reached = False
+        self._changed = self.file.statement_of(changed) if changed else None
+
+    def simple(self, node: ast.stmt) -> None:
+        outer = self.context
+        self.context = (node is self._changed and outer.trusting) or outer
+        super().simple(node)
+        self.context = outer
+
+
+class Replacement(_Trial):
     """One holder goes on with new memory. All others are stale, and must not be looked at."""
 
-    def __init__(self, context: Context, body: Body, change: Change) -> None:
-        super().__init__(context, body)
+    def __init__(
+        self, context: Context, body: Body, change: Change, changed: ast.AST | None
+    ) -> None:
+        super().__init__(context, body, changed)
         self.change = change
-        self.was_reached = False
         self.from_callers: set[Memory] = set()
         """The parameters' memory that was replaced, which callers may hold too."""
 
@@ -86,11 +100,13 @@ class Replacement(Run):
                 self.read(value, place)
 
     def _outlives_the_script(self, name: Hashable, value: Value) -> bool:
-        """What it has collected or passed to a function is its result. So is all of a notebook."""
+        """Its result is what it has collected or had a function fill, or all of a notebook."""
         if self.body is not self.file.module or not isinstance(name, tuple):
             return False
         is_container = any(each.role == "container" for each in value.memory)
-        is_open = isinstance(self.file.source, Notebook) or isinstance(self.change, Argument)
+        site = self.change.site if isinstance(self.change, Argument) else None
+        is_for_effect = isinstance(site, ast.AST) and isinstance(self.file.parents[site], ast.Expr)
+        is_open = isinstance(self.file.source, Notebook) or is_for_effect
         return name[0] is self.body and (is_container or is_open)
 
     def read(self, value: Value, node: ast.AST) -> None:
@@ -193,13 +209,12 @@ def _passed(
     return found
 
 
-class Copy(Run):
+class Copy(_Trial):
     """An operand is replaced by a copy, which must be used up before the original is written."""
 
     def __init__(self, context: Context, body: Body, operand: ast.expr) -> None:
-        super().__init__(context, body)
+        super().__init__(context, body, operand)
         self.operand = operand
-        self.was_reached = False
         self._original = PLAIN
 
     def attempt(self, place: ast.AST) -> None:

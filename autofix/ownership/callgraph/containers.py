@@ -82,6 +82,7 @@ def call(
 def _build(graph: CallGraph, container: Container, given: Given) -> Container:
     heap, sources = graph.heap, set[Thing]().union(*given.positional, *given.spread)
     if container.kind == "Sequential":
+        graph.sequentials.add(container)
         dicts = {each for each in sources if isinstance(each, Container) and each.kind == "dict"}
         heap.store(container, ANY_ITEM, (sources - dicts) | item(graph, dicts))
     else:

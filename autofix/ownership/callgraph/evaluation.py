@@ -251,7 +251,11 @@ class Evaluation:
         self.graph.file_of[node] = self.file
         is_shared = not self.file.scope_of(node).frame.is_function and kind != "tuple"
         if is_shared and not self.graph.runs(self.file, node):
-            self.graph.escape({container})  # Code that is not read can fill it and take from it.
+            # Code that is not read can take from it, and may fill it.
+            if self.graph.index.is_constant_table(self.file, node):
+                self.graph.escape(self.heap.load(container, ANY_KEY))
+            else:
+                self.graph.escape({container})
         return container
 
     def _display(self, node: ast.List | ast.Tuple | ast.Set | ast.Dict) -> Container:
@@ -335,6 +339,8 @@ class Evaluation:
     def _call(self, node: ast.Call) -> Things:
         self.graph.file_of[node] = self.file
         call, given = Call(self.graph, node, node), self._arguments(node)
+        if given is None:
+            return NOTHING
         if given.positional and last_name(node.func) == "checkpoint":
             if self.value(node.func) == {External("torch.utils.checkpoint.checkpoint")}:
                 self.graph.forwarding.add(node)
@@ -354,16 +360,20 @@ class Evaluation:
                 return found
         return call.of(callees, given)
 
-    def _arguments(self, node: ast.Call) -> Arguments[Things]:
+    def _arguments(self, node: ast.Call) -> Arguments[Things] | None:
+        """None as long as nothing is known of what `*` unpacks."""
         given = Arguments[Things]()
         for each in node.args:
-            if isinstance(each, ast.Starred):
-                given.spread.append(iterated(self.graph, self.value(each.value)))
-            else:
-                is_placed = not any(
-                    isinstance(e, ast.Starred) for e in node.args[: node.args.index(each)]
+            if not isinstance(each, ast.Starred):
+                (given.spread if given.spread else given.positional).append(self.value(each))
+            elif not (sources := self.value(each.value)):
+                return None
+            elif (length := _length(sources)) is not None and not given.spread:
+                given.positional.extend(
+                    item(self.graph, sources, item_key(n)) for n in range(length)
                 )
-                (given.positional if is_placed else given.spread).append(self.value(each))
+            else:
+                given.spread.append(iterated(self.graph, sources))
         for keyword in node.keywords:
             if keyword.arg is not None:
                 given.keywords[keyword.arg] = self.value(keyword.value)
@@ -412,6 +422,17 @@ class Evaluation:
         firsts = (self.heap.load(each) for each in method.node.args.args[:1])
         receivers = (each for things in firsts for each in things)
         return {Super(method.parent, e) for e in receivers if isinstance(e, Instance | Class)}
+
+
+def _length(things: Things) -> int | None:
+    """If all are displays of tuples with one length."""
+    nodes = [
+        each.node if isinstance(each, Container) and not each.part else None for each in things
+    ]
+    tuples = [each.elts for each in nodes if isinstance(each, ast.Tuple)]
+    is_exact = not any(isinstance(each, ast.Starred) for parts in tuples for each in parts)
+    lengths = set(map(len, tuples))
+    return lengths.pop() if is_exact and len(tuples) == len(nodes) and len(lengths) == 1 else None
 
 
 def _may_join(operator: ast.AST | None, left: Things, right: Things) -> bool:

@@ -80,6 +80,7 @@ class CallGraph:
         """The calls that call their first argument with the others."""
         self.mapping: set[ast.AST] = set()
         """The calls of `map` that are unpacked, and so call their function at once."""
+        self.sequentials: set[Container] = set()
         self.homes_of: dict[tuple[str, str], list[File]] = {}
         """For a module and one of its names, the files that bind that."""
         self.imported: set[tuple[File, str]] = set()

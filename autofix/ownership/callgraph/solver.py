@@ -189,7 +189,17 @@ def _call_uncalled(graph: CallGraph, functions: list[Scope]) -> bool:
     constructors = [each for each in left if each.name == "__init__"]
     for each in constructors or left:
         graph.enter_blindly(each, int(_takes_self(each)))
-    return bool(left)
+    chains = (
+        set() if left else {e for e in graph.sequentials - graph.escaped if _is_unused(graph, e)}
+    )
+    graph.escape(chains)
+    return bool(left or chains)
+
+
+def _is_unused(graph: CallGraph, chain: Container) -> bool:
+    """Nobody calls it, nor takes its layers out to call them."""
+    layers = (each for each in members.item(graph, {chain}) if isinstance(each, Layer))
+    return not graph.callers.get(chain) and any(not graph.callers.get(e.node) for e in layers)
 
 
 def _takes_self(function: Scope) -> bool:

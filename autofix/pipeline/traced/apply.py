@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from autofix.findings import FileError, Report
 from autofix.hazard import Hazard, Span
-from autofix.ownership.answer import RUN
 from autofix.pipeline import apply
 from autofix.pipeline.inspection import Inspection
 from autofix.pipeline.plan import Repair, edits_of, plan
@@ -244,4 +243,4 @@ def _keeps_write(repair: Repair) -> bool:
 
 
 def _rests_on_a_run(repair: Repair) -> bool:
-    return repair.shown is not None and repair.shown.proof.rests_on == RUN
+    return repair.shown is not None and repair.shown.proof.needs_a_run

@@ -7,7 +7,6 @@ from itertools import chain
 from autofix.findings import Finding
 from autofix.fixing.candidate import Candidate, offered
 from autofix.hazard import Hazard
-from autofix.ownership.answer import RUN
 from autofix.pipeline.inspection import Inspection
 from autofix.pipeline.severity import breaks_here
 from autofix.rule import Rule
@@ -77,7 +76,7 @@ class Evidence:
 
 
 def _trusting_the_run(candidate: Candidate, rule: Rule) -> Candidate:
-    is_settled = candidate.proof.rests_on == RUN and candidate.strategy in rule.fixes
+    is_settled = candidate.proof.needs_a_run and candidate.strategy in rule.fixes
     return replace(candidate, safe=True) if is_settled else candidate
 
 

@@ -87,6 +87,7 @@ class Inputs:
         if _SETTINGS.match(name):
             return Settings(self.setting)
         if name.endswith(("_layer", "_cls")) or re.search(r"(?i)type\[|callable", annotation):
+            StandIn.uses += 1
             return nn.ReLU if "act" in name else StandIn
         if MODULE in annotation:
             return StandIn()

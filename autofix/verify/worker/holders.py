@@ -123,10 +123,8 @@ def value_reads(node: ast.AST, is_sure: bool = True) -> Iterator[tuple[str, bool
 
 
 class Holders:
-    def __init__(
-        self, outlines: Mapping[Place, Outline], texts: Mapping[str, Text], course: Course
-    ) -> None:
-        self._outlines, self._texts, self._course = outlines, texts, course
+    def __init__(self, outlines: Mapping[Place, Outline], course: Course) -> None:
+        self._outlines, self._course = outlines, course
         # The tensors stay alive, so that no other memory gets their addresses.
         self._arguments: dict[types.FrameType, list[tuple[Argument, torch.Tensor]]] = {}
         self._last_calls: dict[Outline, types.FrameType] = {}

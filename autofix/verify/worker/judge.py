@@ -23,8 +23,10 @@ from autofix.verify.worker.examples import (
 )
 from autofix.verify.worker.harness import AFTER, BEFORE
 from autofix.verify.worker.obstacles import NOT_REPEATABLE, USE_RUN
+from autofix.verify.worker.recipes import RESOLVED
 from autofix.verify.worker.results import Course, Place
 from autofix.verify.worker.search import Found, is_in_place_error, search
+from autofix.verify.worker.stand_ins import StandIn
 from autofix.verify.worker.trial import Comparison, Trials
 
 NOT_ON_THIS_TORCH = "the original does not fail on this torch, so only the results were compared"
@@ -74,7 +76,9 @@ def _judge(job: Job, draws: Draws, started: float) -> Answer:
     if found is None:
         return Answer("unverified", state.obstacle)
     hearing = _Hearing(job, found, started + job.budget.seconds)
+    guessed_layers = StandIn.uses
     hearing.hold(draws)
+    has_guesses = found.plan.resolves or RESOLVED in found.plan.mends.values()
     status, reason = hearing.ruling(did_fail=state.found is not None)
     evidence, course = hearing.trials.evidence, hearing.course
     # A GPU's kernels save other tensors than the CPU's.
@@ -91,6 +95,7 @@ def _judge(job: Job, draws: Draws, started: float) -> Answer:
         in_argument=evidence.in_argument,
         entry=course.entry,
         stopped=sorted(evidence.stopped, key=str),
+        ran_real_layers=StandIn.uses == guessed_layers and not has_guesses,
         coverage=coverage.coverage_of(hearing.trials),
         uncured=hearing.spoiled_saves is not None,
         spoiled_saves=hearing.spoiled_saves or [],

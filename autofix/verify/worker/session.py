@@ -55,7 +55,7 @@ class Session(Mode):  # type: ignore[misc]
         self.snapshots = oracle.Snapshots(self.course, example.excused, self._locate)
         self.snapshots.is_strict = not as_oracle
         self.refused = RefusedWrites(self.course, example.other_reading)
-        self.holders = Holders(outlines, texts, self.course)
+        self.holders = Holders(outlines, self.course)
         self.steps = Steps()
         self.intermediates = Intermediates()
         self.losses: list[torch.Tensor] = []

@@ -26,10 +26,14 @@ class StandIn(nn.Module):
     Every tensor that it is given shows in its result, so that a difference there is not lost.
     """
 
+    uses = 0
+    """How often a guess has taken the place of a layer in this process."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        StandIn.uses += 1
         given = [*args, *kwargs.values()]
         given += [each for group in given if isinstance(group, (list, tuple)) for each in group]
         tensors = [each for each in given if torch.is_tensor(each) and each.is_floating_point()]
