@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 # What a change rests on, from the best to the worst. `STATEMENT` and `RUN` lack only what some
-# unresolved callees do: those of the changed statement, or any. A run of the real ones can show that.
+# unresolved callees do: those of the changed statement, or any. Running the real ones shows that.
 PROOF, STATEMENT, RUN, ASSUMPTION, WRONG = range(5)
 _AND = ", and that "
 
