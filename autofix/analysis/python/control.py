@@ -9,7 +9,7 @@ from autofix.analysis.iteration import items_of
 from autofix.analysis.limits import MAX_ROUNDS, SAMPLE
 from autofix.analysis.machine import BREAK, CONTINUE, NEXT, RAISE, RETURN, Machine
 from autofix.analysis.python import last_round, repeated_tests
-from autofix.analysis.values import NONE, Mode, Perhaps, Unknown, Value, plain, usual
+from autofix.analysis.values import NONE, Choice, Mode, Perhaps, Unknown, Value, plain, usual
 
 
 def run_if(vm: Machine, node: ast.If) -> int:
@@ -21,8 +21,10 @@ def run_if(vm: Machine, node: ast.If) -> int:
     match node.test:
         case ast.Compare(ast.Name(name), _, [ast.Constant(int()) | ast.UnaryOp()]):
             # `if parent < 0:` would raise for a list or for several elements.
-            if type(tested := vm.frame.scope.slots.get(name)) is Unknown:
-                tested.single = True
+            tested = vm.frame.scope.slots.get(name)
+            for _, each in tested.alternatives if type(tested) is Choice else [(None, tested)]:
+                if type(each) is Unknown:
+                    each.single = True
     vm.paths.tests.append(((vm.frame.scope.module, node), outcome))
     if (side := only_side(vm, outcome)) is not None:
         return vm.run(node.body if side else node.orelse)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from autofix.index.scopes import is_unpacked
 from autofix.ownership.aliases.expressions import Expressions
+from autofix.ownership.aliases.machine import Trust
 from autofix.ownership.aliases.state import HELD, PIECES, Memories, Memory, Value
 from autofix.ownership.arguments import Arguments
 
@@ -60,6 +61,9 @@ class Unpacking(Expressions):
         return self.tuple_of(origin, [waiting.pop((node, n)) for n in range(count)])
 
     def _split(self, node: ast.expr, value: Value, count: int) -> Value:
+        is_given = value.items is None and all(each.is_given for each in value.memory)
+        if is_given and self.context.trust is Trust.EVERYTHING:
+            return self._pieces(node, self.state.element(value).memory, count)
         splits = [each for each in value.memory if each.part == PIECES and not each.is_old]
         if len(splits) != 1 or len(value.memory) != 1:
             return value

@@ -29,8 +29,8 @@ class Extent:
     """The top-level statements that are taken to run."""
     open: set[File] = field(default_factory=set)
     """The files that have other users too."""
-    sources: dict[File, set[File]] = field(default_factory=dict)
-    """For each file, those whose definitions it may pass on."""
+    passed_on: dict[File, set[tuple[File, str]]] = field(default_factory=dict)
+    """For each file, the globals of others that it imports, and that its users can import too."""
 
 
 def extent_around(index: Index, homes: list[File]) -> Extent:
@@ -113,10 +113,10 @@ class _Search:
             names.update(*map(_defined, using))
         passed_on = names if file.star_imports else names & file.module.bindings.keys()
         self.offer(file, passed_on)
-        if file.star_imports or any(
-            isinstance(e, ast.alias) for n in passed_on for e in file.module.bindings[n]
-        ):
-            self.extent.sources.setdefault(file, set()).add(source)
+        bound = (each for name in passed_on for each in file.module.bindings.get(name, ()))
+        imported = {each.name for each in bound if isinstance(each, ast.alias)}
+        for name in offered if file.star_imports else offered & imported:
+            self.extent.passed_on.setdefault(file, set()).add((source, name))
         return is_whole
 
     def _add(self, file: File, statements: list[ast.stmt]) -> bool:

@@ -159,12 +159,20 @@ def _escape(graph: CallGraph, thing: Thing) -> None:
         case Partial():
             graph.escape(heap.load(thing, ANY_KEY))
         case Module(path) if path.endswith((".py", ".ipynb")) and (file := graph.index.file(path)):
-            for name, bindings in file.module.bindings.items():
-                if any(
-                    not isinstance(each, ast.alias) and graph.runs(file, each) for each in bindings
-                ):
-                    graph.escape(heap.load(file.module, name))
-            graph.escape({Module(each.path) for each in graph.extent.sources.get(file, ())})
+            _escape_globals(graph, file)
+
+
+def _escape_globals(graph: CallGraph, module: File) -> None:
+    """Its own, and those that it imports."""
+    passed_on = graph.extent.passed_on
+    found = [*((module, name) for name in module.module.bindings), *passed_on.get(module, ())]
+    for file, name in found:
+        bindings = file.module.bindings.get(name, ())
+        if any(not isinstance(each, ast.alias) and graph.runs(file, each) for each in bindings):
+            graph.escape(graph.heap.load(file.module, name))
+        if file is not module:
+            originals = {name, *(each.name for each in bindings if isinstance(each, ast.alias))}
+            found += [e for e in passed_on.get(file, ()) if e[1] in originals and e not in found]
 
 
 def _expose(graph: CallGraph, thing: Thing) -> None:
