@@ -31,8 +31,8 @@ out.sum().backward()
 ## Fixes
 
 `out = out + x`, with parentheses where the right side needs them, and cast back where the dtypes
-are seen to differ. If another name, a view or a caller needs to see the write, the tensor is cloned
-where it is saved instead.
+are seen to differ. If another name, a view or a caller may need to see the write, the tensor is
+cloned where it is saved instead.
 """
 
 from autofix.rule import Rule, overwrites

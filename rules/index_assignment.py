@@ -30,7 +30,7 @@ gate.sum().backward()
 ## Fixes
 
 `masked_fill`, `torch.where` or `index_fill` where the index and the value are known to suit them,
-and otherwise a clone before the write. If another name or a caller needs to see the write, the
+and otherwise a clone before the write. If another name or a caller may need to see the write, the
 clone goes where the tensor is saved instead. All of these keep every value.
 """
 

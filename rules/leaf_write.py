@@ -32,13 +32,14 @@ learning too, so the fix is another:
 
 | the leaf | fix |
 |---|---|
-| a sum of losses, or weights adapted with `create_graph=True` | `total = total + loss` |
-| a buffer that is filled with results | drop its `requires_grad=True` |
+| a sum of losses | `total = total + loss` |
+| a buffer that is filled with results | clone it where it is made |
 | an embedding's output that features are spliced into | write to a clone |
 
 A write to a parameter inside `forward` has no safe fix. Under `no_grad` it changes the stored
 weight; out of place it changes only this pass, and the gradient differs. `--unsafe-fixes` picks the
-first.
+first. Nor has a write to weights that are adapted with `create_graph=True`, since their owner would
+no longer see it.
 """
 
 from autofix.rule import Hazard, Rule, quoted

@@ -85,6 +85,18 @@ def test_callers_that_the_prover_does_not_read_keep_the_write(monkeypatch):
     assert strategy() == "clone-at-save"
 
 
+@pytest.mark.parametrize(
+    ("imported", "expected"),
+    [("double", "out-of-place"), ("halve as decay", "clone-at-save"), ("*", "clone-at-save")],
+)
+def test_unread_users_of_a_file_reach_only_what_it_imports(monkeypatch, imported, expected):
+    monkeypatch.setattr(extent, "MAX_FILES", 3)
+    write("utils.py", HALVE + "def double(x):\n    return 2 * x\n")
+    write("front.py", f"from utils import {imported}\n")
+    write("far.py", "from front import *\n")
+    assert strategy() == expected
+
+
 def test_callers_too_many_files_away_are_noted(monkeypatch):
     write("middle.py", "from utils import halve\ndef shrink(x):\n    return halve(x)\n")
     write("far.py", "from middle import shrink\nprint(shrink(torch.ones(3)))\n")

@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 import torch
 import torchgen
+from torch._subclasses.fake_tensor import FakeTensorMode
 
 from autofix.optable import generate, older, replay
-from autofix.optable.cuda import KERNELS
+from autofix.optable.cuda import KERNELS, WIDENED_BY_AUTOCAST
 from autofix.optable.releases import operation_since, parse_release, without_buffer_broadcast
 from autofix.optable.table import changes_path, operation, raw_table
 
@@ -88,3 +89,17 @@ def test_what_cuda_saves_is_in_its_kernels_formulas():
         entry = re.search(rf"^- name: {kernel.name}\(.*?\n(.*?)\n\n", formulas, re.M | re.S)[1]
         read = re.findall(r"\w+", entry[entry.index("_backward") :])
         assert set(kernel.reads) <= set(read)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_what_cudas_autocast_widens_differs_from_its_in_place_form():
+    arguments = {"cumprod": [0], "cumsum": [0], "pow": [2], "renorm": [2, 0, 1]}
+    torch.set_autocast_enabled("cuda", True)
+    try:
+        with FakeTensorMode():
+            for name in WIDENED_BY_AUTOCAST:
+                x, rest = torch.ones(2, 2, dtype=torch.half, device="cuda"), arguments.get(name, [])
+                assert getattr(x, name)(*rest).dtype == torch.float32, name
+                assert getattr(x, f"{name}_")(*rest).dtype == torch.half, name
+    finally:
+        torch.set_autocast_enabled("cuda", False)

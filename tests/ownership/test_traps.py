@@ -1,0 +1,31 @@
+"""In each program of fixtures/ownership, an obvious fix would change the result."""
+
+import shutil
+
+import pytest
+import torch
+from support import FIXTURES, run_program, run_with_snapshots
+
+import autofix
+
+PROGRAMS = sorted((FIXTURES / "ownership").iterdir())
+# These get no finding or no safe fix.
+LEFT = """
+    class-level-patch conditional-sequential-head global-module-hook layer-swapped-by-name
+    module-dict-update negative-index-and-insert patched-forward sequential-reused-inner
+""".split()
+
+
+@pytest.mark.parametrize("folder", PROGRAMS, ids=lambda folder: folder.name)
+def test_a_default_patch_keeps_the_result(folder, project):
+    shutil.copytree(folder, project, dirs_exist_ok=True, ignore=shutil.ignore_patterns("meant.py"))
+    with pytest.raises(RuntimeError, match=r"in-?place"):
+        run_program()
+    meant = folder / "meant.py"
+    expected = (run_program(meant) if meant.exists() else run_with_snapshots())["result"]
+
+    patch = autofix.apply(verify=False, cache=False).patch
+
+    assert bool(patch) == (folder.name not in LEFT)
+    if patch:
+        torch.testing.assert_close(run_program()["result"], expected, rtol=1e-4, atol=1e-6)
