@@ -89,11 +89,10 @@ def test_callers_that_the_prover_does_not_read_keep_the_write(monkeypatch):
     ("imported", "expected"),
     [("double", "out-of-place"), ("halve as decay", "clone-at-save"), ("*", "clone-at-save")],
 )
-def test_unread_users_of_a_file_reach_only_what_it_imports(monkeypatch, imported, expected):
-    monkeypatch.setattr(extent, "MAX_FILES", 3)
+def test_unread_users_of_a_file_reach_only_what_it_imports(imported, expected):
     write("utils.py", HALVE + "def double(x):\n    return 2 * x\n")
     write("front.py", f"from utils import {imported}\n")
-    write("far.py", "from front import *\n")
+    write("far.py", "from front import *\nprint 'Python 2'\n")
     assert strategy() == expected
 
 

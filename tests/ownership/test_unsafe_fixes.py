@@ -1,4 +1,4 @@
-"""A fix that rests on an assumption stands beside the safe one, and is taken only when asked for."""
+"""A fix that rests on an assumption stands beside the safe one, until it is asked for."""
 
 import pytest
 import torch
