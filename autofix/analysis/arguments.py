@@ -1,14 +1,14 @@
 """Values for the parameters of a function or constructor that nobody is seen to call."""
 
 import ast
-import re
 
 from autofix.analysis import guesses
 from autofix.analysis.machine import Frame, Kwargs, Machine
-from autofix.analysis.python.definitions import text_of
+from autofix.analysis.python.definitions import facts_of
 from autofix.analysis.pytorch import weights
 from autofix.analysis.pytorch.graph import TENSOR
 from autofix.analysis.pytorch.tensors import promote
+from autofix.analysis.syntax import unparsed
 from autofix.analysis.values import (
     ARGUMENT,
     ASSUMED,
@@ -22,6 +22,7 @@ from autofix.analysis.values import (
     option,
     plain,
 )
+from autofix.index.facts import dotted
 from autofix.optable.table import operation
 
 
@@ -45,7 +46,7 @@ def _argument(
     vm: Machine, function: Function, parameter: ast.arg, default: ast.expr | None, constructor: bool
 ) -> Value:
     name = parameter.arg
-    annotation = _annotation(function, parameter.annotation) if parameter.annotation else ""
+    annotation = _annotation(parameter.annotation) if parameter.annotation else ""
     if default is not None:
         given = vm.eval(default)
         if type(given) is Dict:
@@ -76,24 +77,36 @@ def _argument(
     return value
 
 
-def _annotation(function: Function, node: ast.expr) -> str:
+def _annotation(node: ast.expr) -> str:
     """Without its spaces and quotes."""
-    source = function.scope.module.source
-    return "".join(source.excerpt(source.span(node)).split()).strip("'\"")
+    text = dotted(node) if isinstance(node, (ast.Name, ast.Attribute)) else unparsed(node)
+    return text.replace(" ", "").strip("'\"")
 
 
 def _used_as_a_tensor(function: Function, name: str) -> bool:
-    """The body indexes the parameter, calls a method of it, or gives it to an operation."""
-    text = text_of(function)
-    if re.search(rf"(?<![\w.]){name}(\[|\.[a-z]| @)", text):
+    """The body indexes the parameter, takes an attribute of it, or gives it to an operation."""
+    code = facts_of(function)
+    owners = [each.value for each in code.every(ast.Subscript)]
+    owners += (each.left for each in code.every(ast.BinOp) if type(each.op) is ast.MatMult)
+    if name in map(dotted, owners) or any(
+        each[0].islower() for each in _taken_from(function, name)
+    ):
         return True
-    callees = re.findall(rf"\b((?:torch|F)\.\w+)\({name}[,)]", text)
-    forms = (each.forms[0] for each in map(operation, callees) if each)
+    callees = (
+        dotted(each.func) for each in code.calls if each.args and dotted(each.args[0]) == name
+    )
+    known = (operation(each) for each in callees if each.startswith(("torch.", "F.")))
+    forms = (each.forms[0] for each in known if each)
     return any(form.params[0] in form.tensors for form in forms if form.params)
 
 
 def _differentiated(function: Function, name: str) -> bool:
-    return re.search(rf"\b{name}\.(grad\b|detach\(|retain_grad)", text_of(function)) is not None
+    return bool(_taken_from(function, name) & {"grad", "detach", "retain_grad"})
+
+
+def _taken_from(function: Function, name: str) -> set[str]:
+    members = facts_of(function).members
+    return {each.attr for each in members if getattr(each.value, "id", "") == name}
 
 
 def rests_on_names(function: Function, arguments: Kwargs) -> bool:
@@ -106,18 +119,19 @@ def rests_on_names(function: Function, arguments: Kwargs) -> bool:
     ]
     if not guessed:
         return False
-    text = text_of(function)
-    if any(re.search(rf"\n\s*{name} [-+*/]= ", text) for name in guessed):
+    code = facts_of(function)
+    if any(dotted(each.target) in guessed for each in code.augmented):
         return True
     has_no_input = not any(getattr(each, "grad", YES) for each in arguments.values())
-    return has_no_input and guesses.WRITES.search(text) is not None
+    return has_no_input and code.writes
 
 
 def _schema(vm: Machine, function: Function, parameter: ast.arg) -> Class | None:
-    """The class of a config object: as annotated here, or where the file annotates that name."""
+    """The class of a config object: as annotated here, or by the code that hands it on."""
     annotation = parameter.annotation
     if annotation is None and parameter.arg in guesses.SETTINGS_NAMES:
-        found = guesses.annotated_as(function.scope.module.source.text, parameter.arg)
-        annotation = ast.Name(found) if found else None
+        others = function.scope.module.facts.around(function.node).every(ast.arg)
+        given = (each.annotation for each in others if each.arg == parameter.arg)
+        annotation = next((each for each in given if type(each) is ast.Name), None)
     kind = vm.eval(annotation) if isinstance(annotation, (ast.Name, ast.Attribute)) else None
     return kind if type(kind) is Class and not weights.is_module_class(kind) else None

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from autofix.analysis import guesses
+from autofix.index.facts import Facts
 
 _Write = ast.Assign | ast.AugAssign
 _DISPLAYS = (ast.List, ast.Tuple, ast.JoinedStr, ast.ListComp, ast.Dict, ast.DictComp, ast.Set)
@@ -43,12 +44,12 @@ def assignment_lines(
         yield from assignment_lines(function, scope)
     writes = [w for w in scope.writes if _may_be_numeric(w) and not _fills_a_container(w, scope)]
     if writes and isinstance(node, ast.FunctionDef):
-        bindings = [each for each in scope.bindings if type(each) is ast.Assign]
+        bindings = [each for each in scope.bindings if each.value]
         sources: dict[str, list[ast.expr]] = defaultdict(list)
         for each in (*bindings, *scope.writes):
-            sources[_name_of(each)].append(each.value)
+            sources[_name_of(each)] += filter(None, [each.value])
         if node.name == "__init__":
-            writes = [w for w in writes if _is_to_a_weight(_name_of(w, True), sources)]
+            writes = [w for w in writes if _is_to_a_weight(w, sources)]
         else:
             given = {each.arg for each in node.args.args}
             counters = {n for n, values in sources.items() if all(map(_is_integer, values))}
@@ -159,8 +160,12 @@ def _is_integer(node: ast.expr) -> bool:
     return type(node) is ast.Constant and type(node.value) is int
 
 
-def _name_of(node: _Write, through_index: bool = False) -> str:
-    target = node.target if isinstance(node, ast.AugAssign) else node.targets[0]
+def _target_of(node: _Write | ast.AnnAssign) -> ast.expr:
+    return node.targets[0] if isinstance(node, ast.Assign) else node.target
+
+
+def _name_of(node: _Write | ast.AnnAssign, through_index: bool = False) -> str:
+    target = _target_of(node)
     while through_index and isinstance(target, ast.Subscript):
         target = target.value
     if type(target) is ast.Name:
@@ -168,12 +173,11 @@ def _name_of(node: _Write, through_index: bool = False) -> str:
     return ast.unparse(target) if isinstance(target, ast.Attribute) else ""
 
 
-def _is_to_a_weight(name: str, sources: dict[str, list[ast.expr]]) -> bool:
+def _is_to_a_weight(write: _Write, sources: dict[str, list[ast.expr]]) -> bool:
     """A constructor has no graph yet, so only a write to a weight can go wrong there."""
-    texts = [name, *map(ast.unparse, sources.get(name, ()))]
-    return not name or any(
-        "Parameter" in each or guesses.TOUCHES_WEIGHTS.search(each) for each in texts
-    )
+    name = _name_of(write, True)
+    code = Facts([_target_of(write), *sources.get(name, ())])
+    return not name or "Parameter" in code.called or guesses.touches_weights(code)
 
 
 def _is_indexed(target: ast.expr) -> bool:

@@ -1,4 +1,4 @@
-"""Find the files that may use a function or class, from their text alone."""
+"""Find the files that may use a function or class, before any of them is parsed."""
 
 import os
 import re
@@ -9,13 +9,17 @@ from typing import NamedTuple
 
 from autofix.analysis import guesses
 from autofix.analysis.limits import FEW_NAMES
+from autofix.index import search
+from autofix.index.search import GAP, OPENING, QUOTE, Sources
 from autofix.source.discovery import is_config
 from autofix.source.file import SourceError
 from autofix.source.project import Project
 
-_WORDS_ONLY = bytes(c if chr(c).isalnum() or c == ord("_") or c > 127 else 32 for c in range(256))
-_FROM_IMPORT = re.compile(rb"from +([\w.]+) +import *(\([^)]*|(?:\\\r?\n|[^\n#;])*)")
-_IMPORT = re.compile(rb"import(?<!\w import)(?:_module\(|__\(| )[^\n]*")
+_KIND_KEYS = "|".join(guesses.KIND_KEYS).encode()
+# In Python or YAML, up to the name of what it builds.
+_CONFIG_ENTRY = re.compile(
+    rb"""\b(?:%b)["']*+%b[:=]%b%b?+(?:\w+\.)*+(\w+)(?![.(])""" % (_KIND_KEYS, GAP, OPENING, QUOTE)
+)
 
 
 class Callee(NamedTuple):
@@ -45,7 +49,7 @@ class Mentions:
             data = self.project.data(path)
         except SourceError:
             return b""
-        if b"import *" in data:
+        if search.may_import_all(data):
             self._with_stars.add(path)
         return data
 
@@ -54,7 +58,7 @@ class Mentions:
 
     def _words_of(self, path: str, data: bytes | None = None) -> bytes:
         if path not in self._words:
-            words = set((data or self.data(path)).translate(_WORDS_ONLY).split())
+            words = set(search.words_of(data or self.data(path)))
             self._words[path] = b" ".join([b"", *words, b""])
         return self._words[path]
 
@@ -81,7 +85,9 @@ class Mentions:
         done = set(pending)
         while pending:
             holders = self.files_with({known.name for known, _ in pending})
-            texts = {path: _Text(path, self.data(path)) for path in set().union(*holders.values())}
+            texts = {
+                path: Sources(path, self.data(path)) for path in set().union(*holders.values())
+            }
             using = {k: self._using(k, holders[k.name], texts) for k in {k for k, _ in pending}}
             renamed = set()
             for known, callee in pending:
@@ -97,13 +103,13 @@ class Mentions:
             done |= pending
         return found
 
-    def _using(self, known: Callee, holders: list[str], texts: dict[str, "_Text"]) -> list["_Text"]:
+    def _using(self, known: Callee, holders: list[str], texts: dict[str, Sources]) -> list[Sources]:
         """Those that name a module which has the definition. Each can pass it on in turn."""
         providers = {module_name(known.path)}
         left = [texts[path] for path in holders if path != known.path]
         home = texts.get(known.path)
-        is_key = home is not None and known.name in home.registered
-        found = [text for text in left if text.looks_up(known.name, is_key)]
+        is_key = home is not None and any(key == known.name for key, _ in home.registered)
+        found = [text for text in left if _looks_up(text, known.name, is_key)]
         left = [text for text in _without(left, found) if not is_config(text.path)]
         if left:
             providers |= self._starring(providers)
@@ -128,12 +134,12 @@ class Mentions:
         """Every file has been read by the time that this is asked."""
         found = defaultdict(set)
         for path in list(self._with_stars):
-            for source in _Text(path, self.data(path)).starred:
+            for source in Sources(path, self.data(path)).starred:
                 found[source].add(module_name(path))
         return found
 
 
-def _without(texts: list["_Text"], taken: list["_Text"]) -> list["_Text"]:
+def _without(texts: list[Sources], taken: list[Sources]) -> list[Sources]:
     gone = set(taken)
     return [text for text in texts if text not in gone]
 
@@ -144,84 +150,10 @@ def module_name(path: str) -> bytes:
     return os.fsencode(name)
 
 
-class _Text:
-    """What a file's text says about where its names come from."""
-
-    def __init__(self, path: str, data: bytes) -> None:
-        self.path, self.data = path, data
-
-    @cached_property
-    def registered(self) -> dict[str, str]:
-        """The definitions that it enters into a registry, by their keys."""
-        entries = guesses.REGISTERED.findall(self.data) if b"egist" in self.data else ()
-        return {(key or name).decode(errors="replace"): name.decode() for key, name in entries}
-
-    def looks_up(self, name: str, is_key: bool) -> bool:
-        """A registry or a config needs no import."""
-        word, data = name.encode(), self.data
-        if not is_key and not name[0].isupper():
-            return False
-        is_quoted = is_config(self.path) or word + b'"' in data or word + b"'" in data
-        if is_quoted and is_key and (b'"%b"' % word in data or b"'%b'" % word in data):
-            return True
-        return is_quoted and guesses.has_config_entry(data, word)
-
-    def may_import(self, name: str, providers: set[bytes]) -> bool:
-        word, data = name.encode(), self.data
-        sources = self._from_imports.get(word)
-        if sources and not sources.isdisjoint(providers):
-            return True
-        if not self._modules.isdisjoint(providers):
-            if b"." + word in data or b'"%b"' % word in data or b"'%b'" % word in data:
-                return True
-        starts = (b"def %b(" % word, b"class %b(" % word, b"class %b:" % word)
-        if sources or (self.starred.isdisjoint(providers) and not self._runs_scripts):
-            return False
-        # The name may mean something else there.
-        return not any(data.startswith(start) or b"\n" + start in data for start in starts)
-
-    @cached_property
-    def _runs_scripts(self) -> bool:
-        return b"%run" in self.data
-
-    @cached_property
-    def _from_imports(self) -> dict[bytes, set[bytes]]:
-        """For each name that is imported from a module, the last part of that module's name."""
-        found = defaultdict(set)
-        for source, names in _FROM_IMPORT.findall(self.data):
-            folder = self.path.rsplit(os.sep, len(source))[0]
-            last = source.rpartition(b".")[2] or os.fsencode(os.path.basename(folder))
-            for name in names.translate(_WORDS_ONLY).split() + [b"*"] * names.startswith(b"*"):
-                found[name].add(last)
-        return found
-
-    @cached_property
-    def _modules(self) -> set[bytes]:
-        """The names that may stand for a module."""
-        plain = b" ".join(_IMPORT.findall(self.data)).translate(_WORDS_ONLY).split()
-        return {*self._from_imports, *plain}
-
-    @cached_property
-    def starred(self) -> set[bytes]:
-        return self._from_imports.get(b"*", set())
-
-    def aliases(self, name: str) -> set[str]:
-        """From `import name as alias` and a top-level `alias = name`, and a registry's keys."""
-        word, data = name.encode(), self.data
-        found = {
-            key for key, each in self.registered.items() if each == name and key.isidentifier()
-        }
-        start = data.find(word)
-        while start >= 0:
-            end = start + len(word)
-            if data.startswith((b" as ", b"\n", b"\r", b"  #"), end) or end == len(data):
-                line = data[data.rfind(b"\n", 0, start) + 1 : start]
-                renamed = _STARTS_A_NAME.search(line) and _RENAMED.match(data, end)
-                if match := renamed or _ASSIGNED.fullmatch(line):
-                    found.add(match[1].decode())
-            start = data.find(word, end)
-        return found - {name}
-
-
-_RENAMED, _ASSIGNED = re.compile(rb" as (\w+)"), re.compile(rb"(\w+) *= *(?:\w+\.)*")
-_STARTS_A_NAME = re.compile(rb"(?:import\b.*|^)[ \t(,]$|^[\s\w,]+\s$")
+def _looks_up(text: Sources, name: str, is_key: bool) -> bool:
+    """A registry or a config needs no import."""
+    word, data = name.encode(), text.data
+    if not is_key and not name[0].isupper():
+        return False
+    is_quoted = is_config(text.path) or word + b'"' in data or word + b"'" in data
+    return is_quoted and ((is_key and text.quotes(name)) or word in _CONFIG_ENTRY.findall(data))

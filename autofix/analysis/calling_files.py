@@ -1,15 +1,29 @@
 """From the definitions that need their callers to the next round of tasks."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from autofix.analysis import guesses
 from autofix.analysis.callers import Callee, Mentions, Users
 from autofix.analysis.entries import is_a_model
 from autofix.analysis.files import Task
 from autofix.analysis.limits import CALLER_ROUNDS, LONG_FILE, MAX_CALLING_FILES
 from autofix.analysis.outcome import Outcome
+from autofix.index.search import GAP, may_call, may_use_attribute
+
+# No file without one of these has code that `guesses.starts_training`. Each starts with a literal,
+# which lets the regex engine skip ahead quickly.
+_MAY_TRAIN = [
+    re.compile(each % {b"gap": GAP})
+    for each in (
+        rb"backward(?<!\wbackward)%(gap)b\(",
+        rb"grad(?<!\wgrad)%(gap)b\(",
+        rb"optim%(gap)b\.%(gap)b[A-Z]",
+        rb"rain(?:(?<=\btrain)|(?<=_train)|(?<=Train))(er|ing)?(_\w+)?%(gap)b[(:]",
+        rb"fit(?<!\wfit)%(gap)b\(",
+    )
+]
 
 
 class Calls:
@@ -96,12 +110,8 @@ class Calls:
     def _chosen(self, callee: Callee, users: Users) -> list[str]:
         paths = list(users)
         if self._is_idle[callee] and not is_a_model(callee.name):
-            has, method = self._mentions.has, callee.name.partition(".")[2]
-            calling = {p for p in paths if has(p, "torch") and (not method or has(p, method))}
-            if method:
-                call = f".{method}(".encode()
-                calling = {path for path in calling if call in self._mentions.data(path)}
-            paths = [path for path in paths if path in calling or self._trains(path)]
+            method = callee.name.partition(".")[2]
+            paths = [p for p in paths if not method or self._may_use(p, method) or self._trains(p)]
         if len(paths) > MAX_CALLING_FILES:
             paths.sort(key=lambda path: (not self._trains(path), _distance(callee.path, path)))
             if not self._is_idle[callee] or self._trains(paths[MAX_CALLING_FILES]):
@@ -109,16 +119,18 @@ class Calls:
                 self._unread.setdefault(callee.path, why)
         return paths[:MAX_CALLING_FILES]
 
+    def _may_use(self, path: str, method: str) -> bool:
+        mentions = self._mentions
+        return mentions.has(path, method) and may_use_attribute(mentions.data(path), method)
+
     def _is_a_long_trainer(self, path: str) -> bool:
         is_long = os.path.isfile(path) and os.path.getsize(path) >= LONG_FILE
-        return is_long and b".backward(" in self._mentions.data(path)
+        return is_long and may_call(self._mentions.data(path), "backward")
 
     def _trains(self, path: str) -> bool:
         if path not in self._training:
-            mentions = self._mentions
-            self._training[path] = any(mentions.has(path, w) for w in guesses.TRAINING_WORDS) and (
-                guesses.starts_training(mentions.data(path).decode("latin-1"))
-            )
+            data = self._mentions.data(path)
+            self._training[path] = any(each.search(data) for each in _MAY_TRAIN)
         return self._training[path]
 
 

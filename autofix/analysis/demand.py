@@ -12,7 +12,7 @@ from autofix.analysis import guesses
 from autofix.analysis.limits import LONG_FUNCTION
 from autofix.analysis.machine import Args, Kwargs, Machine, is_released
 from autofix.analysis.python import factories
-from autofix.analysis.python.definitions import is_record, text_of
+from autofix.analysis.python.definitions import facts_of, is_record
 from autofix.analysis.pytorch import weights
 from autofix.analysis.pytorch.graph import Node, SaveEvent
 from autofix.analysis.pytorch.tensors import held, new_tensor, opaque_result
@@ -42,12 +42,17 @@ def can_skip(vm: Machine, callee: Function | Class, args: Args, kwargs: Kwargs) 
     if is_entry or vm.node in vm.demand.demanded or callee.name in vm.demand.followed:
         return False
     if isinstance(callee, Function):
-        if not _is_optional(vm, callee) or ".backward(" in text_of(callee):
+        if not _is_optional(vm, callee) or _backpropagates(callee):
             return False
     elif not _is_part(vm, callee):
         return False
     receiver = vm.frame.receiver
     return not any(_matters(vm, v, 1) for v in (*args, *kwargs.values()) if v is not receiver)
+
+
+def _backpropagates(function: Function) -> bool:
+    may_hold = function.scope.module.facts.may_hold
+    return may_hold("backward", function.node) and "backward" in facts_of(function).methods
 
 
 def _is_optional(vm: Machine, function: Function) -> bool:
@@ -67,9 +72,9 @@ def _is_optional(vm: Machine, function: Function) -> bool:
 
 def _returns_plain_data(function: Function) -> bool:
     """A long helper that gives back no layer or tensor waits to be demanded by itself."""
-    node, annotation = function.node, getattr(function.node, "returns", None)
+    annotation = getattr(function.node, "returns", None)
     is_plain = type(annotation) is ast.Name and annotation.id in ("bool", "str", "int", "float")
-    return is_plain and (node.end_lineno or 0) - node.lineno >= LONG_FUNCTION
+    return is_plain and facts_of(function).size >= LONG_FUNCTION
 
 
 def _is_part(vm: Machine, kind: Class) -> bool:
@@ -93,9 +98,7 @@ def _matters(vm: Machine, value: Value, depth: int) -> bool:
     followed = vm.demand.followed
     if type(value) is Function:
         is_closure = "<" in value.name and vm.frame.in_forward
-        return value.name in followed or (
-            is_closure and bool(guesses.WRITES.search(text_of(value)))
-        )
+        return value.name in followed or (is_closure and facts_of(value).writes)
     if kind is Optimizer or not followed:
         return kind is Optimizer
     owner = value.kind if type(value) is Instance else value

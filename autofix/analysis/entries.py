@@ -1,28 +1,21 @@
-"""Which units, and which methods of a class, are worth interpreting. Decided from their text.
+"""Which units, and which methods of a class, are worth interpreting.
 
 A function is *idle* if it looks as if it ran without a graph, or only writes under `no_grad`. Its
 callers may show otherwise, so those of them that build a graph are run.
 """
 
 import ast
-import re
 
 from autofix.analysis import guesses
 from autofix.analysis.python.definitions import decorator_name
 from autofix.analysis.survey import SCRIPT, Survey
+from autofix.index.facts import Facts
 
 
-def is_for_inference(name: str, text: str) -> bool:
-    """With no caller to say otherwise, such a function is taken to run without a backward pass."""
-    is_named_so = guesses.INFERENCE_NAME.search(name) or (
-        guesses.EVALUATES in name and guesses.SIGN_OF_INFERENCE.search(text)
-    )
-    return bool(is_named_so) and not guesses.BUILDS_A_GRAPH.search(text)
-
-
-def spelling(callee: str) -> str:
-    """How a text uses it: by its name, or a method by a dot and its name."""
-    return callee[max(callee.find("."), 0) :]
+def uses(code: Facts, callee: str) -> bool:
+    """A definition by its name, or a method as an attribute of anything."""
+    head, _, method = callee.partition(".")
+    return method in code.attributes if method else code.refers_to(head)
 
 
 def as_a_model(unit: str) -> str:
@@ -34,55 +27,56 @@ def is_a_model(callee: str) -> bool:
     return callee.endswith(".forward")
 
 
-def builds(text: str, callee: str) -> bool:
-    """Whether the text makes the object whose method the callee is."""
+def builds(code: Facts, callee: str) -> bool:
+    """Whether the code makes the object whose method the callee is."""
     head, dot, _ = callee.partition(".")
-    return bool(dot) and f"{head}(" in text
+    return bool(dot) and head in code.called
 
 
 def shows_a_graph(survey: Survey, unit: str, callee: str) -> bool:
     """Whether the unit may call an idle function between a forward pass and its backward."""
-    node, text = survey.units.get(unit), survey.texts[unit]
-    if survey.holds_only_optimizers:
+    node = survey.units.get(unit)
+    if survey.only_optimizes(unit):
         return False
-    if guesses.starts_training(text):
+    if guesses.starts_training(survey.unit_facts(unit)):
         return True
     if is_a_model(callee):
         return False
     functions = survey.methods(node).values() if isinstance(node, ast.ClassDef) else [node]
     return any(
-        spelling(callee) in survey.text(each)
+        uses(survey.facts(each), callee)
         and each.name != "__init__"
-        and not is_for_inference(each.name, survey.text(each))
+        and not guesses.is_for_inference(each.name, survey.facts(each))
         and not _builds_no_graph(survey, each)
-        and guesses.COMPUTES.search(survey.text(each))
+        and guesses.computes(survey.facts(each))
         for each in functions
         if isinstance(each, ast.FunctionDef)
     )
 
 
 def _builds_no_graph(survey: Survey, function: ast.FunctionDef) -> bool:
-    text = survey.text(function)
+    code = survey.facts(function)
+    backpropagates = any("backward" in each for each in code.called)
     if any(
         decorator_name(each) in ("no_grad", "inference_mode") for each in function.decorator_list
     ):
-        return not guesses.TRAINS_OR_UPDATES.search(text)
+        return not backpropagates and not guesses.lists_of_weights(code)
     return (
-        is_for_inference(function.name, text)
-        and not guesses.TOUCHES_WEIGHTS.search(text)
-        and "backward" not in text
+        guesses.is_for_inference(function.name, code)
+        and not guesses.touches_weights(code)
+        and not backpropagates
     )
 
 
 def is_idle(survey: Survey, unit: str) -> bool:
-    node, text = survey.units.get(unit), survey.texts[unit]
-    if ".backward(" in text or "def forward" in text:
+    node, code = survey.units.get(unit), survey.unit_facts(unit)
+    if "backward" in code.methods or any(each.startswith("forward") for each in code.defined):
         return False
-    if not survey.uses_torch or survey.holds_only_optimizers:
+    if not survey.uses_torch(unit) or survey.only_optimizes(unit):
         return True
     return (
         isinstance(node, ast.FunctionDef)
-        and is_for_inference(node.name, text)
+        and guesses.is_for_inference(node.name, code)
         and _builds_no_graph(survey, node)
     )
 
@@ -92,12 +86,12 @@ def open_functions(survey: Survey, unit: str, callees: frozenset[str], ran: list
     node = survey.units.get(unit)
     if not isinstance(node, ast.ClassDef):
         return [] if unit == SCRIPT or ran else [unit]
-    words = [spelling(each) for each in callees if not is_a_model(each)]
+    used = [each for each in callees if not is_a_model(each)]
     return [
         f"{unit}.{name}" if not name.endswith("__") and name != "forward" else unit
         for name, method in survey.methods(node).items()
         if name not in ran and name != "__init__"
-        if survey.may_write(method) or any(word in survey.text(method) for word in words)
+        if survey.may_write(method) or any(uses(survey.facts(method), each) for each in used)
     ]
 
 
@@ -113,24 +107,23 @@ def entries_of(
 ) -> list[str]:
     """The methods to call. Those that the class itself calls come last."""
     methods = {name: each for name, each in survey.methods(kind).items() if name != "__init__"}
-    texts = {name: survey.text(each) for name, each in methods.items()}
-    own = survey.text(kind)
-    words = [word for word in map(spelling, callees - {kind.name}) if word in own]
-    calling = {name for name, text in texts.items() if any(each in text for each in words)}
+    facts = {name: survey.facts(each) for name, each in methods.items()}
+    used = [each for each in callees - {kind.name} if uses(survey.facts(kind), each)]
+    calling = {name for name, code in facts.items() if any(uses(code, each) for each in used)}
     wanted = calling | {
         name for name, each in methods.items() if survey.may_write(each) or survey.trains(each)
     }
-    if thorough or survey.sets_flag(kind) or any(word[0] != "." for word in words):
+    if thorough or survey.sets_flag(kind) or any("." not in each for each in used):
         wanted.add("forward")
         wanted |= {
-            n for n, text in texts.items() if guesses.TRAINING_METHOD.search(n) and "self." in text
+            n
+            for n, code in facts.items()
+            if guesses.TRAINING_METHOD.search(n) and "self" in code.names
         }
     more = set(wanted)
-    while more := {
-        n for n in texts.keys() - wanted if any(f".{w}" in texts[n] for w in more - {"forward"})
-    }:
+    while more := {n for n in facts.keys() - wanted if facts[n].attributes & (more - {"forward"})}:
         wanted |= more
-    users = {name: {n for n in texts if n != name and f".{name}(" in texts[n]} for name in wanted}
+    users = {name: {n for n in facts if n != name and name in facts[n].methods} for name in wanted}
     if not thorough:
         idle = {
             n for n in wanted & methods.keys() - calling if _builds_no_graph(survey, methods[n])
@@ -145,15 +138,17 @@ def entries_of(
 
 def callers_in(survey: Survey, callee: str) -> list[str]:
     """The units of a file that use the name, or hand its class to code that trains."""
-    head, dot, method = callee.partition(".")
-    spelled, is_model = spelling(callee), is_a_model(callee)
-    word = re.compile(rf"\.{method}\b" if dot else rf"{head}\b(?<!\w{head})")
+    head, _, method = callee.partition(".")
+    is_model = is_a_model(callee)
+    holders = {
+        *survey.units_with(head),
+        *(survey.units_with(method) if method and not is_model else ()),
+    }
+    found = {name: survey.unit_facts(name) for name in survey.names() if name in holders}
     return [
         name
-        for name, text in survey.texts.items()
+        for name, code in found.items()
         if name != head
-        and (
-            (spelled in text and not is_model and word.search(text))
-            or (builds(text, callee) and (is_model or guesses.starts_training(text)))
-        )
+        if (not is_model and uses(code, callee))
+        or (builds(code, callee) and (is_model or guesses.starts_training(code)))
     ]

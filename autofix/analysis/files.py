@@ -1,7 +1,6 @@
 """Analyse the units of one file."""
 
 import ast
-import re
 from dataclasses import dataclass, field
 
 from autofix.analysis.entries import (
@@ -13,15 +12,13 @@ from autofix.analysis.entries import (
     needs_building,
     open_functions,
     shows_a_graph,
-    spelling,
+    uses,
 )
 from autofix.analysis.limits import MAX_BUILDERS
 from autofix.analysis.modules import Modules
 from autofix.analysis.outcome import Outcome
 from autofix.analysis.survey import SCRIPT, Survey, survey
 from autofix.source.file import SourceError
-
-_NAME = re.compile(r"[A-Za-z_]\w*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,11 +97,11 @@ class _Agenda:
 
     def _outcome(self, name: str) -> Outcome:
         overview, node = self.overview, self.overview.units.get(name)
-        text = overview.texts[name]
-        used = {each for each in self.callees if spelling(each) in text} - {name}
-        models = {each for each in self.callees & self.idle if builds(text, each)}
+        code = overview.unit_facts(name)
+        used = {each for each in self.callees if uses(code, each)} - {name}
+        models = {each for each in self.callees & self.idle if builds(code, each)}
         quiet = {n for n in (used & self.idle) | models if not shows_a_graph(overview, name, n)}
-        quiet |= used if overview.holds_only_optimizers else set()
+        quiet |= used if overview.only_optimizes(name) else set()
         callees = self.callees - quiet if (used | models) - quiet else frozenset()
         is_due = self.task.is_first and overview.is_root(name) and not is_idle(overview, name)
         is_run = is_due or bool(callees) or not self.modules.skips_work
@@ -117,7 +114,7 @@ class _Agenda:
         else:
             outcome = Outcome(overview.module.path, name, skipped_calls=True, ran=False)
             outcome.callees = sorted(self.callees)
-            if self.task.is_first or overview.holds_only_optimizers:
+            if self.task.is_first or overview.only_optimizes(name):
                 outcome.open_functions = open_functions(overview, name, self.callees, [])
         if name != SCRIPT and not outcome.needs_callers and any(map(is_a_model, models)):
             outcome.open_functions.append(as_a_model(name))
@@ -147,9 +144,8 @@ class _Agenda:
         for name in users:
             node = self.overview.units.get(name)
             if isinstance(node, ast.FunctionDef):
-                start = node.body[bool(ast.get_docstring(node, False)) and len(node.body) > 1]
-                body = self.overview.module.source.lines(start.lineno, node.end_lineno or 0)
-                variants.setdefault(frozenset(_NAME.findall(body)) - {name}, name)
+                code = self.overview.facts(node)
+                variants.setdefault(frozenset((code.identifiers | code.keys) - {name}), name)
             else:
                 others.append(name)
         if len(variants) > MAX_BUILDERS:

@@ -1,11 +1,11 @@
-"""Every guess that the analysis makes from a name or from text, where the code does not tell."""
+"""Every guess that the analysis makes from identifiers, where the code does not tell."""
 
 import ast
 import os
 import re
-from functools import lru_cache
 
-from autofix.analysis.values import Site
+from autofix.index.facts import Facts, dotted, is_constant
+from autofix.index.scopes import last_name
 
 # A parameter that holds a number.
 NUMBER_NAME = re.compile(r"(dim|axis|i|j|n|t|idx|step|epoch|\w+_(dim|size|idx)|(num|n)_\w+)$")
@@ -22,40 +22,10 @@ INFERENCE_NAME = re.compile(
     r"(?i)(^|_)(predict\w*|infer\w*|eval|evaluat(e$|ion)|test|val|validat\w+|generate|post_?process\w*|"
     r"pre_?process\w*|visuali[sz]e\w*|plot|draw|export|convert|load|save|init\w*|reset)(_|$)"
 )
-# `evaluate_energy` may compute a formula, so such a name needs a sign of inference in the body.
-EVALUATES, SIGN_OF_INFERENCE = "evaluate_", re.compile(r"\.(eval|item|cpu|numpy)\(|loader|metric")
 # The call of a norm layer, in backquotes, which ends in no activation.
 NORM_NAME = re.compile(r"[`.](\w+_)?(norm|bn|ln)\d*`")
 # An option that takes an activation.
 ACTIVATION_NAME = re.compile(r"(^|_)(act|activation|nonlin\w*)(_|$)")
-# The text of a function that builds a graph, whatever its name says.
-BUILDS_A_GRAPH = re.compile(r"enable_grad|requires_grad_\(\)|requires_grad=True|return \w*loss\b")
-# The text of a function that matters although it runs under `no_grad`.
-TRAINS_OR_UPDATES = re.compile(r"backward\(|parameters\(\)")
-# The text of code that may hand a model to a training loop, and the words of its file.
-# Each pattern starts with a literal, which lets the regex engine skip ahead quickly.
-STARTS_TRAINING = (
-    re.compile(r"backward\((?<=\.backward\()"),
-    re.compile(r"grad\((?<=\.grad\()"),
-    re.compile(r"optim\.[A-Z]"),
-    re.compile(r"rain(?:(?<=\btrain)|(?<=_train)|(?<=Train))(er|ing)?(_\w+)?\((?!\)|False|mode)"),
-    re.compile(r"fit\((?<=\bfit\()"),
-)
-TRAINING_WORDS = ("backward", "autograd", "optim", "fit", "train", "Trainer")
-# The text of a function that computes with tensors.
-COMPUTES = re.compile(
-    r"def (forward|__call__)|loss|\bF\.|torch\.(?!nn|load|save|jit|hub|no_grad)[a-z]\w*\("
-)
-# The text of a function in which `x[key] = value` is more likely to fill a dict than a tensor.
-USES_A_DICT = re.compile(
-    r"_dict\b|\bdict\(|\.__name__|\.(items|keys|get|pop|setdefault)\(|kwargs\["
-)
-# Text that shows tensors in a file that does not import torch.
-HANDLES_TENSORS = re.compile(r"[( ]dim=|keepdim=|\.(unsqueeze|detach|softmax|sigmoid|[a-z]+_)\(")
-# A step of an optimizer, as opposed to one of an environment or a sampler.
-STEPS_AN_OPTIMIZER = re.compile(r"\.step\(\s*([\w.]*opt\w*|closure)?\s*\)")
-# Text before a write that may be to the weights of a given model.
-LISTS_WEIGHTS = "parameters()"
 # Part of the name of a method that a constructor calls to fill its weights.
 INITIALISES = "init"
 # Annotations of a tensor, and of what is none.
@@ -73,8 +43,6 @@ HANDS_BACK = {
 }
 # The attributes of a layer out of sight that hold its parameters.
 PARAMETER_NAMES = ("weight", "bias")
-# The text of a file in which those may be frozen.
-FREEZES = re.compile(r"requires_grad(?:(?<=\.requires_grad) *= *|_\()False")
 # The keys of a config that name what to build, and those that hold its arguments.
 KIND_KEYS = ("_target_", "target", "class_path", "type", "class", "class_name", "name", "NAME")
 ARGUMENTS_KEYS = ("params", "init_args", "kwargs", "args")
@@ -83,23 +51,14 @@ RECURSIVE_KEYS = ("_target_", "class_path")
 # A function that builds what a config describes, and one that loads a config file.
 FACTORY_NAME = re.compile(r"(?i)build|instantiate|initiali[sz]e|from_(dict|cfg|config)|create|make")
 LOADS_A_CONFIG = re.compile(r"(?i)^(yaml|json|omegaconf)\.(safe_|full_|unsafe_)?load$")
-CONFIG_FILE_NAME = re.compile(r"""["'](?:\./)?([\w./-]+\.(?:ya?ml|json))["']""")
+CONFIG_FILE_NAME = re.compile(r"(?:\./)?([\w./-]+\.(?:ya?ml|json))")
 # A table and a function without source that give an activation by its name.
 ACTIVATION_TABLE = re.compile(r"\.ACT(2FN|IVATIONS?)$")
 MAKES_AN_ACTIVATION = re.compile(r"^get_activation$")
 # A function whose result is backpropagated.
 BACKPROPAGATED_NAME = re.compile(r"forward|__call__|step|loss|train")
-# Text that may reach a parameter.
-TOUCHES_WEIGHTS = re.compile(r"\.(weight|bias)|requires_grad|parameters\(")
-# A line whose positional `True` may be `inplace`.
-TAKES_A_FLAG = re.compile(r"(?i)(lu6?|dropout\w*|hard\w+|threshold|mish|act\w*)\(.*(?<!=)True")
-# The text of a decorator that writes, or that switches autograd off.
-DECORATOR_MATTERS = re.compile(r"[-+*/]= |\] = |\.[a-z]\w*[^\W_]_\(|no_grad|inference_mode")
-# A definition under a decorator that enters it into a registry, with its key.
-REGISTERED = re.compile(
-    rb"""@[\w.]*(?i:regist)[\w.]*(?:\((?:\s*(?:\w+=)?["']([^"'\n]+)["'])?[^\n]*)?\s*\n"""
-    rb"""(?:@[^\n]*\n)*(?:class|def) (\w+)"""
-)
+# A decorator that enters a definition into a registry.
+REGISTERS = re.compile(r"(?i)regist")
 # A tensor that a loss compares with, and is not meant to train.
 REFERENCE_NAME = re.compile(
     r"(?i)(?<![a-z])(old|prev(ious)?|past|last|fixed|frozen|ref(erence)?|target|baseline|teacher|"
@@ -120,23 +79,12 @@ LOGS = re.compile(
 MODEL_WORDS = frozenset({"model", "net", "network", "module"})
 OPTIMIZER_WORDS = frozenset({"opt", "optim", "optimizer", "optimiser", "solver"})
 ROLE_ABBREVIATIONS = {"discriminator": "d", "disc": "d", "dis": "d", "generator": "g", "gen": "g"}
-_NAMES_A_DEVICE = re.compile(r"(?i)cuda|device|gpu|accelerat|lightning")
-
 
 _WEIGHTED = re.compile(
     r"(?i)(model|module|net|encoder|decoder|layer|block|conv(\dd)?|linear|fc|proj|norm(\dd)?|attn|"
     r"attention|mlp|head|embedding|backbone|transformer)\d*$"
 )
 _LAYER_WORD = re.compile(rf"{_WEIGHTED.pattern}|^(conv|dense|emb|classifier|bn|base)")
-
-
-_SLICES = re.compile(r"\[(\.\.\.|:)|, ?:|[*/]= |\.(data|grad|weight|step)\b|inplace|\bout=")
-
-
-def only_keeps_books(text: str) -> bool:
-    """A function that handles dicts, with no sign of a tensor. Its writes are to those dicts."""
-    signs = (_SLICES, COMPUTES, HANDLES_TENSORS)
-    return bool(USES_A_DICT.search(text)) and not any(each.search(text) for each in signs)
 
 
 def names_a_layer(name: str) -> bool:
@@ -148,7 +96,7 @@ def stands_for_a_layer(expression: str) -> bool:
     """`model.head`, `self.layers[i]`, or the `m` of a loop over modules."""
     words = re.findall(r"[A-Za-z]\w*", re.sub(r"\[[^]]*\]", "", expression))
     parts = (each.removesuffix("s") for word in words for each in word.split("_"))
-    return words[:1] in (["m"], ["mi"]) or any(map(_LAYER_WORD.search, parts))
+    return words[:1] == ["m"] or any(map(_LAYER_WORD.search, parts))
 
 
 def makes_a_layer(dotted: str) -> bool:
@@ -156,62 +104,220 @@ def makes_a_layer(dotted: str) -> bool:
     return name[:1].isupper() and names_a_layer(name) and not dotted.startswith("torch.")
 
 
-def holds_only_optimizers(text: str) -> bool:
-    """A file of optimizers and their helpers, which run without a graph."""
-    return "Optimizer):" in text and ".backward(" not in text and "def forward" not in text
-
-
-_KIND_ENTRY = re.compile(
-    rb"""\b(?:%b)["']? *[:=] *["']?(?:[\w.]*\.)?\Z""" % "|".join(KIND_KEYS).encode()
-)
-
-
-def has_config_entry(data: bytes, name: bytes) -> bool:
-    """An entry of a config, in Python or YAML, that names a definition."""
-    for match in re.finditer(rb"%b(?![\w.(])" % name, data):
-        line = data.rfind(b"\n", 0, match.start()) + 1
-        if _KIND_ENTRY.search(data, max(line, match.start() - 300), match.start()):
-            return True
-    return False
-
-
-def annotated_as(text: str, parameter: str) -> str | None:
-    """The class that a file gives a parameter of this name elsewhere."""
-    found = re.search(rf"{parameter}: (?<=[\s(]{parameter}: )([A-Z]\w+)[,)\n]", text)
-    return found[1] if found else None
-
-
-def trains_on_the_cpu(text: str) -> bool:
-    """A file that calls `backward()` itself, and never mentions a device."""
-    return ".backward(" in text and not _NAMES_A_DEVICE.search(text)
-
-
-def is_under_no_sync(site: Site) -> bool:
-    module, node = site
-    return "no_sync" in module.source.text and any(
-        each.lineno <= node.lineno <= (each.end_lineno or 0)
-        and any("no_sync" in ast.unparse(item) for item in each.items)
-        for each in ast.walk(module.tree)
-        if isinstance(each, ast.With)
-    )
-
-
-# A script that runs its model in more than one precision.
-MIXED_PRECISION = re.compile(
-    rb"autocast\(|\.half\(\)|\.bfloat16\(\)|amp\.initialize|mixed_precision|"
-    rb"precision\s*=\s*(?!32)|\b(fp|bf)16\s*="
-)
-# A class that leaves a method to its subclasses.
-HAS_ABSTRACT_METHOD = re.compile(r"NotImplementedError|abstractmethod")
-# Text that may write in place.
-WRITES = re.compile(r"[-+*/]= |\] = |\.[a-z]\w*[^\W_]_\(|\bout=")
-
-
 def is_test(path: str) -> bool:
     name = os.path.basename(path)
     return name.startswith("test_") or name.endswith(("_test.py", "_tests.py"))
 
 
-@lru_cache(maxsize=256)
-def starts_training(text: str) -> bool:
-    return any(each.search(text) for each in STARTS_TRAINING)
+# --- What a function is for
+
+_FORWARD = frozenset({"forward", "__call__"})
+_EVALUATES_ON_DATA = re.compile(r"loader|metric")
+_LOSS = re.compile(r"loss")
+_TRAINS = re.compile(r"((^|_)t|T)rain(er|ing)?(_\w+)?$|^fit$")
+_OF_TORCH = re.compile(r"(^|\.)torch\.(?!nn|load|save|jit|hub|no_grad)[a-z]\w*$")
+
+
+def is_for_inference(name: str, code: Facts) -> bool:
+    """With no caller to say otherwise, such a function is taken to run without a backward pass."""
+    # `evaluate_energy` may compute a formula, so such a name needs a sign in the body.
+    is_named_so = INFERENCE_NAME.search(name) or (
+        "evaluate_" in name
+        and (code.methods & {"eval", "item", "cpu", "numpy"} or code.has(_EVALUATES_ON_DATA))
+    )
+    return bool(is_named_so) and not _builds_a_graph(code)
+
+
+def _builds_a_graph(code: Facts) -> bool:
+    return (
+        "enable_grad" in code.identifiers
+        or any(not is_constant(_switch(each), False) for each in code.calls_to("requires_grad_"))
+        or any(is_constant(each, True) for each in code.given_as("requires_grad"))
+        or any(_first_name(each.value).endswith("loss") for each in code.every(ast.Return))
+    )
+
+
+def _switch(call: ast.Call) -> ast.expr | None:
+    return next(iter([*call.args, *(each.value for each in call.keywords)]), None)
+
+
+def _first_name(node: ast.expr | None) -> str:
+    match node:
+        case ast.Tuple([first, *_]) | ast.BinOp(first) | ast.Call(first) | ast.Attribute(first):
+            return _first_name(first)
+    return getattr(node, "id", "")
+
+
+def backpropagates(code: Facts) -> bool:
+    return bool(code.methods & {"backward", "manual_backward"}) or any(
+        dotted(each.func).endswith("autograd.grad") for each in code.calls_to("grad")
+    )
+
+
+def starts_training(code: Facts) -> bool:
+    """It may hand a model to a training loop. See `calling_files.py` for the search of a file."""
+    return (
+        bool(code.methods & {"backward", "grad"})
+        or any(each.attr[0].isupper() and last_name(each.value) == "optim" for each in code.members)
+        or any(map(_TRAINS.search, code.defined))
+        or any(
+            not _only_sets_the_mode(call)
+            for name in filter(_TRAINS.search, code.called)
+            for call in code.calls_to(name)
+        )
+    )
+
+
+def _only_sets_the_mode(call: ast.Call) -> bool:
+    given = _switch(call)
+    is_mode = given is None or is_constant(given, False) or dotted(given) == "mode"
+    return last_name(call.func) != "fit" and (
+        is_mode or any(k.arg == "mode" for k in call.keywords)
+    )
+
+
+def computes(code: Facts) -> bool:
+    """With tensors."""
+    return (
+        bool(code.defined & _FORWARD)
+        or "F" in code.names
+        or any(map(_LOSS.search, code.identifiers | code.defined | code.keys))
+        or (
+            "torch" in code.identifiers
+            and any(_OF_TORCH.search(dotted(c.func)) for c in code.calls)
+        )
+    )
+
+
+def is_abstract(code: Facts) -> bool:
+    """A class that leaves a method to its subclasses."""
+    return bool(code.identifiers & {"NotImplementedError", "abstractmethod"})
+
+
+def switches_autograd_off(code: Facts) -> bool:
+    return bool(code.identifiers & {"no_grad", "inference_mode"})
+
+
+# --- What it writes to
+
+_TENSOR_METHODS = frozenset({"unsqueeze", "detach", "softmax", "sigmoid"})
+_DICT_METHODS = frozenset({"items", "keys", "get", "pop", "setdefault"})
+_TAKES_A_FLAG = re.compile(r"(?i)(lu6?|dropout\w*|hard\w+|threshold|mish|act\w*)$")
+_FLAG = re.compile(r"inplace$|max_norm")
+_WRAPS_IN_DDP = ("DistributedDataParallel", "DDP")
+
+
+def uses_a_dict(code: Facts) -> bool:
+    """So `x[key] = value` is more likely to fill a dict than a tensor."""
+    return (
+        not _DICT_METHODS.isdisjoint(code.methods)
+        or "dict" in code.called
+        or "__name__" in code.attributes
+        or any(each.endswith("_dict") for each in code.identifiers)
+        or any(dotted(each.value).endswith("kwargs") for each in code.every(ast.Subscript))
+    )
+
+
+def handles_tensors(code: Facts) -> bool:
+    """Even in a file that does not import torch."""
+    return bool(code.in_place_methods or code.methods & _TENSOR_METHODS) or any(
+        each.arg in ("dim", "keepdim") for each in code.keywords
+    )
+
+
+def only_keeps_books(code: Facts) -> bool:
+    """A function that handles dicts, with no sign of a tensor. Its writes are to those dicts."""
+    return uses_a_dict(code) and not (
+        code.attributes & {"data", "grad", "weight", "step"}
+        or code.given_as("out")
+        or code.has(_FLAG)
+        or any(isinstance(each.op, (ast.Mult, ast.Div)) for each in code.augmented)
+        or any(_slices_a_tensor(each.slice) for each in code.every(ast.Subscript))
+        or computes(code)
+        or handles_tensors(code)
+    )
+
+
+def _slices_a_tensor(index: ast.expr) -> bool:
+    parts = index.elts if type(index) is ast.Tuple else [index]
+    return any(is_constant(n, ...) or (type(n) is ast.Slice and not n.lower) for n in parts)
+
+
+def sets_a_flag(code: Facts) -> bool:
+    """It may make a layer that writes in place, or a wrapper that does."""
+    names = " ".join([*code.names, *code.attributes, *code.strings])
+    if "inplace" in names or "max_norm" in names:
+        if any(map(_FLAG.search, code.names | code.attributes | code.keys)):
+            return True
+    for keyword in code.keywords:
+        if keyword.arg and keyword.arg.endswith(("inplace", "max_norm")):
+            if not is_constant(keyword.value, False):
+                return True
+    return any(name.endswith(_WRAPS_IN_DDP) for name in code.called) or any(
+        _TAKES_A_FLAG.search(last_name(call.func))
+        for call in code.calls
+        for each in call.args
+        if type(each) is ast.Constant and each.value is True
+    )
+
+
+def calls_a_writer(code: Facts) -> bool:
+    """An in-place method, a step, or a backward hook, which can make a package's write an error."""
+    return (
+        any(
+            not dotted(call.func).endswith(f"init.{name}")
+            for name in code.in_place_methods - {"requires_grad_"}
+            for call in code.calls_to(name)
+        )
+        or bool(code.given_as("out"))
+        or "step" in code.methods
+        or any(name.startswith("register_full_backward_") for name in code.attributes)
+    )
+
+
+# --- Weights, optimizers and devices
+
+_WEIGHTS = re.compile(r"^(weight|bias)|requires_grad|parameters$")
+_OPTIM = re.compile(r"optim")
+_DEVICE = re.compile(r"(?i)cuda|device|gpu|accelerat|lightning")
+
+
+def touches_weights(code: Facts) -> bool:
+    return any(map(_WEIGHTS.search, code.attributes)) or bool(code.given_as("requires_grad"))
+
+
+def lists_of_weights(code: Facts) -> list[ast.Call]:
+    names = (name for name in code.called if name.endswith("parameters"))
+    return [call for name in names for call in code.calls_to(name)]
+
+
+def freezes_weights(code: Facts) -> bool:
+    stored = (v for target, v in code.assignments() if dotted(target).endswith(".requires_grad"))
+    switched = map(_switch, code.calls_to("requires_grad_"))
+    return any(is_constant(each, False) for each in (*stored, *switched))
+
+
+def steps_an_optimizer(code: Facts) -> bool:
+    """As opposed to an environment or a sampler."""
+    given = map(_switch, code.calls_to("step") if "step" in code.methods else ())
+    return any(n is None or "opt" in last_name(n) or dotted(n) == "closure" for n in given)
+
+
+def trains_with_an_optimizer(code: Facts) -> bool:
+    """Code that builds an optimizer may leave the steps to a helper."""
+    if "step" in code.methods and any(name.endswith("backward") for name in code.called):
+        return True
+    return "parameters" in code.methods and (
+        code.has(_OPTIM) or any(map(BUILDS_AN_OPTIMIZER.search, code.called))
+    )
+
+
+def only_optimizes(code: Facts) -> bool:
+    """An optimizer and its helpers, which run without a graph."""
+    bases = (last_name(base) for kind in code.every(ast.ClassDef) for base in kind.bases)
+    is_optimizer = any(each.endswith("Optimizer") for each in bases)
+    return is_optimizer and "backward" not in code.methods and "forward" not in code.defined
+
+
+def names_a_device(names: set[str]) -> bool:
+    return any(map(_DEVICE.search, names))

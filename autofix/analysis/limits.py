@@ -2,9 +2,9 @@
 
 # --- Work for one root
 
-# Statements and calls that a root may run, plus an allowance for each of its own lines.
+# Statements and calls that a root may run, plus an allowance for each of its own statements.
 BUDGET = 20_000
-BUDGET_PER_LINE = 40
+BUDGET_PER_STATEMENT = 100
 # The same for a run that follows every call, where one that skips some can stand in.
 OPTIONAL_BUDGET = 4000
 # Nested calls.
@@ -17,8 +17,8 @@ STACK_WORDS = 1 << 17
 MAX_ENTRIES = 24
 # A helper of fewer lines is cheap, and is often called once for each layer.
 SHORT_FUNCTION, MAX_SHORT_ENTRIES = 4, 200
-# Lines from which a helper that returns plain data is not followed along with its caller.
-LONG_FUNCTION = 30
+# Statements from which a helper that returns plain data is not followed along with its caller.
+LONG_FUNCTION = 10
 # Work for a function that never touches the graph, such as a training loop's evaluation.
 MAX_IDLE_WORK = 1000
 # Calls of a function from within itself.

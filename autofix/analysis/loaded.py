@@ -83,6 +83,7 @@ def _dismantle(module: Module) -> None:
     module.scope.slots.clear()
     module.source = SourceFile(module.path, "")
     module.scope.bindings = None
+    del module.facts
 
 
 def _empty(body: list[ast.stmt]) -> None:

@@ -168,6 +168,9 @@ class Demand:
     """The callees, and the classes of those that are methods."""
     explores: bool = False
     """Options are tried away from their defaults in other files too."""
+    steps_an_optimizer: bool = False
+    asks_to_retain: bool = False
+    """Whether the code around the root does so."""
     open_methods: set[str] = field(default_factory=set)
     """The methods other than `forward` that wrote to memory from a caller."""
     demanded: set[ast.AST] = field(default_factory=set)

@@ -4,15 +4,17 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 
 from autofix.analysis.config_files import as_python
 from autofix.analysis.loaded import LoadedModules
 from autofix.analysis.outline import Outline, outline_of
-from autofix.analysis.registries import Index, registered
+from autofix.analysis.registries import Candidates, classes_named, entered_as
 from autofix.analysis.scopes import Module
 from autofix.analysis.values import External, Package, Value
 from autofix.index.imports import Imports
 from autofix.index.project import ParsedFiles
+from autofix.index.search import may_import_all
 from autofix.source.discovery import is_config
 from autofix.source.file import SourceError, SourceFile
 from autofix.source.project import Project
@@ -33,7 +35,7 @@ class Modules:
         self._imports: dict[str, set[str]] = defaultdict(set)
         self._outlines: dict[str, Outline] = {}
         self._importer = ""
-        self._registered: tuple[Index, Index] | None = None
+        self._candidates: Candidates | None = None
         self._paths = Imports(project)
 
     def begin(self, path: str) -> Module:
@@ -121,12 +123,19 @@ class Modules:
         return Package(found) if found else None
 
     def registered(self, key: str, or_any_class: bool = False) -> tuple[Package, str] | None:
-        if self._registered is None:
-            self._registered = registered(self.project)
+        """The file and name behind a key, unless two definitions share it."""
+        self._candidates = self._candidates or Candidates(self.project)
         self._touch(EVERY_FILE)
-        entered, classes = self._registered
-        found = entered.get(key) or (classes.get(key) if or_any_class else None)
-        return (Package(found[0]), found[1]) if found else None
+        searches = [(self._candidates.entering, entered_as)]
+        searches += [(self._candidates.defining, classes_named)] * or_any_class
+        for paths, names_in in searches:
+            modules = filter(None, map(self.try_load, paths.get(key, ())))
+            matches = (
+                (each.path, name) for each in modules for name in names_in(key, each.top_level)
+            )
+            if len(found := list(islice(matches, 2))) == 1:
+                return Package(found[0][0]), found[0][1]
+        return None
 
     def config_named(self, importer: str, name: str) -> str | None:
         """The file that a relative path means, from the nearest folder that it could start in."""
@@ -144,4 +153,4 @@ class Modules:
             data = self.project.data(package.path)
         except SourceError:
             return False
-        return name.encode() in data or b"import *" in data
+        return name.encode() in data or may_import_all(data)

@@ -2,17 +2,8 @@
 
 import ast
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from autofix.source.file import SourceFile
-
-
-class Marks(NamedTuple):
-    """The lines of a file that matter to its survey, each list in order."""
-
-    writes: list[int]
-    flags: list[int]
-    backwards: list[int]
 
 
 @dataclass(slots=True)
@@ -22,7 +13,8 @@ class Outline:
     digest: int
     bodies: dict[int, tuple[int, int]]
     """The first and last line of each top-level class's body, by the line of the class."""
-    marks: Marks | None = None
+    assignments: list[int] | None = None
+    """See assignment_lines.py."""
 
 
 def outline_of(source: SourceFile, tree: ast.Module) -> Outline:
@@ -55,6 +47,7 @@ def without_bodies(source: SourceFile, outline: Outline) -> tuple[ast.Module, in
     for each in tree.body:
         if type(each) is ast.ClassDef and each.lineno in outline.bodies:
             each.end_lineno = outline.bodies[each.lineno][1]
+            each.end_col_offset = len(source.line(each.end_lineno).encode(errors="replace"))
     return tree, len(text)
 
 

@@ -4,14 +4,14 @@ import ast
 
 from autofix.analysis import guesses, sequentials
 from autofix.analysis.arguments import rests_on_names, unknown_arguments
-from autofix.analysis.entries import entries_of, is_for_inference
+from autofix.analysis.entries import entries_of
 from autofix.analysis.interpreter import Interpreter
-from autofix.analysis.limits import BUDGET, BUDGET_PER_LINE, MAX_UNCALLED_MODELS
+from autofix.analysis.limits import BUDGET, BUDGET_PER_STATEMENT, MAX_UNCALLED_MODELS
 from autofix.analysis.machine import Frame, Machine, OutOfWork
 from autofix.analysis.modules import Modules
 from autofix.analysis.python import factories, names
 from autofix.analysis.python.calls import instantiate
-from autofix.analysis.python.definitions import class_member, text_of
+from autofix.analysis.python.definitions import class_member, facts_of
 from autofix.analysis.pytorch import autograd, weights
 from autofix.analysis.pytorch.graph import TENSOR, WriteEvent
 from autofix.analysis.pytorch.tensors import held, nodes_of, tensors_of
@@ -49,11 +49,14 @@ def run_root(
     module = survey.module
     if machine is Interpreter and modules.project.unseen_saver is not None:
         machine = SuspectingInterpreter
-    lines = sum((each.end_lineno or 0) - each.lineno + 1 for each in survey.parts(unit))
-    vm = machine(modules, module, budget or BUDGET + BUDGET_PER_LINE * lines)
+    vm = machine(
+        modules, module, budget or BUDGET + BUDGET_PER_STATEMENT * survey.unit_facts(unit).size
+    )
     demand = vm.demand
     demand.enabled, demand.demanded = demanded is not None, demanded or set()
     demand.callees = callees
+    demand.steps_an_optimizer = module.steps_an_optimizer(survey.parts(unit)[0])
+    demand.asks_to_retain = module.retains_a_graph(survey.parts(unit)[0])
     demand.followed = callees | {name.partition(".")[0] for name in callees}
     demand.explores = unit == SCRIPT or any(map(survey.trains, survey.parts(unit)))
     try:
@@ -184,20 +187,18 @@ def _enter(vm: Machine, function: Function, receiver: Instance | None) -> Value:
     backward_calls, had_outside_writes = graph.backward_calls, vm.demand.outside_writes
     vm.paths.guard, vm.mode.grad_enabled = ALWAYS, True
     result = vm.call(function, first, arguments)
-    text = text_of(function)
-    fills_a_dict = len(graph.writes) == writes and guesses.USES_A_DICT.search(text)
+    code = facts_of(function)
+    fills_a_dict = len(graph.writes) == writes and guesses.uses_a_dict(code)
     if receiver is not None and name != "forward" and fills_a_dict:
         vm.demand.outside_writes = had_outside_writes
     if receiver is None and not any(map(_may_bring_a_tensor, arguments.values())):
         vm.demand.outside_writes = had_outside_writes  # No tensor can come from its caller.
     vm.demand.outside_writes |= any(map(_may_reach_a_callers_save, graph.writes[writes:]))
     vm.demand.outside_writes |= rests_on_names(function, arguments) or (
-        ".step(" in text
-        and not graph.backward_calls
-        and bool(guesses.STEPS_AN_OPTIMIZER.search(text))
+        not graph.backward_calls and guesses.steps_an_optimizer(code)
     )
     if graph.backward_calls == backward_calls:
-        if is_for_inference(name, text):
+        if guesses.is_for_inference(name, code):
             kept = [each for each in graph.conflicts[conflicts:] if each.kind == "leaf"]
             # Only its name speaks against the others, so its callers decide.
             vm.demand.outside_writes |= len(kept) < len(graph.conflicts) - conflicts
@@ -223,6 +224,7 @@ def _may_reach_a_callers_save(event: WriteEvent) -> bool:
         return False
     if memory.origin == STATE and memory.saves and not memory.unknown:
         return True
-    function, source = event.frame.function, event.site[0].source
-    text = source.lines(function.node.lineno, event.site[1].lineno) if function else ""
-    return guesses.LISTS_WEIGHTS in text
+    function, write = event.frame.function, event.site[1]
+    end = write.end_lineno or 0, write.end_col_offset or 0
+    lists = guesses.lists_of_weights(facts_of(function)) if function else []
+    return any((each.lineno, each.col_offset) < end for each in lists)

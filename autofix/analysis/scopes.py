@@ -6,8 +6,10 @@ import ast
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
+from autofix.analysis import guesses
 from autofix.analysis.outline import Outline, fill, without_bodies
 from autofix.analysis.values import FROZEN, Mutable, Value
+from autofix.index.file_facts import FileFacts
 from autofix.source.file import SourceFile
 
 Bindings = dict[str, list[ast.stmt]]
@@ -41,6 +43,7 @@ class Module:
         self.outline = outline
         self.parsed_size = len(source.text)
         self.on_growth: Callable[[int], None] = lambda size: None
+        self._steps: dict[ast.AST, bool] = {}
         self._hollow: set[ast.ClassDef] = set()
         if tree is None:
             assert outline is not None
@@ -52,6 +55,7 @@ class Module:
         """A class among these statements may still lack its body."""
         self.scope = Scope(self, None, FROZEN)
         self.scope.bindings = bindings_of(tree.body)
+        self.facts = FileFacts(source, tree.body, self.scope.bindings, self.complete)
 
     @property
     def tree(self) -> ast.Module:
@@ -68,17 +72,21 @@ class Module:
             self.on_growth(fill(kind, self.source, self.outline))
             self._hollow.remove(kind)
 
-    @cached_property
-    def retains_a_graph(self) -> bool:
-        return "retain_graph" in self.source.text
+    def retains_a_graph(self, node: ast.stmt | ast.expr) -> bool:
+        """In the code around the node."""
+        code = self.facts.around(node, "retain_graph")
+        return "retain_graph" in code.identifiers | code.keys
+
+    def steps_an_optimizer(self, node: ast.stmt | ast.expr) -> bool:
+        """In the code around the node."""
+        if self._may_train and node not in self._steps:
+            self._steps[node] = guesses.trains_with_an_optimizer(self.facts.around(node))
+        return self._may_train and self._steps[node]
 
     @cached_property
-    def steps_an_optimizer(self) -> bool:
-        text = self.source.text
-        # One that builds an optimizer may leave the steps to a helper.
-        return (".step(" in text and "backward(" in text) or (
-            ".parameters()" in text and "optim" in text
-        )
+    def _may_train(self) -> bool:
+        """Spares most files the walk."""
+        return self.facts.may_call("step") or self.facts.may_call("parameters")
 
 
 def bindings_of(body: list[ast.stmt]) -> Bindings:

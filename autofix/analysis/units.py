@@ -15,6 +15,7 @@ from autofix.analysis.roots import run_root
 from autofix.analysis.survey import Definition, Survey
 from autofix.analysis.teardown import tear_down
 from autofix.analysis.values import ARGUMENT, FOREIGN, NONE, Unknown, Value
+from autofix.index.facts import Facts
 
 
 def run_unit(
@@ -78,9 +79,9 @@ def _settled_run(modules: Modules, overview: Survey, unit: str, callees: frozens
 def _ask_for_callers(outcome: Outcome, vm: Machine, overview: Survey, node: Definition) -> None:
     graph, callees = vm.graph, vm.demand.callees
     is_class = isinstance(node, ast.ClassDef)
-    fills_a_dict = not graph.writes and bool(guesses.USES_A_DICT.search(overview.text(node)))
+    fills_a_dict = not graph.writes and guesses.uses_a_dict(overview.facts(node))
     is_unrecorded = bool(graph.writes) and all(map(_is_unrecorded, graph.writes))
-    is_idle = not is_class and (fills_a_dict or is_unrecorded or overview.holds_only_optimizers)
+    is_idle = not is_class and (fills_a_dict or is_unrecorded or overview.only_optimizes(node.name))
     hands_out_a_flag = vm.built.made_flagged_layer and (
         overview.sets_flag(node) or not vm.built.instances[is_class:]
     )
@@ -92,7 +93,7 @@ def _ask_for_callers(outcome: Outcome, vm: Machine, overview: Survey, node: Defi
         or overview.trains(node)
         or (hands_out_a_flag and not any(each.configured for each in graph.writes))
         or _passes_an_activation_on(vm)
-        or (is_class and _writes_what_a_subclass_makes(vm, overview.text(node)))
+        or (is_class and _writes_what_a_subclass_makes(vm, overview.facts(node)))
         or _wraps_or_is_wrapped(overview, node, vm, callees)
     )
     if outcome.needs_callers:
@@ -106,8 +107,8 @@ def _ask_for_callers(outcome: Outcome, vm: Machine, overview: Survey, node: Defi
     outcome.open_functions = sorted(found)
 
 
-def _writes_what_a_subclass_makes(vm: Machine, text: str) -> bool:
-    is_abstract = guesses.HAS_ABSTRACT_METHOD.search(text) is not None
+def _writes_what_a_subclass_makes(vm: Machine, code: Facts) -> bool:
+    is_abstract = guesses.is_abstract(code)
     return is_abstract and any(each.tensor.memory.origin == FOREIGN for each in vm.graph.writes)
 
 
@@ -148,7 +149,5 @@ def _wraps_or_is_wrapped(
         return False
     closures = (each for each in node.body if isinstance(each, ast.FunctionDef))
     return any(
-        each not in vm.work.entered and overview.may_write(each)
-        for each in closures
-        if not guesses.only_keeps_books(overview.text(each))
+        each not in vm.work.entered and overview.may_write(each) for each in closures
     ) or any(decorator_name(each) in callees for each in node.decorator_list)

@@ -536,6 +536,6 @@ def test_a_root_that_runs_out_of_work_says_so(monkeypatch):
     from autofix.analysis import roots
 
     monkeypatch.setattr(roots, "BUDGET", 0)
-    monkeypatch.setattr(roots, "BUDGET_PER_LINE", 0)
+    monkeypatch.setattr(roots, "BUDGET_PER_STATEMENT", 0)
     lay_out(after("nn.ReLU()"))
     assert re.match(r"model.py: `Net` is too large", autofix.check(cache=False).notes[0])

@@ -51,7 +51,7 @@ def test_a_file_read_from_its_outline_has_the_same_tree():
 )
 def test_filling_a_container_is_no_write(code, may_write):
     source = SourceFile("a.py", code)
-    assert bool(survey(Module(source, True, source.parse(), None)).writes) == may_write
+    assert survey(Module(source, True, source.parse(), None)).is_root("f") == may_write
 
 
 def test_a_long_errand_in_a_loop_does_not_hide_the_write_after_it():
@@ -85,7 +85,7 @@ def test_a_long_errand_in_a_loop_does_not_hide_the_write_after_it():
     ],
 )
 def test_a_helper_that_promises_plain_data_is_followed_if_the_write_depends_on_it(helper, body):
-    helper = helper.replace("\n", "\n" * LONG_FUNCTION)
+    helper = helper.replace("\n", "\n    pass" * LONG_FUNCTION + "\n")
     write("parts.py", f"{helper}\ndef encode(x):\n    return {body}\n")
     model = """
         from parts import encode

@@ -120,7 +120,7 @@ def run_augmented(vm: Machine, node: ast.AugAssign) -> int:
 def _counted_on(vm: Machine, node: ast.AugAssign, count: Value) -> Value:
     """A sampled loop's second iteration stands for all later ones, as after a warm-up."""
     is_count = type(count) is Const and type(count.value) is int and type(node.op) is ast.Add
-    if is_count and vm.loop.sampling and vm.frame.scope.module.steps_an_optimizer:
+    if is_count and vm.loop.sampling and vm.frame.scope.module.steps_an_optimizer(vm.node):
         if not vm.frame.in_forward and not vm.frame.in_constructor and vm.loop.running[-1][1]:
             return counter(constant(count), True)
     return count

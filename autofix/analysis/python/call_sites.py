@@ -44,7 +44,7 @@ def evaluate_call(vm: Machine, node: ast.Call) -> Value:
         foreign_layers.note_call(vm, node, callee, args, result)
         if not vm.frame.in_forward:
             result = factories.instead_of(vm, node, args, kwargs) or result
-    if vm.demand.home.steps_an_optimizer:
+    if vm.demand.steps_an_optimizer:
         vm.node, vm.operands = node, operands
         if type(callee) is Unknown and getattr(node.func, "attr", "") == "parameters":
             result = unseen.parameters_of(vm, operands[0][1]) or result

@@ -3,7 +3,7 @@
 import ast
 from functools import partial
 
-from autofix.analysis import demand
+from autofix.analysis import demand, guesses
 from autofix.analysis.iteration import by_position
 from autofix.analysis.limits import (
     MAX_DEPTH,
@@ -16,7 +16,7 @@ from autofix.analysis.limits import (
 )
 from autofix.analysis.machine import NEXT, Args, Frame, Kwargs, Machine
 from autofix.analysis.python import builtins, containers, decorators
-from autofix.analysis.python.definitions import class_member, fields_of, is_record
+from autofix.analysis.python.definitions import class_member, facts_of, fields_of, is_record
 from autofix.analysis.pytorch import (
     autograd,
     conversions,
@@ -268,7 +268,7 @@ def _initialise_base(vm: Machine, instance: Instance, args: Args, kwargs: Kwargs
 
 def _is_exhausted(vm: Machine, function: Function) -> bool:
     entries, node = vm.work.entered.get(function.node, 0), function.node
-    is_short = (node.end_lineno or 0) - node.lineno < SHORT_FUNCTION
+    is_short = facts_of(function).size <= SHORT_FUNCTION
     most = MAX_SHORT_ENTRIES if is_short else MAX_ENTRIES
     if entries >= (SAMPLE if (vm.work.idle.get(node) or 0) > MAX_IDLE_WORK else most):
         vm.work.exhausted = True
@@ -329,8 +329,7 @@ def _once_more(vm: Machine, function: Function, inputs: Args) -> Value:
 
 def _context_mode(function: Function) -> Value:
     """A context manager of the user's counts as `no_grad` if it mentions that."""
-    names = {getattr(n, "attr", getattr(n, "id", "")) for n in ast.walk(function.node)}
-    return Mode(grad=False) if names & {"no_grad", "inference_mode"} else Unknown()
+    return Mode(grad=False) if guesses.switches_autograd_off(facts_of(function)) else Unknown()
 
 
 def _bind(vm: Machine, signature: ast.arguments, args: Args, kwargs: Kwargs) -> None:

@@ -14,7 +14,7 @@ from autofix.analysis.values import NONE, Choice, Mode, Perhaps, Unknown, Value,
 
 def run_if(vm: Machine, node: ast.If) -> int:
     outcome = decide(vm, vm.eval(node.test), node.test)
-    if type(outcome) is not bool and vm.frame.scope.module.steps_an_optimizer:
+    if type(outcome) is not bool and vm.frame.scope.module.steps_an_optimizer(node):
         outcome = repeated_tests.agreed(vm, node.test, outcome)
     if type(outcome) is bool:
         return vm.run(node.body if outcome else node.orelse)
@@ -89,7 +89,7 @@ def _may_carry_a_graph(vm: Machine, loop: object) -> bool:
     step = next((each for each in reversed(vm.graph.writes) if each.tensor.memory.trained), None)
     if step is None or not any(each[0] is loop for each in step.loops[-2:]):
         return False
-    return step.site[0].retains_a_graph
+    return step.site[0].retains_a_graph(step.site[1])
 
 
 def _forget_counters(vm: Machine, loop: ast.For | ast.AsyncFor | ast.While) -> None:

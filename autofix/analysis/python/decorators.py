@@ -11,8 +11,9 @@ from contextlib import contextmanager
 
 from autofix.analysis import guesses
 from autofix.analysis.machine import Frame, Machine
-from autofix.analysis.python.definitions import decorator_name, text_of
+from autofix.analysis.python.definitions import decorator_name, facts_of
 from autofix.analysis.values import Class, Function, Value
+from autofix.index.facts import Facts
 
 
 def applied(vm: Machine, function: Function) -> Value | None:
@@ -20,13 +21,17 @@ def applied(vm: Machine, function: Function) -> Value | None:
     wrapped = None
     for decorator in reversed(function.decorators):
         own = _own_definition(vm, function, decorator)
-        if type(own) is Function and guesses.DECORATOR_MATTERS.search(text_of(own)):
+        if type(own) is Function and _matters(facts_of(own)):
             with _at_definition(vm, function):
                 made = vm.eval(decorator)
                 vm.node = decorator
                 result = vm.call(made, [wrapped or _bare(function)], {})
             wrapped = result if type(result) is Function else wrapped
     return wrapped
+
+
+def _matters(code: Facts) -> bool:
+    return code.writes or guesses.switches_autograd_off(code)
 
 
 def _bare(function: Function) -> Function:

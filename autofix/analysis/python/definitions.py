@@ -6,6 +6,7 @@ from autofix.analysis.machine import Machine
 from autofix.analysis.python import names
 from autofix.analysis.scopes import Scope, bindings_of
 from autofix.analysis.values import FROZEN, Class, Const, External, Function, Mode, Value, usual
+from autofix.index.facts import Facts
 
 _BINDINGS = {
     "staticmethod": "staticmethod",
@@ -47,9 +48,8 @@ def define_function(vm: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -
     return function
 
 
-def text_of(function: Function) -> str:
-    node = function.node
-    return function.scope.module.source.lines(node.lineno, node.end_lineno or node.lineno)
+def facts_of(function: Function) -> Facts:
+    return function.scope.module.facts.of(function.node)
 
 
 def decorator_name(decorator: ast.expr) -> str:

@@ -5,6 +5,7 @@ package that is not installed or imports by a computed name.
 """
 
 import ast
+from collections.abc import Iterable
 
 from autofix.analysis import guesses
 from autofix.analysis.limits import MAX_CONFIG_DEPTH
@@ -22,6 +23,7 @@ from autofix.analysis.values import (
     constant,
     usual,
 )
+from autofix.index.facts import dotted
 from autofix.optable.table import operation, raw_table
 
 
@@ -117,21 +119,41 @@ def _loaded(vm: Machine, args: Args) -> Value | None:
     while frame is not None:
         module = frame.scope.module
         is_own = frame is vm.frame
-        statement = frame.statement
-        near = (
-            module.source.lines(max(statement.lineno - 1, 1), statement.end_lineno or 1)
-            if statement
-            else ""
-        )
-        texts = [f"'{given}'"] * (is_own and type(given) is str) + [near]
-        for text in texts + [module.source.text] * (frame.parent is None or is_own):
-            names = set(guesses.CONFIG_FILE_NAME.findall(text))
+        is_top = frame.parent is None or is_own
+        near = _file_names(_near(frame))
+        choices = [_file_names([given] if is_own and type(given) is str else []), near]
+        if is_top and frame.statement:
+            choices.append(_file_names(module.facts.around(frame.statement).strings))
+        for names in choices:
             if len(names) == 1:
                 return contents(vm, vm.modules.config_named(module.path, names.pop()))
-            if names and text is near:
+            if names and names is near:
                 return None
         frame = frame.parent
     return None
+
+
+def _file_names(strings: Iterable[str]) -> set[str]:
+    return {found[1] for found in map(guesses.CONFIG_FILE_NAME.fullmatch, strings) if found}
+
+
+def _near(frame: Frame) -> set[str]:
+    """The strings of the running statement, and of what last gave one of its variables a value."""
+    statement, facts = frame.statement, frame.scope.module.facts
+    if statement is None:
+        return set()
+    own = facts.of(statement)
+    code = facts.of(frame.function.node) if frame.function else facts.around(statement)
+    opened = (
+        (n.optional_vars, n.context_expr) for n in code.every(ast.withitem) if n.optional_vars
+    )
+    earlier = {
+        (value.lineno, value.col_offset): value
+        for target, value in (*code.assignments(), *opened)
+        if dotted(target) in own.names
+        if (value.lineno, value.col_offset) < (statement.lineno, statement.col_offset)
+    }
+    return own.strings | (facts.of(earlier[max(earlier)]).strings if earlier else set())
 
 
 def contents(vm: Machine, path: str | None) -> Value | None:

@@ -3,8 +3,8 @@
 import ast
 from functools import partial
 
-from autofix.analysis import guesses
 from autofix.analysis.machine import Args, Frame, Kwargs, Machine
+from autofix.analysis.python.definitions import facts_of
 from autofix.analysis.pytorch.graph import TENSOR, History, Node, SaveEvent, sharing
 from autofix.analysis.pytorch.platforms import oldest_release
 from autofix.analysis.pytorch.roles import role_of_model, role_of_optimizer
@@ -197,7 +197,7 @@ def apply_function(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Valu
         if not vm.mode.copies_saves:
             vm.graph.save(made, event)
     method = vm.attribute(kind, "backward")
-    if type(method) is Function and made.saves and _may_write(method):
+    if type(method) is Function and made.saves and facts_of(method).writes:
         made.backward = partial(_run_backward, vm, method, context, vm.frame, node)
 
     def attach(value: Value) -> Value:
@@ -215,11 +215,6 @@ def apply_function(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Valu
         return output
 
     return attach(result)
-
-
-def _may_write(method: Function) -> bool:
-    text = method.scope.module.source.lines(method.node.lineno, method.node.end_lineno or 0)
-    return guesses.WRITES.search(text) is not None
 
 
 def _run_backward(

@@ -193,8 +193,8 @@ def _autocast(vm: Machine, args: Args, kwargs: Kwargs) -> Mode:
     vm.built.mixes_precision = True
     # For a device that the code may not be on, it does nothing.
     kind = args[0] if args else kwargs.get("device_type", Const("cuda"))
-    may_lack_a_gpu = "is_available" in (text := vm.frame.scope.module.source.text)
-    on_a_gpu = not may_lack_a_gpu and (".cuda(" in text or ".to(" in text)
+    code = vm.frame.scope.module.facts.around(vm.node)
+    on_a_gpu = "is_available" not in code.called and bool(code.methods & {"cuda", "to"})
     applies = device_named(kind) == "cpu" or (device_named(kind) == "cuda" and on_a_gpu)
     return Mode(autocast=YES if applies and type(enabled) is Const else ASSUMED)
 

@@ -11,7 +11,6 @@ from autofix.analysis.pytorch.tensors import (
     opaque_result,
 )
 from autofix.analysis.pytorch.writes import write
-from autofix.analysis.scopes import Scope
 from autofix.analysis.values import (
     ALWAYS,
     FALSE,
@@ -26,6 +25,7 @@ from autofix.analysis.values import (
     Partial,
     Perhaps,
     Seq,
+    Site,
     Tensor,
     Unknown,
     Value,
@@ -68,9 +68,9 @@ def module_method(vm: Machine, module: Value, name: str, args: Args, kwargs: Kwa
         children = [each for each in weights.members(module) if weights.is_module(each)]
         return _listing(vm, name, children, _names_in(module))
     if name in ("modules", "named_modules"):
-        return _listing(vm, name, _visited(vm, module, vm.frame.scope))
+        return _listing(vm, name, _visited(vm, module, vm.site))
     if name == "apply" and args:
-        visitor = args[0].scope if type(args[0]) is Function else vm.frame.scope
+        visitor = (args[0].scope.module, args[0].node) if type(args[0]) is Function else vm.site
         for each in _visited(vm, module, visitor):
             vm.call(args[0], [each], {})
         return module
@@ -162,13 +162,18 @@ def _names_in(module: Value) -> dict[Value, Value]:
     return {}
 
 
-def _visited(vm: Machine, module: Value, visitor: Scope) -> list[Value]:
+def _visited(vm: Machine, module: Value, site: Site) -> list[Value]:
     """Code that visits every module treats layers of one kind alike, and may reset the others."""
+    visitor, node = site
     below = weights.descendants(module)
     kinds = {each.operation: each for each in below if type(each) is Layer}
     weighted: list[Value] = [each for each in kinds.values() if each.operation.weights]
     own = [] if vm.frame.in_constructor else [each for each in below if type(each) is Instance]
-    is_switched = any(each in visitor.module.source.text for each in (".inplace", "_full_backward"))
+    is_switched = any(
+        word in name
+        for word in ("inplace", "_full_backward")
+        for name in visitor.facts.around(node, word).attributes
+    )
     switched = filter(has_flag, below) if is_switched else ()
     return [*weighted[:MAX_VISITED_MODULES], *own[:MAX_VISITED_INSTANCES], *switched]
 

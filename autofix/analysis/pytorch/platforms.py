@@ -28,9 +28,14 @@ def add_cuda_saves(
     vm: Machine, operation: Operation, needed: dict[str, tuple[int, str]], grads: Mapping[str, int]
 ) -> None:
     kernel = KERNELS.get(operation.name)
-    if kernel is None or not grads or guesses.trains_on_the_cpu(vm.site[0].source.text):
+    if kernel is None or not grads:
         return
-    if kernel.is_optional and "cuda" not in vm.site[0].source.text:
+    facts = vm.site[0].facts
+    code = facts.around(vm.node)
+    names = code.identifiers | code.keys | code.imported | facts.imported
+    if "backward" in code.methods and not guesses.names_a_device(names):
+        return  # It trains on the CPU.
+    if kernel.is_optional and not any("cuda" in each for each in names):
         return
     for what in kernel.reads.values():
         if needed.get(what, (0, "sometimes"))[1] == "sometimes":

@@ -3,16 +3,17 @@
 A batch norm saves its running statistics, so on some releases a second pass spoils the first.
 """
 
+import ast
 import copy
 
-from autofix.analysis import guesses
 from autofix.analysis.machine import Args, Kwargs, Machine, Replica
 from autofix.analysis.pytorch import platforms, weights
 from autofix.analysis.pytorch.graph import Node, SaveEvent
 from autofix.analysis.pytorch.tensors import held, new_tensor
 from autofix.analysis.pytorch.writes import write
-from autofix.analysis.values import ALWAYS, STATE, TRUE, Layer, Tensor, Value, constant, usual
+from autofix.analysis.values import ALWAYS, STATE, TRUE, Layer, Site, Tensor, Value, constant, usual
 from autofix.hazard import BUFFER_BROADCAST
+from autofix.index.facts import Facts
 from autofix.optable.releases import without_buffer_broadcast
 
 
@@ -43,7 +44,7 @@ def call(vm: Machine, replica: Replica, args: Args, kwargs: Kwargs) -> Value:
     site, operands = vm.site, vm.operands
     if replica.broadcasts_next:
         write(vm, replica.statistics, ALWAYS, "hidden", BUFFER_BROADCAST, replica.site)
-    replica.broadcasts_next = vm.mode.grad_enabled and not guesses.is_under_no_sync(site)
+    replica.broadcasts_next = vm.mode.grad_enabled and not _is_under_no_sync(site)
     result = vm.call(replica.module, args, kwargs)
     norm = next((each for each in _batch_norms(vm, replica.module) if each.called), None)
     outputs = [each for _, each in held(result, objects=False) if type(each) is Tensor]
@@ -72,3 +73,12 @@ def _batch_norms(vm: Machine, module: Value) -> list[Layer]:
         and constant(usual(each.slots.get("track_running_stats", TRUE))) is True
         and each not in vm.built.synchronised
     ]
+
+
+def _is_under_no_sync(site: Site) -> bool:
+    module, node = site
+    return any(
+        each.lineno <= node.lineno <= (each.end_lineno or 0)
+        and any("no_sync" in name for name in Facts(each.items).identifiers)
+        for each in module.facts.around(node, "no_sync").every(ast.With)
+    )

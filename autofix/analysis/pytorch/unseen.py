@@ -43,7 +43,7 @@ def parameters_of(vm: Machine, model: Value) -> Value | None:
     statement = vm.frame.statement
     if type(model) is not Unknown or model.plain or model.pending or statement is None:
         return None
-    if not guesses.BUILDS_AN_OPTIMIZER.search(unparsed(statement)):
+    if not vm.frame.scope.module.facts.of(statement).has(guesses.BUILDS_AN_OPTIMIZER):
         return None
     weight = _weight_for(vm, model)
     weight.memory.parameter = True
@@ -58,7 +58,7 @@ def _has_weights(optimizer: Value) -> bool:
 def note_layers(vm: Machine, module: Value) -> None:
     """Parts of a model that other packages build, such as a backbone, go into its optimizer too."""
     statement = vm.frame.statement
-    if statement and guesses.BUILDS_AN_OPTIMIZER.search(unparsed(statement)):
+    if statement and vm.frame.scope.module.facts.of(statement).has(guesses.BUILDS_AN_OPTIMIZER):
         for each in (m for part in weights.descendants(module) for m in weights.members(part)):
             if type(each) is Unknown and not (each.plain or each.option or each.pending):
                 _weight_for(vm, each).memory.parameter = True
@@ -72,7 +72,7 @@ def _weight_for(vm: Machine, key: Role | Value) -> Tensor:
 
 def _save_weights(vm: Machine, call: ast.Call, weight: Tensor, result: Unknown, doubt: str) -> None:
     # A model that is fed its own last state has not detached it, or the graph would not be kept.
-    is_kept = vm.demand.home.retains_a_graph
+    is_kept = vm.demand.asks_to_retain
     given = (save for node in _near(result.nodes) for save in node.saves) if is_kept else ()
     fed_back = [save for save in given if save.site[1] is call and not save.released]
     _forget_other_rounds(vm, weight)

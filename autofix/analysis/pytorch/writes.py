@@ -27,6 +27,7 @@ from autofix.analysis.values import (
     Value,
 )
 from autofix.hazard import Effects, WriteForm
+from autofix.index.facts import Facts
 
 
 def write(
@@ -107,13 +108,15 @@ def _check_refusals(
 
 def _may_be_trained(frame: Frame) -> bool:
     """A private method that nobody is seen to call is often a framework's, run under `no_grad`."""
-    text = frame.scope.module.source.text
+    facts = frame.scope.module.facts
+    code = facts.around(frame.statement) if frame.statement else Facts()
     while frame.parent is not None and (frame.parent.function or frame.parent.is_script):
         frame = frame.parent
     name = frame.function.name if frame.function else ""
     is_private = "._" in name and not name.endswith("__")
-    is_private = is_private and f"self.{name.rpartition('.')[2]}(" not in text
-    return "torch" in text and not is_private and not guesses.FREEZES.search(text)
+    is_private = is_private and name.rpartition(".")[2] not in code.methods
+    uses_torch = any("torch" in each for each in facts.imported | code.imported | code.names)
+    return uses_torch and not is_private and not guesses.freezes_weights(code)
 
 
 def check_stale_view(vm: Machine, tensor: Tensor, guard: Guard) -> None:
@@ -146,7 +149,8 @@ def _is_setup(vm: Machine, event: WriteEvent, operands: Sequence[Tensor]) -> boo
     memory = event.tensor.memory
     if any(each.history.unsure for each in operands):
         trained = memory.parameter or memory.gradient_wanted or event.tensor.history.has_gradient
-        if not trained or "create_graph" in frame.scope.module.source.text:
+        around = event.site[0].facts.around(event.site[1], "create_graph")
+        if not trained or "create_graph" in around.identifiers | around.keys:
             return False
     if frame.function is None:
         return True
