@@ -13,10 +13,8 @@ MAX_DEPTH = 40
 RECURSION_LIMIT = 6000
 # Room for those frames.
 STACK_WORDS = 1 << 17
-# Calls of one function. More add little, and the cap keeps work linear in the code's size.
-MAX_ENTRIES = 24
-# A helper of fewer lines is cheap, and is often called once for each layer.
-SHORT_FUNCTION, MAX_SHORT_ENTRIES = 4, 200
+# Calls of one function after which summaries are made. See python/summaries.py.
+PLAIN_ENTRIES = 24
 # Statements from which a helper that returns plain data is not followed along with its caller.
 LONG_FUNCTION = 10
 # Work for a function that never touches the graph, such as a training loop's evaluation.

@@ -6,7 +6,7 @@ import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from autofix.analysis.limits import MAX_LIVE_SAVES
 from autofix.analysis.modules import Modules
@@ -25,6 +25,9 @@ from autofix.analysis.values import (
     Unknown,
     Value,
 )
+
+if TYPE_CHECKING:
+    from autofix.analysis.python.summaries import Summary
 
 # How a block ended.
 NEXT, BREAK, CONTINUE, RETURN, RAISE = range(5)
@@ -115,10 +118,16 @@ class Work:
     """How often each function was called."""
     idle: dict[ast.AST, int | None] = field(default_factory=dict)
     """The work spent in each function, or None once a call of it has touched the graph."""
-    """The functions that were seen to keep an argument or their result, or to lose sight of one."""
+    idle_calls: set[object] = field(default_factory=set)
+    """The signatures that the costly ones among them were called with."""
+    calls: list[Function] = field(default_factory=list)
+    summarises: bool = True
+    summaries: dict[object, Summary] = field(default_factory=dict)
+    storing: dict[ast.AST, bool] = field(default_factory=dict)
+    """See python/summaries.py."""
     cut_short: bool = False
     exhausted: bool = False
-    """Some function was called too often to be followed every time."""
+    """Some call was like an earlier one, and was not followed."""
 
 
 @dataclass(slots=True)

@@ -49,9 +49,26 @@ def run_root(
     module = survey.module
     if machine is Interpreter and modules.project.unseen_saver is not None:
         machine = SuspectingInterpreter
-    vm = machine(
-        modules, module, budget or BUDGET + BUDGET_PER_STATEMENT * survey.unit_facts(unit).size
-    )
+    budget = budget or BUDGET + BUDGET_PER_STATEMENT * survey.unit_facts(unit).size
+
+    def run(summarises: bool) -> Machine:
+        vm = machine(modules, module, budget)
+        vm.work.summarises = summarises
+        _run_root(vm, survey, unit, callees, demanded)
+        return vm
+
+    first = run(modules.skips_work)
+    if not first.graph.unconfirmed():
+        return first
+    second = run(False)
+    first.work.cut_short = True  # It has seen a hazard that it cannot describe.
+    return first if second.work.cut_short else second
+
+
+def _run_root(
+    vm: Machine, survey: Survey, unit: str, callees: frozenset[str], demanded: set[ast.AST] | None
+) -> None:
+    module = survey.module
     demand = vm.demand
     demand.enabled, demand.demanded = demanded is not None, demanded or set()
     demand.callees = callees
@@ -77,7 +94,6 @@ def run_root(
         _run_uncalled_models(vm)
     except (OutOfWork, RecursionError):
         vm.work.cut_short = True
-    return vm
 
 
 def _run_script(vm: Machine, survey: Survey) -> None:

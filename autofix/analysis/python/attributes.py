@@ -5,7 +5,7 @@ import ast
 from autofix.analysis import guesses
 from autofix.analysis.machine import Machine
 from autofix.analysis.python import names
-from autofix.analysis.python.definitions import class_member
+from autofix.analysis.python.definitions import class_member, facts_of
 from autofix.analysis.pytorch import autograd, layers, methods, module_methods, optimizers, weights
 from autofix.analysis.pytorch.graph import ARRAY, MAYBE, TENSOR
 from autofix.analysis.pytorch.tensors import (
@@ -42,6 +42,7 @@ from autofix.analysis.values import (
     plain,
     usual,
 )
+from autofix.index.facts import dotted
 
 _DESCRIBE_A_TENSOR = frozenset({"shape", "ndim", "dtype", "device"})
 
@@ -213,9 +214,23 @@ def _field(vm: Machine, owner: Unknown, name: str) -> Value:
     field.derived = {"receiver": owner}
     vm.built.fields.append(field)
     if name in guesses.PARAMETER_NAMES and not owner.plain and not owner.pending:
-        if type(vm.node) is ast.Attribute and guesses.stands_for_a_layer(unparsed(vm.node.value)):
+        if type(vm.node) is ast.Attribute and _stands_for_a_layer(vm, vm.node.value):
             field.derived[NAMED_LIKE_A_PARAMETER] = TRUE
     return field
+
+
+def _stands_for_a_layer(vm: Machine, owner: ast.expr) -> bool:
+    """The variable of a loop is also known by what it runs through."""
+    names, function = [owner], vm.frame.function
+    if type(owner) is ast.Name and function is not None:
+        for loop in facts_of(function).every(ast.For):
+            match loop.target, loop.iter:
+                case ast.Tuple(targets), ast.Call(ast.Name("zip"), sources):
+                    pairs = zip(targets, sources, strict=False)
+                    names += [each for target, each in pairs if dotted(target) == owner.id]
+                case ast.Name(owner.id), source:
+                    names.append(source)
+    return any(guesses.stands_for_a_layer(unparsed(each)) for each in names)
 
 
 def _configured_default(vm: Machine, schema: Class, name: str) -> Value | None:

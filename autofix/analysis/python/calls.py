@@ -7,16 +7,15 @@ from autofix.analysis import demand, guesses
 from autofix.analysis.iteration import by_position
 from autofix.analysis.limits import (
     MAX_DEPTH,
-    MAX_ENTRIES,
     MAX_IDLE_WORK,
     MAX_RECURSION,
-    MAX_SHORT_ENTRIES,
+    PLAIN_ENTRIES,
     SAMPLE,
-    SHORT_FUNCTION,
 )
 from autofix.analysis.machine import NEXT, Args, Frame, Kwargs, Machine
-from autofix.analysis.python import builtins, containers, decorators
+from autofix.analysis.python import builtins, containers, decorators, summaries
 from autofix.analysis.python.definitions import class_member, facts_of, fields_of, is_record
+from autofix.analysis.python.signatures import Signature
 from autofix.analysis.pytorch import (
     autograd,
     conversions,
@@ -64,7 +63,7 @@ from autofix.optable.table import operation
 
 # Stands for `**mapping` with keys that are not known.
 MORE_KEYWORDS = "**"
-# Under this key, an object whose constructor was past the limits has its class.
+# Under this key, an object whose constructor was nested too deeply has its class.
 _UNBUILT = "class"
 
 
@@ -241,7 +240,7 @@ def instantiate(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Value:
     constructor = class_member(vm, kind, "__init__")
     if type(constructor) is not Function:
         _initialise_base(vm, instance, args, kwargs)
-    elif _is_exhausted(vm, constructor):
+    elif _is_too_deep(vm, constructor, None):
         unbuilt = Unknown()
         unbuilt.derived = {_UNBUILT: kind}
         return unbuilt
@@ -266,20 +265,16 @@ def _initialise_base(vm: Machine, instance: Instance, args: Args, kwargs: Kwargs
     return NONE
 
 
-def _is_exhausted(vm: Machine, function: Function) -> bool:
-    entries, node = vm.work.entered.get(function.node, 0), function.node
-    is_short = facts_of(function).size <= SHORT_FUNCTION
-    most = MAX_SHORT_ENTRIES if is_short else MAX_ENTRIES
-    if entries >= (SAMPLE if (vm.work.idle.get(node) or 0) > MAX_IDLE_WORK else most):
-        vm.work.exhausted = True
-        return True
+def _is_too_deep(vm: Machine, function: Function, receiver: Value | None) -> bool:
+    """A method that calls itself on another object, as nested blocks do, is no recursion."""
     if vm.frame.depth >= MAX_DEPTH:
         vm.work.cut_short = True
         return True
     frame: Frame | None = vm.frame
     active = 0
     while frame is not None:
-        active += frame.function is not None and frame.function.node is function.node
+        if frame.function is not None and frame.function.node is function.node:
+            active += type(receiver) is not Instance or frame.receiver is receiver
         frame = frame.parent
     return active >= MAX_RECURSION
 
@@ -287,10 +282,25 @@ def _is_exhausted(vm: Machine, function: Function) -> bool:
 def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -> Value:
     if function.binding == "contextmanager":
         return _context_mode(function)
-    if _is_exhausted(vm, function):
+    work, entries = vm.work, vm.work.entered.get(function.node, 0)
+    if _is_too_deep(vm, function, args[0] if args and function.owner else None):
         return _once_more(vm, function, [*args, *kwargs.values()])
+    if (work.idle.get(function.node) or 0) > MAX_IDLE_WORK:
+        key = Signature(vm, function, args, kwargs, numbers=False).key
+        if key in work.idle_calls:
+            work.exhausted = True
+            return _once_more(vm, function, [*args, *kwargs.values()])
+        work.idle_calls.add(key)
+    if entries < (SAMPLE if vm.frame.in_constructor else PLAIN_ENTRIES) or not work.summarises:
+        return _enter(vm, function, args, kwargs)
+    run = partial(_enter, vm, function, args, kwargs)
+    return summaries.summarised(vm, function, args, kwargs, run)
+
+
+def _enter(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -> Value:
     node, paths = function.node, vm.paths
     vm.work.entered[node] = vm.work.entered.get(node, 0) + 1
+    vm.work.calls.append(function)
     scope = Scope(function.scope.module, function.scope, paths.clock, function.name + ".<locals>.")
     outer = vm.frame, vm.node, vm.operands, vm.mode.grad_enabled, paths.guard
     frame = vm.frame = Frame(scope, function, vm.frame, vm.site)

@@ -131,6 +131,7 @@ class SaveEvent:
     is_result: bool = True  # The call at `site` returns this memory.
     variable: ast.Name | None = None  # The name that it is unpacked into, if the call returns more.
     unchecked: bool = False  # Under a checkpoint, where autograd checks no versions.
+    replayed: bool = False  # From the summary of an earlier call, whose frame it has.
     released: list[Guard] = field(default_factory=list)
     spoiled: list[tuple[Guard, WriteEvent]] = field(default_factory=list)
 
@@ -172,6 +173,7 @@ class Graph:
         self.saves: list[SaveEvent] = []
         self.writes: list[WriteEvent] = []
         self.conflicts: list[Conflict] = []
+        self.replayed: list[Conflict] = []  # Those with a replayed save.
         self.any_spoiled = False
         self.gradients_have_graphs = False  # `backward` was called with `create_graph`.
         self.backward_calls = 0
@@ -234,9 +236,8 @@ class Graph:
                     if live is not None and write.tensor.memory.trained:
                         live = self._on_the_likeliest_way(starts, node, live, write)
                     if live is not None and compatible(spoiled, guard):
-                        self.conflicts.append(
-                            Conflict("saved", write, live, save.grad, save, None, where)
-                        )
+                        found = Conflict("saved", write, live, save.grad, save, None, where)
+                        (self.replayed if save.replayed else self.conflicts).append(found)
                 if not retain and len(save.released) < 4:
                     save.released.append(guard)
             if node.backward is not None:
@@ -245,6 +246,17 @@ class Graph:
                 if parent not in visited:
                     visited.add(parent)
                     pending.append(parent)
+
+    def unconfirmed(self) -> bool:
+        """Whether a write spoils a replayed save, and no real save from the same line."""
+        if not self.replayed:
+            return False
+        real = {(each.write.site, each.save.site) for each in self.conflicts if each.save}
+        return any(
+            each.save and (each.write.site, each.save.site) not in real
+            for each in self.replayed
+            if each.write.tensor.memory.kind == TENSOR
+        )
 
     def _on_the_likeliest_way(
         self, starts: list[Node], goal: Node, guard: Guard, step: WriteEvent

@@ -1,0 +1,85 @@
+"""What a call's outcome can depend on: its arguments, down to the layers that they hold."""
+
+from typing import Any
+
+from autofix.analysis.machine import Args, Kwargs, Machine
+from autofix.analysis.values import (
+    YES,
+    Choice,
+    Const,
+    Dict,
+    External,
+    Function,
+    Instance,
+    Layer,
+    Method,
+    Partial,
+    Perhaps,
+    Seq,
+    Tensor,
+    Unknown,
+    Value,
+)
+
+
+class Signature:
+    """Calls with equal keys do the same to the `parts` at the same positions."""
+
+    def __init__(
+        self, vm: Machine, function: Function, args: Args, kwargs: Kwargs, numbers: bool = True
+    ) -> None:
+        """Without `numbers`, calls that differ only in those count as equal."""
+        self._unusual, self._numbers = vm.paths.unusual, numbers
+        self.seen: dict[object, int] = {}
+        self.parts: list[Value] = []
+        """The tensors, unknown values, layers and objects, in the order that they were met."""
+        mode = vm.mode
+        modes = mode.grad_enabled, mode.autocast, mode.copies_saves, mode.training
+        is_unusual = not self._unusual.isdisjoint(vm.paths.guard)
+        self.key = function, modes, is_unusual, tuple(map(self._of, args)), self._of_slots(kwargs)
+
+    def _of_slots(self, slots: dict[Any, Value]) -> object:
+        return tuple(slots), tuple(map(self._of, slots.values()))
+
+    def _of(self, value: Value | None) -> object:
+        if type(value) is Const:
+            is_left_out = not self._numbers and type(value.value) in (int, float)
+            return None if is_left_out else repr(value.value), value.site
+        if type(value) is External:
+            return value.name
+        if value is None or value in self.seen:
+            return self.seen.get(value)
+        self.seen[value] = len(self.seen)
+        if isinstance(value, (Tensor, Unknown, Layer, Instance)):
+            self.parts.append(value)
+        return self._of_new(value)
+
+    def _of_new(self, value: Value) -> object:
+        of = self._of
+        if type(value) is Unknown:
+            held = of(value.tensor), of(value.default), value.schema, tuple(value.derived or ())[:1]
+            return value.plain, value.grad, value.origin, value.option, value.pending, held
+        if type(value) is Tensor:
+            memory, history = value.memory, value.history
+            shared = self.seen.setdefault(memory, len(self.seen))
+            state = memory.kind, memory.origin, memory.pending, memory.device, bool(memory.saves)
+            form = value.dtype, value.rank, value.layout, bool(value.refusal), value.through_data
+            return shared, state, form, history.grad, history.leaf
+        if type(value) is Layer:
+            frozen = tuple(n for n, each in value.weights.items() if each.history.grad != YES)
+            hooks = value.hooked, value.forward_hooks
+            return value.operation.name, self._of_slots(value.slots), frozen, hooks
+        if type(value) is Instance:
+            hooks = value.hooked, value.forward_hooks
+            return value.kind, self._of_slots(value.slots), of(value.base), value.pending, hooks
+        if type(value) is Seq:
+            return value.kind, value.open, tuple(map(of, value.slots))
+        if type(value) is Dict:
+            return value.open, self._of_slots(value.slots)
+        if type(value) is Choice:
+            return tuple((len(g & self._unusual), of(each)) for g, each in value.alternatives)
+        if type(value) is Perhaps:
+            return len(value.guard & self._unusual), of(value.value)
+        if type(value) is Partial:
+            return of(value.function), tuple(map(of, value.args)), self._of_slots(value.kwargs)
+        return (value.name, of(value.receiver)) if type(value) is Method else value
