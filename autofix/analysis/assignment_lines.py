@@ -70,6 +70,8 @@ def _statements(node: ast.Module | ast.FunctionDef, outer: _Statements | None) -
             found.functions.append(each)
         elif type(each) is ast.AugAssign:
             found.writes.append(each)
+        elif type(each) is ast.AnnAssign and each.value and _is_indexed(each.target):
+            found.writes.append(ast.copy_location(ast.Assign([each.target], each.value), each))
         elif type(each) is ast.AnnAssign:
             found.bindings.append(each)
         else:

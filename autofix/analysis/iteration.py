@@ -1,5 +1,7 @@
 """What iterating over a value gives: all of its items, or a sample of them."""
 
+from collections.abc import Iterable
+
 from autofix.analysis.branches import decide
 from autofix.analysis.limits import MAX_EXACT_RANGE, SAMPLE
 from autofix.analysis.machine import Machine
@@ -11,9 +13,14 @@ from autofix.analysis.values import (
     FOREIGN,
     FRESH,
     Choice,
+    Class,
     Const,
     Dict,
+    External,
+    Function,
     Instance,
+    Layer,
+    Partial,
     Perhaps,
     Pieces,
     Range,
@@ -134,3 +141,14 @@ def _merged(vm: Machine, choice: Choice, wanted: int) -> tuple[list[Value], bool
         for n in range(length)
     ]
     return merged, any(is_open or len(items) != length for _, items, is_open in rows)
+
+
+def holds_code(items: Iterable[Value]) -> bool:
+    """Only plain data is cut off at a limit. Any layer or function may be the one with a bug."""
+    return any(
+        type(each) in (Layer, Instance, Class, Function, Partial, External) for each in items
+    )
+
+
+def bounded(items: list[Value], limit: int) -> list[Value]:
+    return items if len(items) <= limit or holds_code(items) else items[:limit]

@@ -55,9 +55,9 @@ MAX_CONFIG_DEPTH = 12
 SAMPLE = 2
 # A `range` up to this long runs in full.
 MAX_EXACT_RANGE = 5
-# Iterations over a known sequence.
+# Iterations over a known sequence of plain data.
 MAX_ROUNDS = 200
-# Items of a display, a comprehension or a generator.
+# Items of plain data in a display, a comprehension or a generator.
 MAX_ELEMENTS = 64
 # Copies in `[x] * n`, and items after joining lists.
 MAX_REPEAT = 8

@@ -5,7 +5,7 @@ import copy
 from functools import partial
 
 from autofix.analysis.branches import decide, fork, only_side, under
-from autofix.analysis.iteration import items_of
+from autofix.analysis.iteration import bounded, items_of
 from autofix.analysis.limits import MAX_ROUNDS, SAMPLE
 from autofix.analysis.machine import BREAK, CONTINUE, NEXT, RAISE, RETURN, Machine
 from autofix.analysis.python import last_round, repeated_tests
@@ -35,7 +35,7 @@ def run_for(vm: Machine, node: ast.For | ast.AsyncFor) -> int:
     source = vm.eval(node.iter)
     vm.node, vm.operands = node.iter, [(node.iter, source)]
     items, is_open = items_of(vm, source)
-    return _loop(vm, node, items[:MAX_ROUNDS], is_open)
+    return _loop(vm, node, bounded(items, MAX_ROUNDS), is_open)
 
 
 def run_while(vm: Machine, node: ast.While) -> int:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from autofix.analysis.branches import Branch, as_value, choose, decide, fork, only_side, skip, under
-from autofix.analysis.iteration import items_of
+from autofix.analysis.iteration import bounded, holds_code, items_of
 from autofix.analysis.limits import MAX_ELEMENTS, SAMPLE
 from autofix.analysis.machine import NEXT, Machine, Operands
 from autofix.analysis.python import attributes, containers, names, operators
@@ -123,8 +123,11 @@ def _slice(vm: Machine, node: ast.Slice) -> Value:
 
 def _sequence(vm: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
     items: list[Value] = []
-    is_open = len(node.elts) > MAX_ELEMENTS
-    for each in node.elts[:MAX_ELEMENTS]:
+    is_open = False
+    for position, each in enumerate(node.elts):
+        if position == MAX_ELEMENTS and not holds_code(items):
+            is_open = True
+            break
         if type(each) is ast.Starred:
             more, may_go_on = items_of(vm, vm.eval(each.value))
             items += more
@@ -136,8 +139,10 @@ def _sequence(vm: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
 
 def _dict(vm: Machine, node: ast.Dict) -> Value:
     made = vm.mapping({})
-    made.open = len(node.keys) > MAX_ELEMENTS
-    for key, value in list(zip(node.keys, node.values, strict=True))[:MAX_ELEMENTS]:
+    for position, (key, value) in enumerate(zip(node.keys, node.values, strict=True)):
+        if position == MAX_ELEMENTS and not holds_code(made.slots.values()):
+            made.open = True
+            break
         if key is None:
             containers.update(vm, made, [vm.eval(value)], {})
         else:
@@ -168,8 +173,9 @@ def _generate(vm: Machine, node: _Comprehension, made: Seq, wanted: int, level: 
         return NEXT
     clause, inner = node.generators[level], partial(_generate, vm, node, made, wanted, level + 1)
     items, is_open = items_of(vm, vm.eval(clause.iter), wanted)
-    made.open |= is_open or len(items) > MAX_ELEMENTS
-    for item in items[:MAX_ELEMENTS]:
+    kept = bounded(items, MAX_ELEMENTS)
+    made.open |= is_open or len(kept) < len(items)
+    for item in kept:
         vm.assign(clause.target, item.value if type(item) is Perhaps else item)
         guard = item.guard if type(item) is Perhaps else frozenset()
         under(vm, guard, partial(_if_all, vm, clause.ifs, inner))
@@ -212,7 +218,7 @@ def _named(vm: Machine, node: ast.NamedExpr) -> Value:
 def _yield(vm: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
     value = vm.eval(node.value) if node.value else NONE
     items = [value] if isinstance(node, ast.Yield) else items_of(vm, value)[0]
-    vm.frame.yields = [*(vm.frame.yields or ()), *items][:MAX_ELEMENTS]
+    vm.frame.yields = bounded([*(vm.frame.yields or ()), *items], MAX_ELEMENTS)
     return Unknown()
 
 
