@@ -1,7 +1,6 @@
 """Find the files that may use a function or class, before any of them is parsed."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import cached_property
@@ -10,16 +9,10 @@ from typing import NamedTuple
 from autofix.analysis import guesses
 from autofix.analysis.limits import FEW_NAMES
 from autofix.index import search
-from autofix.index.search import GAP, OPENING, QUOTE, Sources
+from autofix.index.search import Sources
 from autofix.source.discovery import is_config
 from autofix.source.file import SourceError
 from autofix.source.project import Project
-
-_KIND_KEYS = "|".join(guesses.KIND_KEYS).encode()
-# In Python or YAML, up to the name of what it builds.
-_CONFIG_ENTRY = re.compile(
-    rb"""\b(?:%b)["']*+%b[:=]%b%b?+(?:\w+\.)*+(\w+)(?![.(])""" % (_KIND_KEYS, GAP, OPENING, QUOTE)
-)
 
 
 class Callee(NamedTuple):
@@ -43,6 +36,7 @@ class Mentions:
         self.project = project
         self._words: dict[str, bytes] = {}
         self._with_stars: set[str] = set()
+        self._looked_into: dict[str, set[str]] = {}
 
     def data(self, path: str) -> bytes:
         try:
@@ -86,7 +80,8 @@ class Mentions:
         while pending:
             holders = self.files_with({known.name for known, _ in pending})
             texts = {
-                path: Sources(path, self.data(path)) for path in set().union(*holders.values())
+                path: Sources(path, self.data(path), guesses.KIND_KEYS)
+                for path in set().union(*holders.values())
             }
             using = {k: self._using(k, holders[k.name], texts) for k in {k for k, _ in pending}}
             renamed = set()
@@ -101,7 +96,22 @@ class Mentions:
                             found[callee][text.path].add(alias + "." * bool(method) + method)
             pending = renamed - done
             done |= pending
+        self._add_lookups(found)
         return found
+
+    def _add_lookups(self, found: dict[Callee, Users]) -> None:
+        """`getattr(module, name)` may give any definition, so the module's name stands for it."""
+        names = {
+            each: os.fsdecode(module_name(each.path)) for each in found if "." not in each.name
+        }
+        holders = self.files_with(set(names.values()))
+        for callee, module in names.items():
+            for path in holders[module]:
+                if path != callee.path and self.has(path, "getattr"):
+                    if path not in self._looked_into:
+                        self._looked_into[path] = search.looked_into(self.data(path))
+                    if module in self._looked_into[path]:
+                        found[callee][path].add(module)
 
     def _using(self, known: Callee, holders: list[str], texts: dict[str, Sources]) -> list[Sources]:
         """Those that name a module which has the definition. Each can pass it on in turn."""
@@ -134,7 +144,7 @@ class Mentions:
         """Every file has been read by the time that this is asked."""
         found = defaultdict(set)
         for path in list(self._with_stars):
-            for source in Sources(path, self.data(path)).starred:
+            for source in Sources(path, self.data(path), guesses.KIND_KEYS).starred:
                 found[source].add(module_name(path))
         return found
 
@@ -156,4 +166,4 @@ def _looks_up(text: Sources, name: str, is_key: bool) -> bool:
     if not is_key and not name[0].isupper():
         return False
     is_quoted = is_config(text.path) or word + b'"' in data or word + b"'" in data
-    return is_quoted and ((is_key and text.quotes(name)) or word in _CONFIG_ENTRY.findall(data))
+    return is_quoted and ((is_key and text.quotes(name)) or name in text.entries)

@@ -20,7 +20,8 @@ _MAY_TRAIN = [
         rb"backward(?<!\wbackward)%(gap)b\(",
         rb"grad(?<!\wgrad)%(gap)b\(",
         rb"optim%(gap)b\.%(gap)b[A-Z]",
-        rb"rain(?:(?<=\btrain)|(?<=_train)|(?<=Train))(er|ing)?(_\w+)?%(gap)b[(:]",
+        rb"rain(?:(?<=\btrain)|(?<=_train)|(?<=Train))(er|ing)?(_\w+)?%(gap)b\(",
+        rb"class[\s\\]++\w*[Tt]rain",
         rb"fit(?<!\wfit)%(gap)b\(",
     )
 ]

@@ -307,9 +307,7 @@ def trains_with_an_optimizer(code: Facts) -> bool:
     """Code that builds an optimizer may leave the steps to a helper."""
     if "step" in code.methods and any(name.endswith("backward") for name in code.called):
         return True
-    return "parameters" in code.methods and (
-        code.has(_OPTIM) or any(map(BUILDS_AN_OPTIMIZER.search, code.called))
-    )
+    return "parameters" in code.methods and code.has(_OPTIM)
 
 
 def only_optimizes(code: Facts) -> bool:

@@ -15,6 +15,8 @@ RECURSION_LIMIT = 6000
 STACK_WORDS = 1 << 17
 # Calls of one function after which summaries are made. See python/summaries.py.
 PLAIN_ENTRIES = 24
+# Attributes and items that a signature looks at.
+MAX_SIGNATURE = 200
 # Statements from which a helper that returns plain data is not followed along with its caller.
 LONG_FUNCTION = 10
 # Work for a function that never touches the graph, such as a training loop's evaluation.

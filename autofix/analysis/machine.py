@@ -123,6 +123,7 @@ class Work:
     calls: list[Function] = field(default_factory=list)
     summarises: bool = True
     summaries: dict[object, Summary] = field(default_factory=dict)
+    large_calls: set[object] = field(default_factory=set)
     storing: dict[ast.AST, bool] = field(default_factory=dict)
     """See python/summaries.py."""
     cut_short: bool = False

@@ -86,7 +86,10 @@ class Module:
     @cached_property
     def _may_train(self) -> bool:
         """Spares most files the walk."""
-        return self.facts.may_call("step") or self.facts.may_call("parameters")
+        facts = self.facts
+        if facts.may_hold("backward") and facts.may_call("step"):
+            return True
+        return facts.may_hold("optim") and facts.may_call("parameters")
 
 
 def bindings_of(body: list[ast.stmt]) -> Bindings:

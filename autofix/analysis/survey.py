@@ -50,7 +50,7 @@ class Survey:
             return True
         code = self.module.facts.around(self.parts(unit)[0])
         return guesses.handles_tensors(code) or any(
-            "torch" in each for each in code.identifiers | code.imported
+            "torch" in each for each in code.identifiers | code.imported | code.strings
         )
 
     def only_optimizes(self, unit: str) -> bool:

@@ -13,7 +13,7 @@ from functools import cached_property
 
 # What may stand between two tokens, and the same with the brackets that only group.
 GAP = rb"(?:[\s\\]|#[^\r\n]*+)*+"
-OPENING, CLOSING = rb"(?:[\s\\(]|#[^\r\n]*+)*+", rb"(?:[\s\\)]|#[^\r\n]*+)*+"
+OPENING = rb"(?:[\s\\(]|#[^\r\n]*+)*+"
 QUOTE = rb"""(?:[rRuU]?["']++)"""
 _SPACE = rb"(?:[ \t\f]|\\\r?\n|\\\r)"
 _WORD = rb"[\w\x80-\xff]++"
@@ -37,6 +37,9 @@ _REGISTERED = re.compile(
     rb"@(?=%b(?:%b%b\.%b)*?\w*(?i:regist)(?:[\w.]|%b)*+(?:\(%b(?:\w+%b=%b)?%b([^\"'\r\n]+))?"
     rb"(?s:.){0,20000}?[\r\n][ \t]*(?:class|def)%b++(%b))"
     % (OPENING, _WORD, GAP, GAP, _SPACE, OPENING, GAP, OPENING, QUOTE, _SPACE, _WORD)
+)
+_LOOKUP = re.compile(
+    rb"getattr(?=%b\(%b(?:%b%b\.%b)*+(%b))" % (GAP, OPENING, _WORD, GAP, GAP, _WORD)
 )
 _CLASS = re.compile(rb"class%b++(%b)" % (_SPACE, _WORD))
 
@@ -64,6 +67,11 @@ def may_call(data: bytes, name: str) -> bool:
     return re.search(rb"%b(?<!\w%b)%b\(" % (word, word, GAP), data) is not None
 
 
+def looked_into(data: bytes) -> set[str]:
+    """The last name of what each `getattr` is given."""
+    return set(map(_text, _LOOKUP.findall(data)))
+
+
 def classes_in(data: bytes) -> set[str]:
     return set(map(_text, _CLASS.findall(data)))
 
@@ -81,8 +89,16 @@ def _text(word: bytes) -> str:
 class Sources:
     """Where the names of a file may come from."""
 
-    def __init__(self, path: str, data: bytes) -> None:
-        self.path, self.data = path, data
+    def __init__(self, path: str, data: bytes, keys: tuple[str, ...]) -> None:
+        """`keys` are those of a config that name what to build."""
+        self.path, self.data, self._keys = path, data, keys
+
+    @cached_property
+    def entries(self) -> set[str]:
+        """The last name of what stands under those keys, in Python or YAML."""
+        value = rb"""["']*+%b[:=]%b%b?+(?:\w+\.)*+(\w++)(?![.(])""" % (GAP, OPENING, QUOTE)
+        patterns = (rb"%b(?<!\w%b)(?=%b)" % (k, k, value) for k in map(str.encode, self._keys))
+        return {_text(name) for each in patterns for name in re.findall(each, self.data)}
 
     @cached_property
     def registered(self) -> set[tuple[str, str]]:

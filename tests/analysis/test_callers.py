@@ -110,3 +110,16 @@ def test_a_helper_with_annotated_tensors_is_judged_by_its_callers():
     assert len(findings("shift.py")) == 1
     with pytest.raises(RuntimeError, match="inplace"):
         run_program(path)["head"](torch.ones(3, requires_grad=True)).sum().backward()
+
+
+def test_a_caller_that_looks_the_function_up_by_a_computed_name():
+    write("steps.py", "def centre(x):\n    z = x.logsumexp(0)\n    x -= z\n    return z\n")
+    write("config.json", '{"step": "centre"}', "")
+    write("main.py", """
+        import json, steps
+        step = getattr(steps, json.load(open("config.json"))["step"])
+        step(torch.ones(3, requires_grad=True) * 2).backward()
+    """)  # fmt: skip
+    with pytest.raises(RuntimeError, match="inplace"):
+        run_program()
+    assert [each.severity for each in findings("steps.py")] == ["error"]

@@ -124,7 +124,8 @@ def test_a_step_of_the_second_of_two_equal_models():
 
 def test_a_hazard_that_only_a_summary_shows_is_no_all_clear(monkeypatch):
     chain = "".join(["    x = x + 1\n"] * 40)
-    assert breaks(f"def f(x):\n{chain}    return x.exp()\ny = x\n{repeated('y = f(y)', 99)}y += 1")
+    loop = f"y = x\nfor f in [{'step, ' * 99}]:\n    y = f(y)\ny += 1"
+    assert breaks(f"def step(x):\n{chain}    return x.tanh()\n{loop}")
     assert len(check().findings) == 1
     monkeypatch.setattr(roots, "BUDGET", 2500)
     monkeypatch.setattr(roots, "BUDGET_PER_STATEMENT", 0)

@@ -26,7 +26,7 @@ UNRELATED = [
     "def move_(x):\n    return x.cuda() if torch.cuda.is_available() else x",
     "def slope_(y, x):\n    return torch.autograd.grad(y, x, create_graph=True, retain_graph=True)",
 ]
-# A rewrite that would drop or double a comment gives way to another, so none goes inside these.
+# A rewrite that would repeat several lines, or drop a comment, gives way to another.
 WRITES = re.compile(r"\] = |[-+*/]= |_\(")
 LAYER = (
     "class Block(nn.Module):\n    def __init__(self, act):\n        super().__init__()\n"
@@ -96,8 +96,8 @@ def laid_out(text, chance):
             pieces.append(chance.choice(["\n", "\n\n", f"{remark}\n", f"\n{remark}\n"]))
             end = None
         elif token.string.strip():
-            remark = "" if WRITES.search(token.line) else f"  # {chance.choice(REMARKS)}"
-            gaps = [" ", "  ", f"{remark}\n  " if depth else " \\\n  "]
+            gaps = [" ", "  ", f"  # {chance.choice(REMARKS)}\n  " if depth else " \\\n  "]
+            gaps = gaps[:2] if WRITES.search(token.line) else gaps
             if end is None:
                 pieces.append(lines[token.start[0] - 1][: token.start[1]])
             else:

@@ -294,7 +294,8 @@ def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -
     if entries < (SAMPLE if vm.frame.in_constructor else PLAIN_ENTRIES) or not work.summarises:
         return _enter(vm, function, args, kwargs)
     run = partial(_enter, vm, function, args, kwargs)
-    return summaries.summarised(vm, function, args, kwargs, run)
+    result = summaries.summarised(vm, function, args, kwargs, run)
+    return result or _once_more(vm, function, [*args, *kwargs.values()])
 
 
 def _enter(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -> Value:

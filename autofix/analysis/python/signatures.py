@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from autofix.analysis.limits import MAX_SIGNATURE
 from autofix.analysis.machine import Args, Kwargs, Machine
 from autofix.analysis.values import (
     YES,
@@ -30,13 +31,17 @@ class Signature:
     ) -> None:
         """Without `numbers`, calls that differ only in those count as equal."""
         self._unusual, self._numbers = vm.paths.unusual, numbers
+        self._size = 0
         self.seen: dict[object, int] = {}
         self.parts: list[Value] = []
         """The tensors, unknown values, layers and objects, in the order that they were met."""
+        self.is_whole = True
+        """False if it was too large, so that some objects count by their identity alone."""
         mode = vm.mode
         modes = mode.grad_enabled, mode.autocast, mode.copies_saves, mode.training
         is_unusual = not self._unusual.isdisjoint(vm.paths.guard)
-        self.key = function, modes, is_unusual, tuple(map(self._of, args)), self._of_slots(kwargs)
+        given = self._of_slots(kwargs), tuple(map(self._of, reversed(args)))  # `self` is largest.
+        self.key = function, modes, is_unusual, given
 
     def _of_slots(self, slots: dict[Any, Value]) -> object:
         return tuple(slots), tuple(map(self._of, slots.values()))
@@ -50,9 +55,16 @@ class Signature:
         if value is None or value in self.seen:
             return self.seen.get(value)
         self.seen[value] = len(self.seen)
+        if isinstance(value, (Instance, Seq, Dict)) and self._overflows(len(value.slots)):
+            self.is_whole = False
+            return value
         if isinstance(value, (Tensor, Unknown, Layer, Instance)):
             self.parts.append(value)
         return self._of_new(value)
+
+    def _overflows(self, size: int) -> bool:
+        self._size += size
+        return self._size > MAX_SIGNATURE
 
     def _of_new(self, value: Value) -> object:
         of = self._of
@@ -77,6 +89,7 @@ class Signature:
         if type(value) is Dict:
             return value.open, self._of_slots(value.slots)
         if type(value) is Choice:
+            self._size += len(value.alternatives)
             return tuple((len(g & self._unusual), of(each)) for g, each in value.alternatives)
         if type(value) is Perhaps:
             return len(value.guard & self._unusual), of(value.value)

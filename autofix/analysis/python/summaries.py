@@ -17,13 +17,14 @@ from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from autofix.analysis.iteration import holds_code
 from autofix.analysis.limits import PLAIN_ENTRIES
 from autofix.analysis.machine import Args, Frame, Kwargs, Machine
 from autofix.analysis.python.definitions import facts_of
 from autofix.analysis.python.signatures import Signature
 from autofix.analysis.pytorch.graph import MAYBE, Memory, Node, SaveEvent
-from autofix.analysis.pytorch.tensors import nodes_of, promote
-from autofix.analysis.pytorch.weights import weight_of
+from autofix.analysis.pytorch.tensors import held, nodes_of, promote
+from autofix.analysis.pytorch.weights import is_module, weight_of
 from autofix.analysis.values import (
     ARGUMENT,
     STATE,
@@ -82,14 +83,34 @@ class Summary:
 
 def summarised(
     vm: Machine, function: Function, args: Args, kwargs: Kwargs, run: Callable[[], Value]
-) -> Value:
-    """What the call returns, from its summary if it has one."""
+) -> Value | None:
+    """What the call returns, from its summary if it has one.
+
+    None for a repeated call on objects that are too large to compare, such as a trainer.
+    """
     work, graph = vm.work, vm.graph
     is_building = vm.frame.in_constructor or function.name.endswith("__init__")
     if is_building and _stores_something(vm, function):
         return run()
+    sites = tuple(_call_sites(vm))
+    given = [*args, *kwargs.values()]
+    objects = [each for each in given if holds_code([each])]
+    # How the call was reached matters to a model, or to a tensor that is saved.
+    has_a_graph = any(map(is_module, objects)) or any(
+        type(each) is Tensor and each.memory.saves
+        for value in given
+        for _, each in held(value, 1, False)
+    )
+    same_objects = function, sites if has_a_graph else vm.node, *objects
+    if same_objects in work.large_calls:
+        work.exhausted = True
+        return None
     signature = Signature(vm, function, args, kwargs)
-    here = signature.key, *_call_sites(vm)
+    here = signature.key, sites
+    if not signature.is_whole:
+        if not is_building:
+            work.large_calls.add(same_objects)
+        return run()
     if known := work.summaries.get(signature.key) or work.summaries.get(here):
         work.entered[function.node] += 1
         work.exhausted |= work.entered[function.node] > PLAIN_ENTRIES
@@ -97,17 +118,17 @@ def summarised(
     saves, writes, calls = len(graph.saves), len(graph.writes), len(work.calls)
     before = graph.backward_calls, len(graph.conflicts)
     returned = run()
-    given = _places(signature.parts)
+    places = _places(signature.parts)
     written = (each.tensor.memory for each in graph.writes[writes:])
     does_more = (
         before != (graph.backward_calls, len(graph.conflicts))
         or any(each.spoiled for each in graph.saves[saves:])
-        or any(each in given.memories or each.origin in (ARGUMENT, STATE) for each in written)
+        or any(each in places.memories or each.origin in (ARGUMENT, STATE) for each in written)
         or any(_stores_something(vm, each) for each in work.calls[calls:])
     )
     if not (does_more and is_building):
         with contextlib.suppress(_NoSummary):
-            summary = _summary(vm, signature, given, returned, set(graph.saves[saves:]))
+            summary = _summary(vm, signature, places, returned, set(graph.saves[saves:]))
             work.summaries[here if does_more or not summary.is_whole else signature.key] = summary
     return returned
 

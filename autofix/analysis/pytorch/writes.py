@@ -27,7 +27,7 @@ from autofix.analysis.values import (
     Value,
 )
 from autofix.hazard import Effects, WriteForm
-from autofix.index.facts import Facts
+from autofix.index.facts import Facts, dotted
 
 
 def write(
@@ -114,7 +114,10 @@ def _may_be_trained(frame: Frame) -> bool:
         frame = frame.parent
     name = frame.function.name if frame.function else ""
     is_private = "._" in name and not name.endswith("__")
-    is_private = is_private and name.rpartition(".")[2] not in code.methods
+    method = name.rpartition(".")[2]
+    is_private = is_private and all(
+        dotted(c.func) != f"self.{method}" for c in code.calls_to(method)
+    )
     uses_torch = any("torch" in each for each in facts.imported | code.imported | code.names)
     return uses_torch and not is_private and not guesses.freezes_weights(code)
 
