@@ -21,7 +21,7 @@ _MAY_TRAIN = [
         rb"grad(?<!\wgrad)%(gap)b\(",
         rb"optim%(gap)b\.%(gap)b[A-Z]",
         rb"rain(?:(?<=\btrain)|(?<=_train)|(?<=Train))(er|ing)?(_\w+)?%(gap)b\(",
-        rb"class[\s\\]++\w*[Tt]rain",
+        rb"class[\s\\]++\w*[Tt]rain(er|ing)?(_\w+)?\b",
         rb"fit(?<!\wfit)%(gap)b\(",
     )
 ]

@@ -99,5 +99,7 @@ MAX_STALE = 3
 
 # Characters of source whose syntax trees are kept. Below the first, none is freed.
 KEPT_TEXT, MAX_LOADED_TEXT = 6_000_000, 9_000_000
+# From this much, a walk of those trees by the collector takes a noticeable time.
+MUCH_TEXT = 1_000_000
 # Files that are analysed before a finished one is freed, as they may import it.
 NEIGHBOURS = 8

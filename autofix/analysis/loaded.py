@@ -10,7 +10,7 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable
 from functools import partial
 
-from autofix.analysis.limits import KEPT_TEXT, MAX_LOADED_TEXT, NEIGHBOURS
+from autofix.analysis.limits import KEPT_TEXT, MAX_LOADED_TEXT, MUCH_TEXT, NEIGHBOURS
 from autofix.analysis.scopes import Module
 from autofix.source.file import SourceFile
 
@@ -53,7 +53,9 @@ class LoadedModules:
             self._has_frozen = True
 
     def thaw(self) -> None:
-        if self._has_frozen:
+        """Thawed objects count as old, so the collector's next run does not walk the trees."""
+        if self._has_frozen or self._size >= MUCH_TEXT:
+            gc.freeze()
             gc.unfreeze()
 
     def finish(self, path: str, used: Iterable[str]) -> None:
