@@ -93,5 +93,6 @@ def test_a_hook_out_of_sight_is_taken_from_the_traceback():
     assert not autofix.check().findings
     (finding,) = autofix.check(traceback=error).findings
     assert line_of(finding) == "return self.act(self.fc(x))"
-    autofix.apply(traceback=error, verify=False)
+    assert not finding.fix.safe  # For all that reading shows, the hook keeps the layer's input.
+    autofix.apply(traceback=error, verify=False, unsafe_fixes=True)
     assert torch.isfinite(run_program()["found"]).all()
