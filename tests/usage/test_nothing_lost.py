@@ -13,17 +13,21 @@ from autofix.verify.client import Worker
 from autofix.verify.verdict import unverified
 
 LAYERS = """\
-def wave(t):
-    return t.cos()
+class Wave:
+    def __init__(self, t):
+        self.t = t
+
+    def run(self):
+        return self.t.cos()
 """
 MAIN = """\
 import torch
-from layers import wave
+from layers import Wave
 
 x = torch.randn(4, requires_grad=True)
 h = x * 2
 alias = h[:2]
-loss = wave(h).sum() + h.sin().sum()
+loss = Wave(h).run().sum() + h.sin().sum()
 h[0] = 1
 (loss + alias.sum()).backward()
 """

@@ -213,7 +213,8 @@ FEW = {"examples": 3}
 def test_the_fix_is_verified_despite(name, shared_worker):
     scope, code = PROGRAMS[name]
     write("model.py", code)
-    (finding,) = autofix.apply(settings=FEW, cache=False).findings
+    is_assumed = name == "a backward that writes what it saved"  # The kernel may keep `slope`.
+    (finding,) = autofix.apply(settings=FEW, cache=False, unsafe_fixes=is_assumed).findings
     found = finding.verification
     assert (found.status, found.reproduced, found.scope) == ("verified", True, scope), found.reason
 

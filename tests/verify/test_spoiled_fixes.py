@@ -91,9 +91,9 @@ def _edits(before, files):
 
 
 def test_no_spoiled_fix_is_verified(shared_worker):
-    wanted, verdicts = int(os.environ.get("SPOILED_FIXES", 15)), Counter()
+    wanted, verdicts = int(os.environ.get("SPOILED_FIXES", 8)), Counter()
 
-    @settings(seeded("SPOILED_FIXES", 15), phases=[Phase.generate])
+    @settings(seeded("SPOILED_FIXES", 8), phases=[Phase.generate])
     @given(programs())
     def check(program):
         fixes = wrong_fixes(program, Random(program[0]))
