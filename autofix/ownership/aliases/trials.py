@@ -139,8 +139,8 @@ class Replacement(_Trial):
 
     def update(self, node: ast.AugAssign, result: Value) -> None:
         if self.change == Augmented(node):
-            lists = self._own_lists(node.target)
-            self._replace(result.memory, node, lists)
+            spared = self._own_lists(node.target) | self._tensors_or_tuples(result)
+            self._replace(result.memory, node, spared)
         super().update(node, result)
 
     def before_call(self, site: Site, slots: Arguments[Hashable]) -> None:
@@ -161,6 +161,11 @@ class Replacement(_Trial):
         if any(each.role != "container" or each.is_old for each in owner):
             raise Refusal("held", self.file, target)
         return owner
+
+    def _tensors_or_tuples(self, result: Value) -> Memories:
+        """A sum holds these only if they were tuples, and then no tensor of theirs was written."""
+        holds, reached = self.state.holds, self.state.reach(result.memory)
+        return frozenset(e for e in reached if e.role == "new" and e in holds.get(e, ()))
 
     def _replace_variable(self, node: ast.stmt, name: str) -> None:
         slot = self.variable(node, name)
