@@ -53,3 +53,8 @@ def judged_loop(tmp_path, shared_worker):
         return shared_worker.verify(as_loop_job(job, strategy, (path,))).verification
 
     return judge
+
+
+def pytest_collection_modifyitems(items):
+    """The longest test starts first, so that no core waits for it at the end."""
+    items.sort(key=lambda each: each.name != "test_the_table_is_what_the_installed_torch_does")
