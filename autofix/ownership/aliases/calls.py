@@ -75,6 +75,19 @@ class Calls(Machine):
                 found |= self._hook(hook, call, result)
         return found
 
+    def is_input_seen_afterwards(self, site: Site) -> bool:
+        """A forward hook is handed the arguments as the callee has left them."""
+        is_lenient = self.context.trust is Trust.EVERYTHING
+        for hook in self.graph.hooks.get(site, ()):
+            target = hook.target
+            if hook.is_before or (is_lenient and not hook.is_certain):
+                continue
+            if not isinstance(target, Enter) or not isinstance(target.body, Scope):
+                return True
+            if _uses_parameter(target.body, target.shift + 1):
+                return True
+        return False
+
     def _hook(self, hook: Hook, call: Invocation, result: Value | None) -> Value:
         every = joined(call.given).flat()
         inputs = self.container(call.site, every.memory, "hook")

@@ -148,6 +148,8 @@ class Replacement(_Trial):
         if isinstance(change, Argument) and change.site == site:
             self.was_reached = True
             node = site.chain.node if isinstance(site, Step) else site
+            if self.is_input_seen_afterwards(site):
+                raise Refusal("hook", self.file, node)
             for slot in _passed(change, slots, self.file, node):
                 self._replace_slot(slot, node, is_deep=change.memory.role == "inside")
 
