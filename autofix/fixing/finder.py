@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 
-from autofix.analysis.engine import Analysis, reanalyse
-from autofix.analysis.hazards import merge
-from autofix.analysis.outcome import Outcome
+from autofix.analysis.driver.engine import Analysis, reanalyse
+from autofix.analysis.driver.hazards import merge
+from autofix.analysis.interpreter.outcome import Outcome
 from autofix.fixing.candidate import Candidate
 from autofix.fixing.codemods import (
     clones,

@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from autofix.analysis.interpreter.outcome import Outcome
 from autofix.analysis.limits import MAX_LOADED_TEXT
-from autofix.analysis.outcome import Outcome
 from autofix.config.environments import choose_environment
 from autofix.config.settings import FILE, Settings, SettingsError, load_settings
 from autofix.index.project import ParsedFiles

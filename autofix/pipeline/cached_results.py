@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from autofix.analysis.engine import Analysis, Runner, analyse
-from autofix.analysis.files import Result, Task
-from autofix.analysis.modules import EVERY_FILE
-from autofix.analysis.outcome import Outcome
+from autofix.analysis.driver.engine import Analysis, Runner, analyse
+from autofix.analysis.driver.files import Result, Task
+from autofix.analysis.execution.modules import EVERY_FILE
+from autofix.analysis.interpreter.outcome import Outcome
 from autofix.fixing.candidate import Candidate
 from autofix.hazard import Hazard
 from autofix.pipeline.cache import Cache, digest

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from autofix.analysis.survey import SCRIPT
+from autofix.analysis.selection.survey import SCRIPT
 from autofix.findings import Finding, Report
 from autofix.hazard import BACKWARD_HOOK, Hazard, Span
 from autofix.pipeline.inspection import Inspection, inspect

@@ -9,9 +9,9 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from autofix.analysis.engine import interpreting, with_a_deep_stack
-from autofix.analysis.files import Result, Task, analyse_file
-from autofix.analysis.modules import Modules
+from autofix.analysis.driver.engine import interpreting, with_a_deep_stack
+from autofix.analysis.driver.files import Result, Task, analyse_file
+from autofix.analysis.execution.modules import Modules
 from autofix.hazard import Release
 from autofix.index.project import ParsedFiles
 from autofix.source.environment import Environment

@@ -30,7 +30,7 @@ class Project:
         self.oldest_torch: Release | None = None
         """The first release whose saves count."""
         self.unseen_saver: str | None = None
-        """From a traceback: what unknown code may end in. See analysis/suspects.py."""
+        """From a traceback: what unknown code may end in. See analysis/interpreter/suspects.py."""
 
     @cached_property
     def environment(self) -> Environment:

@@ -12,7 +12,7 @@ import torch
 from support import findings, line_of, run_program, write
 
 import autofix
-from autofix.analysis import loaded, modules
+from autofix.analysis.execution import loaded, modules
 
 RUN = "\nNet()(torch.randn(2, 4, requires_grad=True) * 1).sum().backward()\n"
 
@@ -533,7 +533,7 @@ def test_noqa_silences_one_code_or_all():
 
 
 def test_a_root_that_runs_out_of_work_says_so(monkeypatch):
-    from autofix.analysis import roots
+    from autofix.analysis.interpreter import roots
 
     monkeypatch.setattr(roots, "BUDGET", 0)
     monkeypatch.setattr(roots, "BUDGET_PER_STATEMENT", 0)

@@ -8,7 +8,7 @@ import torch
 from support import findings, run_program, write
 
 import autofix
-from autofix.analysis import calling_files
+from autofix.analysis.driver import calling_files
 from autofix.ownership.callgraph import extent
 
 HALVE = "def halve(x):\n    x *= 0.5\n    return x\n"

@@ -4,7 +4,7 @@ import pytest
 from support import line_of, run_program, write
 
 import autofix
-from autofix.analysis import roots
+from autofix.analysis.interpreter import roots
 
 BLOCKS = """
 class Block(nn.Module):

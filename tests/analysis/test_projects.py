@@ -9,8 +9,8 @@ import torch
 from support import findings, line_of, run_program, run_with_snapshots, write
 
 import autofix
-from autofix.analysis import calling_files
-from autofix.analysis.modules import Modules
+from autofix.analysis.driver import calling_files
+from autofix.analysis.execution.modules import Modules
 
 HALVE = "def halve(x):\n    x *= 0.5  # BUG\n    return x\n"
 LEAF = "w = torch.ones(2, 4, requires_grad=True)\n"

@@ -5,10 +5,10 @@ import ast
 import pytest
 from support import FIXTURES, findings, line_of, run_program, write
 
+from autofix.analysis.domain.outline import outline_of
+from autofix.analysis.domain.scopes import Module
 from autofix.analysis.limits import LONG_FUNCTION
-from autofix.analysis.outline import outline_of
-from autofix.analysis.scopes import Module
-from autofix.analysis.survey import survey
+from autofix.analysis.selection.survey import survey
 from autofix.source.file import SourceFile
 
 ODD_CLASSES = [

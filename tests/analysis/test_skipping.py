@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support import FIXTURES, findings, write
 
-from autofix.analysis.modules import Modules
+from autofix.analysis.execution.modules import Modules
 
 CASES = sorted(path.parent for path in (FIXTURES / "cases").glob("*/case.toml"))
 HELPERS = """

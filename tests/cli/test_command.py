@@ -9,7 +9,7 @@ import pytest
 from support import command, run_program, write
 
 import autofix
-from autofix.analysis import files
+from autofix.analysis.driver import files
 
 BROKEN = """
     x = torch.randn(3, requires_grad=True)

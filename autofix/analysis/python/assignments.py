@@ -2,14 +2,14 @@
 
 import ast
 
-from autofix.analysis.iteration import by_position, counter, items_of
-from autofix.analysis.machine import NEXT, Machine
+from autofix.analysis.domain.graph import MAYBE, shares_memory
+from autofix.analysis.domain.values import Const, Tensor, Value, constant, plain
+from autofix.analysis.execution.machine import NEXT, Machine
 from autofix.analysis.python import attributes, containers, names, operators
 from autofix.analysis.python.expressions import index_operands
-from autofix.analysis.pytorch.graph import MAYBE, shares_memory
+from autofix.analysis.pytorch.iteration import by_position, counter, items_of
 from autofix.analysis.pytorch.tensors import opaque_result, sureness
 from autofix.analysis.pytorch.writes import follow_names
-from autofix.analysis.values import Const, Tensor, Value, constant, plain
 
 
 def run_assign(vm: Machine, node: ast.Assign) -> int:

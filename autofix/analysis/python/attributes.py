@@ -3,18 +3,9 @@
 import ast
 
 from autofix.analysis import guesses
-from autofix.analysis.machine import Machine
-from autofix.analysis.python import names
-from autofix.analysis.python.definitions import class_member, facts_of
-from autofix.analysis.pytorch import autograd, layers, methods, module_methods, optimizers, weights
-from autofix.analysis.pytorch.graph import ARRAY, MAYBE, TENSOR
-from autofix.analysis.pytorch.tensors import (
-    NAMED_LIKE_A_PARAMETER,
-    promote,
-    sureness,
-)
-from autofix.analysis.syntax import unparsed
-from autofix.analysis.values import (
+from autofix.analysis.domain.graph import ARRAY, MAYBE, TENSOR
+from autofix.analysis.domain.syntax import unparsed
+from autofix.analysis.domain.values import (
     ARGUMENT,
     FALSE,
     FOREIGN,
@@ -41,6 +32,15 @@ from autofix.analysis.values import (
     option,
     plain,
     usual,
+)
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.python import names
+from autofix.analysis.python.definitions import class_member
+from autofix.analysis.pytorch import autograd, layers, methods, module_methods, optimizers, weights
+from autofix.analysis.pytorch.tensors import (
+    NAMED_LIKE_A_PARAMETER,
+    promote,
+    sureness,
 )
 from autofix.index.facts import dotted
 
@@ -223,7 +223,7 @@ def _stands_for_a_layer(vm: Machine, owner: ast.expr) -> bool:
     """The variable of a loop is also known by what it runs through."""
     names, function = [owner], vm.frame.function
     if type(owner) is ast.Name and function is not None:
-        for loop in facts_of(function).every(ast.For):
+        for loop in function.facts.every(ast.For):
             match loop.target, loop.iter:
                 case ast.Tuple(targets), ast.Call(ast.Name("zip"), sources):
                     pairs = zip(targets, sources, strict=False)

@@ -3,15 +3,9 @@
 import ast
 from collections.abc import Callable
 
-from autofix.analysis.branches import as_value, decide
-from autofix.analysis.iteration import by_position, counter, items_of
-from autofix.analysis.limits import SAMPLE
-from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.python import containers, deepcopy, names, operators, reflection
-from autofix.analysis.pytorch import weights
-from autofix.analysis.pytorch.graph import ARRAY, MAYBE
-from autofix.analysis.pytorch.tensors import opaque_result, sureness
-from autofix.analysis.values import (
+from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.graph import ARRAY, MAYBE
+from autofix.analysis.domain.values import (
     Class,
     Const,
     Dict,
@@ -32,6 +26,13 @@ from autofix.analysis.values import (
     plain,
     usual,
 )
+from autofix.analysis.execution.branches import as_value, decide
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.limits import SAMPLE
+from autofix.analysis.python import containers, deepcopy, names, operators, reflection
+from autofix.analysis.pytorch import weights
+from autofix.analysis.pytorch.iteration import by_position, counter, items_of
+from autofix.analysis.pytorch.tensors import opaque_result, sureness
 
 Handler = Callable[[Machine, Args, Kwargs], Value]
 # Each with the fewest arguments that it needs.

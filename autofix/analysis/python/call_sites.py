@@ -2,15 +2,9 @@
 
 import ast
 
-from autofix.analysis.iteration import items_of
-from autofix.analysis.limits import SAMPLE
-from autofix.analysis.machine import Args, Kwargs, Machine, Operands
-from autofix.analysis.python import attributes, factories
-from autofix.analysis.python.calls import MORE_KEYWORDS
-from autofix.analysis.pytorch import foreign_layers, launchers, unseen
-from autofix.analysis.pytorch.graph import shares_memory
-from autofix.analysis.pytorch.writes import follow_names
-from autofix.analysis.values import (
+from autofix.analysis.domain.frames import Args, Kwargs, Operands
+from autofix.analysis.domain.graph import shares_memory
+from autofix.analysis.domain.values import (
     Const,
     Dict,
     Function,
@@ -22,6 +16,13 @@ from autofix.analysis.values import (
     Value,
     usual,
 )
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.limits import SAMPLE
+from autofix.analysis.python import attributes, factories
+from autofix.analysis.python.calls import MORE_KEYWORDS
+from autofix.analysis.pytorch import foreign_layers, launchers, unseen
+from autofix.analysis.pytorch.iteration import items_of
+from autofix.analysis.pytorch.writes import follow_names
 
 
 def evaluate_call(vm: Machine, node: ast.Call) -> Value:

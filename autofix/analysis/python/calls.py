@@ -3,42 +3,11 @@
 import ast
 from functools import partial
 
-from autofix.analysis import demand, guesses
-from autofix.analysis.iteration import by_position
-from autofix.analysis.limits import (
-    MAX_DEPTH,
-    MAX_IDLE_WORK,
-    MAX_RECURSION,
-    PLAIN_ENTRIES,
-    SAMPLE,
-)
-from autofix.analysis.machine import NEXT, Args, Frame, Kwargs, Machine
-from autofix.analysis.python import builtins, containers, decorators, summaries
-from autofix.analysis.python.definitions import class_member, facts_of, fields_of, is_record
-from autofix.analysis.python.signatures import Signature
-from autofix.analysis.pytorch import (
-    autograd,
-    conversions,
-    functions,
-    layers,
-    methods,
-    module_methods,
-    optimizers,
-    replicas,
-    weights,
-)
-from autofix.analysis.pytorch.graph import MAYBE
-from autofix.analysis.pytorch.operations import apply
-from autofix.analysis.pytorch.tensors import (
-    OF_TORCH,
-    new_or_same,
-    nodes_of,
-    opaque_result,
-    promote,
-    some_of_torch,
-)
-from autofix.analysis.scopes import Scope
-from autofix.analysis.values import (
+from autofix.analysis import guesses
+from autofix.analysis.domain.frames import Args, Frame, Kwargs
+from autofix.analysis.domain.graph import MAYBE
+from autofix.analysis.domain.scopes import Scope
+from autofix.analysis.domain.values import (
     NONE,
     Choice,
     Class,
@@ -58,6 +27,38 @@ from autofix.analysis.values import (
     Unknown,
     Value,
     usual,
+)
+from autofix.analysis.execution.machine import NEXT, Machine
+from autofix.analysis.limits import (
+    MAX_DEPTH,
+    MAX_IDLE_WORK,
+    MAX_RECURSION,
+    PLAIN_ENTRIES,
+    SAMPLE,
+)
+from autofix.analysis.python import builtins, containers, decorators, demand, summaries
+from autofix.analysis.python.definitions import class_member, fields_of, is_record
+from autofix.analysis.python.signatures import Signature
+from autofix.analysis.pytorch import (
+    autograd,
+    conversions,
+    functions,
+    layers,
+    methods,
+    module_methods,
+    optimizers,
+    replicas,
+    weights,
+)
+from autofix.analysis.pytorch.iteration import by_position
+from autofix.analysis.pytorch.operations import apply
+from autofix.analysis.pytorch.tensors import (
+    OF_TORCH,
+    new_or_same,
+    nodes_of,
+    opaque_result,
+    promote,
+    some_of_torch,
 )
 from autofix.optable.table import operation
 
@@ -340,7 +341,7 @@ def _once_more(vm: Machine, function: Function, inputs: Args) -> Value:
 
 def _context_mode(function: Function) -> Value:
     """A context manager of the user's counts as `no_grad` if it mentions that."""
-    return Mode(grad=False) if guesses.switches_autograd_off(facts_of(function)) else Unknown()
+    return Mode(grad=False) if guesses.switches_autograd_off(function.facts) else Unknown()
 
 
 def _bind(vm: Machine, signature: ast.arguments, args: Args, kwargs: Kwargs) -> None:

@@ -4,14 +4,9 @@ import re
 from typing import Any
 
 from autofix.analysis import guesses
-from autofix.analysis.iteration import by_position, element, items_of, visible
-from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.python import factories
-from autofix.analysis.python.definitions import class_member, fields_of, is_record
-from autofix.analysis.pytorch import layers, module_methods, subscripts, weights
-from autofix.analysis.pytorch.graph import ARRAY, MAYBE
-from autofix.analysis.pytorch.tensors import opaque_result, piece, promote, sureness
-from autofix.analysis.values import (
+from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.graph import ARRAY, MAYBE
+from autofix.analysis.domain.values import (
     ARGUMENT,
     NONE,
     STATE,
@@ -34,6 +29,12 @@ from autofix.analysis.values import (
     plain,
     usual,
 )
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.python import factories
+from autofix.analysis.python.definitions import class_member, fields_of, is_record
+from autofix.analysis.pytorch import layers, module_methods, subscripts, weights
+from autofix.analysis.pytorch.iteration import by_position, element, items_of, visible
+from autofix.analysis.pytorch.tensors import opaque_result, piece, promote, sureness
 
 _STRING_METHODS = frozenset(
     "lower upper strip lstrip rstrip replace startswith endswith split title capitalize".split()

@@ -4,12 +4,12 @@ import ast
 import copy
 from functools import partial
 
-from autofix.analysis.branches import decide, fork, only_side, under
-from autofix.analysis.iteration import bounded, items_of
+from autofix.analysis.domain.values import NONE, Choice, Mode, Perhaps, Unknown, Value, plain, usual
+from autofix.analysis.execution.branches import decide, fork, only_side, under
+from autofix.analysis.execution.machine import BREAK, CONTINUE, NEXT, RAISE, RETURN, Machine
 from autofix.analysis.limits import MAX_ROUNDS, SAMPLE
-from autofix.analysis.machine import BREAK, CONTINUE, NEXT, RAISE, RETURN, Machine
 from autofix.analysis.python import last_round, repeated_tests
-from autofix.analysis.values import NONE, Choice, Mode, Perhaps, Unknown, Value, plain, usual
+from autofix.analysis.pytorch.iteration import bounded, items_of
 
 
 def run_if(vm: Machine, node: ast.If) -> int:

@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from autofix.analysis import guesses
-from autofix.analysis.machine import Frame, Machine
-from autofix.analysis.python.definitions import decorator_name, facts_of
-from autofix.analysis.values import Class, Function, Value
+from autofix.analysis.domain.frames import Frame
+from autofix.analysis.domain.values import Class, Function, Value
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.python.definitions import decorator_name
 from autofix.index.facts import Facts
 
 
@@ -21,7 +22,7 @@ def applied(vm: Machine, function: Function) -> Value | None:
     wrapped = None
     for decorator in reversed(function.decorators):
         own = _own_definition(vm, function, decorator)
-        if type(own) is Function and _matters(facts_of(own)):
+        if type(own) is Function and _matters(own.facts):
             with _at_definition(vm, function):
                 made = vm.eval(decorator)
                 vm.node = decorator

@@ -1,8 +1,6 @@
 """`copy.deepcopy`, by which models repeat their layers."""
 
-from autofix.analysis.machine import Machine
-from autofix.analysis.pytorch.tensors import make_leaf, new_tensor
-from autofix.analysis.values import (
+from autofix.analysis.domain.values import (
     Choice,
     Dict,
     Instance,
@@ -13,6 +11,8 @@ from autofix.analysis.values import (
     Unknown,
     Value,
 )
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.pytorch.tensors import make_leaf, new_tensor
 
 
 def copied(vm: Machine, value: Value, done: dict[Value, Value]) -> Value:

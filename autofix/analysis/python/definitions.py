@@ -2,11 +2,19 @@
 
 import ast
 
-from autofix.analysis.machine import Machine
+from autofix.analysis.domain.scopes import Scope, bindings_of
+from autofix.analysis.domain.values import (
+    FROZEN,
+    Class,
+    Const,
+    External,
+    Function,
+    Mode,
+    Value,
+    usual,
+)
+from autofix.analysis.execution.machine import Machine
 from autofix.analysis.python import names
-from autofix.analysis.scopes import Scope, bindings_of
-from autofix.analysis.values import FROZEN, Class, Const, External, Function, Mode, Value, usual
-from autofix.index.facts import Facts
 
 _BINDINGS = {
     "staticmethod": "staticmethod",
@@ -46,10 +54,6 @@ def define_function(vm: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -
         elif name != "wraps":
             function.decorators += (decorator,)
     return function
-
-
-def facts_of(function: Function) -> Facts:
-    return function.scope.module.facts.of(function.node)
 
 
 def decorator_name(decorator: ast.expr) -> str:

@@ -5,16 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from autofix.analysis.branches import Branch, as_value, choose, decide, fork, only_side, skip, under
-from autofix.analysis.iteration import bounded, holds_code, items_of
-from autofix.analysis.limits import MAX_ELEMENTS, SAMPLE
-from autofix.analysis.machine import NEXT, Machine, Operands
-from autofix.analysis.python import attributes, containers, names, operators
-from autofix.analysis.python.call_sites import evaluate_call
-from autofix.analysis.python.definitions import enclosing
-from autofix.analysis.pytorch import module_methods
-from autofix.analysis.scopes import Scope
-from autofix.analysis.values import (
+from autofix.analysis.domain.frames import Operands
+from autofix.analysis.domain.scopes import Scope
+from autofix.analysis.domain.values import (
     FALSE,
     NONE,
     Choice,
@@ -26,6 +19,23 @@ from autofix.analysis.values import (
     Value,
     plain,
 )
+from autofix.analysis.execution.branches import (
+    Branch,
+    as_value,
+    choose,
+    decide,
+    fork,
+    only_side,
+    skip,
+    under,
+)
+from autofix.analysis.execution.machine import NEXT, Machine
+from autofix.analysis.limits import MAX_ELEMENTS, SAMPLE
+from autofix.analysis.python import attributes, containers, names, operators
+from autofix.analysis.python.call_sites import evaluate_call
+from autofix.analysis.python.definitions import enclosing
+from autofix.analysis.pytorch import module_methods
+from autofix.analysis.pytorch.iteration import bounded, holds_code, items_of
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 

@@ -8,9 +8,8 @@ import ast
 from collections.abc import Iterable
 
 from autofix.analysis import guesses
-from autofix.analysis.limits import MAX_CONFIG_DEPTH
-from autofix.analysis.machine import Args, Frame, Kwargs, Machine
-from autofix.analysis.values import (
+from autofix.analysis.domain.frames import Args, Frame, Kwargs
+from autofix.analysis.domain.values import (
     Class,
     Const,
     Dict,
@@ -23,6 +22,8 @@ from autofix.analysis.values import (
     constant,
     usual,
 )
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.limits import MAX_CONFIG_DEPTH
 from autofix.index.facts import dotted
 from autofix.optable.table import operation, raw_table
 

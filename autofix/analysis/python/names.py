@@ -5,9 +5,9 @@ import builtins
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from autofix.analysis.machine import Frame, Machine
-from autofix.analysis.scopes import STAR_IMPORTS, Module, Scope
-from autofix.analysis.values import (
+from autofix.analysis.domain.frames import Frame
+from autofix.analysis.domain.scopes import STAR_IMPORTS, Module, Scope
+from autofix.analysis.domain.values import (
     ALWAYS,
     FROZEN,
     STATE,
@@ -23,6 +23,7 @@ from autofix.analysis.values import (
     Unknown,
     Value,
 )
+from autofix.analysis.execution.machine import Machine
 from autofix.optable.table import operation
 
 _BUILTINS = {name: External("builtins." + name) for name in dir(builtins)}

@@ -5,23 +5,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from autofix.analysis.branches import as_value, decide, negation
-from autofix.analysis.iteration import items_of, visible
-from autofix.analysis.limits import MAX_ITEMS, MAX_REPEAT
-from autofix.analysis.machine import Machine
-from autofix.analysis.python.containers import (
-    UNKNOWN_KEY,
-    formatted,
-    key_of,
-    sequence_method,
-    to_dict,
-)
-from autofix.analysis.pytorch import methods
-from autofix.analysis.pytorch.graph import ARRAY, MAYBE
-from autofix.analysis.pytorch.operations import apply
-from autofix.analysis.pytorch.subscripts import table_entry
-from autofix.analysis.pytorch.tensors import DISCRETE, derived_result, nodes_of, promote, sureness
-from autofix.analysis.values import (
+from autofix.analysis.domain.graph import ARRAY, MAYBE
+from autofix.analysis.domain.values import (
     ARGUMENT,
     FALSE,
     FRESH,
@@ -40,6 +25,21 @@ from autofix.analysis.values import (
     plain,
     usual,
 )
+from autofix.analysis.execution.branches import as_value, decide, negation
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.limits import MAX_ITEMS, MAX_REPEAT
+from autofix.analysis.python.containers import (
+    UNKNOWN_KEY,
+    formatted,
+    key_of,
+    sequence_method,
+    to_dict,
+)
+from autofix.analysis.pytorch import methods
+from autofix.analysis.pytorch.iteration import items_of, visible
+from autofix.analysis.pytorch.operations import apply
+from autofix.analysis.pytorch.subscripts import table_entry
+from autofix.analysis.pytorch.tensors import DISCRETE, derived_result, nodes_of, promote, sureness
 
 _ARITHMETIC: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul,

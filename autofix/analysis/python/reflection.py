@@ -1,11 +1,8 @@
 """The built-in functions that ask an object about itself, such as `getattr` and `isinstance`."""
 
-from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.python import attributes
-from autofix.analysis.pytorch import weights
-from autofix.analysis.pytorch.graph import MAYBE, TENSOR
-from autofix.analysis.pytorch.tensors import some_of_torch, sureness
-from autofix.analysis.values import (
+from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.graph import MAYBE, TENSOR
+from autofix.analysis.domain.values import (
     FRESH,
     NONE,
     Choice,
@@ -28,6 +25,10 @@ from autofix.analysis.values import (
     plain,
     usual,
 )
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.python import attributes
+from autofix.analysis.pytorch import weights
+from autofix.analysis.pytorch.tensors import some_of_torch, sureness
 
 
 def call_getattr(vm: Machine, args: Args, kwargs: Kwargs) -> Value:

@@ -7,8 +7,8 @@ import ast
 from collections.abc import Iterator
 from functools import lru_cache
 
-from autofix.analysis.machine import Machine
-from autofix.analysis.syntax import unparsed
+from autofix.analysis.domain.syntax import unparsed
+from autofix.analysis.execution.machine import Machine
 
 _PURE = (ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Compare)
 

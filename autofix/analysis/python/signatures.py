@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from autofix.analysis.limits import MAX_SIGNATURE
-from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.values import (
+from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.values import (
     YES,
     Choice,
     Const,
@@ -21,6 +20,8 @@ from autofix.analysis.values import (
     Unknown,
     Value,
 )
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.limits import MAX_SIGNATURE
 
 
 class Signature:

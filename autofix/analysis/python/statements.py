@@ -4,10 +4,10 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
-from autofix.analysis.machine import BREAK, CONTINUE, NEXT, RAISE, RETURN, Machine
+from autofix.analysis.domain.scopes import Scope
+from autofix.analysis.domain.values import NONE, Mode
+from autofix.analysis.execution.machine import BREAK, CONTINUE, NEXT, RAISE, RETURN, Machine
 from autofix.analysis.python import assignments, containers, control, definitions, names
-from autofix.analysis.scopes import Scope
-from autofix.analysis.values import NONE, Mode
 
 
 def _expression(vm: Machine, node: ast.Expr) -> int:

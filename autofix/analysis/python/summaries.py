@@ -17,15 +17,9 @@ from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from autofix.analysis.iteration import holds_code
-from autofix.analysis.limits import PLAIN_ENTRIES
-from autofix.analysis.machine import Args, Frame, Kwargs, Machine
-from autofix.analysis.python.definitions import facts_of
-from autofix.analysis.python.signatures import Signature
-from autofix.analysis.pytorch.graph import MAYBE, Memory, Node, SaveEvent
-from autofix.analysis.pytorch.tensors import held, nodes_of, promote
-from autofix.analysis.pytorch.weights import is_module, weight_of
-from autofix.analysis.values import (
+from autofix.analysis.domain.frames import Args, Frame, Kwargs
+from autofix.analysis.domain.graph import MAYBE, Memory, Node, SaveEvent
+from autofix.analysis.domain.values import (
     ARGUMENT,
     STATE,
     Choice,
@@ -40,6 +34,12 @@ from autofix.analysis.values import (
     Unknown,
     Value,
 )
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.limits import PLAIN_ENTRIES
+from autofix.analysis.python.signatures import Signature
+from autofix.analysis.pytorch.iteration import holds_code
+from autofix.analysis.pytorch.tensors import held, nodes_of, promote
+from autofix.analysis.pytorch.weights import is_module, weight_of
 
 # A position among a call's parts and then its results, and for a layer the name of a weight.
 _Place = tuple[int, str]
@@ -144,7 +144,7 @@ def _call_sites(vm: Machine) -> Iterator[ast.AST]:
 def _stores_something(vm: Machine, function: Function) -> bool:
     """It may change an object, a container or a variable that outlives the call."""
     if function.node not in vm.work.storing:
-        code = facts_of(function)
+        code = function.facts
         targets: list[ast.Attribute | ast.Subscript] = [*code.members, *code.every(ast.Subscript)]
         vm.work.storing[function.node] = (
             not _STORES.isdisjoint(code.called)

@@ -3,22 +3,9 @@
 import ast
 from functools import partial
 
-from autofix.analysis.machine import Args, Frame, Kwargs, Machine
-from autofix.analysis.python.definitions import facts_of
-from autofix.analysis.pytorch.graph import TENSOR, History, Node, SaveEvent, sharing
-from autofix.analysis.pytorch.platforms import oldest_release
-from autofix.analysis.pytorch.roles import role_of_model, role_of_optimizer
-from autofix.analysis.pytorch.tensors import (
-    derived_result,
-    held,
-    new_tensor,
-    nodes_of,
-    promote,
-    sureness,
-    tensors_of,
-)
-from autofix.analysis.pytorch.writes import write
-from autofix.analysis.values import (
+from autofix.analysis.domain.frames import Args, Frame, Kwargs
+from autofix.analysis.domain.graph import TENSOR, History, Node, SaveEvent, sharing
+from autofix.analysis.domain.values import (
     ALWAYS,
     FRESH,
     NO,
@@ -40,6 +27,19 @@ from autofix.analysis.values import (
     Value,
     constant,
 )
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.pytorch.platforms import oldest_release
+from autofix.analysis.pytorch.roles import role_of_model, role_of_optimizer
+from autofix.analysis.pytorch.tensors import (
+    derived_result,
+    held,
+    new_tensor,
+    nodes_of,
+    promote,
+    sureness,
+    tensors_of,
+)
+from autofix.analysis.pytorch.writes import write
 
 SAVED, DIRTY = "saved_tensors", "dirty_tensors"
 
@@ -197,7 +197,7 @@ def apply_function(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Valu
         if not vm.mode.copies_saves:
             vm.graph.save(made, event)
     method = vm.attribute(kind, "backward")
-    if type(method) is Function and made.saves and facts_of(method).writes:
+    if type(method) is Function and made.saves and method.facts.writes:
         made.backward = partial(_run_backward, vm, method, context, vm.frame, node)
 
     def attach(value: Value) -> Value:

@@ -3,8 +3,9 @@
 import re
 from functools import cache
 
-from autofix.analysis.machine import Kwargs, Machine
-from autofix.analysis.values import External, Layer, Tensor, Value, usual
+from autofix.analysis.domain.frames import Kwargs
+from autofix.analysis.domain.values import External, Layer, Tensor, Value, usual
+from autofix.analysis.execution.machine import Machine
 from autofix.optable.table import Output
 
 _WIDTH = {

@@ -6,10 +6,11 @@ One whose name says that it has weights is taken to save its input, which can gi
 import ast
 
 from autofix.analysis import guesses
-from autofix.analysis.machine import Args, Machine
-from autofix.analysis.pytorch.graph import Node, SaveEvent
+from autofix.analysis.domain.frames import Args
+from autofix.analysis.domain.graph import Node, SaveEvent
+from autofix.analysis.domain.values import NONE, YES, External, Seq, Unknown, Value
+from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch.tensors import tensors_of
-from autofix.analysis.values import NONE, YES, External, Seq, Unknown, Value
 
 _LAYER = "foreign layer"
 

@@ -5,23 +5,9 @@ import re
 from dataclasses import replace
 from functools import cache
 
-from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.pytorch import autograd, dtypes, layers, methods, replicas, sparse, views
-from autofix.analysis.pytorch.graph import ARRAY, MAYBE, TENSOR
-from autofix.analysis.pytorch.operations import apply
-from autofix.analysis.pytorch.subscripts import table_entry
-from autofix.analysis.pytorch.tensors import (
-    derived_result,
-    device_named,
-    held,
-    make_leaf,
-    new_tensor,
-    opaque_result,
-    promote,
-    sureness,
-    tensors_of,
-)
-from autofix.analysis.values import (
+from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.graph import ARRAY, MAYBE, TENSOR
+from autofix.analysis.domain.values import (
     ASSUMED,
     DENSE,
     FALSE,
@@ -43,6 +29,21 @@ from autofix.analysis.values import (
     Value,
     constant,
     plain,
+)
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.pytorch import autograd, dtypes, layers, methods, replicas, sparse, views
+from autofix.analysis.pytorch.operations import apply
+from autofix.analysis.pytorch.subscripts import table_entry
+from autofix.analysis.pytorch.tensors import (
+    derived_result,
+    device_named,
+    held,
+    make_leaf,
+    new_tensor,
+    opaque_result,
+    promote,
+    sureness,
+    tensors_of,
 )
 from autofix.optable.table import DISTRIBUTION_METHODS, Operation, operation
 

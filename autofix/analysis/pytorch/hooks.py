@@ -1,6 +1,6 @@
 """The user's backward hook on a model from a package, which then writes to the hook's view."""
 
-from autofix.analysis.pytorch.graph import Conflict
+from autofix.analysis.domain.graph import Conflict
 from autofix.hazard import BACKWARD_HOOK, PackageWrite
 
 

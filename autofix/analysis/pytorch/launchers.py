@@ -3,10 +3,11 @@
 import ast
 
 from autofix.analysis import guesses
-from autofix.analysis.machine import Args, Machine
+from autofix.analysis.domain.frames import Args
+from autofix.analysis.domain.syntax import unparsed
+from autofix.analysis.domain.values import Function, Optimizer, Partial, Value
+from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch.weights import is_module
-from autofix.analysis.syntax import unparsed
-from autofix.analysis.values import Function, Optimizer, Partial, Value
 
 
 def handed_back(vm: Machine, method: ast.Attribute, callee: Value, args: Args) -> Value | None:

@@ -2,20 +2,9 @@
 
 from collections.abc import Callable
 
-from autofix.analysis.branches import choose, decide, under
-from autofix.analysis.iteration import items_of, visible
-from autofix.analysis.machine import NEXT, Args, Kwargs, Machine
-from autofix.analysis.pytorch import sizes, weights
-from autofix.analysis.pytorch.autograd import through_backward_hook
-from autofix.analysis.pytorch.module_methods import MODULE_METHODS
-from autofix.analysis.pytorch.operations import apply
-from autofix.analysis.pytorch.tensors import (
-    make_leaf,
-    new_tensor,
-    tensors_of,
-)
-from autofix.analysis.scopes import Scope
-from autofix.analysis.values import (
+from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.scopes import Scope
+from autofix.analysis.domain.values import (
     FALSE,
     NONE,
     STATE,
@@ -32,6 +21,18 @@ from autofix.analysis.values import (
     Value,
     constant,
     usual,
+)
+from autofix.analysis.execution.branches import choose, decide, under
+from autofix.analysis.execution.machine import NEXT, Machine
+from autofix.analysis.pytorch import sizes, weights
+from autofix.analysis.pytorch.autograd import through_backward_hook
+from autofix.analysis.pytorch.iteration import items_of, visible
+from autofix.analysis.pytorch.module_methods import MODULE_METHODS
+from autofix.analysis.pytorch.operations import apply
+from autofix.analysis.pytorch.tensors import (
+    make_leaf,
+    new_tensor,
+    tensors_of,
 )
 from autofix.optable.table import Operation, operation
 

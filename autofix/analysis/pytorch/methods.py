@@ -3,19 +3,9 @@
 import ast
 from functools import cache
 
-from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.pytorch import autograd, conversions, dtypes, views
-from autofix.analysis.pytorch.graph import ARRAY, TENSOR, History
-from autofix.analysis.pytorch.operations import apply
-from autofix.analysis.pytorch.subscripts import table_entry
-from autofix.analysis.pytorch.tensors import (
-    make_leaf,
-    new_tensor,
-    opaque_result,
-    sureness,
-)
-from autofix.analysis.pytorch.writes import write
-from autofix.analysis.values import (
+from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.graph import ARRAY, TENSOR, History
+from autofix.analysis.domain.values import (
     ALWAYS,
     FALSE,
     NO,
@@ -30,6 +20,17 @@ from autofix.analysis.values import (
     constant,
     plain,
 )
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.pytorch import autograd, conversions, dtypes, views
+from autofix.analysis.pytorch.operations import apply
+from autofix.analysis.pytorch.subscripts import table_entry
+from autofix.analysis.pytorch.tensors import (
+    make_leaf,
+    new_tensor,
+    opaque_result,
+    sureness,
+)
+from autofix.analysis.pytorch.writes import write
 from autofix.optable.table import operation, shared_methods
 
 OPERATORS: dict[type[ast.AST], str] = {

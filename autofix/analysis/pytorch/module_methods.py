@@ -3,15 +3,8 @@
 import ast
 from functools import reduce
 
-from autofix.analysis.limits import MAX_VISITED_INSTANCES, MAX_VISITED_MODULES
-from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.pytorch import autograd, dtypes, unseen, weights
-from autofix.analysis.pytorch.tensors import (
-    make_leaf,
-    opaque_result,
-)
-from autofix.analysis.pytorch.writes import write
-from autofix.analysis.values import (
+from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.values import (
     ALWAYS,
     FALSE,
     NONE,
@@ -32,6 +25,14 @@ from autofix.analysis.values import (
     constant,
     plain,
 )
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.limits import MAX_VISITED_INSTANCES, MAX_VISITED_MODULES
+from autofix.analysis.pytorch import autograd, dtypes, unseen, weights
+from autofix.analysis.pytorch.tensors import (
+    make_leaf,
+    opaque_result,
+)
+from autofix.analysis.pytorch.writes import write
 
 _RETURN_THE_MODULE = frozenset(
     "to cuda cpu float double half bfloat16 type train eval share_memory to_empty".split()

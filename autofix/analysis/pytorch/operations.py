@@ -3,10 +3,8 @@
 import ast
 from typing import Any, Literal
 
-from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.pytorch import dtypes, platforms, views
-from autofix.analysis.pytorch.forms import classify, flags_of, match
-from autofix.analysis.pytorch.graph import (
+from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.graph import (
     ARRAY,
     MAYBE,
     TENSOR,
@@ -15,18 +13,7 @@ from autofix.analysis.pytorch.graph import (
     SaveEvent,
     WriteEvent,
 )
-from autofix.analysis.pytorch.tensors import (
-    DISCRETE,
-    Guarded,
-    device_named,
-    make_leaf,
-    needs_gradient,
-    new_tensor,
-    tensors_of,
-)
-from autofix.analysis.pytorch.weights import weight_of
-from autofix.analysis.pytorch.writes import after_write, check_stale_view, write
-from autofix.analysis.values import (
+from autofix.analysis.domain.values import (
     ALWAYS,
     DENSE,
     FOREIGN,
@@ -46,6 +33,20 @@ from autofix.analysis.values import (
     plain,
     usual,
 )
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.pytorch import dtypes, platforms, views
+from autofix.analysis.pytorch.forms import classify, flags_of, match
+from autofix.analysis.pytorch.tensors import (
+    DISCRETE,
+    Guarded,
+    device_named,
+    make_leaf,
+    needs_gradient,
+    new_tensor,
+    tensors_of,
+)
+from autofix.analysis.pytorch.weights import weight_of
+from autofix.analysis.pytorch.writes import after_write, check_stale_view, write
 from autofix.hazard import WriteForm
 from autofix.optable.table import Operation, Output
 

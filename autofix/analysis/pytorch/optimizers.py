@@ -1,9 +1,7 @@
 """Optimizers: their parameter groups, the user's own subclasses, and those that Lightning holds."""
 
-from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.pytorch import autograd
-from autofix.analysis.pytorch.tensors import held
-from autofix.analysis.values import (
+from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.values import (
     NONE,
     Class,
     Dict,
@@ -17,6 +15,9 @@ from autofix.analysis.values import (
     Value,
     usual,
 )
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.pytorch import autograd
+from autofix.analysis.pytorch.tensors import held
 
 LIGHTNING_METHODS = ("optimizers", "manual_backward")
 _CONFIGURED = "#optimizers"

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from autofix.analysis import guesses
-from autofix.analysis.machine import Machine
-from autofix.analysis.pytorch.graph import SaveEvent
+from autofix.analysis.domain.graph import SaveEvent
+from autofix.analysis.execution.machine import Machine
 from autofix.hazard import Release
 from autofix.optable import releases
 from autofix.optable.cuda import KERNELS

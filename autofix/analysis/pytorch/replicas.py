@@ -6,12 +6,23 @@ A batch norm saves its running statistics, so on some releases a second pass spo
 import ast
 import copy
 
-from autofix.analysis.machine import Args, Kwargs, Machine, Replica
+from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.graph import Node, SaveEvent
+from autofix.analysis.domain.values import (
+    ALWAYS,
+    STATE,
+    TRUE,
+    Layer,
+    Site,
+    Tensor,
+    Value,
+    constant,
+    usual,
+)
+from autofix.analysis.execution.machine import Machine, Replica
 from autofix.analysis.pytorch import platforms, weights
-from autofix.analysis.pytorch.graph import Node, SaveEvent
 from autofix.analysis.pytorch.tensors import held, new_tensor
 from autofix.analysis.pytorch.writes import write
-from autofix.analysis.values import ALWAYS, STATE, TRUE, Layer, Site, Tensor, Value, constant, usual
 from autofix.hazard import BUFFER_BROADCAST
 from autofix.index.facts import Facts
 from autofix.optable.releases import without_buffer_broadcast

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from autofix.analysis.machine import Machine
-from autofix.analysis.values import Const, Layer, Tensor, Value
+from autofix.analysis.domain.values import Const, Layer, Tensor, Value
+from autofix.analysis.execution.machine import Machine
 from autofix.hazard import Save
 
 _WIDTHS = ("out_features", "out_channels", "embedding_dim")

@@ -1,11 +1,12 @@
 """Sparse tensors, which the table has no samples of. fixtures/programs runs these facts."""
 
-from autofix.analysis.machine import Args, Kwargs, Machine
-from autofix.analysis.pytorch.graph import TENSOR, SaveEvent
+from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.graph import TENSOR, SaveEvent
+from autofix.analysis.domain.values import Value
+from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch.operations import apply
 from autofix.analysis.pytorch.subscripts import table_entry
 from autofix.analysis.pytorch.tensors import derived_result, promote
-from autofix.analysis.values import Value
 
 # These save what their dense namesakes save.
 _LIKE_DENSE = ("mm", "addmm", "softmax", "log_softmax")

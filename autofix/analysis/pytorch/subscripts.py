@@ -2,12 +2,8 @@
 
 import ast
 
-from autofix.analysis.machine import Machine
-from autofix.analysis.pytorch import views
-from autofix.analysis.pytorch.graph import ARRAY, MAYBE
-from autofix.analysis.pytorch.operations import apply
-from autofix.analysis.pytorch.tensors import sureness, tensors_of
-from autofix.analysis.values import (
+from autofix.analysis.domain.graph import ARRAY, MAYBE
+from autofix.analysis.domain.values import (
     DENSE,
     SLICED,
     Choice,
@@ -21,6 +17,10 @@ from autofix.analysis.values import (
     plain,
     usual,
 )
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.pytorch import views
+from autofix.analysis.pytorch.operations import apply
+from autofix.analysis.pytorch.tensors import sureness, tensors_of
 from autofix.optable.table import Operation, operation
 
 FULL_SLICE = Const(slice(None))

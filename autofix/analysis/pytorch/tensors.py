@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from autofix.analysis.machine import Machine
-from autofix.analysis.pytorch.graph import ARRAY, MAYBE, TENSOR, History, Memory, Node
-from autofix.analysis.values import (
+from autofix.analysis.domain.graph import ARRAY, MAYBE, TENSOR, History, Memory, Node
+from autofix.analysis.domain.values import (
     ALWAYS,
     ASSUMED,
     FRESH,
@@ -26,6 +25,7 @@ from autofix.analysis.values import (
     Unknown,
     Value,
 )
+from autofix.analysis.execution.machine import Machine
 
 Guarded = list[tuple[Guard, Tensor]]
 OF_TORCH, NAMED_LIKE_A_PARAMETER = "torch", "named like a parameter"

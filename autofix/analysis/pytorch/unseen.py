@@ -7,13 +7,13 @@ A layer of a known model belongs to that model's optimizer. Others are paired by
 import ast
 
 from autofix.analysis import guesses
-from autofix.analysis.machine import Machine
+from autofix.analysis.domain.graph import Node, SaveEvent
+from autofix.analysis.domain.syntax import unparsed
+from autofix.analysis.domain.values import ALWAYS, YES, Instance, Optimizer, Tensor, Unknown, Value
+from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch import autograd, weights
-from autofix.analysis.pytorch.graph import Node, SaveEvent
 from autofix.analysis.pytorch.roles import Role, role_of_model, role_of_optimizer, words_of
 from autofix.analysis.pytorch.tensors import make_leaf, new_tensor, nodes_of
-from autofix.analysis.syntax import unparsed
-from autofix.analysis.values import ALWAYS, YES, Instance, Optimizer, Tensor, Unknown, Value
 
 
 def note_call(vm: Machine, call: ast.Call, callee: Value, result: Value) -> None:

@@ -1,9 +1,19 @@
 """When an operation returns the same memory, and how that memory is then laid out."""
 
+from autofix.analysis.domain.frames import Args
+from autofix.analysis.domain.graph import History
+from autofix.analysis.domain.values import (
+    DENSE,
+    NO,
+    PERMUTED,
+    SLICED,
+    External,
+    Layout,
+    Tensor,
+    constant,
+)
+from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import MAX_VIA
-from autofix.analysis.machine import Args, Machine
-from autofix.analysis.pytorch.graph import History
-from autofix.analysis.values import DENSE, NO, PERMUTED, SLICED, External, Layout, Tensor, constant
 from autofix.optable.table import Output
 
 

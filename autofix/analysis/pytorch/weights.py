@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-from autofix.analysis.machine import Machine
-from autofix.analysis.pytorch.graph import TENSOR, History, Memory
-from autofix.analysis.pytorch.tensors import make_leaf
-from autofix.analysis.values import (
+from autofix.analysis.domain.graph import TENSOR, History, Memory
+from autofix.analysis.domain.values import (
     NO,
     STATE,
     Choice,
@@ -18,6 +16,8 @@ from autofix.analysis.values import (
     Tensor,
     Value,
 )
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.pytorch.tensors import make_leaf
 
 MODULE_CONTAINERS = ("Sequential", "ModuleList", "ParameterList")
 

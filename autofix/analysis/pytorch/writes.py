@@ -4,8 +4,8 @@ import ast
 from collections.abc import Sequence
 
 from autofix.analysis import guesses
-from autofix.analysis.machine import Frame, Machine
-from autofix.analysis.pytorch.graph import (
+from autofix.analysis.domain.frames import Frame
+from autofix.analysis.domain.graph import (
     TENSOR,
     Conflict,
     Node,
@@ -13,7 +13,7 @@ from autofix.analysis.pytorch.graph import (
     shares_memory,
     sharing,
 )
-from autofix.analysis.values import (
+from autofix.analysis.domain.values import (
     ARGUMENT,
     ASSUMED,
     NO,
@@ -26,6 +26,7 @@ from autofix.analysis.values import (
     Unknown,
     Value,
 )
+from autofix.analysis.execution.machine import Machine
 from autofix.hazard import Effects, WriteForm
 from autofix.index.facts import Facts, dotted
 

@@ -4,16 +4,8 @@ import ast
 from collections.abc import Sequence
 
 from autofix.analysis import guesses
-from autofix.analysis.machine import Machine
-from autofix.analysis.pytorch import weights
-from autofix.analysis.pytorch.graph import Conflict
-from autofix.analysis.pytorch.tensors import held, make_leaf, nodes_of
-from autofix.analysis.training.journal import UPDATES, Event, Execution, Journal, Kind, Weight
-from autofix.analysis.training.mutations import GROWING_METHODS
-from autofix.analysis.training.owners import Owners, is_weight
-from autofix.analysis.training.unresolved import UnresolvedCode
-from autofix.analysis.training.variables import graphs_in, member
-from autofix.analysis.values import (
+from autofix.analysis.domain.graph import Conflict
+from autofix.analysis.domain.values import (
     Const,
     Optimizer,
     Seq,
@@ -22,6 +14,14 @@ from autofix.analysis.values import (
     Value,
     constant,
 )
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.pytorch import weights
+from autofix.analysis.pytorch.tensors import held, make_leaf, nodes_of
+from autofix.analysis.training.journal import UPDATES, Event, Execution, Journal, Kind, Weight
+from autofix.analysis.training.mutations import GROWING_METHODS
+from autofix.analysis.training.owners import Owners, is_weight
+from autofix.analysis.training.unresolved import UnresolvedCode
+from autofix.analysis.training.variables import graphs_in, member
 
 BACKWARD_NAMES = ("backward", "manual_backward")
 _CLIPPING = ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "clip_gradients", "unscale_")

@@ -7,10 +7,10 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Literal
 
-from autofix.analysis import conditions
+from autofix.analysis.domain.graph import Conflict, Node
+from autofix.analysis.interpreter import conditions
+from autofix.analysis.interpreter.outcome import Outcome
 from autofix.analysis.limits import MAX_STALE
-from autofix.analysis.outcome import Outcome
-from autofix.analysis.pytorch.graph import Conflict, Node
 from autofix.analysis.training.journal import Event, Execution, Journal, Label, ancestors
 from autofix.analysis.training.recorder import Recorder
 from autofix.analysis.training.variables import Variable

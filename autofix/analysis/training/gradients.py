@@ -10,8 +10,8 @@ from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
-from autofix.analysis.paths import compatible
-from autofix.analysis.pytorch.graph import Memory, Node
+from autofix.analysis.domain.graph import Memory, Node
+from autofix.analysis.domain.paths import compatible
 from autofix.analysis.training.journal import Event, Journal, Label, Weight, ancestors
 
 # A statement, and the round of each loop around it.

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from autofix.analysis.machine import Frame, Round
-from autofix.analysis.pytorch.graph import Conflict, History, Memory, Node, WriteEvent
-from autofix.analysis.scopes import Module
+from autofix.analysis.domain.frames import Frame, Round
+from autofix.analysis.domain.graph import Conflict, History, Memory, Node, WriteEvent
+from autofix.analysis.domain.scopes import Module
+from autofix.analysis.domain.values import Guard, Value
 from autofix.analysis.training.variables import Variable
-from autofix.analysis.values import Guard, Value
 
 Kind = Literal[
     "backward",

@@ -2,11 +2,11 @@
 
 import ast
 
-from autofix.analysis.machine import Machine
+from autofix.analysis.domain.values import Dict, Seq, Tensor, Unknown, Value
+from autofix.analysis.execution.machine import Machine
 from autofix.analysis.training.journal import Execution, Journal
 from autofix.analysis.training.owners import Owners, is_weight
 from autofix.analysis.training.variables import alternatives
-from autofix.analysis.values import Dict, Seq, Tensor, Unknown, Value
 
 GROWING_METHODS = ("append", "extend", "insert", "appendleft", "add", "update", "setdefault")
 CHANGING_METHODS = (*GROWING_METHODS, "pop", "popleft", "clear", "remove", "sort", "reverse")

@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterator
 
-from autofix.analysis.machine import Machine
+from autofix.analysis.domain.values import Instance, Optimizer, Tensor, Unknown, Value
+from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch import roles, weights
 from autofix.analysis.pytorch.tensors import held
 from autofix.analysis.training.journal import Journal, Weight, ancestors
 from autofix.analysis.training.variables import alternatives
-from autofix.analysis.values import Instance, Optimizer, Tensor, Unknown, Value
 
 _LISTINGS = ("parameters", "named_parameters", "param_groups")
 

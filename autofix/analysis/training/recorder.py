@@ -5,20 +5,21 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from autofix.analysis.interpreter import Interpreter
+from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.scopes import Module
+from autofix.analysis.domain.values import Const, Tensor, Value
+from autofix.analysis.execution.machine import NEXT
+from autofix.analysis.execution.modules import Modules
+from autofix.analysis.interpreter.roots import run_root
+from autofix.analysis.interpreter.wiring import Interpreter
 from autofix.analysis.limits import MAX_SNAPSHOTS
-from autofix.analysis.machine import NEXT, Args, Kwargs
-from autofix.analysis.modules import Modules
-from autofix.analysis.roots import run_root
-from autofix.analysis.scopes import Module
-from autofix.analysis.survey import SCRIPT, Survey
+from autofix.analysis.selection.survey import SCRIPT, Survey
 from autofix.analysis.training.calls import CallReader
 from autofix.analysis.training.journal import UPDATES, Execution, Facts, Journal
 from autofix.analysis.training.mutations import Mutations
 from autofix.analysis.training.owners import is_weight
 from autofix.analysis.training.sighted import SightedWeights, Sighting
 from autofix.analysis.training.variables import alternatives, graphs_in, resolve, variables_of
-from autofix.analysis.values import Const, Tensor, Value
 
 _REFERENCES = (ast.Name, ast.Attribute, ast.Subscript)
 

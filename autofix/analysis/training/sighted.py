@@ -7,12 +7,12 @@ joins the two. Statements go by their syntax, so that they are still known once 
 import ast
 from dataclasses import dataclass
 
-from autofix.analysis.machine import Machine
-from autofix.analysis.modules import Modules
-from autofix.analysis.pytorch.graph import Node, SaveEvent
+from autofix.analysis.domain.graph import Node, SaveEvent
+from autofix.analysis.domain.values import ALWAYS, YES, Tensor, Unknown, Value
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.execution.modules import Modules
 from autofix.analysis.pytorch.tensors import make_leaf, new_tensor, nodes_of
 from autofix.analysis.pytorch.writes import write
-from autofix.analysis.values import ALWAYS, YES, Tensor, Unknown, Value
 from autofix.hazard import Hazard
 
 

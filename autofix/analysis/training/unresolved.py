@@ -8,13 +8,8 @@ import ast
 import sys
 from collections.abc import Iterable, Iterator
 
-from autofix.analysis.machine import Machine
-from autofix.analysis.pytorch import conversions, methods, weights
-from autofix.analysis.pytorch.graph import Node
-from autofix.analysis.training.journal import Execution, Journal, Reach, Unresolved
-from autofix.analysis.training.owners import Owners, is_computed
-from autofix.analysis.training.variables import alternatives, graphs_in, member, resolve
-from autofix.analysis.values import (
+from autofix.analysis.domain.graph import Node
+from autofix.analysis.domain.values import (
     Class,
     Dict,
     External,
@@ -27,6 +22,11 @@ from autofix.analysis.values import (
     Unknown,
     Value,
 )
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.pytorch import conversions, methods, weights
+from autofix.analysis.training.journal import Execution, Journal, Reach, Unresolved
+from autofix.analysis.training.owners import Owners, is_computed
+from autofix.analysis.training.variables import alternatives, graphs_in, member, resolve
 from autofix.optable.table import operation
 
 _NOTHING: frozenset[object] = frozenset()

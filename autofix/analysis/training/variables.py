@@ -4,12 +4,21 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from autofix.analysis.domain.graph import Node
+from autofix.analysis.domain.scopes import Scope
+from autofix.analysis.domain.values import (
+    Choice,
+    Dict,
+    Instance,
+    Layer,
+    Perhaps,
+    Seq,
+    Tensor,
+    Value,
+)
 from autofix.analysis.limits import MAX_STATE_DEPTH
-from autofix.analysis.pytorch.graph import Node
 from autofix.analysis.pytorch.tensors import held, nodes_of
 from autofix.analysis.pytorch.weights import is_module
-from autofix.analysis.scopes import Scope
-from autofix.analysis.values import Choice, Dict, Instance, Layer, Perhaps, Seq, Tensor, Value
 
 
 @dataclass(frozen=True, slots=True, eq=False)

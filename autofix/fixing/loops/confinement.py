@@ -3,7 +3,7 @@
 import ast
 from itertools import takewhile
 
-from autofix.analysis.paths import compatible
+from autofix.analysis.domain.paths import compatible
 from autofix.analysis.training.journal import Event, Journal, Weight
 from autofix.analysis.training.variables import resolve
 from autofix.fixing.loops.dataflow import flow_of, overlap

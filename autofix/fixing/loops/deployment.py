@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
-from autofix.analysis.modules import Modules
-from autofix.analysis.scopes import Module
+from autofix.analysis.domain.scopes import Module
+from autofix.analysis.domain.values import Package
+from autofix.analysis.execution.modules import Modules
 from autofix.analysis.training.journal import Journal
-from autofix.analysis.values import Package
 from autofix.source.errors import SourceError
 
 _LAUNCHERS = (

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from autofix.analysis.engine import interpreting
-from autofix.analysis.modules import Modules
-from autofix.analysis.outcome import Outcome
-from autofix.analysis.survey import survey
+from autofix.analysis.driver.engine import interpreting
+from autofix.analysis.execution.modules import Modules
+from autofix.analysis.interpreter.outcome import Outcome
+from autofix.analysis.selection.survey import survey
 from autofix.analysis.training.clashes import Clash, clashes_of
 from autofix.analysis.training.journal import Journal
 from autofix.analysis.training.recorder import Recorder, record

@@ -2,7 +2,7 @@
 
 import ast
 
-from autofix.analysis.pytorch.graph import Memory
+from autofix.analysis.domain.graph import Memory
 from autofix.analysis.training.clashes import Clash
 from autofix.analysis.training.journal import Execution, Journal
 from autofix.fixing.loops.dataflow import facts_of, overwrites, trains_unseen

@@ -1,6 +1,6 @@
 """Whether a forward pass would find its weights frozen, or evaluating, at another place."""
 
-from autofix.analysis.pytorch.graph import Memory
+from autofix.analysis.domain.graph import Memory
 from autofix.analysis.training.clashes import Clash
 from autofix.analysis.training.journal import Execution
 from autofix.fixing.loops import confinement

@@ -45,8 +45,8 @@ assumption. Such a repair is offered only to a loop that has no other.
 """
 
 from autofix.analysis import guesses
-from autofix.analysis.paths import compatible
-from autofix.analysis.pytorch.graph import Memory
+from autofix.analysis.domain.graph import Memory
+from autofix.analysis.domain.paths import compatible
 from autofix.analysis.training import gradients
 from autofix.analysis.training.clashes import Clash
 from autofix.analysis.training.journal import Event, Journal, Unresolved, ancestors

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from autofix.analysis import guesses
-from autofix.analysis.pytorch.graph import Node
+from autofix.analysis.domain.graph import Node
 from autofix.analysis.training import gradients
 from autofix.analysis.training.clashes import Clash
 from autofix.analysis.training.journal import Execution, ancestors

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 
-from autofix.analysis.pytorch.graph import Memory
+from autofix.analysis.domain.graph import Memory
 from autofix.analysis.training.clashes import Clash, optimizer_name
 from autofix.analysis.training.gradients import Accounts, accounts
 from autofix.analysis.training.journal import Event, Journal, Kind, Unresolved, Weight, ancestors

@@ -8,10 +8,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cache, partial
 
-from autofix.analysis.engine import Analysis, reanalyse
-from autofix.analysis.modules import Modules
-from autofix.analysis.outcome import Outcome
-from autofix.analysis.survey import SCRIPT, survey
+from autofix.analysis.driver.engine import Analysis, reanalyse
+from autofix.analysis.execution.modules import Modules
+from autofix.analysis.interpreter.outcome import Outcome
+from autofix.analysis.selection.survey import SCRIPT, survey
 from autofix.analysis.training import gradients
 from autofix.analysis.training.clashes import Clash, is_of
 from autofix.analysis.training.journal import Journal, Label

@@ -3,7 +3,7 @@
 import ast
 from collections import Counter, defaultdict
 
-from autofix.analysis.paths import compatible
+from autofix.analysis.domain.paths import compatible
 from autofix.analysis.training.journal import Event, Journal, Label, ancestors
 from autofix.fixing.loops.confinement import with_keyword
 from autofix.fixing.loops.move import LayoutOf

@@ -7,7 +7,7 @@ import ast
 from dataclasses import dataclass
 
 from autofix.analysis import guesses
-from autofix.analysis.pytorch.graph import Memory
+from autofix.analysis.domain.graph import Memory
 from autofix.analysis.training.calls import name_of
 from autofix.analysis.training.clashes import Clash
 from autofix.analysis.training.journal import Execution, Facts, Journal, ancestors

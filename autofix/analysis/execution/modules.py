@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 
-from autofix.analysis.config_files import as_python
-from autofix.analysis.loaded import LoadedModules
-from autofix.analysis.outline import Outline, outline_of
-from autofix.analysis.registries import Candidates, classes_named, entered_as
-from autofix.analysis.scopes import Module
-from autofix.analysis.values import External, Package, Value
+from autofix.analysis.domain.outline import Outline, outline_of
+from autofix.analysis.domain.scopes import Module
+from autofix.analysis.domain.values import External, Package, Value
+from autofix.analysis.execution.config_files import as_python
+from autofix.analysis.execution.loaded import LoadedModules
+from autofix.analysis.execution.registries import Candidates, classes_named, entered_as
 from autofix.index.imports import Imports
 from autofix.index.project import ParsedFiles
 from autofix.index.search import may_import_all

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from autofix.analysis.pytorch.graph import History, Memory, Node
-    from autofix.analysis.scopes import Module, Scope
+    from autofix.analysis.domain.graph import History, Memory, Node
+    from autofix.analysis.domain.scopes import Module, Scope
+    from autofix.index.facts import Facts
     from autofix.optable.table import Operation
 
 # A conjunction of conditions: the number of each, negated where it does not hold.
@@ -201,6 +202,10 @@ class Function(Value):
         self.binding = "method"  # Or "staticmethod", "classmethod", "property".
         self.without_grad = False
         self.decorators: tuple[ast.expr, ...] = ()  # Those that are not known by name.
+
+    @property
+    def facts(self) -> Facts:
+        return self.scope.module.facts.of(self.node)
 
 
 class Class(Value):

@@ -8,8 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from autofix.analysis.limits import MAX_ALTERNATIVES, MAX_GUARD, MAX_UNUSUAL
-from autofix.analysis.values import (
+from autofix.analysis.domain.values import (
     ALWAYS,
     FROZEN,
     Choice,
@@ -19,6 +18,7 @@ from autofix.analysis.values import (
     Site,
     Value,
 )
+from autofix.analysis.limits import MAX_ALTERNATIVES, MAX_GUARD, MAX_UNUSUAL
 
 Slot = tuple[Mutable, Any]
 

@@ -1,6 +1,6 @@
 """Free what a root made, by breaking its reference cycles. The collector takes far longer."""
 
-from autofix.analysis.machine import Machine
+from autofix.analysis.execution.machine import Machine
 
 
 def tear_down(vm: Machine) -> None:

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from autofix.analysis.machine import Frame
-from autofix.analysis.pytorch.graph import WriteEvent, shares_memory
+from autofix.analysis.domain.frames import Frame
+from autofix.analysis.domain.graph import WriteEvent, shares_memory
 from autofix.analysis.pytorch.tensors import held
 from autofix.hazard import Span
 

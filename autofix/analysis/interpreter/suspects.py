@@ -10,17 +10,11 @@ from dataclasses import replace
 from typing import Literal
 
 from autofix.analysis import guesses
-from autofix.analysis.interpreter import Interpreter
-from autofix.analysis.machine import Args, Kwargs
-from autofix.analysis.modules import Modules
-from autofix.analysis.paths import Paths
-from autofix.analysis.python import containers
-from autofix.analysis.pytorch import sizes
-from autofix.analysis.pytorch.graph import MAYBE, TENSOR, Node, SaveEvent, sharing
-from autofix.analysis.pytorch.tensors import nodes_of, promote, sureness, tensors_of
-from autofix.analysis.pytorch.writes import after_write, write
-from autofix.analysis.scopes import Module
-from autofix.analysis.values import (
+from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.graph import MAYBE, TENSOR, Node, SaveEvent, sharing
+from autofix.analysis.domain.paths import Paths
+from autofix.analysis.domain.scopes import Module
+from autofix.analysis.domain.values import (
     ALWAYS,
     FRESH,
     YES,
@@ -37,6 +31,12 @@ from autofix.analysis.values import (
     Unknown,
     Value,
 )
+from autofix.analysis.execution.modules import Modules
+from autofix.analysis.interpreter.wiring import Interpreter
+from autofix.analysis.python import containers
+from autofix.analysis.pytorch import sizes
+from autofix.analysis.pytorch.tensors import nodes_of, promote, sureness, tensors_of
+from autofix.analysis.pytorch.writes import after_write, write
 from autofix.hazard import BACKWARD_HOOK
 from autofix.rule import quoted
 

@@ -6,14 +6,13 @@ import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from autofix.analysis.limits import MAX_LIVE_SAVES
-from autofix.analysis.modules import Modules
-from autofix.analysis.paths import Paths, compatible
-from autofix.analysis.pytorch.graph import Graph, SaveEvent
-from autofix.analysis.scopes import Module, Scope
-from autofix.analysis.values import (
+from autofix.analysis.domain.frames import Args, Frame, Kwargs, Operands, Round
+from autofix.analysis.domain.graph import Graph, SaveEvent
+from autofix.analysis.domain.paths import Paths, compatible
+from autofix.analysis.domain.scopes import Module, Scope
+from autofix.analysis.domain.values import (
     Choice,
     Dict,
     Function,
@@ -25,66 +24,15 @@ from autofix.analysis.values import (
     Unknown,
     Value,
 )
-
-if TYPE_CHECKING:
-    from autofix.analysis.python.summaries import Summary
+from autofix.analysis.execution.modules import Modules
+from autofix.analysis.limits import MAX_LIVE_SAVES
 
 # How a block ended.
 NEXT, BREAK, CONTINUE, RETURN, RAISE = range(5)
-Args = list[Value]
-Kwargs = dict[str, Value]
-Operands = list[tuple[ast.expr, Value]]
-# A loop that is running: its identity, its round, and the depth of its frame.
-Round = tuple[object, int, int]
 
 
 class OutOfWork(Exception):
     """A root has used up its budget."""
-
-
-class Frame:
-    __slots__ = (
-        "call",
-        "depth",
-        "entry_guard",
-        "following",
-        "function",
-        "given",
-        "global_names",
-        "in_constructor",
-        "in_forward",
-        "is_script",
-        "operands",
-        "parent",
-        "receiver",
-        "results",
-        "scope",
-        "statement",
-        "variables",
-        "yields",
-    )  # fmt: skip
-
-    def __init__(
-        self, scope: Scope, function: Function | None, parent: Frame | None, call: Site | None
-    ) -> None:
-        self.scope = scope
-        self.variables = scope  # Its own scope, while `scope` may be a comprehension's.
-        self.global_names: tuple[str, ...] = ()
-        self.function = function
-        self.parent = parent
-        self.call = call
-        self.depth: int = parent.depth + 1 if parent else 0
-        self.in_constructor: bool = parent is not None and parent.in_constructor
-        self.in_forward: bool = parent is not None and parent.in_forward
-        self.following = False  # Within a call that was demanded.
-        self.is_script = False
-        self.receiver: Value | None = None
-        self.given: Args = []  # The arguments, as they were at the call.
-        self.operands: Operands = []  # The arguments of its call, with their expressions.
-        self.statement: ast.stmt | None = None
-        self.entry_guard: Guard = frozenset()
-        self.results: list[tuple[Guard, Value]] = []
-        self.yields: list[Value] | None = None
 
 
 @dataclass(slots=True)
@@ -122,7 +70,7 @@ class Work:
     """The signatures that the costly ones among them were called with."""
     calls: list[Function] = field(default_factory=list)
     summarises: bool = True
-    summaries: dict[object, Summary] = field(default_factory=dict)
+    summaries: dict[object, Any] = field(default_factory=dict)
     large_calls: set[object] = field(default_factory=set)
     storing: dict[ast.AST, bool] = field(default_factory=dict)
     """See python/summaries.py."""
@@ -150,14 +98,12 @@ class Built:
     """Each with where it was built."""
     unseen_weights: dict[frozenset[str] | Value, Tensor] = field(default_factory=dict)
     """See pytorch/unseen.py."""
-    """Those that are `nn.Identity` on a path that was not followed."""
     made_flagged_layer: bool = False
     replicas: dict[Value, Replica] = field(default_factory=dict)
     synchronised: set[Value] = field(default_factory=set)
     """The batch norms that were converted to `SyncBatchNorm`."""
     patches: dict[tuple[Value, str], Value] = field(default_factory=dict)
     """Methods that were assigned to a class, by class and name."""
-    """Where a hook was registered that may be on any module."""
     mixes_precision: bool = False
     """An autocast was made, or a model was cast."""
     froze_a_model: bool = False

@@ -3,10 +3,10 @@
 import ast
 
 from autofix.analysis import guesses
+from autofix.analysis.domain.graph import Conflict
+from autofix.analysis.domain.paths import Paths
+from autofix.analysis.domain.values import ASSUMED, Guard
 from autofix.analysis.limits import MAX_CLAUSES, MAX_QUOTED, MAX_UNUSUAL
-from autofix.analysis.paths import Paths
-from autofix.analysis.pytorch.graph import Conflict
-from autofix.analysis.values import ASSUMED, Guard
 
 
 def is_far_fetched(paths: Paths, conflict: Conflict) -> bool:

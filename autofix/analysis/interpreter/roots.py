@@ -2,23 +2,11 @@
 
 import ast
 
-from autofix.analysis import guesses, sequentials
-from autofix.analysis.arguments import rests_on_names, unknown_arguments
-from autofix.analysis.entries import entries_of
-from autofix.analysis.interpreter import Interpreter
-from autofix.analysis.limits import BUDGET, BUDGET_PER_STATEMENT, MAX_UNCALLED_MODELS
-from autofix.analysis.machine import Frame, Machine, OutOfWork
-from autofix.analysis.modules import Modules
-from autofix.analysis.python import factories, names
-from autofix.analysis.python.calls import instantiate
-from autofix.analysis.python.definitions import class_member, facts_of
-from autofix.analysis.pytorch import autograd, weights
-from autofix.analysis.pytorch.graph import TENSOR, WriteEvent
-from autofix.analysis.pytorch.tensors import held, nodes_of, tensors_of
-from autofix.analysis.scopes import Scope
-from autofix.analysis.survey import SCRIPT, Survey
-from autofix.analysis.suspects import SuspectingInterpreter
-from autofix.analysis.values import (
+from autofix.analysis import guesses
+from autofix.analysis.domain.frames import Frame
+from autofix.analysis.domain.graph import TENSOR, WriteEvent
+from autofix.analysis.domain.scopes import Scope
+from autofix.analysis.domain.values import (
     ALWAYS,
     ARGUMENT,
     FRESH,
@@ -33,6 +21,20 @@ from autofix.analysis.values import (
     Unknown,
     Value,
 )
+from autofix.analysis.execution.machine import Machine, OutOfWork
+from autofix.analysis.execution.modules import Modules
+from autofix.analysis.interpreter import sequentials
+from autofix.analysis.interpreter.arguments import rests_on_names, unknown_arguments
+from autofix.analysis.interpreter.suspects import SuspectingInterpreter
+from autofix.analysis.interpreter.wiring import Interpreter
+from autofix.analysis.limits import BUDGET, BUDGET_PER_STATEMENT, MAX_UNCALLED_MODELS
+from autofix.analysis.python import factories, names
+from autofix.analysis.python.calls import instantiate
+from autofix.analysis.python.definitions import class_member
+from autofix.analysis.pytorch import autograd, weights
+from autofix.analysis.pytorch.tensors import held, nodes_of, tensors_of
+from autofix.analysis.selection.entries import entries_of
+from autofix.analysis.selection.survey import SCRIPT, Survey
 from autofix.source.discovery import is_config
 
 
@@ -203,7 +205,7 @@ def _enter(vm: Machine, function: Function, receiver: Instance | None) -> Value:
     backward_calls, had_outside_writes = graph.backward_calls, vm.demand.outside_writes
     vm.paths.guard, vm.mode.grad_enabled = ALWAYS, True
     result = vm.call(function, first, arguments)
-    code = facts_of(function)
+    code = function.facts
     fills_a_dict = len(graph.writes) == writes and guesses.uses_a_dict(code)
     if receiver is not None and name != "forward" and fills_a_dict:
         vm.demand.outside_writes = had_outside_writes
@@ -242,5 +244,5 @@ def _may_reach_a_callers_save(event: WriteEvent) -> bool:
         return True
     function, write = event.frame.function, event.site[1]
     end = write.end_lineno or 0, write.end_col_offset or 0
-    lists = guesses.lists_of_weights(facts_of(function)) if function else []
+    lists = guesses.lists_of_weights(function.facts) if function else []
     return any((each.lineno, each.col_offset) < end for each in lists)

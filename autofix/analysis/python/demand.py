@@ -9,14 +9,9 @@ among their `callees`, and is never skipped.
 import ast
 
 from autofix.analysis import guesses
-from autofix.analysis.limits import LONG_FUNCTION
-from autofix.analysis.machine import Args, Kwargs, Machine, is_released
-from autofix.analysis.python import factories
-from autofix.analysis.python.definitions import facts_of, is_record
-from autofix.analysis.pytorch import weights
-from autofix.analysis.pytorch.graph import Node, SaveEvent
-from autofix.analysis.pytorch.tensors import held, new_tensor, opaque_result
-from autofix.analysis.values import (
+from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.graph import Node, SaveEvent
+from autofix.analysis.domain.values import (
     ASSUMED,
     FRESH,
     NO,
@@ -32,6 +27,12 @@ from autofix.analysis.values import (
     Unknown,
     Value,
 )
+from autofix.analysis.execution.machine import Machine, is_released
+from autofix.analysis.limits import LONG_FUNCTION
+from autofix.analysis.python import factories
+from autofix.analysis.python.definitions import is_record
+from autofix.analysis.pytorch import weights
+from autofix.analysis.pytorch.tensors import held, new_tensor, opaque_result
 
 # In place of a call: a layer that the root's caller may replace by another.
 CALLERS_CHOICE = ast.Pass()
@@ -52,7 +53,7 @@ def can_skip(vm: Machine, callee: Function | Class, args: Args, kwargs: Kwargs) 
 
 def _backpropagates(function: Function) -> bool:
     may_hold = function.scope.module.facts.may_hold
-    return may_hold("backward", function.node) and "backward" in facts_of(function).methods
+    return may_hold("backward", function.node) and "backward" in function.facts.methods
 
 
 def _is_optional(vm: Machine, function: Function) -> bool:
@@ -74,7 +75,7 @@ def _returns_plain_data(function: Function) -> bool:
     """A long helper that gives back no layer or tensor waits to be demanded by itself."""
     annotation = getattr(function.node, "returns", None)
     is_plain = type(annotation) is ast.Name and annotation.id in ("bool", "str", "int", "float")
-    return is_plain and facts_of(function).size >= LONG_FUNCTION
+    return is_plain and function.facts.size >= LONG_FUNCTION
 
 
 def _is_part(vm: Machine, kind: Class) -> bool:
@@ -98,7 +99,7 @@ def _matters(vm: Machine, value: Value, depth: int) -> bool:
     followed = vm.demand.followed
     if type(value) is Function:
         is_closure = "<" in value.name and vm.frame.in_forward
-        return value.name in followed or (is_closure and facts_of(value).writes)
+        return value.name in followed or (is_closure and value.facts.writes)
     if kind is Optimizer or not followed:
         return kind is Optimizer
     owner = value.kind if type(value) is Instance else value

@@ -3,18 +3,18 @@
 import ast
 
 from autofix.analysis import guesses
-from autofix.analysis.demand import CALLERS_CHOICE, wanted_calls
-from autofix.analysis.entries import as_a_model, callers_in, open_functions
+from autofix.analysis.domain.graph import WriteEvent
+from autofix.analysis.domain.values import ARGUMENT, FOREIGN, NONE, Unknown, Value
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.execution.modules import Modules
+from autofix.analysis.execution.teardown import tear_down
+from autofix.analysis.interpreter.outcome import Outcome, Suspicion, outcome_of
+from autofix.analysis.interpreter.roots import run_root
 from autofix.analysis.limits import BUDGET, MAX_RERUNS, OPTIONAL_BUDGET
-from autofix.analysis.machine import Machine
-from autofix.analysis.modules import Modules
-from autofix.analysis.outcome import Outcome, Suspicion, outcome_of
 from autofix.analysis.python.definitions import decorator_name
-from autofix.analysis.pytorch.graph import WriteEvent
-from autofix.analysis.roots import run_root
-from autofix.analysis.survey import Definition, Survey
-from autofix.analysis.teardown import tear_down
-from autofix.analysis.values import ARGUMENT, FOREIGN, NONE, Unknown, Value
+from autofix.analysis.python.demand import CALLERS_CHOICE, wanted_calls
+from autofix.analysis.selection.entries import as_a_model, callers_in, open_functions
+from autofix.analysis.selection.survey import Definition, Survey
 from autofix.index.facts import Facts
 
 

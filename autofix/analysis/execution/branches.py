@@ -3,11 +3,9 @@
 import ast
 from collections.abc import Callable
 
-from autofix.analysis.limits import MAX_UNUSUAL
-from autofix.analysis.machine import NEXT, RAISE, Machine
-from autofix.analysis.paths import Paths, Slot
-from autofix.analysis.scopes import Scope
-from autofix.analysis.values import (
+from autofix.analysis.domain.paths import Paths, Slot
+from autofix.analysis.domain.scopes import Scope
+from autofix.analysis.domain.values import (
     FALSE,
     TRUE,
     Choice,
@@ -23,6 +21,8 @@ from autofix.analysis.values import (
     plain,
     usual,
 )
+from autofix.analysis.execution.machine import NEXT, RAISE, Machine
+from autofix.analysis.limits import MAX_UNUSUAL
 
 Branch = Callable[[], int]
 # How a branch ended, its own guard, the whole guard at its end, and what it stored.

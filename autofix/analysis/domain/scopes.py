@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from autofix.analysis import guesses
-from autofix.analysis.outline import Outline, fill, without_bodies
-from autofix.analysis.values import FROZEN, Mutable, Value
+from autofix.analysis.domain.outline import Outline, fill, without_bodies
+from autofix.analysis.domain.values import FROZEN, Mutable, Value
 from autofix.index.file_facts import FileFacts
 from autofix.source.file import SourceFile
 

@@ -8,7 +8,7 @@ import ast
 
 from autofix.analysis import guesses
 from autofix.analysis.python.definitions import decorator_name
-from autofix.analysis.survey import SCRIPT, Survey
+from autofix.analysis.selection.survey import SCRIPT, Survey
 from autofix.index.facts import Facts
 
 

@@ -2,14 +2,9 @@
 
 from collections.abc import Iterable
 
-from autofix.analysis.branches import decide
-from autofix.analysis.limits import MAX_EXACT_RANGE, SAMPLE
-from autofix.analysis.machine import Machine
-from autofix.analysis.paths import compatible
-from autofix.analysis.pytorch import subscripts
-from autofix.analysis.pytorch.graph import MAYBE
-from autofix.analysis.pytorch.tensors import piece, sureness
-from autofix.analysis.values import (
+from autofix.analysis.domain.graph import MAYBE
+from autofix.analysis.domain.paths import compatible
+from autofix.analysis.domain.values import (
     FOREIGN,
     FRESH,
     Choice,
@@ -31,6 +26,11 @@ from autofix.analysis.values import (
     plain,
     usual,
 )
+from autofix.analysis.execution.branches import decide
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.limits import MAX_EXACT_RANGE, SAMPLE
+from autofix.analysis.pytorch import subscripts
+from autofix.analysis.pytorch.tensors import piece, sureness
 
 
 def items_of(vm: Machine, value: Value, wanted: int = SAMPLE) -> tuple[list[Value], bool]:

@@ -2,12 +2,12 @@
 
 import copy
 
+from autofix.analysis.domain.values import ALWAYS, ARGUMENT, Instance, Layer, Seq, Unknown, Value
+from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import MAX_UNCALLED
-from autofix.analysis.machine import Machine
 from autofix.analysis.python.definitions import class_member
 from autofix.analysis.pytorch import layers, weights
 from autofix.analysis.pytorch.tensors import held, nodes_of
-from autofix.analysis.values import ALWAYS, ARGUMENT, Instance, Layer, Seq, Unknown, Value
 
 
 def run_uncalled(vm: Machine) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from autofix.analysis import guesses
-from autofix.analysis.outcome import Outcome, Suspicion, Visit, distinct
+from autofix.analysis.interpreter.outcome import Outcome, Suspicion, Visit, distinct
 from autofix.hazard import Effects, Hazard, Span
 
 WriteKey = tuple[Span, Span | None]

@@ -3,7 +3,10 @@
 import ast
 from dataclasses import dataclass, field
 
-from autofix.analysis.entries import (
+from autofix.analysis.execution.modules import Modules
+from autofix.analysis.interpreter.outcome import Outcome
+from autofix.analysis.limits import MAX_BUILDERS
+from autofix.analysis.selection.entries import (
     as_a_model,
     builds,
     callers_in,
@@ -14,10 +17,7 @@ from autofix.analysis.entries import (
     shows_a_graph,
     uses,
 )
-from autofix.analysis.limits import MAX_BUILDERS
-from autofix.analysis.modules import Modules
-from autofix.analysis.outcome import Outcome
-from autofix.analysis.survey import SCRIPT, Survey, survey
+from autofix.analysis.selection.survey import SCRIPT, Survey, survey
 from autofix.source.file import SourceError
 
 
@@ -108,7 +108,7 @@ class _Agenda:
         if is_run and isinstance(node, ast.ClassDef) and self.modules.skips_work:
             is_run = needs_building(overview, node, callees)
         if is_run:
-            from autofix.analysis.units import run_unit  # A cached run needs no interpreter.
+            from autofix.analysis.driver.units import run_unit  # A cached run needs no interpreter.
 
             outcome = run_unit(self.modules, overview, name, callees)
         else:

@@ -6,15 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from autofix.analysis import conditions
+from autofix.analysis.domain.frames import Frame
+from autofix.analysis.domain.graph import TENSOR, Conflict, SaveEvent, WriteEvent, shares_memory
+from autofix.analysis.domain.values import ASSUMED, YES, Const, Guard, Instance, Site
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.interpreter import conditions
+from autofix.analysis.interpreter.passages import Passage, passages_of
 from autofix.analysis.limits import MAX_SAVES
-from autofix.analysis.machine import Frame, Machine
-from autofix.analysis.passages import Passage, passages_of
-from autofix.analysis.pytorch.graph import TENSOR, Conflict, SaveEvent, WriteEvent, shares_memory
 from autofix.analysis.pytorch.hooks import is_users_hook, package_write
 from autofix.analysis.pytorch.platforms import is_older_only
 from autofix.analysis.pytorch.sizes import agreed, sizes_of
-from autofix.analysis.values import ASSUMED, YES, Const, Guard, Instance, Site
 from autofix.hazard import Call, Effects, Hazard, Save, Span, Write
 from autofix.optable.releases import MEASURED, TABLE_RELEASE
 

@@ -8,9 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from autofix.analysis.limits import MAX_LIVE_SAVES
-from autofix.analysis.paths import Paths, compatible
-from autofix.analysis.values import (
+from autofix.analysis.domain.paths import Paths, compatible
+from autofix.analysis.domain.values import (
     ALWAYS,
     NO_CALLS,
     Choice,
@@ -21,10 +20,11 @@ from autofix.analysis.values import (
     Unknown,
     Value,
 )
+from autofix.analysis.limits import MAX_LIVE_SAVES
 from autofix.hazard import Effects, Kind, Release, WriteForm
 
 if TYPE_CHECKING:
-    from autofix.analysis.machine import Frame, Operands, Round
+    from autofix.analysis.domain.frames import Frame, Operands, Round
 
 # How sure it is that a value is a tensor, rather than a number or an array.
 MAYBE, ARRAY, TENSOR = 0, 1, 2

@@ -5,8 +5,8 @@ from bisect import bisect_left
 from functools import cached_property
 
 from autofix.analysis import guesses
-from autofix.analysis.assignment_lines import assignment_lines
-from autofix.analysis.scopes import Module
+from autofix.analysis.domain.scopes import Module
+from autofix.analysis.selection.assignment_lines import assignment_lines
 from autofix.index.facts import Facts
 
 SCRIPT = "<script>"

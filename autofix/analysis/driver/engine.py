@@ -11,15 +11,15 @@ from dataclasses import dataclass, field
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from autofix.analysis.callers import Mentions
-from autofix.analysis.calling_files import Calls
-from autofix.analysis.entries import is_idle
-from autofix.analysis.files import Result, Task
-from autofix.analysis.hazards import merge
+from autofix.analysis.driver.callers import Mentions
+from autofix.analysis.driver.calling_files import Calls
+from autofix.analysis.driver.files import Result, Task
+from autofix.analysis.driver.hazards import merge
+from autofix.analysis.execution.modules import EVERY_FILE, Modules
+from autofix.analysis.interpreter.outcome import Outcome
 from autofix.analysis.limits import RECURSION_LIMIT, STACK_WORDS
-from autofix.analysis.modules import EVERY_FILE, Modules
-from autofix.analysis.outcome import Outcome
-from autofix.analysis.survey import survey
+from autofix.analysis.selection.entries import is_idle
+from autofix.analysis.selection.survey import survey
 from autofix.hazard import Hazard
 from autofix.index.project import ParsedFiles
 from autofix.source.discovery import is_config
@@ -83,7 +83,7 @@ def analyse(project: Project, paths: list[str], run: Runner) -> Analysis:
 @with_a_deep_stack
 def analyse_alone(project: Project, path: str, parsed: ParsedFiles | None) -> Analysis:
     """What a file's units show without any of their callers. Raises if it does not parse."""
-    from autofix.analysis.units import run_unit  # A cached run needs no interpreter.
+    from autofix.analysis.driver.units import run_unit  # A cached run needs no interpreter.
 
     modules = Modules(project, parsed)
     overview = survey(modules.begin(path))
@@ -118,7 +118,7 @@ def _is_in(hazard: Hazard, paths: set[str]) -> bool:
 @with_a_deep_stack
 def reanalyse(project: Project, outcomes: list[Outcome], parsed: ParsedFiles) -> list[Hazard]:
     """Run the same units again, on a project whose texts have changed."""
-    from autofix.analysis.units import run_unit  # A cached run needs no interpreter.
+    from autofix.analysis.driver.units import run_unit  # A cached run needs no interpreter.
 
     modules = Modules(project, parsed)
     with interpreting():

@@ -10,8 +10,8 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable
 from functools import partial
 
+from autofix.analysis.domain.scopes import Module
 from autofix.analysis.limits import KEPT_TEXT, MAX_LOADED_TEXT, MUCH_TEXT, NEIGHBOURS
-from autofix.analysis.scopes import Module
 from autofix.source.file import SourceFile
 
 

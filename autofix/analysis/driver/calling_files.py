@@ -5,11 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from autofix.analysis.callers import Callee, Mentions, Users
-from autofix.analysis.entries import is_a_model
-from autofix.analysis.files import Task
+from autofix.analysis.driver.callers import Callee, Mentions, Users
+from autofix.analysis.driver.files import Task
+from autofix.analysis.interpreter.outcome import Outcome
 from autofix.analysis.limits import CALLER_ROUNDS, LONG_FILE, MAX_CALLING_FILES
-from autofix.analysis.outcome import Outcome
+from autofix.analysis.selection.entries import is_a_model
 from autofix.index.search import GAP, may_call, may_use_attribute
 
 # No file without one of these has code that `guesses.starts_training`. Each starts with a literal,

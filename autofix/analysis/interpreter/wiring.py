@@ -2,11 +2,11 @@
 
 import ast
 
-from autofix.analysis.machine import NEXT, Machine, OutOfWork
+from autofix.analysis.domain.values import Choice, Unknown, Value
+from autofix.analysis.execution.machine import NEXT, Machine, OutOfWork
 from autofix.analysis.python import assignments, attributes, calls
 from autofix.analysis.python.expressions import EVALUATORS
 from autofix.analysis.python.statements import RUNNERS
-from autofix.analysis.values import Choice, Unknown, Value
 
 
 class Interpreter(Machine):

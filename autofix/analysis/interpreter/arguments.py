@@ -3,13 +3,10 @@
 import ast
 
 from autofix.analysis import guesses
-from autofix.analysis.machine import Frame, Kwargs, Machine
-from autofix.analysis.python.definitions import facts_of
-from autofix.analysis.pytorch import weights
-from autofix.analysis.pytorch.graph import TENSOR
-from autofix.analysis.pytorch.tensors import promote
-from autofix.analysis.syntax import unparsed
-from autofix.analysis.values import (
+from autofix.analysis.domain.frames import Frame, Kwargs
+from autofix.analysis.domain.graph import TENSOR
+from autofix.analysis.domain.syntax import unparsed
+from autofix.analysis.domain.values import (
     ARGUMENT,
     ASSUMED,
     NO,
@@ -22,6 +19,9 @@ from autofix.analysis.values import (
     option,
     plain,
 )
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.pytorch import weights
+from autofix.analysis.pytorch.tensors import promote
 from autofix.index.facts import dotted
 from autofix.optable.table import operation
 
@@ -85,7 +85,7 @@ def _annotation(node: ast.expr) -> str:
 
 def _used_as_a_tensor(function: Function, name: str) -> bool:
     """The body indexes the parameter, takes an attribute of it, or gives it to an operation."""
-    code = facts_of(function)
+    code = function.facts
     owners = [each.value for each in code.every(ast.Subscript)]
     owners += (each.left for each in code.every(ast.BinOp) if type(each.op) is ast.MatMult)
     if name in map(dotted, owners) or any(
@@ -105,7 +105,7 @@ def _differentiated(function: Function, name: str) -> bool:
 
 
 def _taken_from(function: Function, name: str) -> set[str]:
-    members = facts_of(function).members
+    members = function.facts.members
     return {each.attr for each in members if getattr(each.value, "id", "") == name}
 
 
@@ -119,7 +119,7 @@ def rests_on_names(function: Function, arguments: Kwargs) -> bool:
     ]
     if not guessed:
         return False
-    code = facts_of(function)
+    code = function.facts
     if any(dotted(each.target) in guessed for each in code.augmented):
         return True
     has_no_input = not any(getattr(each, "grad", YES) for each in arguments.values())

@@ -1,0 +1,1 @@
+"""Which parts of a file are worth interpreting, judged by their syntax."""
