@@ -6,8 +6,21 @@ Plain data, shared by whatever finds hazards and by the rules, codemods and veri
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-Kind = Literal["saved", "leaf", "multi-view", "stale-view"]
-WriteForm = Literal["index", "augmented", "method", "out", "flag", "hidden", "step", "call"]
+Kind = Literal[
+    "saved",
+    "freed",  # The "write" is a backward pass, which needs what an earlier one has freed.
+    "leaf",
+    "multi-view",
+    "stale-view",
+    "no-grad-view",
+    "expanded",
+    "overlap",
+    "inference-write",
+    "inference-save",  # The "write" is the operation that has to save the tensor.
+]
+WriteForm = Literal[
+    "index", "augmented", "method", "out", "flag", "hidden", "step", "call", "backward"
+]
 Release = tuple[int, int]
 BUFFER_BROADCAST = "DistributedDataParallel"
 """The `operation` of the write with which that wrapper starts a forward pass."""
@@ -175,10 +188,11 @@ class Hazard:
     write: Write
     saves: tuple[Save, ...] = ()
     origin: Span | None = None
-    """For a refused write: where the leaf or the views were made."""
+    """For a refused write: where the leaf, the views or the inference tensor were made."""
     origin_operation: str = ""
     aliases: tuple[Span, ...] = ()
     backward: Span | None = None
+    """The pass that reads the save. For a freed graph, the earlier pass that freed it."""
     backward_stack: tuple[Call, ...] = ()
     condition: str | None = None
     """What must hold for the write to do harm, as a clause. None if it always does."""
@@ -195,6 +209,11 @@ class Hazard:
     uncalled: bool = False
     """It lies within a `Sequential` that the stacks build, and that no code in sight calls."""
     effects: Effects = field(default_factory=Effects)
+
+    @property
+    def is_of_a_loop(self) -> bool:
+        """Its repairs are those of a training loop."""
+        return self.write.updates_weights or self.kind == "freed"
 
     @property
     def old_release(self) -> bool:

@@ -22,6 +22,11 @@ from autofix.verify.worker.writes import memory_of, tensors_in
 _OF_THE_LEAF = frozenset("is_leaf requires_grad requires_grad_ register_hook".split())
 
 
+def is_refusal(error: RuntimeError) -> bool:
+    """Whether `RefusedWrites` can carry out the write that raised it."""
+    return "leaf Variable" in str(error)
+
+
 class RefusedWrites:
     def __init__(self, course: Course, other_reading: bool) -> None:
         self._course, self._other_reading = course, other_reading
