@@ -13,9 +13,9 @@ from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
 
 from autofix.hazard import Span
 from autofix.index.scopes import File
+from autofix.portable.keywords import without_async_names
 from autofix.source.edits import TextEdit
 from autofix.source.file import LINE_END, SourceFile
-from autofix.source.keywords import without_async_names
 
 Located = ast.expr | ast.stmt | ast.keyword
 NodeType = TypeVar("NodeType", bound=ast.AST)

@@ -8,10 +8,10 @@ from typing import Any
 
 from autofix.findings import Report
 from autofix.inprocess.session import CELLS, imported_files, running_code
+from autofix.probe.events import TracedFrame
 from autofix.source.project import Project
 from autofix.tracebacks.failure import Failure, PrintedFrame, failure_in
 from autofix.tracing.cells import Cells
-from autofix.tracing.probe.events import TracedFrame
 
 _UNEXPLAINED = (
     "autofix: reading the code does not show which write this is. Put %%autofix on the first line "

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from autofix.findings import Report
-from autofix.tracing.probe.events import Sighting
-from autofix.tracing.probe.watcher import Listener, Watcher
+from autofix.probe.events import Sighting
+from autofix.probe.watching.watcher import Listener, Watcher
 
 
 class Recorder(Listener):

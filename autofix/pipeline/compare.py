@@ -13,6 +13,7 @@ from autofix.hazard import Hazard
 from autofix.pipeline.inspection import inspect
 from autofix.pipeline.reliance import Reliance
 from autofix.pipeline.severity import is_error
+from autofix.portable.protocol import Answer, Frame, Job
 from autofix.source.discovery import EXCLUDED_FOLDERS, project_root, python_files, shown
 from autofix.source.file import SourceError, SourceFile
 from autofix.source.project import Project
@@ -24,7 +25,6 @@ from autofix.verify.changes.writes import of_a_write
 from autofix.verify.client import Worker
 from autofix.verify.job_builder import allowance, job_for
 from autofix.verify.loop_jobs import as_loop_job
-from autofix.verify.protocol import Answer, Frame, Job
 from autofix.verify.verdict import Verdict
 from autofix.verify.versions import ChangedLine, Pair, pair
 
@@ -159,7 +159,7 @@ class Comparison:
             return found
         is_mixed = found.scope == "slice" and len(loops) < len(errors)
         remaining = [e for e in left if found.scope == "slice" or not e.write.updates_weights]
-        obstacle = "it also fixes writes that stand-ins cannot judge" if is_mixed else None
+        obstacle = "it also fixes writes that stubs cannot judge" if is_mixed else None
         obstacle = obstacle or self._unchecked(remaining)
         obstacle = obstacle or self.doubt(of_a_loop(self.changes), [verdict.answer])
         if obstacle is None and (cut := idle_cut(self.worker, job, self.changes.cuts())):

@@ -233,7 +233,7 @@ def _extended(
         if obstacle_to(longer, repair, judge.repairs, policy) is None:
             outcome = judge(repair, longer)
             yield longer, outcome
-            if 0 < len(outcome.answer.spoiled_saves) < len(verdict.answer.spoiled_saves):
+            if 0 < len(outcome.answer.invalidated_saves) < len(verdict.answer.invalidated_saves):
                 yield from _extended(repair, longer, outcome, judge, policy)
 
 

@@ -9,8 +9,8 @@ from autofix.index.scopes import File, FunctionNode, last_name
 from autofix.ownership.answer import PROVED, Answer
 from autofix.ownership.arguments import parameters
 from autofix.ownership.prover import Prover
+from autofix.portable.protocol import Argument
 from autofix.source.project import Project
-from autofix.verify.protocol import Argument
 from autofix.verify.verdict import Verdict
 from autofix.verify.versions import Pair
 

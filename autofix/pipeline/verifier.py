@@ -48,7 +48,7 @@ def extensions(
     """The candidate with a copy at the first save that its run showed to be overwritten still."""
     from autofix.fixing import remaining_saves  # libcst is slow to import.
 
-    for save in verdict.answer.spoiled_saves[:1]:
+    for save in verdict.answer.invalidated_saves[:1]:
         source = read.project.pin(save.path)
         place = remaining_saves.Place.of(source, [*others, *candidate.edits], save.line, save.end)
         for each in remaining_saves.copied(hazard, candidate, place, save.role, read.finder):

@@ -5,8 +5,8 @@ import re
 import sys
 import warnings
 
+from autofix.portable.keywords import without_async_names
 from autofix.source.errors import SourceError
-from autofix.source.keywords import without_async_names
 from autofix.source.limits import check_lines, check_tokens
 
 _TOO_DEEP = ("too many nested", "too many levels of indentation")

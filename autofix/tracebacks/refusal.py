@@ -2,11 +2,11 @@
 
 import ast
 
+from autofix.probe.events import Sighting, TracedFrame
 from autofix.source.errors import SourceError
 from autofix.source.project import Project
 from autofix.tracebacks.failure import Failure
 from autofix.tracebacks.program import Program
-from autofix.tracing.probe.events import Sighting, TracedFrame
 
 
 def sightings_of(failure: Failure, program: Program, project: Project) -> list[Sighting]:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from autofix.probe.events import Sighting, Stack, TracedFrame
 from autofix.source.file import LINE_END
 from autofix.source.notebook import Notebook
-from autofix.tracing.probe.events import Sighting, Stack, TracedFrame
 
 _TIMED = "<timed exec>"
 _CELL_MAGIC = re.compile(r"get_ipython\(\)\.run_cell_magic(\(.*\))\s*\Z")

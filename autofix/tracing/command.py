@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from autofix.config.environments import environment_of_command
 from autofix.guard import landlock
+from autofix.probe.events import Request
 from autofix.tracing import launcher
-from autofix.tracing.probe.events import Request
 
 
 class Command:

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from autofix.probe.events import Reading, Readings
 from autofix.tracing.launcher import Run
-from autofix.tracing.probe.events import Reading, Readings
 
 # A change counts if it is this many times the one between two runs of the same code.
 _MARGIN = 100

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from autofix.hazard import BUFFER_BROADCAST, Effects, Hazard, Save, Span, Write, WriteForm
+from autofix.probe.events import Sighting, Stack
 from autofix.tracing.places import Place, Places, SyntaxNode, in_torch
-from autofix.tracing.probe.events import Sighting, Stack
 
 UNSEEN = "a write that the tracer could not see"
 _KNOWN_AS = {

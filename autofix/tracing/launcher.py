@@ -19,9 +19,9 @@ from autofix.guard.warden import Warden
 from autofix.hazard import release_name
 from autofix.portable.codec import decode, encode
 from autofix.portable.training.record import Record
+from autofix.probe import OLDEST_PYTHON, OLDEST_TORCH
+from autofix.probe.events import REQUEST_FILE, Event, Readings, Request, Sighting
 from autofix.source.environment import Environment
-from autofix.tracing import OLDEST_PYTHON, OLDEST_TORCH
-from autofix.tracing.probe.events import REQUEST_FILE, Event, Readings, Request, Sighting
 
 # After one process has taken its steps, how long the other ranks get to finish theirs.
 GRACE_SECONDS = 5.0
@@ -72,7 +72,7 @@ def run(command: Sequence[str], request: Request) -> Run:
     with interrupted_by_signals(), scratch as name:
         folder = Path(name)
         (folder / REQUEST_FILE).write_text(json.dumps(encode(request)), encoding="utf-8")
-        shutil.copy(Path(__file__).parent / "probe" / "startup.py", folder / "sitecustomize.py")
+        shutil.copy(Path(__file__).parents[1] / "probe" / "startup.py", folder / "sitecustomize.py")
         (folder / _TEMPORARY).mkdir()
         sys.stderr.flush()
         writable = request.writable(name) if request.sealed and request.confined else None

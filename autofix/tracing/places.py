@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from autofix.hazard import Call, Span
+from autofix.probe.events import Stack, TracedFrame
 from autofix.source.file import SourceError, SourceFile
 from autofix.source.project import Project
-from autofix.tracing.probe.events import Stack, TracedFrame
 
 SyntaxNode = ast.expr | ast.stmt
 _PACKAGE_FOLDERS = frozenset({"site-packages", "dist-packages"})

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self
 
 from autofix.guard import landlock
-from autofix.verify import protocol
-from autofix.verify.protocol import Answer, Draw, Drawn, Job, Trial, Wanted
+from autofix.portable import protocol
+from autofix.portable.protocol import Answer, Draw, Drawn, Job, Trial, Wanted
 from autofix.verify.verdict import Verdict, unverified, verdict_of
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ STARTUP_SECONDS = 300
 # The worker keeps to its budget of CPU time itself. This many budgets by the clock are for one
 # that hangs so that it cannot.
 PATIENCE = 20
-_BOOTSTRAP = Path(__file__).resolve().with_name("bootstrap.py")
+_BOOTSTRAP = Path(__file__).resolve().parents[1] / "worker" / "bootstrap.py"
 _PYTHON_IN_AN_ENVIRONMENT = (("bin", "python"), ("Scripts", "python.exe"), ("python.exe",))
 # Whole names, since a prefix such as LANG would let LANGCHAIN_API_KEY in.
 _KEPT_VARIABLES = frozenset(

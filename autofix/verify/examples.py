@@ -6,7 +6,7 @@ from contextlib import suppress
 import hypothesis
 from hypothesis import configuration, errors, strategies
 
-from autofix.verify.protocol import Drawn, Trial, Wanted
+from autofix.portable.protocol import Drawn, Trial, Wanted
 
 _ELEMENTS = strategies.floats(-4, 4, width=32, allow_subnormal=False)
 _LEADING = strategies.lists(strategies.lists(_ELEMENTS, max_size=6).map(tuple), max_size=3)

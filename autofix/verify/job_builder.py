@@ -7,10 +7,10 @@ from autofix.analysis.guesses import BACKPROPAGATED_NAME
 from autofix.config.budget import Budget
 from autofix.hazard import Call, Hazard
 from autofix.optable.releases import TABLE_RELEASE, breaks_on
+from autofix.portable.protocol import Allowance, Frame, Job, Text
 from autofix.source.edits import TextEdit, by_file, edited, original_offset
 from autofix.source.file import SourceFile
 from autofix.source.project import Project
-from autofix.verify.protocol import Allowance, Frame, Job, Text
 
 
 def job_for(

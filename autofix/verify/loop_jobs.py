@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from autofix.verify.protocol import Job
+from autofix.portable.protocol import Job
 
 LOOP_STRATEGIES = frozenset({"reorder", "recompute", "detach-state"})
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from autofix.findings import Verification
-from autofix.verify.protocol import Answer
+from autofix.portable.protocol import Answer
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,8 +5,8 @@ import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from autofix.portable.protocol import Text
 from autofix.source.file import LINE_END, SourceFile
-from autofix.verify.protocol import Text
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 # These do nothing that the lines which use them would not show.

@@ -3,9 +3,9 @@
 import pytest
 import torch
 
+from autofix.probe.readings import Meter
 from autofix.tracing.comparison import agreement
 from autofix.tracing.launcher import Run
-from autofix.tracing.probe.readings import Meter
 
 
 def run_of(loss_of):

@@ -10,8 +10,8 @@ from usage_support import BROKEN, FIXED, INDEXED, cli, configure, found, report,
 
 import autofix
 from autofix.config.settings import load_settings
+from autofix.portable.protocol import Allowance
 from autofix.verify.client import Worker
-from autofix.verify.protocol import Allowance
 from autofix.verify.verdict import unverified
 
 BOTH = ["a.py AF101", "pkg/b.py AF102"]

@@ -7,8 +7,8 @@ from unbuildable_loops import LOOPS
 import autofix
 from autofix.config.settings import load_settings
 from autofix.pipeline.compare import compare
+from autofix.portable.protocol import Allowance, Frame, Job, Text
 from autofix.verify.loop_jobs import as_loop_job
-from autofix.verify.protocol import Allowance, Frame, Job, Text
 
 EXACT, FROZEN, CUT = "copy of every saved tensor", "weights frozen", "carried graph cut"
 COMPARISONS = {"confine": EXACT, "delay": EXACT, "recompute": FROZEN, "detach": CUT}
@@ -69,7 +69,7 @@ def test_stand_ins_tell_a_right_repair_from_a_wrong_one(name, judged_loop):
     loop, right, wrong = LOOPS[name]
     found = judged_loop(loop, replaced(loop, right))
     assert (found.status, found.scope) == ("verified", "slice"), found.reason
-    assert "stand-ins" in found.reason
+    assert "stubs" in found.reason
     found = judged_loop(loop, replaced(loop, wrong))
     assert found.status == ("unverified" if name == "language" else "refuted"), found.reason
 

@@ -13,9 +13,9 @@ from autofix.fixing.candidate import Candidate
 from autofix.pipeline.apply import Choices, fix
 from autofix.pipeline.inspection import inspect
 from autofix.pipeline.plan import Policy, plan
+from autofix.portable.protocol import Answer
 from autofix.source.edits import TextEdit
 from autofix.source.project import Project
-from autofix.verify.protocol import Answer
 from autofix.verify.verdict import verdict_of
 
 # Reading cannot tell what `hidden` calls.
@@ -103,7 +103,7 @@ def test_a_write_to_a_stand_in_does_not_cost_a_right_fix(shared_worker):
     """
     (finding,) = applied(shared_worker, code=code).findings
     assert (finding.applied, finding.verification.status) == (True, "verified")
-    assert "writes to a stand-in" in finding.verification.reason
+    assert "writes to a stub" in finding.verification.reason
     assert "clone" not in Path("main.py").read_text()
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from autofix.cli import options, output, plain
-from autofix.tracing import DEFAULT_STEPS
+from autofix.probe import DEFAULT_STEPS
 
 # The command's own options are not ours, with or without `--` before it.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}

@@ -16,8 +16,9 @@ from autofix.pipeline.traced.evidence import Evidence, accounts_of
 from autofix.pipeline.traced.runs import Runs
 from autofix.pipeline.traced.trace import with_outcome
 from autofix.pipeline.traced.verifier import RunVerifier
+from autofix.probe import DEFAULT_STEPS
 from autofix.source.edits import TextEdit, by_file, original_offset
-from autofix.tracing import DEFAULT_STEPS, launcher
+from autofix.tracing import launcher
 from autofix.tracing.command import Command
 from autofix.tracing.hazards import hazards_of, identity
 from autofix.tracing.places import Places

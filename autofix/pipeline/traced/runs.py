@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from autofix.pipeline.inspection import Inspection
 from autofix.pipeline.plan import Repair, edits_of
 from autofix.pipeline.scheduler import Progress
+from autofix.probe.events import CaptureTarget, Request
 from autofix.source.edits import TextEdit
 from autofix.tracing import launcher
 from autofix.tracing.command import Command
 from autofix.tracing.comparison import Agreement, agreement
-from autofix.tracing.probe.events import CaptureTarget, Request
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,17 +11,18 @@ from autofix.config.settings import Settings, load_settings
 from autofix.findings import FileError, Report
 from autofix.pipeline.inspection import inspect
 from autofix.pipeline.traced.evidence import Evidence
+from autofix.probe import DEFAULT_STEPS
+from autofix.probe.events import Request, Sighting
 from autofix.source.discovery import project_root
 from autofix.source.environment import Environment, read_environment
 from autofix.source.file import SourceError, SourceFile
 from autofix.source.limits import is_notebook
 from autofix.source.notebook import Notebook
 from autofix.source.project import Project
-from autofix.tracing import DEFAULT_STEPS, launcher
+from autofix.tracing import launcher
 from autofix.tracing.cells import Cells
 from autofix.tracing.hazards import hazards_of
 from autofix.tracing.places import Places, is_installed
-from autofix.tracing.probe.events import Request, Sighting
 
 _MOST_LINES = 10_000
 

@@ -13,14 +13,14 @@ from autofix.pipeline.scheduler import Progress
 from autofix.pipeline.traced.evidence import Evidence
 from autofix.pipeline.traced.versions import Versions, overruling
 from autofix.pipeline.verifier import WorkerVerifier, extensions
+from autofix.portable.protocol import Capture, Job, shared_depth
+from autofix.probe.events import CaptureTarget
 from autofix.source.edits import TextEdit
 from autofix.source.file import SourceFile
 from autofix.tracing.command import Command
-from autofix.tracing.probe.events import CaptureTarget
 from autofix.verify.client import Worker
 from autofix.verify.job_builder import beside, job_for
 from autofix.verify.loop_jobs import LOOP_STRATEGIES, as_loop_job
-from autofix.verify.protocol import Capture, Job, shared_depth
 from autofix.verify.verdict import Verdict, unverified
 from autofix.verify.versions import pair
 
@@ -77,7 +77,7 @@ class RunVerifier:
             (key, candidate)
             for (key, candidate, _), verdict in self._verdicts.items()
             if key in self.evidence.guessed and verdict.verification.status == "refuted"
-            if not verdict.answer.spoiled_saves  # It may yet be extended.
+            if not verdict.answer.invalidated_saves  # It may yet be extended.
         }
 
     def overrule(self, hazard: Hazard, candidate: Candidate, reason: str) -> None:

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from autofix.findings import Status, Verification
+from autofix.portable.training import comparison
+from autofix.portable.training.comparison import AFTER, BEFORE, PLAIN, SNAPSHOT, Outcome
 from autofix.portable.training.record import Record, Setup
+from autofix.probe.events import Request, Training
 from autofix.source.discovery import shown
 from autofix.tracing import launcher
 from autofix.tracing.command import Command
 from autofix.tracing.comparison import agreement
-from autofix.tracing.probe.events import Request, Training
 from autofix.verify.versions import Pair
-from autofix.verify.worker.training import comparison
-from autofix.verify.worker.training.comparison import AFTER, BEFORE, PLAIN, SNAPSHOT, Outcome
 
 NOT_LOADED = "the command did not load the changed code"
 NOT_FAILING = "the original did not fail here, and both versions give the same results"

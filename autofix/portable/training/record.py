@@ -24,7 +24,7 @@ class Setup:
     jittered: tuple[str, ...] = ()
     """Weights that start a little off. A moving average of a frozen copy would never move."""
     counts_paths: bool = False
-    """For stand-ins, whose numbers may give a gradient of zero where real ones would not."""
+    """For stubs, whose numbers may give a gradient of zero where real ones would not."""
 
 
 @dataclass
@@ -62,7 +62,7 @@ class Record:
     error: str | None = None
     stale: bool = False
     """The error is autograd's, about an overwritten tensor or a freed graph."""
-    spoiled: int = 0
+    invalidated: int = 0
     """How many saved weights had been changed by the time that a backward pass read them."""
     restores: bool = False
     """Between a save and its backward pass, a weight was put back to an earlier value."""

@@ -267,7 +267,7 @@ class Recorder:
     def _read(self, saved: _Saved) -> torch.Tensor:
         if (weight := saved.weight) is not None:
             has_changed = saved.value is not None and saved.value is not weight.value
-            self.record.spoiled += has_changed or weight.tensor._version != saved.version
+            self.record.invalidated += has_changed or weight.tensor._version != saved.version
             self.record.restores |= weight.restorations > saved.restorations
             if has_changed and saved.value is not None:
                 weight.read_stale = [saved.value]

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from autofix.portable.protocol import Answer, Coverage
 from autofix.verify.changes.change import Change, Needs
-from autofix.verify.protocol import Answer, Coverage
 
 _BY_HAND = "check it, or take it out of the fix"
 
@@ -38,7 +38,7 @@ def _bears_out(run: Coverage, change: Change) -> bool:
     has_whole_loops = run.loops_cut_at is None
     is_whole_script = has_whole_loops and run.is_the_script
     if change.needs is Needs.REAL_TENSORS:
-        return not run.has_stand_ins
+        return not run.has_stubs
     if change.needs is not Needs.SAME_GRAPH:
         return has_whole_loops if change.needs is Needs.WHOLE_LOOPS else is_whole_script
     is_update = any((change.path, row) in run.refused for row in change.updates)

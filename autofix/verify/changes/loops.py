@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from autofix.portable.protocol import Job, Text
 from autofix.source.file import SourceFile
 from autofix.verify.changes.change import Change, Needs
 from autofix.verify.changes.diff import LIBRARIES, Changes
@@ -12,7 +13,6 @@ from autofix.verify.changes.features import Feature, features
 from autofix.verify.changes.normal_form import Cut, Statement, last_name
 from autofix.verify.changes.version import Located, Version, bound_by
 from autofix.verify.client import Worker
-from autofix.verify.protocol import Job, Text
 
 # The judge of a training loop sees what these do.
 _TRAINING = ("backward", "zero_grad", "step", "clip_grad_norm", "clip_grad_value", "print")

@@ -1,0 +1,1 @@
+"""Find the writes that invalidate autograd's saved tensors, as they happen."""

@@ -1,1 +1,0 @@
-"""The part of the tracer that runs inside the user's process."""

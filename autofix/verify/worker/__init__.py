@@ -1,1 +1,0 @@
-"""The guarded process. Nothing outside this package imports it: it needs torch."""

@@ -1,1 +1,0 @@
-"""Judges the repair of a training loop, by running both versions for a few steps."""

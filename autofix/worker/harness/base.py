@@ -1,0 +1,172 @@
+"""What every way of running the code around a hazard has in common."""
+
+from __future__ import annotations
+
+import os
+import re
+import types
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import torch
+
+from autofix.portable.protocol import Frame, Job, Scope, Text, shared_depth
+from autofix.worker.harness import builder
+from autofix.worker.harness.obstacles import USE_RUN
+from autofix.worker.loading.instrument import Instrumenter
+from autofix.worker.loading.loader import Loader
+from autofix.worker.recording import readout
+from autofix.worker.recording.differences import difference
+from autofix.worker.recording.examples import Example
+from autofix.worker.recording.holders import outlines
+from autofix.worker.recording.interception import unseen
+from autofix.worker.recording.results import Place, Results
+from autofix.worker.recording.session import Session
+from autofix.worker.runtime.plan import Plan
+from autofix.worker.stubs import guesses
+from autofix.worker.syntax.route import Route
+
+BEFORE, AFTER = 0, 1
+
+
+def lines_in(path: str, job: Job, *stacks: tuple[Frame, ...]) -> set[int]:
+    on_stacks = {call.line for stack in stacks for call in stack if call.path == path}
+    return on_stacks | {line for file, line in job.changed if file == path}
+
+
+def make_loader(job: Job, texts: Mapping[str, Text], route: Route | None = None) -> Loader:
+    route, outlined, instrumenters = route or Route(job), outlines(job, texts), {}
+    for path, text in texts.items():
+        watched = lines_in(path, job, job.write) | {n for file, n in outlined if file == path}
+        instrumenters[path] = Instrumenter(path, text.lines, watched, route.lines(path), route)
+    loader = Loader(job.root, texts, instrumenters, route)
+    loader.runtime.resolve = partial(builder.callee, loader)
+    return loader
+
+
+class Harness(ABC):
+    makes_its_inputs = True
+    """If so, it is unknown on which device they would be."""
+
+    def __init__(self, job: Job, loaders: list[Loader]) -> None:
+        self.job = job
+        self.loaders = loaders
+        self._texts = job.before, job.after
+        self._outlines = [outlines(job, each) for each in self._texts]
+        # As the last run of the original had them. The fixed code is read in the same places.
+        self._globals: list[tuple[str, str]] = []
+        self._outputs: list[str] = []
+        self._volatile: set[str] = set()
+
+    @abstractmethod
+    def scope(self, plan: Plan) -> Scope: ...
+
+    @abstractmethod
+    def execute(self, version: int, plan: Plan, session: Session) -> None:
+        """Run the code, and leave its results in the runtime's `observed`."""
+
+    def is_faithful(self, plan: Plan) -> bool:
+        """Whether the code ran as the analysis read it, so that a clean run proves it wrong."""
+        return plan.is_faithful
+
+    def unrun_change(self, ran: set[Place]) -> str | None:
+        """An added import is looked up when it is used, and never run as a line."""
+        for path, line in self.job.changed:
+            text = self.job.after[path]
+            code = re.split(r"\r\n?|\n", text.code)
+            lines = [own.strip() for own, old in zip(code, text.lines) if old == line]
+            inert = all(not each or each.startswith(("#", "import ", "from ")) for each in lines)
+            if not inert and (path, line) not in ran:
+                place = f"{os.path.basename(path)}:{line}"
+                return f"{place} is affected and did not run; {USE_RUN}"
+        return None
+
+    def ran_changes(self, results: Results) -> bool:
+        return self.unrun_change(results.ran) is None
+
+    def is_repeatable(self, first: Results, second: Results) -> bool:
+        """Plain numbers that are not, such as times, are left out from now on."""
+        for ours, theirs in ((first.values, second.values), (first.reads, second.reads)):
+            numbers = (n for n, value in ours.items() if isinstance(value, (int, float)))
+            for label in [n for n in numbers if ours[n] != theirs.get(n)]:
+                self._volatile.add(label)
+                del ours[label]
+        return difference(first, second) is None
+
+    def run(
+        self, version: int, plan: Plan, example: Example, as_oracle: bool, deadline: float
+    ) -> Results:
+        loader = self.loaders[version]
+        session = Session(
+            example, as_oracle, deadline, self._texts[version], self._outlines[version]
+        )
+        loader.reset()
+        loader.runtime.begin(plan, session)
+        results = Results(facts=session.facts, intermediates=session.intermediates)
+        is_reference = version == BEFORE and as_oracle and not example.deleted
+        try:
+            with session.running():
+                self.execute(version, plan, session)
+                results.ran = loader.runtime.ran
+                roots = [*loader.runtime.observed, *self._global_state(loader, is_reference)]
+                roots += _sequential_outputs(roots) if self.job.builds_only else []
+                self._read(session, roots, results, is_reference)
+        except (Exception, SystemExit) as error:
+            results.error = error
+        results.ran, results.invalidated = loader.runtime.ran, session.snapshots.invalidated
+        return results
+
+    def _read(
+        self, session: Session, roots: list[tuple[str, Any]], results: Results, is_reference: bool
+    ) -> None:
+        with unseen():
+            readout.read_values(session, roots, results)
+            readout.collect_reads(session, set(self.job.changed), results)
+        if is_reference:
+            self._outputs = readout.outputs_of(results)
+        through = {} if session.losses else readout.backpropagate(session, results, self._outputs)
+        with unseen():
+            readout.read_leaves(session, through, results)
+        for label in self._volatile:
+            results.values.pop(label, None)
+            results.reads.pop(label, None)
+
+    def _global_state(self, loader: Loader, is_reference: bool) -> list[tuple[str, Any]]:
+        """The globals that the original used, of every file but the script."""
+        if is_reference:
+            self._globals = [
+                (path, name)
+                for path, module in loader.loaded()
+                if module.__name__ != "__main__"
+                for name, value in vars(module).items()
+                if not name.startswith("__") and not isinstance(value, types.ModuleType)
+            ]
+        found = []
+        for path, name in sorted(self._globals):
+            stem = os.path.splitext(os.path.basename(path))[0]
+            with suppress(Exception):  # The fix has done away with it.
+                found.append((f"`{stem}.{name}`", getattr(loader.module(path), name)))
+        return found
+
+
+def _sequential_outputs(observed: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """Of each outermost `Sequential` among the results, on the first input that it takes."""
+    outputs, pending = [], [each for each in observed if isinstance(each[1], torch.nn.Module)]
+    while pending:
+        label, module = pending.pop()
+        if not isinstance(module, torch.nn.Sequential):
+            pending += [(f"`{name}`", child) for name, child in module.named_children()]
+            continue
+        for shape in (*guesses.shapes_for(module), *guesses.SHAPES):
+            with suppress(RuntimeError, ValueError, IndexError):
+                outputs.append((f"the output of {label}", module(guesses.tensor(shape))))
+                break
+    return outputs
+
+
+def spanning_depth(job: Job) -> int:
+    """How many frames the write's stack shares with the save's."""
+    return shared_depth(job.write, job.saves[0]) if job.saves else len(job.write)

@@ -1,0 +1,107 @@
+"""Run the slice of a script that leads to a hazard."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import copy
+import types
+from typing import Any
+
+from autofix.portable.protocol import Job, Scope
+from autofix.worker.harness import slicer
+from autofix.worker.harness.base import BEFORE, Harness, lines_in, make_loader, spanning_depth
+from autofix.worker.harness.optional import OPTIONAL, OptionalStatements
+from autofix.worker.loading.imports import bound_by
+from autofix.worker.loading.loader import Loader, compiled
+from autofix.worker.recording.examples import Example
+from autofix.worker.recording.results import Results
+from autofix.worker.recording.session import Session
+from autofix.worker.runtime.plan import Plan
+
+_LIGHT_PACKAGES = frozenset(
+    "torch numpy einops tqdm collections contextlib copy dataclasses functools itertools json "
+    "math operator os random statistics time types typing".split()
+)
+
+
+class ScriptHarness(Harness):
+    """The statements of a script that lead to the hazard, with its own sizes and its own loss."""
+
+    makes_its_inputs = False
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job, [make_loader(job, texts) for texts in (job.before, job.after)])
+        self.path = job.write[0].path
+        self._code: list[types.CodeType] = []
+        self._optional = OptionalStatements()
+        self._learned_for: Plan | None = None
+        drivers = dict.fromkeys([(self.path, ""), *((c.path, c.function) for c in job.backward)])
+        paths = {path for path, _ in drivers if path in job.before}
+        for path in paths:
+            trees = [copy.deepcopy(loader.tree(path)) for loader in self.loaders]
+            for function in sorted((f for p, f in drivers if p == path), reverse=True):
+                self._cut(path, function, trees)
+            for loader, tree in zip(self.loaders, trees):
+                if path == self.path:
+                    self._code.append(compiled(path, loader.instrumenters[path].block(tree.body)))
+                else:
+                    loader.replace_tree(path, tree)
+
+    def _cut(self, path: str, function: str, trees: list[ast.Module]) -> None:
+        job = self.job
+        anchors = lines_in(path, job, job.write, job.backward, *job.saves)
+        anchors |= {job.origin[1]} if job.origin and job.origin[0] == path else set()
+        packages = _packages(self.loaders[BEFORE], path)
+        foreign = set(packages)
+        heavy = {name for name, package in packages.items() if package not in _LIGHT_PACKAGES}
+        found = [_scope_named(each, function) for each in trees]
+        scopes = [(s, v[path].lines) for s, v in zip(found, (job.before, job.after)) if s]
+        kept = set().union(*(slicer.needed_lines(s, n, anchors, foreign) for s, n in scopes))
+        how = slicer.Cut(
+            kept,
+            set().union(*(slicer.optional_lines(s, n, kept, foreign) for s, n in scopes)),
+            set().union(*(slicer.unsafe_lines(s, n, kept, heavy) for s, n in scopes)),
+            set(),
+        )
+        if not function and scopes:
+            first = min(lines_in(path, job, job.write), default=0)
+            how.results = set.intersection(*(slicer.results_of(s, n, first) for s, n in scopes))
+        for scope, lines in scopes:
+            slicer.cut(path, scope, lines, how)
+
+    def scope(self, plan: Plan) -> Scope:
+        return "function" if plan.is_faithful and spanning_depth(self.job) > 1 else "slice"
+
+    def run(
+        self, version: int, plan: Plan, example: Example, as_oracle: bool, deadline: float
+    ) -> Results:
+        if self._learned_for is not plan:
+            self._learned_for, self._optional = plan, OptionalStatements()
+            if super().run(BEFORE, plan, example, True, deadline).error is not None:
+                self._optional.is_off = True
+            self._optional.is_learning = False
+        return super().run(version, plan, example, as_oracle, deadline)
+
+    def execute(self, version: int, plan: Plan, session: Session) -> None:
+        setattr(builtins, OPTIONAL, self._optional)
+        exec(self._code[version], vars(self.loaders[version].module(self.path, as_main=True)))
+
+
+def _packages(loader: Loader, path: str) -> dict[str, str]:
+    """For each name that is imported from outside the project, its package."""
+    found = {}
+    for node in ast.walk(loader.tree(path)):
+        for alias in node.names if isinstance(node, (ast.Import, ast.ImportFrom)) else ():
+            module = (node.module or "") if isinstance(node, ast.ImportFrom) else alias.name
+            if loader.is_foreign(path, module, getattr(node, "level", 0)):
+                found[bound_by(alias)] = module.partition(".")[0]
+    return found
+
+
+def _scope_named(tree: ast.Module, qualified: str) -> slicer.Body | None:
+    scope: Any = tree
+    for name in filter(None, qualified.replace(".<locals>", "").split(".")):
+        inner = slicer.statements(scope.body) if scope is not None else ()
+        scope = next((each for each in inner if getattr(each, "name", None) == name), None)
+    return scope if not isinstance(scope, ast.ClassDef) else None

@@ -1,0 +1,249 @@
+"""Cut a script, and the functions that drive its training, down to what a hazard needs."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Union
+
+from autofix.worker.harness.optional import OPTIONAL
+from autofix.worker.recording.holders import value_reads
+from autofix.worker.syntax.trees import DEFINITIONS, RUNTIME, blocks, dotted, parsed_like, words
+
+_ALWAYS_KEPT = (
+    ast.Global,
+    ast.Nonlocal,
+    ast.Break,
+    ast.Continue,
+    ast.Return,
+    ast.Import,
+    ast.ImportFrom,
+)
+# Calls that use a model without being part of how it is set up.
+_BESIDE_THE_POINT = re.compile(
+    r"(?i)(^|_)(step|fit|save|log|print|plot|show|write|dump|evaluate|validate|test|summary)(_|$)"
+    r"|^\w*train\w+|^\w+train"
+)
+_STORES = re.compile(r"(?i)(^|[._])(save|dump|write|log|plot|show|sleep)")
+_FILLS = (".append", ".extend", ".update", ".add")
+_BUILTINS = frozenset(vars(builtins)) - {"input", "filter", "id", "max", "min", "sum"}
+_SETS_A_MODE = ("set_default_dtype", "set_grad_enabled")
+Body = Union[ast.Module, ast.FunctionDef, ast.AsyncFunctionDef]
+
+
+def statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """Every statement of one scope, the compound ones before their parts."""
+    for statement in body:
+        yield statement
+        if not isinstance(statement, DEFINITIONS):
+            for owner, name in blocks(statement):
+                yield from statements(getattr(owner, name))
+
+
+def _own_nodes(statement: ast.stmt) -> Iterator[ast.AST]:
+    """Without the statements within it, unless it is a definition."""
+    if isinstance(statement, DEFINITIONS):
+        yield from ast.walk(statement)
+        return
+    for child in ast.iter_child_nodes(statement):
+        if not isinstance(child, ast.stmt) and not isinstance(getattr(child, "body", 0), list):
+            yield from ast.walk(child)
+
+
+def reads(statement: ast.stmt) -> set[str]:
+    names = (node for node in _own_nodes(statement) if isinstance(node, ast.Name))
+    updates = isinstance(statement, ast.AugAssign)
+    return {node.id for node in names if updates or isinstance(node.ctx, ast.Load)}
+
+
+def _root(node: ast.AST) -> str:
+    while isinstance(node, (ast.Attribute, ast.Subscript, ast.Call)):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def _changes(statement: ast.stmt, modules: set[str]) -> set[str]:
+    """The names that a statement binds, or whose objects it may alter."""
+    if isinstance(statement, DEFINITIONS):
+        return {statement.name}
+    stored = (n for n in _own_nodes(statement) if isinstance(getattr(n, "ctx", None), ast.Store))
+    changed = {_root(node) for node in stored}
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    if isinstance(call, ast.Call):
+        callee = call.func.attr if isinstance(call.func, ast.Attribute) else _root(call)
+        in_place = callee.endswith("_") or any(k.arg in ("out", "inplace") for k in call.keywords)
+        starts_training = callee == "train" and bool(call.args or isinstance(call.func, ast.Name))
+        if not _BESIDE_THE_POINT.search(callee) and not starts_training:
+            changed |= {_root(call)} - modules
+            if in_place or _root(call) not in modules:
+                changed |= {_root(each) for each in (*call.args, *(k.value for k in call.keywords))}
+    return changed - {""}
+
+
+def needed_lines(scope: Body, lines: list[int], anchors: set[int], modules: set[str]) -> set[int]:
+    """The first lines of the statements that the anchors depend on. `modules` are foreign names."""
+    every = list(statements(scope.body))
+
+    def holds(statement: ast.stmt, wanted: set[int]) -> bool:
+        return not wanted.isdisjoint(lines[statement.lineno - 1 : statement.end_lineno])
+
+    anchored = [s for s in every if not isinstance(s, DEFINITIONS) and holds(s, anchors)]
+    simple = [s for s in anchored if isinstance(s, (ast.For, ast.While)) or not any(blocks(s))]
+    end = max((each.end_lineno or 0 for each in simple), default=0)
+    returns = [each for each in every if isinstance(each, ast.Return)]
+    candidates = [s for s in every if s.lineno <= end or isinstance(s, DEFINITIONS) or returns]
+    modes = [
+        s for s in candidates if isinstance(s, ast.Expr) and words(s).intersection(_SETS_A_MODE)
+    ]
+    # A loop that runs no backward pass is not capped, so it needs its own way out.
+    endless = [s for s in anchored if isinstance(s, ast.While) and "backward" not in words(s)]
+    exits = [s for loop in endless for s in statements(loop.body) if isinstance(s, ast.Break)]
+    kept = {*anchored, *returns, *modes, *exits}
+    changes = {each: _changes(each, modules) for each in candidates}
+    while True:
+        inner = {lines[each.lineno - 1] for each in kept}
+        kept |= {s for s in every if not isinstance(s, DEFINITIONS) and holds(s, inner)}
+        needed = set().union(*map(reads, kept))
+        more = {s for s in candidates if s not in kept and not needed.isdisjoint(changes[s])}
+        if not more:
+            return {lines[each.lineno - 1] for each in kept}
+        kept |= more
+
+
+def optional_lines(scope: Body, lines: list[int], kept: set[int], modules: set[str]) -> set[int]:
+    """The other statements that use what the kept ones touch, and those that they need."""
+    every = list(statements(scope.body))
+    changes = {each: _changes(each, modules) for each in every}
+    used = {each: reads(each) - modules - _BUILTINS for each in every}
+    needed = [each for each in every if lines[each.lineno - 1] in kept]
+    live = set().union(*(changes[s] | used[s] for s in needed if not isinstance(s, DEFINITIONS)))
+    found: set[ast.stmt] = set()
+    while True:
+        more = {s for s in every if s not in found and not live.isdisjoint(used[s] | changes[s])}
+        more |= {s for s in every if s not in found and not found.isdisjoint(statements([s]))}
+        if not more:
+            return {lines[each.lineno - 1] for each in found} - kept
+        found |= more
+        live.update(
+            *(changes[s] | (set() if isinstance(s, DEFINITIONS) else used[s]) for s in more)
+        )
+
+
+def unsafe_lines(scope: Body, lines: list[int], kept: set[int], heavy: set[str]) -> set[int]:
+    """Those that store or plot, or that need a package which may be slow or reach outside."""
+    found, heavy = set(), set(heavy)
+    for statement in statements(scope.body):
+        if lines[statement.lineno - 1] not in kept:
+            call = statement.value if isinstance(statement, ast.Expr) else None
+            stores = isinstance(call, ast.Call) and _STORES.search(dotted(call.func))
+            if stores or not heavy.isdisjoint(reads(statement)):
+                found.add(lines[statement.lineno - 1])
+                heavy |= set() if call else _changes(statement, set())
+    return found
+
+
+def results_of(scope: Body, lines: list[int], first_write: int) -> set[str]:
+    """The variables that a script fills from the write on, and then leaves for others to read."""
+    last_store: dict[str, int] = {}
+    last_read: dict[str, float] = {}
+    loop_end = 0
+    for statement in statements(scope.body):
+        if isinstance(statement, (ast.For, ast.While)):
+            loop_end = max(loop_end, statement.end_lineno or 0)
+        call = statement.value if isinstance(statement, ast.Expr) else None
+        filled = set()
+        if isinstance(call, ast.Call) and dotted(call.func).endswith(_FILLS):
+            filled = {_root(call)}
+        elif isinstance(statement, (ast.Assign, ast.AugAssign, ast.AnnAssign)):
+            filled = _changes(statement, set())
+        # A function may read it at any time, and a loop in its next round.
+        until = math.inf if isinstance(statement, DEFINITIONS) else max(statement.lineno, loop_end)
+        for name in reads(statement) - filled:
+            last_read[name] = max(until, last_read.get(name, 0))
+        if lines[max(statement.end_lineno or 0, loop_end) - 1] >= first_write:
+            last_store.update(dict.fromkeys(filled, statement.lineno))
+    return {name for name, line in last_store.items() if last_read.get(name, 0) < line} - {"_"}
+
+
+@dataclass
+class Cut:
+    """By their first lines, the statements that stay."""
+
+    kept: set[int]
+    optional: set[int]
+    unsafe: set[int]
+    results: set[str]
+
+
+def cut(path: str, scope: Body, lines: list[int], how: Cut) -> None:
+    """Drop the other statements, and report the results and any model at the end."""
+
+    def pruned(body: list[ast.stmt], is_whole: bool = False) -> list[ast.stmt]:
+        remaining = []
+        for statement in body:
+            line = lines[statement.lineno - 1]
+            is_definition = isinstance(statement, DEFINITIONS)
+            if isinstance(scope, ast.Module) and line not in how.kept and is_definition:
+                continue  # Looked up on first use.
+            if isinstance(scope, ast.Module) and isinstance(
+                statement, (ast.Import, ast.ImportFrom)
+            ):
+                continue
+            is_kept = (
+                (is_whole and line not in how.unsafe)
+                or line in how.kept
+                or is_definition
+                or isinstance(statement, _ALWAYS_KEPT)
+            )
+            if is_kept or line in how.optional:
+                names = _values_read(statement)
+                for owner, name in [] if is_definition else list(blocks(statement)):
+                    # Its handlers run only if all that they guard does.
+                    is_guarded = name == "body" and not is_kept and hasattr(owner, "handlers")
+                    setattr(owner, name, pruned(getattr(owner, name), is_whole or is_guarded))
+                wrapped = _optional(statement, (path, line), names, line not in how.unsafe)
+                remaining.append(statement if is_kept else wrapped)
+        return remaining or [ast.copy_location(ast.Pass(), body[0])]
+
+    body = pruned(scope.body)
+    report = parsed_like(
+        f"{RUNTIME}.observe({tuple(sorted(how.results))!r}, locals())", _start(body[0])
+    )
+    whole = ast.copy_location(ast.Try(body, [], [], [report]), body[0])
+    whole.end_lineno = body[-1].end_lineno
+    scope.body = [whole]
+
+
+def _values_read(statement: ast.stmt) -> tuple[str, ...]:
+    """Without those that it sets first, which a loop's variable is."""
+    stored = {
+        n.id
+        for n in ast.walk(statement)
+        if isinstance(getattr(n, "ctx", 0), ast.Store) and isinstance(n, ast.Name)
+    }
+    own = stored if any(blocks(statement)) else set()
+    return tuple(sorted({name for name, _ in value_reads(statement)} - own))
+
+
+def _optional(
+    statement: ast.stmt, place: tuple[str, int], names: tuple[str, ...], is_safe: bool
+) -> ast.stmt:
+    binds = isinstance(statement, (ast.Assign, ast.AnnAssign))
+    header = f"with {OPTIONAL}.optional({place!r}, {names!r}, {binds}, locals()):"
+    wrapper: Any = parsed_like(
+        f"{header}\n {OPTIONAL}.enter({place!r}, {is_safe})", _start(statement)
+    )
+    wrapper.end_lineno = statement.end_lineno
+    wrapper.body.append(statement)
+    return wrapper  # type: ignore[no-any-return]
+
+
+def _start(statement: ast.stmt) -> ast.stmt:
+    """Its first line as a position. Whatever lines a statement of ours spans count as run."""
+    start = ast.copy_location(ast.Pass(), statement)
+    start.end_lineno, start.end_col_offset = start.lineno, start.col_offset
+    return start

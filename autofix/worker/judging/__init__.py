@@ -1,0 +1,1 @@
+"""Decide whether a fix of a write is right, given a harness."""

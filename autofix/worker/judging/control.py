@@ -1,0 +1,66 @@
+"""The control: a harness in which the write could as well be deleted has checked nothing."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+from autofix.portable.protocol import Job
+from autofix.worker.harness.base import BEFORE
+from autofix.worker.harness.obstacles import USE_RUN
+from autofix.worker.judging.trial import Comparison, Trials
+from autofix.worker.planning.search import flaw
+from autofix.worker.recording.examples import LONG_RUN, Example
+from autofix.worker.recording.results import Place, RunFacts
+
+MAX_WRITES = 6
+# A clamp or a mask may act only on large, small or zero inputs, or in a later step.
+_PROBES = (
+    Example(seed=1, scale=3.0),
+    Example(seed=2, scale=30.0),
+    Example(seed=3, scale=0.01),
+    Example(seed=4, scale=300.0),
+    Example(seed=5, leading=((0.0,) * 4096,)),
+    Example(seed=6, scale=1e-6),
+    Example(seed=8, scale=1e-13),
+    Example(seed=7, rounds=LONG_RUN),
+)
+
+
+def telling_examples(
+    trials: Trials, first: Comparison, counts_arguments: bool
+) -> Iterator[Example | str]:
+    """For each write, an example on which it matters, or else why there is none."""
+    for place, names in list(_writes(trials.job, first.expected.facts).items())[:MAX_WRITES]:
+        deleted = frozenset((place, name) for name in names)
+        for probe in (first.example, *_PROBES):
+            like = first.example
+            example = replace(probe, other_reading=like.other_reading, moves_copy=like.moves_copy)
+            expected = first.expected if probe is like else trials.run(BEFORE, example)
+            if flaw(trials.job, expected):
+                continue
+            without = trials.run(BEFORE, replace(example, deleted=deleted))
+            found = [] if without.error else trials.differences(example, expected, without)
+            seen = [each for each in found if counts_arguments or not each.is_in_argument]
+            if without.error is not None or any(each.weight == "refutes" for each in seen):
+                yield example
+                break
+        else:
+            where = f" in {os.path.basename(place[0])}" if place[0] else ""
+            yield (
+                f"deleting the write{where} would pass too, as it changed nothing in these "
+                f"examples; {USE_RUN}"
+            )
+
+
+def _writes(job: Job, facts: RunFacts) -> dict[Place, set[str]]:
+    """Those that did the harm. Somebody's fix may also have touched others."""
+    named = {(frame.path, frame.line) for frame in job.write[-1:] if not facts.offending}
+    named |= set(job.changed if job.whole else ())
+    others = {place: names for place, names in facts.writes.items() if place in named}
+    found = {**others, **facts.offending}.items()
+    effective = (
+        (place, {n for n in names if (place, n) in facts.effective}) for place, names in found
+    )
+    return {place: names for place, names in effective if names}

@@ -1,0 +1,66 @@
+"""The further runs that somebody's fix needs, since it may change more than a write."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from dataclasses import replace
+
+from autofix.portable.protocol import Coverage
+from autofix.worker.harness.script import ScriptHarness
+from autofix.worker.judging.trial import Comparison, Trials
+from autofix.worker.recording.differences import twins
+from autofix.worker.recording.examples import Example, OutOfTime
+from autofix.worker.recording.intermediates import first_difference
+
+# Of the budget: what both versions may take to run their loops to the end.
+WHOLE_RUN_SHARE = 0.25
+
+
+def to_the_end(trials: Trials, example: Example) -> Comparison | None:
+    """With no loop cut short, if there is the time."""
+    deadline = trials.deadline
+    share = trials.job.budget.seconds * WHOLE_RUN_SHARE
+    trials.deadline = min(deadline, time.process_time() + share)
+    try:
+        return trials.compare(replace(example, rounds=sys.maxsize))
+    except OutOfTime:
+        return None
+    finally:
+        trials.deadline = deadline
+
+
+def look_inside(trials: Trials, example: Example) -> None:
+    """Compare the values on the way, and the ways from the losses to each leaf."""
+    job, evidence = trials.job, trials.evidence
+    comparison = trials.compare(replace(example, keeps_intermediates=True))
+    expected, actual = comparison.expected, comparison.actual
+    if actual is None or not comparison.agrees:
+        return
+    evidence.has_same_graph = all(
+        leaf.ways == (twin.ways if twin else 0)
+        for leaf, twin in twins(expected.leaves, actual.leaves)
+        if not leaf.is_scaffolding
+    )
+    changed = {*job.changed, *job.changed_rows}
+    place = first_difference(expected.intermediates, actual.intermediates, changed, job.calls)
+    if place is not None:
+        evidence.differs_inside = True
+        line = job.after[place[0]].lines.index(place[1]) + 1
+        evidence.doubt = evidence.doubt or (
+            f"line {line} of the fixed {os.path.basename(place[0])} computes another value, "
+            "though no result showed it; check that it never matters"
+        )
+
+
+def coverage_of(trials: Trials) -> Coverage:
+    evidence, plan = trials.evidence, trials.found.plan
+    return Coverage(
+        loops_cut_at=None if evidence.ran_to_the_end else evidence.rounds or None,
+        is_the_script=isinstance(trials.found.harness, ScriptHarness) and plan.is_faithful,
+        has_stubs=bool(plan.stubbed or plan.substitutes or plan.resolves),
+        has_same_graph=evidence.has_same_graph,
+        differs_inside=evidence.differs_inside,
+        refused=sorted(evidence.refused),
+    )

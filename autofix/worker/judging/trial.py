@@ -1,0 +1,174 @@
+"""Hold the fixed code against the oracle on one example."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from autofix.portable.protocol import Argument, Job
+from autofix.worker.harness.base import AFTER, BEFORE
+from autofix.worker.harness.obstacles import USE_RUN, describe
+from autofix.worker.planning.search import Found, flaw
+from autofix.worker.recording.differences import Difference, differences
+from autofix.worker.recording.examples import LONG_RUN, Example
+from autofix.worker.recording.results import Place, Results
+from autofix.worker.runtime.plan import is_in_place_error
+
+OTHER_DRAWS = (
+    "the two versions draw random numbers in another order; keep the order to compare them"
+)
+OTHER_PASSES = "the two versions train in different loops, which are too long to run; pass --run"
+UPDATE_OR_NOT = (
+    "the fix cuts the gradient of the value that it writes, which is right only for an update "
+    "such as a moving average; check that this is one"
+)
+
+
+@dataclass
+class Comparison:
+    example: Example
+    expected: Results
+    actual: Results | None = None
+    unfit: str | None = None
+    """Why the example shows nothing."""
+    refutation: str | None = None
+    doubt: str | None = None
+    in_argument: str | None = None
+    """A difference that only a caller of the function could notice."""
+
+    @property
+    def agrees(self) -> bool:
+        return not self.unfit and not self.refutation
+
+
+@dataclass
+class Evidence:
+    """From all examples on which the versions agreed."""
+
+    ran_before: set[Place] = field(default_factory=set)
+    ran_after: set[Place] = field(default_factory=set)
+    stopped: set[Argument] = field(default_factory=set)
+    excused: frozenset[Place] = frozenset()
+    """The lines with errors of their own, without passing over which the fixed code fails."""
+    refused: set[Place] = field(default_factory=set)
+    rounds: int = 0
+    """The most that a loop ran before it was cut short."""
+    ran_to_the_end: bool = False
+    has_same_graph: bool = False
+    differs_inside: bool = False
+    doubt: str | None = None
+    in_argument: str | None = None
+
+
+class Trials:
+    def __init__(self, job: Job, found: Found, deadline: float) -> None:
+        self.job, self.found, self.deadline = job, found, deadline
+        self.evidence = Evidence()
+        self._settled: dict[str, Any] = {}
+        """How examples have to be run for these two versions to be comparable."""
+        self._tried: set[str] = set()
+
+    def run(self, version: int, example: Example, as_oracle: bool = True) -> Results:
+        return self.found.harness.run(version, self.found.plan, example, as_oracle, self.deadline)
+
+    def differences(self, example: Example, expected: Results, actual: Results) -> list[Difference]:
+        def jittered() -> Results:
+            return self.run(BEFORE, replace(example, jitter=True))
+
+        found = []
+        for each in differences(expected, actual, jittered):
+            found.append(each)
+            if each.weight == "refutes" and not each.is_in_argument:
+                break
+        return found
+
+    def compare(self, example: Example) -> Comparison:
+        settled = {**self._settled, "rounds": max(example.rounds, self._settled.get("rounds", 0))}
+        comparison = self._compare(replace(example, **settled))
+        if comparison.refutation and comparison.actual is not None:
+            comparison = self._second_look(comparison, comparison.actual)
+        actual, evidence = comparison.actual, self.evidence
+        if comparison.agrees and actual is not None:
+            facts = comparison.expected.facts
+            evidence.ran_before |= comparison.expected.ran
+            evidence.ran_after |= actual.ran
+            evidence.stopped |= facts.written_arguments - actual.facts.written_arguments
+            evidence.refused |= facts.refused
+            if facts.loops_cut or actual.facts.loops_cut:
+                evidence.rounds = max(evidence.rounds, comparison.example.rounds)
+            elif not example.evaluating:
+                evidence.ran_to_the_end = True
+            evidence.doubt = evidence.doubt or comparison.doubt
+            evidence.in_argument = evidence.in_argument or comparison.in_argument
+        return comparison
+
+    def _compare(self, example: Example) -> Comparison:
+        expected = self.run(BEFORE, example)
+        comparison = Comparison(example, expected)
+        # Evaluation may have no gradients and no write, and hazards that training does not have.
+        is_fit = example.evaluating and expected.error is None
+        comparison.unfit = None if is_fit else flaw(self.job, expected)
+        if comparison.unfit:
+            return comparison
+        actual = comparison.actual = self.run(AFTER, example, as_oracle=example.evaluating)
+        if is_in_place_error(actual.error) and (excused := self.excusable(expected)):
+            actual = comparison.actual = self.run(AFTER, replace(example, excused=excused), False)
+            self.evidence.excused |= excused if actual.error is None else frozenset()
+        if actual.error is not None:
+            comparison.refutation = f"the fixed code raises {describe(actual.error)}"
+            return comparison
+        for each in self.differences(example, expected, actual):
+            if each.is_in_argument:
+                if each.weight == "refutes":
+                    comparison.in_argument = comparison.in_argument or f"{each} ({example})"
+            elif each.weight == "refutes":
+                comparison.refutation, comparison.unfit = str(each), None
+            elif each.weight == "doubts":
+                comparison.doubt = comparison.doubt or f"{each}; check that this is meant"
+            else:
+                comparison.unfit = f"{each}; {USE_RUN}"
+        return comparison
+
+    def excusable(self, expected: Results) -> frozenset[Place]:
+        """The original's errors that have findings of their own, or that a stub brought in."""
+        job, facts = self.job, expected.facts
+        own = {*job.changed, *((frame.path, frame.line) for frame in job.write)}
+        writes = {*job.other_writes, *(() if job.whole else facts.on_stubs - own)}
+        return frozenset(writes.intersection(facts.offending).union(job.other_origins))
+
+    def _second_look(self, first: Comparison, actual: Results) -> Comparison:
+        """A fix is not refuted for its structure, nor for one of two fair readings of a write."""
+        ours, theirs = first.expected.facts, actual.facts
+        if actual.error is not None:
+            return first
+        if ours.other_reading and not first.example.other_reading:
+            second = self._again(first, "reading", other_reading=True)
+            if second.agrees:
+                is_doubtful = ours.other_reading == "doubtful"
+                self.evidence.doubt = UPDATE_OR_NOT if is_doubtful else self.evidence.doubt
+                return second
+        if ours.loops_cut != theirs.loops_cut:
+            second = self._again(first, "rounds", rounds=LONG_RUN)
+            cuts = [each.facts.loops_cut for each in (second.expected, second.actual) if each]
+            return second if len(set(cuts)) == 1 else _in_doubt(first, OTHER_PASSES)
+        sizes = [[size for _, size in each.draws] for each in (ours, theirs)]
+        if ours.draws == theirs.draws or Counter(sizes[0]) - Counter(sizes[1]):
+            return first
+        # Only some operations take the example's scale, so another spelling needs the plain one.
+        second = self._again(first, "draws", scale=1.0, leading=())
+        is_in_order = sizes[0] == sizes[1] and Counter(ours.draws) != Counter(theirs.draws)
+        return second if second.agrees or is_in_order else _in_doubt(first, OTHER_DRAWS)
+
+    def _again(self, first: Comparison, kind: str, **changes: Any) -> Comparison:
+        second = self._compare(replace(first.example, **changes))
+        if second.agrees and kind not in self._tried:
+            self._settled.update(changes)
+        elif second.agrees and kind == "reading":
+            second = first  # One reading has to hold on every example.
+        self._tried.add(kind)
+        return second
+
+
+def _in_doubt(comparison: Comparison, doubt: str) -> Comparison:
+    return replace(comparison, refutation=None, doubt=doubt)

@@ -1,0 +1,64 @@
+"""The worker's loop: a job in, an answer out."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import os
+import re
+import sys
+import warnings
+
+from autofix.portable.protocol import CONFINED, Answer, Greeting, Job
+from autofix.worker import isolation
+from autofix.worker.pipe import Pipe
+
+# The first with `saved_tensors_hooks`, on which the oracle rests.
+OLDEST_TORCH = (1, 10)
+
+
+def serve() -> None:
+    scratch = os.getcwd()
+    is_confined = CONFINED in sys.argv
+    pipe = Pipe()
+    sys.argv = ["main.py"]
+    warnings.simplefilter("ignore")
+    missing = _prepare(scratch, is_confined)
+    pipe.send(Greeting(missing))
+    while missing is None:
+        job: Job = pipe.receive()
+        with pipe.watching(job.budget.seconds):
+            answer = _answer(job, pipe)
+        pipe.send(answer)
+
+
+def _prepare(scratch: str, is_confined: bool) -> str | None:
+    """Returns what is missing."""
+    gc.disable()  # Importing torch makes much that lives on, and no garbage.
+    isolation.prepare(scratch)
+    try:
+        import torch
+    except ImportError as error:
+        return (error.name or "torch").partition(".")[0]
+    if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < OLDEST_TORCH:
+        return "torch 1.10 or later"
+    from autofix.worker import environment
+
+    environment.install()
+    isolation.install(scratch, is_confined)
+    gc.freeze()
+    gc.enable()
+    return None
+
+
+def _answer(job: Job, pipe: Pipe) -> Answer:
+    from autofix.worker.environment import project_folders
+    from autofix.worker.recording.examples import Draws
+
+    project_folders[:] = [*(os.path.dirname(each.path) for each in job.write[:1]), job.root]
+    try:
+        module = importlib.import_module(f"autofix.worker.{job.judge}")
+        answer: Answer = module.judge(job, Draws(pipe, job.budget))
+    except Exception as error:
+        return Answer("unverified", f"internal error: {type(error).__name__}: {error}")
+    return answer

@@ -1,0 +1,120 @@
+"""Look for a harness in which the original code shows the hazard."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from autofix.portable.protocol import Job
+from autofix.worker.harness import obstacles
+from autofix.worker.harness.base import (
+    BEFORE,
+    Harness,
+)
+from autofix.worker.harness.script import ScriptHarness
+from autofix.worker.planning.planner import Clock, function_plans, refine
+from autofix.worker.recording.differences import difference
+from autofix.worker.recording.examples import Example, OutOfTime
+from autofix.worker.recording.results import Results
+from autofix.worker.runtime.plan import Plan, is_in_place_error
+from autofix.worker.stubs import guesses
+from autofix.worker.syntax.trees import NewerSyntax
+
+# Of the whole budget: what one attempt may take, and what all of them may.
+ATTEMPT_SHARE, SEARCH_SHARE = 0.3, 0.7
+
+
+@dataclass
+class Found:
+    harness: Harness
+    plan: Plan
+    example: Example
+    reproduced: bool
+
+
+@dataclass
+class Search:
+    found: Found | None = None
+    harmless: Found | None = None
+    """One that ran the write and the changed lines, and in which the original was right."""
+    obstacle: str | None = None
+
+
+def flaw(job: Job, expected: Results) -> str | None:
+    """Why a run of the oracle cannot serve as an example."""
+    if expected.error is not None:
+        return obstacles.could_not_run(job, expected.error)
+    write = next((c for c in reversed(job.write) if c.path in job.before), job.write[-1])
+    if (write.path, write.line) not in expected.ran:
+        return obstacles.NOT_REACHED
+    if not expected.can_be_judged():
+        return obstacles.NO_GRADIENTS
+    return None
+
+
+def search(job: Job, started: float) -> Search:
+    state = Search()
+    try:
+        _search(job, started, state)
+    except NewerSyntax as error:
+        state.obstacle = str(error)
+    state.obstacle = state.obstacle or obstacles.NO_FUNCTION
+    return state
+
+
+def _search(job: Job, started: float, state: Search) -> None:
+    seconds = job.budget.seconds
+    clock = Clock(seconds * ATTEMPT_SHARE, started + seconds * SEARCH_SHARE)
+    slow: set[Harness] = set()
+    for harness, plan in _attempts(job, clock, state):
+        try:
+            found = None if harness in slow else _attempt(harness, plan, clock.deadline())
+        except OutOfTime:
+            slow.add(harness)
+            found = obstacles.TOO_SLOW
+        if isinstance(found, str):
+            state.obstacle = state.obstacle or found
+        elif found is not None and (found.reproduced or not job.must_fail):
+            state.found = found
+            break
+        elif found is not None:
+            state.harmless = state.harmless or found
+            if isinstance(harness, ScriptHarness) and plan.is_faithful and not job.branches:
+                break
+
+
+def _attempt(harness: Harness, plan: Plan, deadline: float) -> Found | str:
+    for seed in range(3):
+        example = Example(seed=seed, moves_copy=not harness.makes_its_inputs)
+        expected = harness.run(BEFORE, plan, example, True, deadline)
+        problem = flaw(harness.job, expected)
+        if problem is None or expected.error is not None or not expected.ran:
+            break
+    if problem is not None:
+        return problem
+    if not harness.is_repeatable(expected, harness.run(BEFORE, plan, example, True, deadline)):
+        return obstacles.NOT_REPEATABLE
+    plain = harness.run(BEFORE, plan, example, False, deadline)
+    if plain.error is not None and not is_in_place_error(plain.error):
+        return obstacles.could_not_run(harness.job, plain.error)
+    fails = plain.error is not None or bool(difference(expected, plain))
+    return Found(harness, plan, example, fails)
+
+
+def _attempts(job: Job, clock: Clock, state: Search) -> Iterator[tuple[Harness, Plan]]:
+    """The most faithful first: as written, then steered to the hazard, then with holes."""
+    if job.capture is not None:
+        from autofix.worker.harness.captured import CapturedHarness  # Slow to import.
+
+        yield CapturedHarness(job, job.capture), Plan()
+        return
+    forced = {(path, line): outcome for path, line, outcome in job.branches}
+    steerings = [{}, forced] if forced else [{}]
+    script = ScriptHarness(job) if job.write and not job.write[0].function else None
+    if script is not None:
+        yield from ((script, Plan(forced=each)) for each in steerings)
+    # Where the script has built the layers itself, no belief of the analysis replaces them.
+    yield from function_plans(job, clock, may_resolve=state.harmless is None)
+    for shape in guesses.SHAPES if script is not None else ():
+        if script is not None and (outcome := refine(script, Plan(shape), clock)).runs:
+            yield script, outcome.plan

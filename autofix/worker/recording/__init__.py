@@ -1,0 +1,1 @@
+"""What one run computed, and how two runs differ."""

@@ -1,0 +1,87 @@
+"""Compare what two runs computed on the way.
+
+A term with a weight of zero hides a wrong value, or a cut graph, from every result and gradient.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from autofix.portable.training import graphs
+from autofix.worker.recording.interception import unseen
+
+_MAX_VALUES = 5000
+_TOLERANCE, _HALF_TOLERANCE, _FLOOR = 1e-3, 5e-2, 1e-5
+
+
+class Value(NamedTuple):
+    line: int
+    shape: tuple[int, ...]
+    projection: float
+    margin: float
+
+
+class Intermediates:
+    def __init__(self) -> None:
+        self.values: dict[tuple[str, str], list[Value]] = defaultdict(list)
+        """By file and operation."""
+        self.ways: Counter[int] = Counter()
+        """By the `id` of each leaf, the number of ways to it from all losses."""
+        self._count = 0
+
+    def note_result(self, place: tuple[str, int], name: str, result: Any) -> None:
+        if not isinstance(result, torch.Tensor) or self._count >= _MAX_VALUES:
+            return
+        with unseen():
+            if result.layout != torch.strided or not result.is_floating_point() or result.is_meta:
+                return
+            flat = result.detach().double().flatten().nan_to_num(0, 0, 0)
+            projection = flat @ torch.linspace(1, 2, len(flat), dtype=flat.dtype)
+            tolerance = _TOLERANCE if result.element_size() > 2 else _HALF_TOLERANCE
+            margin = tolerance * float(flat.norm()) + _FLOOR * len(flat) ** 0.5
+            value = Value(place[1], tuple(result.shape), float(projection), margin)
+        self._count += 1
+        self.values[place[0], name if name.endswith("__") else name.rstrip("_")].append(value)
+
+    def note_pass(self, losses: Sequence[torch.Tensor]) -> None:
+        with unseen():
+            self.ways.update(graphs.paths(graphs.walk(losses), losses, ()))
+
+
+def first_difference(
+    expected: Intermediates,
+    actual: Intermediates,
+    changed: Collection[tuple[str, int]],
+    moved_calls: Collection[str],
+) -> tuple[str, int] | None:
+    """An unchanged line that computes another value, or a changed one where `moved_calls` do."""
+    ours, theirs = (_by_line(each.values, changed, moved_calls) for each in (expected, actual))
+    found = []
+    for key, wanted in ours.items():
+        got = theirs.get(key, [])
+        if Counter(n.shape for n in wanted) == Counter(n.shape for n in got):
+            # Statements may have changed places.
+            pairs = zip(*(sorted(each, key=lambda n: n[1:3]) for each in (wanted, got)))
+            found += [(key[0], b.line) for a, b in pairs if abs(a[2] - b[2]) > a.margin + b.margin]
+    return min(found, key=lambda each: (os.path.basename(each[0]), each[1]), default=None)
+
+
+def _by_line(
+    values: Mapping[tuple[str, str], list[Value]],
+    changed: Collection[tuple[str, int]],
+    moved_calls: Collection[str],
+) -> dict[tuple[str, str, int], list[Value]]:
+    """The changed lines of a file count as one."""
+    found = defaultdict(list)
+    for (path, name), own in values.items():
+        for value in own:
+            if (path, value.line) not in changed:
+                found[path, name, value.line].append(value)
+            elif name in moved_calls:
+                found[path, name, 0].append(value)
+    return found

@@ -1,0 +1,324 @@
+"""One run of the user's code: kept on the CPU, fed an example, and recorded."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import sys
+import time
+import types
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, ClassVar
+from unittest import mock
+
+import torch
+
+from autofix.portable.protocol import InvalidatedSave, Text
+from autofix.worker.recording import oracle
+from autofix.worker.recording.devices import Devices, inherit_device
+from autofix.worker.recording.examples import Example, OutOfTime
+from autofix.worker.recording.holders import Holders, Outline
+from autofix.worker.recording.interception import Mode, install, seeing_indexing, unseen
+from autofix.worker.recording.intermediates import Intermediates
+from autofix.worker.recording.leaves import RefusedWrites
+from autofix.worker.recording.results import Place, RunFacts, copy_of
+from autofix.worker.recording.state import Walk
+from autofix.worker.recording.steps import Steps
+from autofix.worker.recording.writes import memory_of, rectifies_twice, target_of, tensors_in
+
+_RANDOM = re.compile(r"rand|normal_?$|uniform_$|bernoulli|dropout|multinomial|exponential_|gumbel")
+# By these a value leaves torch, to be printed, logged or stored.
+_EXITS = frozenset("item tolist numpy __array__ __float__ __format__ __repr__".split())
+# A view or a copy of memory that is about to be overwritten need not agree.
+_MAKE_NO_VALUE = frozenset("__getitem__ clone detach view to".split())
+_MAX_READS = 8
+# For memory that the code leaves as it finds it, which would differ from run to run.
+_FILLER = 0.37
+
+
+class Session(Mode):  # type: ignore[misc]
+    current: ClassVar[Session]
+
+    def __init__(
+        self,
+        example: Example,
+        as_oracle: bool,
+        deadline: float,
+        texts: Mapping[str, Text],
+        outlines: Mapping[Place, Outline],
+    ) -> None:
+        super().__init__()
+        self.example, self.as_oracle, self.deadline = example, as_oracle, deadline
+        self.facts = RunFacts()
+        self.snapshots = oracle.Snapshots(self.facts, example.excused, self._locate)
+        self.snapshots.is_strict = not as_oracle
+        self.refused = RefusedWrites(self.facts, example.other_reading)
+        self.holders = Holders(outlines, self.facts)
+        self.steps = Steps()
+        self.intermediates = Intermediates()
+        self.losses: list[torch.Tensor] = []
+        """One for each backward pass."""
+        self.derivatives: list[torch.Tensor] = []
+        self.leaves: dict[int, torch.Tensor] = {}
+        self.reads: dict[tuple[Place, str], list[list[tuple[str, Any]]]] = {}
+        self.may_be_kept: list[tuple[Place, str, Any]] = []
+        """What an assignment that was left out would have read, and may have made an alias of."""
+        self.stubs: dict[int | None, torch.Tensor] = {}
+        """By their memory, the tensors that were bound in place of a statement's results."""
+        self._texts = texts
+        self._operands: tuple[Any, ...] = ()
+        self._changes = ExitStack()
+        self._devices = Devices(self.facts, example.moves_copy)
+        self._jitter = torch.Generator().manual_seed(1) if example.jitter else None
+        self._whiles: dict[Place, tuple[int, int]] = {}
+        self._drawn = self._passes_within = 0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        new_parameter, engine = (
+            torch.nn.Parameter.__new__,
+            torch.autograd.Variable._execution_engine,
+        )
+
+        def recorded(*args: Any, **kwargs: Any) -> torch.Tensor:
+            made = new_parameter(*args, **kwargs)
+            inherit_device(made, args[-1])
+            return self.leaves.setdefault(id(made), made)
+
+        def is_training(module: torch.nn.Module) -> bool:
+            self.facts.read_training_flag = True
+            return not self.example.evaluating and vars(module).get("training", True)
+
+        def run_backward(*args: Any, **kwargs: Any) -> Any:
+            with self, self._in_a_pass():  # Hooks and a custom `backward` are the user's code too.
+                return engine.run_backward(*args, **kwargs)
+
+        install()
+        Session.current = self
+        self.example.start()
+        seen_engine = types.SimpleNamespace(
+            run_backward=run_backward,
+            queue_callback=engine.queue_callback,
+            is_checkpoint_valid=engine.is_checkpoint_valid,
+        )
+        training = property(is_training, lambda module, value: vars(module).update(training=value))
+        with self._changes as stack:
+            stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+            stack.callback(torch.autograd.set_detect_anomaly, False)
+            stack.enter_context(torch.enable_grad())
+            for owner, name, value in (
+                (torch.nn.Parameter, "__new__", recorded),
+                (torch.nn.Module, "training", training),
+                (torch.autograd.Variable, "_execution_engine", seen_engine),
+                (torch, "manual_seed", _seed_beside_the_example),
+            ):
+                stack.enter_context(mock.patch.object(owner, name, value, create=True))
+            if self.example.autocast:
+                stack.enter_context(torch.autocast("cpu"))
+            stack.enter_context(self._devices.watching_autocast())
+            stack.enter_context(self.steps.recorded())
+            if self.as_oracle or self.example.excused:
+                stack.enter_context(self.snapshots.taken())
+                stack.enter_context(self.refused.in_custom_functions())
+            stack.enter_context(self)
+            yield
+
+    def check_time(self) -> None:
+        if time.process_time() > self.deadline:
+            raise OutOfTime
+
+    def reached(self, place: Place) -> None:
+        frame = self._users_frame()
+        if frame is not None:
+            self.holders.reached(place, frame)
+
+    def rounds(self, items: Iterable[Any]) -> Iterator[Any]:
+        """A loop that trains ends early: a second step, but no training."""
+        trained = 0
+        for item in items:
+            began = len(self.losses)
+            yield item
+            trained += len(self.losses) > began
+            if not self._may_go_on(trained):
+                return
+
+    def goes_on(self, place: Place) -> bool:
+        """The same for a `while`."""
+        began, trained = self._whiles.pop(place, (len(self.losses), 0))
+        trained += len(self.losses) > began
+        if self._may_go_on(trained):
+            self._whiles[place] = len(self.losses), trained
+        return place in self._whiles
+
+    def _may_go_on(self, trained: int) -> bool:
+        self.check_time()
+        self.facts.loops_cut += trained >= self.example.rounds
+        return trained < self.example.rounds
+
+    def note_read(self, place: Place, name: str, value: Any) -> None:
+        """Keep what a line reads, as it is now. Weights are compared at the end."""
+        seen = self.reads.setdefault((place, name), [])
+        with unseen():
+            parts = Walk().within("", value) if len(seen) < _MAX_READS else ()
+            own = ((n, v) for n, v in parts if not isinstance(v, torch.nn.Parameter))
+            seen.append([(n, copy_of(self.refused.current(v))) for n, v in own])
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Any,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        self.check_time()
+        name, kwargs = getattr(func, "__name__", ""), dict(kwargs or {})
+        given = args
+        if self.refused.concerns(func, name):
+            args, kwargs = self.refused.current(args), self.refused.current(kwargs)
+        if name in ("backward", "grad"):
+            return self._differentiate(func, name, args, kwargs)
+        self._operands = (*args, *kwargs.values()) if self.example.locates_saves else ()
+        target = target_of(func, name, args, kwargs)
+        if target is None:
+            result = self._compute(func, name, args, kwargs)
+        else:
+            result = self._write(func, name, target, args, kwargs)
+            result = given[0] if args and result is args[0] else result
+        if _RANDOM.search(name) and isinstance(result, torch.Tensor):
+            self.facts.draws.append((name, result.numel()))
+        # Within a backward pass, asking about a view's graph can wait for a lock that is held.
+        if not self._passes_within and name != "__get__":
+            self._note_leaf(args[0] if name == "__set__" else result, name)
+            if self.example.keeps_intermediates and name not in _MAKE_NO_VALUE:
+                place = self._place(self._users_frame())
+                self.intermediates.note_result(place, name, self.refused.current(result))
+        return result
+
+    def _note_leaf(self, made: Any, name: str) -> None:
+        if isinstance(made, torch.Tensor) and made.requires_grad:
+            # Views are ruled out first: `is_leaf` raises for one that was written under `no_grad`.
+            if (made._base is None or name in ("requires_grad_", "__set__")) and made.is_leaf:
+                self.leaves.setdefault(id(made), made)
+
+    def _compute(
+        self, func: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        if name in _EXITS:
+            self.note_read(self._place(self._users_frame()), "", args[0])
+        result = self._devices.call(func, name, args, kwargs)
+        if name in ("randn", "randn_like"):
+            result.data.copy_(self.example.shaped(result, self._drawn))
+            self._drawn += 1
+        elif name in ("empty", "empty_like", "new_empty") and result.layout == torch.strided:
+            result.data.fill_(_FILLER if result.is_floating_point() else 0)
+        elif name in oracle.MULTI_VIEW and args and args[0].requires_grad and self._emulates():
+            return oracle.single_views(args[0], result)
+        elif self._jitter and isinstance(result, torch.Tensor) and not self._passes_within:
+            _shake(result, args, self._jitter)
+        return result
+
+    def _write(
+        self,
+        func: Callable[..., Any],
+        name: str,
+        target: torch.Tensor,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Any:
+        frame = self._users_frame()
+        place = self._place(frame)
+        if (place, name) in self.example.deleted:
+            return None if name == "__setitem__" else target
+        self.facts.writes.setdefault(place, set()).add(name)
+        if self._passes_within or not rectifies_twice(name, target):
+            self.facts.effective.add((place, name))
+        if frame is not None:
+            self.holders.note_write(target, frame)
+        if self.stubs and memory_of(target) in self.stubs:
+            self.facts.on_stubs.add(place)
+        self.snapshots.note_write(target, place, name)
+        write = partial(self._devices.call, func, name)
+        try:
+            return write(args, kwargs)
+        except RuntimeError as error:
+            if "leaf Variable" not in str(error) or not self._emulates():
+                raise
+        self.snapshots.note_refusal(place, name)
+        had_stubs = self.refused.had_stubs
+        result = self.refused.carry_out(write, target, args, kwargs)
+        if self.refused.had_stubs and not had_stubs:
+            self._changes.enter_context(seeing_indexing())
+        return result
+
+    def _differentiate(
+        self, func: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        outputs = tensors_in(args[0] if args else kwargs.get("tensors", kwargs.get("outputs")))
+        has_graph = bool(kwargs.get("create_graph"))
+        self.refused.is_second_order |= has_graph
+        if self.example.keeps_intermediates and not self._passes_within:
+            self.intermediates.note_pass(outputs)
+        with self._in_a_pass():
+            result = func(*args, **kwargs)
+        if self._passes_within or (name == "grad" and has_graph):
+            return result  # Part of another pass, or of a computation that goes on.
+        if name == "grad":
+            self.derivatives += map(copy_of, tensors_in(result))
+        # One that is given a cotangent is no loss.
+        own = [n.detach().sum() for n in outputs if name == "backward" and n.numel() == 1]
+        self.losses.append(sum(own, torch.zeros(())))
+        self.steps.up_to_date.clear()
+        self.refused.end_pass()
+        return result
+
+    @contextmanager
+    def _in_a_pass(self) -> Iterator[None]:
+        self._passes_within += 1
+        try:
+            yield
+        finally:
+            self._passes_within -= 1
+
+    def _emulates(self) -> bool:
+        """Whether the running line may do what autograd refuses."""
+        return self.as_oracle or self._place(self._users_frame()) in self.example.excused
+
+    def _locate(self, saved: torch.Tensor) -> InvalidatedSave | None:
+        frame = self._users_frame() if self.example.locates_saves else None
+        if frame is None:
+            return None
+        end = None
+        if sys.version_info >= (3, 11):
+            positions = itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None)
+            _, line, _, column = next(positions)
+            end = (line, column) if line and column else None
+        is_input = memory_of(saved) in map(memory_of, tensors_in(*self._operands))
+        role: Any = "input" if is_input else "output"
+        return InvalidatedSave(frame.f_code.co_filename, frame.f_lineno, end, role)
+
+    def _users_frame(self) -> types.FrameType | None:
+        frame: types.FrameType | None = sys._getframe()
+        while frame is not None and frame.f_code.co_filename not in self._texts:
+            frame = frame.f_back
+        return frame
+
+    def _place(self, frame: types.FrameType | None) -> Place:
+        if frame is None:
+            return "", 0
+        path = frame.f_code.co_filename
+        return path, self._texts[path].lines[min(frame.f_lineno, len(self._texts[path].lines)) - 1]
+
+
+def _seed_beside_the_example(seed: int) -> torch.Generator:
+    """Or else a script that sets its seed would make all examples alike."""
+    return torch.default_generator.manual_seed((int(seed) + Session.current.example.seed) % 2**63)
+
+
+def _shake(result: torch.Tensor, args: tuple[Any, ...], generator: torch.Generator) -> None:
+    """Add a rounding error to a new, computed tensor."""
+    is_new = result._base is None and not any(result is each for each in args)
+    if is_new and result.grad_fn and result.is_floating_point() and result.layout == torch.strided:
+        errors = torch.randn(result.shape, generator=generator, dtype=torch.float64)
+        result.data.copy_(result.data * (1 + errors * torch.finfo(result.dtype).eps))

@@ -1,0 +1,1 @@
+"""What instrumented code calls, and the plan that it follows."""

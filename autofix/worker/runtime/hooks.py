@@ -1,0 +1,154 @@
+"""What instrumented code calls: coverage, holes, mended operands, forced tests and capped loops."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import torch
+
+from autofix.portable.protocol import Frame
+from autofix.worker.recording.session import Session
+from autofix.worker.recording.writes import memory_of
+from autofix.worker.runtime.plan import Plan, is_in_place_error
+from autofix.worker.runtime.substitution import Substituter, TooBig
+from autofix.worker.stubs.objects import LayerStub
+from autofix.worker.syntax.route import Key, Route
+
+# The parts of an object that would take it past this many parameters are left out.
+MAX_PARAMETERS = 48
+
+
+class _Stubbed(Exception):
+    pass
+
+
+class Runtime:
+    def __init__(self, route: Route | None = None) -> None:
+        self.route = route
+        self.resolve: Callable[[Frame | str, Plan], Any] = lambda callee, plan: None
+        """Gives what to call in the place of a frame's function, or of a layer by its name."""
+        self.begin(Plan(), None)
+
+    def begin(self, plan: Plan, session: Session | None) -> None:
+        self.plan, self.session = plan, session
+        self.ran: set[Key] = set()
+        self.outcomes: dict[Key, set[bool]] = defaultdict(set)
+        self.observed: list[tuple[str, Any]] = []
+        self.building: Any = None
+        self.most_parameters = MAX_PARAMETERS
+        self.substituter = Substituter(self)
+
+    def reached(self, key: Key) -> None:
+        self.ran.add(key)
+        if self.session is not None:
+            self.session.reached(key)
+
+    def observe(self, names: tuple[str, ...], variables: Mapping[str, Any]) -> None:
+        """A script's results, and any model."""
+        for name, value in variables.items():
+            if name in names or isinstance(value, torch.nn.Module):
+                self.observed.append((f"`{name}`", value))
+
+    # Holes
+
+    def enter(self, key: Key, is_used: bool = False) -> None:
+        """`is_used` if the statement builds something that an essential one uses."""
+        if self.session is not None:
+            self.session.check_time()
+        if key in self.plan.stubbed:
+            raise _Stubbed
+        if self.building is not None and self.plan.is_sizing and self.session is not None:
+            built = len(self.session.leaves)
+            if sys._getframe(1).f_locals.get("self") is self.building:
+                self.most_parameters = MAX_PARAMETERS + built * is_used
+            elif built > self.most_parameters:
+                raise TooBig
+
+    def forgive(self, key: Key, read: Iterable[str], variables: Mapping[str, Any]) -> None:
+        """Called while handling the statement's exception. What it would have read is a result."""
+        error = sys.exc_info()[1]
+        if key not in self.plan.stubbed:
+            if not self.plan.is_searching or is_in_place_error(error):
+                raise
+            if isinstance(error, TooBig):
+                if variables.get("self") is not self.building:
+                    raise
+                self.plan.skipped |= {key}
+            self.plan.stubbed.add(key)
+        self.show(key, read, variables)
+
+    def stub(self, name: str, kind: str, variables: Mapping[str, Any], viewed: str = "") -> Any:
+        value = self._stub(name, kind, variables, viewed)
+        if self.session is not None and isinstance(value, torch.Tensor):
+            self.session.stubs[memory_of(value)] = value
+        return value
+
+    def _stub(self, name: str, kind: str, variables: Mapping[str, Any], viewed: str) -> Any:
+        inputs, old = self.plan.inputs, variables.get(name)
+        if kind == "layer":
+            return LayerStub()
+        if kind == "setting":
+            return inputs.setting(name)
+        if kind == "scalar":
+            return torch.nn.Parameter(torch.rand(()) + 0.5)
+        if isinstance(variables.get(viewed), torch.Tensor):
+            return variables[viewed]
+        if kind == "tensor" and isinstance(old, torch.Tensor):
+            return inputs.tensor(tuple(old.shape)) if old.is_floating_point() else old.clone()
+        return inputs.argument(name, "list[]" if kind == "list" else "")
+
+    def show(self, key: Key, read: Iterable[str], variables: Mapping[str, Any]) -> None:
+        for path in read:
+            name, *attributes = path.split(".")
+            value = variables.get(name)
+            for attribute in attributes:
+                if not isinstance(value, torch.Tensor):
+                    value = getattr(value, "__dict__", {}).get(attribute)
+            values = list(value.values()) if isinstance(value, dict) else value
+            for each in values if isinstance(values, (list, tuple)) else [values]:
+                if isinstance(each, torch.Tensor):
+                    self.observed.append((f"`{name}` on line {abs(key[1])}", each.clone()))
+
+    # The headers of essential statements
+
+    def items(self, key: Key, items: Iterable[Any]) -> Iterable[Any]:
+        """Of a loop that holds an essential statement."""
+        rest = iter(items)
+        first = list(itertools.islice(rest, 1))
+        if not self.tested(key, first) and key in self.plan.forced:
+            raise LookupError("the loop around the hazard has nothing to go over")
+        return itertools.chain(first, rest)
+
+    def manager(self, key: Key, value: Any) -> Any:
+        if not hasattr(type(value), "__enter__"):
+            raise TypeError(f"{type(value).__name__} is not a context manager")
+        return value
+
+    # Tests and loops
+
+    def forces(self, key: Key) -> bool:
+        return key in self.plan.forced
+
+    def outcome(self, key: Key) -> bool:
+        return self.plan.forced[key]
+
+    def tested(self, key: Key, value: Any) -> bool:
+        outcome = bool(value)
+        self.outcomes[key].add(outcome)
+        return outcome
+
+    def undecided(self, key: Key) -> bool:
+        """Called while handling the exception of a test."""
+        if not self.plan.is_searching or is_in_place_error(sys.exc_info()[1]) or self.route is None:
+            raise
+        return self.plan.forced.setdefault(key, self.route.wanted.get(key, False))
+
+    def rounds(self, items: Iterable[Any]) -> Iterable[Any]:
+        return items if self.session is None else self.session.rounds(items)
+
+    def goes_on(self, key: Key) -> bool:
+        return self.session is None or self.session.goes_on(key)

@@ -1,0 +1,1 @@
+"""Values for what cannot be built or run."""

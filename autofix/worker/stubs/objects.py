@@ -1,0 +1,134 @@
+"""Objects that answer whatever the user's code asks of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, Dict
+
+import torch
+from torch import nn
+
+LENGTH = 4  # Of a setting that is used as a sequence, such as the widths of a backbone's stages.
+
+
+def mask(shape: tuple[int, ...]) -> torch.Tensor:
+    return torch.rand(shape) < 0.3
+
+
+def positions(shape: tuple[int, ...]) -> torch.Tensor:
+    """Indices that differ within each row, as the corners of a face do."""
+    return torch.rand(shape).argsort(-1) if shape else torch.tensor(0)
+
+
+class LayerStub(nn.Module):
+    """For a layer that cannot be built. It saves nothing, and returns new memory.
+
+    Every tensor that it is given shows in its result, so that a difference there is not lost.
+    """
+
+    uses = 0
+    """How often a guess has taken the place of a layer in this process."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        LayerStub.uses += 1
+        given = [*args, *kwargs.values()]
+        given += [each for group in given if isinstance(group, (list, tuple)) for each in group]
+        tensors = [each for each in given if torch.is_tensor(each) and each.is_floating_point()]
+        if not tensors:
+            return LayerStub()  # It was asked to build one.
+        others = sum(each.sum() / max(each.numel(), 1) for each in tensors[1:])
+        return tensors[0] + 0.25 + others
+
+    def __iter__(self) -> Iterator[LayerStub]:
+        return iter([self, self])
+
+    def __len__(self) -> int:
+        return 2
+
+    def __getitem__(self, key: object) -> LayerStub:
+        return self
+
+    def __enter__(self) -> LayerStub:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        pass
+
+    def append(self, layer: nn.Module) -> None:
+        """As a list of layers, it keeps none of them."""
+
+
+class Base(nn.Module):
+    """For a base class that cannot be loaded. It keeps what its constructor is given by name."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if "_modules" not in vars(self):
+            super().__init__()
+        vars(self).update(kwargs)
+
+
+class Size(int):
+    """A size, for a setting that may also turn out to be a sequence, a config or a class.
+
+    It has no `__iter__`, so torch and `isinstance` take it for the number that it is.
+    """
+
+    settings: Settings
+    elements: list[int]
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.settings[key] if isinstance(key, str) else self.elements[key]
+
+    def __len__(self) -> int:
+        return LENGTH
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "settings" or hasattr(torch.Tensor, name):
+            raise AttributeError(name)
+        return getattr(self.settings, name)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return LayerStub()(*args, **kwargs)
+
+
+class Settings:
+    """A config object that has every setting."""
+
+    def __init__(self, guess: Callable[[str], Any]) -> None:
+        self._guess = guess
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name == "_guess":
+            raise AttributeError(name)
+        return self._guess(name)
+
+    def __getitem__(self, name: str) -> Any:
+        if not isinstance(name, str):
+            raise IndexError(name)
+        return getattr(self, name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        setattr(self, name, value)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if default is None else default
+
+
+class Record(Dict[str, Any]):
+    """A batch or the like, whose entries and fields are made when they are first read."""
+
+    def __init__(self, guess: Callable[[str], Any]) -> None:
+        vars(self)["_guess"] = guess
+
+    def __missing__(self, name: str) -> Any:
+        return self.setdefault(name, self._guess(str(name)))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self[name]
+
+    __setattr__ = dict.__setitem__

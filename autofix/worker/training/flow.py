@@ -1,0 +1,120 @@
+"""What rewritten code calls at each statement, test and loop: coverage, steering and limits."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+import time
+from collections import Counter
+from typing import Any, Callable, Iterable, Iterator
+
+import torch
+
+from autofix.portable.training.recorder import Recorder
+from autofix.worker.recording.examples import OutOfTime
+from autofix.worker.training import guesses
+from autofix.worker.training.plan import Finished, LoopPlan, Place, Stopped, Trace
+
+
+class Flow:
+    def __init__(self, plan: LoopPlan, recorder: Recorder, deadline: float) -> None:
+        self.plan, self.recorder = plan, recorder
+        self.trace = Trace(recorder.record)
+        self.statement: tuple[Place, int] = (("", 0, 0), 0)
+        self._deadline = deadline
+        self._forced = dict(plan.forced)
+        self._statements = self._progress = 0
+        self._last_statement: int | None = None
+        self._writer: int | None = None
+        self._stop: str | None = None
+
+    def stop(self, reason: str) -> Stopped:
+        """To be raised. A bare `except` may swallow it, so each later statement raises it too."""
+        self._stop = self._stop or reason
+        return Stopped(self._stop)
+
+    def at(self, place: Place, key: int) -> None:
+        self._statements += 1
+        if time.process_time() > self._deadline:
+            raise OutOfTime
+        if self._stop or self.recorder.record.stale or self._statements > guesses.MAX_STATEMENTS:
+            raise self.stop("it runs too long before it trains")
+        self.settle()
+        if self._last_statement is not None and self._statements > self._last_statement:
+            raise Finished
+        self.statement = place, key
+        if place not in self.trace.ran:
+            self.trace.afterwards.add(place)
+        self.trace.ran[place] += 1
+        if key in self.plan.updates:
+            self.recorder.start()
+
+    def settle(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer is not None and self.recorder.settle():
+            self.trace.updates.add(writer)
+        progress = len(self.recorder.updated) + len(self.recorder.record.passes)
+        if progress != self._progress:
+            self._progress = progress
+            self.trace.afterwards.clear()
+            self._last_statement = None
+
+    def written(self, value: Any = None) -> Any:
+        """The statement may change a weight."""
+        self._writer = self.statement[1]
+        return value
+
+    def forgivable(self) -> Any:
+        """What a statement may raise and be skipped."""
+        if self.plan.stubs and not self.recorder.record.stale:
+            return (Exception, SystemExit)
+        return ()
+
+    def forgive(self, key: int) -> None:
+        error = sys.exc_info()[1]
+        self.trace.failures.add(key)
+        if isinstance(error, NameError):
+            self.trace.undefined.add(str(error).split("'")[1] if "'" in str(error) else "")
+
+    def asserted(self, value: Any) -> Any:
+        return self.plan.stubs or value
+
+    def test(self, key: int, value: Any) -> bool:
+        outcome = self._forced[key] if key in self._forced else self.truth(value)
+        self.trace.outcomes.add((key, outcome))
+        return outcome
+
+    def truth(self, value: Any) -> bool:
+        if self.plan.stubs and isinstance(value, torch.Tensor):
+            return bool(value.all()) and value.numel() == 1
+        return bool(value)
+
+    def rounds(self, key: int | None, items: Iterable[Any]) -> Iterator[Any]:
+        """The items, until the loop has trained for a few steps."""
+        self.trace.outcomes.add((key or 0, False))
+        updated = self.recorder.updated
+        iterations: Counter[int] = Counter()
+        is_empty = True
+        for item in items:
+            is_empty, start = False, len(updated)
+            self.trace.outcomes.add((key or 0, True))
+            yield item
+            self.settle()
+            own = Counter(map(id, updated[start:]))
+            iterations.update(own.keys())
+            inner = max(own.values(), default=0)
+            limit = guesses.OUTER_ROUNDS if inner >= guesses.ROUNDS else guesses.ROUNDS
+            enough = guesses.ROUNDS * (1 if self.plan.is_brief else guesses.OUTER_ROUNDS)
+            is_enough = inner >= enough and (self.plan.stubs or self.plan.is_brief)
+            if is_enough or max(iterations.values(), default=0) >= limit:
+                self.trace.was_cut = True
+                if self.plan.stubs and self._last_statement is None:
+                    self._last_statement = self._statements + guesses.AFTER_TRAINING
+                return
+        if is_empty and self._forced.get(key or 0):
+            yield from self.rounds(key, range(guesses.ROUNDS))
+
+    def repeats(self, key: int, test: Callable[[], Any]) -> Iterator[Any]:
+        """The iterations of a `while`."""
+        counts = range(guesses.MAX_ITERATIONS) if self.plan.stubs else itertools.count()
+        return self.rounds(key, itertools.takewhile(lambda _: self.truth(test()), counts))

@@ -1,0 +1,222 @@
+"""Judge the repair of a training loop in the worker."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import Counter
+from dataclasses import replace
+
+from autofix.portable.protocol import Answer, Coverage, Job
+from autofix.portable.training import comparison
+from autofix.portable.training.comparison import AFTER, BEFORE, SNAPSHOT, Outcome, Runner
+from autofix.portable.training.record import Setup
+from autofix.worker.loading.imports import Finder
+from autofix.worker.recording.examples import Draws, OutOfTime
+from autofix.worker.syntax.trees import NewerSyntax
+from autofix.worker.training import guesses, program
+from autofix.worker.training.outline import Condition
+from autofix.worker.training.plan import LoopPlan, Place, Trace
+from autofix.worker.training.planner import Planner
+
+NOT_REPRODUCED = "the original did not fail here"
+WITH_STUBS = "on small stubs for the layers and the data"
+# Of the budget: what the user's real networks may take before stubs take over.
+REAL_SHARE = 0.4
+MAX_SEEDS = 3
+# A run of more statements than this is not repeated with other seeds.
+SHORT_RUN = 500
+
+
+def judge(job: Job, draws: Draws) -> Answer:
+    """The examples differ by their seed alone, so there is nothing for Hypothesis to shrink."""
+    try:
+        return _Judge(job).answer()
+    except NewerSyntax as error:
+        return Answer("unverified", str(error))
+
+
+class _Judge:
+    def __init__(self, job: Job) -> None:
+        self._job, self._planner = job, Planner(job)
+        self._finders = [
+            Finder(job.root, {path: text.code for path, text in texts.items()})
+            for texts in (job.before, job.after)
+        ]
+        self._started = time.process_time()
+        self._traces: dict[tuple[int, LoopPlan, Setup], Trace] = {}
+        self._obstacle: str | None = None
+
+    def _trace(self, version: int, plan: LoopPlan, setup: Setup = SNAPSHOT) -> Trace:
+        key = version, plan, setup
+        if key not in self._traces:
+            share = 1 if plan.stubs else REAL_SHARE
+            deadline = self._started + self._job.budget.seconds * share
+            self._traces[key] = program.run(self._finders[version], plan, setup, deadline)
+        return self._traces[key]
+
+    def _runner(self, plan: LoopPlan) -> Runner:
+        return lambda version, setup: self._trace(version, plan, setup).record
+
+    def answer(self) -> Answer:
+        for entry in self._planner.entries():
+            try:
+                seeded = replace(entry, seed=self._job.budget.seed)
+                plan = self._reproducing(replace(seeded, counts_paths=self._job.counts_paths))
+                if plan is not None:
+                    return self._verdict(plan)
+            except OutOfTime:
+                self._obstacle = f"the loop did not finish in {self._job.budget.seconds:g} seconds"
+        return Answer("unverified", self._obstacle or "no script or function runs the loop")
+
+    def _reproducing(self, entry: LoopPlan) -> LoopPlan | None:
+        for plan in self._planner.toward_hazard(entry, lambda each: self._trace(BEFORE, each)):
+            unfit = comparison.unfit(self._runner(plan))
+            if unfit is None and comparison.reproduces(self._runner(plan)):
+                return plan
+            if self._obstacle != NOT_REPRODUCED:
+                self._obstacle = unfit or NOT_REPRODUCED
+        return None
+
+    def _verdict(self, first: LoopPlan) -> Answer:
+        main = self._outcome(first)
+        plans = [first]
+        outcome = main if main.status != "verified" else self._other_branches(plans) or main
+        if outcome.status == "verified":
+            outcome = self._other_seeds(plans) or self._not_run(plans) or outcome
+        is_faithful = not first.stubs and not first.forced
+        was_cut = first.stubs or self._trace(AFTER, first).was_cut
+        return Answer(
+            outcome.status,
+            f"{outcome.reason}, {WITH_STUBS}" if first.stubs else outcome.reason,
+            "function" if is_faithful else "slice",
+            len(plans) if outcome.status == "verified" else 0,
+            reproduced=True,
+            coverage=Coverage(guesses.ROUNDS if was_cut else None, is_faithful, first.stubs),
+        )
+
+    def _other_branches(self, plans: list[LoopPlan]) -> Outcome | None:
+        """Compare again with each test around a change going the other way."""
+        done: set[Condition] = set()
+        tried = 0
+        for base in plans:
+            traces = [self._trace(version, base) for version in (BEFORE, AFTER)]
+            done |= traces[BEFORE].outcomes | traces[AFTER].outcomes
+            while tried < guesses.MAX_EXTRA_PLANS:
+                plan = self._planner.toward_change(base, traces, done)
+                if plan is None:
+                    break
+                tried += 1
+                if comparison.unfit(self._runner(plan)) is None:
+                    outcome = self._outcome(plan)
+                    if outcome.fails:
+                        return replace(outcome, reason=f"on another branch, {outcome.reason}")
+                    if outcome.status != "verified":
+                        # The forced way may be one that the program never takes.
+                        return Outcome("unverified", f"on another branch, {outcome.reason}")
+                    plans.append(plan)
+        return None
+
+    def _other_seeds(self, plans: list[LoopPlan]) -> Outcome | None:
+        budget = self._job.budget
+        if sum(self._trace(BEFORE, plans[0]).ran.values()) > SHORT_RUN:
+            return None
+        for seed in range(budget.seed + 1, budget.seed + min(budget.examples, MAX_SEEDS)):
+            # A few statements can still be slow, on real networks.
+            if time.process_time() > self._started + budget.seconds * REAL_SHARE / MAX_SEEDS:
+                break
+            plan = replace(plans[0], seed=seed)
+            if comparison.unfit(self._runner(plan)) is None:
+                if (outcome := self._outcome(plan)).status != "verified":
+                    return outcome
+                plans.append(plan)
+        return None
+
+    def _not_run(self, plans: list[LoopPlan]) -> Outcome | None:
+        for version in (AFTER, BEFORE):
+            ran: set[Place] = {p for plan in plans for p in self._trace(version, plan).ran}
+            keys = {each.key for each in self._planner.statements[version] if each.place in ran}
+            for each in self._planner.changed[version]:
+                if each.place not in ran and (version == AFTER or each.key not in keys):
+                    return Outcome("unverified", f"{each.shown} was changed and did not run")
+        known = {each.key for each in self._planner.statements[BEFORE]}
+        for each in self._planner.changed[AFTER] if self._job.strategy is None else ():
+            if each.place in self._trace(AFTER, plans[0]).afterwards and each.key not in known:
+                return Outcome("unverified", f"{each.shown} changes what happens after training")
+        seen = {condition for plan in plans for condition in self._trace(AFTER, plan).outcomes}
+        for each, (key, outcome) in self._planner.newly_guarded():
+            if (key, not outcome) not in seen:
+                return Outcome("unverified", f"{each.shown} is under a new test that no run failed")
+        return None
+
+    def _outcome(self, plan: LoopPlan) -> Outcome:
+        """Compare with ever more of the noise held still, if the repair changes what is drawn."""
+        before, after = (self._trace(version, plan) for version in (BEFORE, AFTER))
+        old, new = Counter(before.draws), Counter(after.draws)
+        extra = (old - new) + (new - old)
+        repeated = frozenset(site[-1][0] for site in extra if site)
+        outcome = self._compared(replace(plan, repeated=repeated))
+        if outcome.status != "verified" and before.draws != after.draws:
+            late = {**before.late_draws, **after.late_draws}
+            kinds = {late.get(site, False) for site in extra} or {True, False}
+            varied = frozenset(s for s in old if s not in extra and late.get(s) not in kinds)
+            calm = self._compared(replace(plan, varied=varied))
+            if calm.status == "verified" and not repeated:
+                return Outcome("unverified", "the versions agree only if all draws are alike")
+            return calm
+        return outcome
+
+    def _compared(self, plan: LoopPlan) -> Outcome:
+        if unfit := comparison.unfit(self._runner(plan)):
+            return Outcome("unverified", unfit)
+        outcome = comparison.compare(self._runner(plan), self._job.strategy)
+        before, after = (self._trace(version, plan) for version in (BEFORE, AFTER))
+        if outcome.status == "verified":
+            if apart := _on_many_ranks(before, after):
+                return apart
+            doubt = _beyond_the_record(before, after, outcome.frozen)
+            if doubt is None and after.failures & self._changed_keys() - before.failures:
+                doubt = "a changed statement could not be run"
+            return Outcome("unverified", doubt) if doubt else outcome
+        is_sure = outcome.by_structure and not before.guessed and not after.guessed
+        if outcome.status == "refuted" and plan.stubs and not (is_sure or outcome.fails):
+            return Outcome("unverified", f"it could not be confirmed: {outcome.reason}")
+        return outcome
+
+    def _changed_keys(self) -> set[int]:
+        return {each.key for each in self._planner.changed[AFTER]}
+
+
+def _on_many_ranks(before: Trace, after: Trace) -> Outcome | None:
+    """The versions agree in one process, which is not where the code is meant to run."""
+    if after.confines_shards and not before.confines_shards:
+        return Outcome("unverified", "`backward(inputs=...)` may miss a sharded model's weights")
+    for key in sorted(after.unaveraged, key=lambda each: (each in before.unaveraged, each)):
+        reason = (
+            f"on many ranks the gradient of {after.record.names.get(key, 'a weight')} is not "
+            "averaged, since only the first backward pass after a forward pass is"
+        )
+        return Outcome("unverified" if key in before.unaveraged else "refuted", reason)
+    return None
+
+
+def _beyond_the_record(before: Trace, after: Trace, frozen: bool) -> str | None:
+    """A difference that the gradients of a few steps cannot show."""
+    for name in sorted(after.undefined - before.undefined):
+        return f"the repaired code reads `{name}` where it is not defined"
+    for name in sorted((before.effects - after.effects) + (after.effects - before.effects)):
+        counts = after.effects[name], before.effects[name]
+        return "`{}` is called {} times instead of {}".format(name, *counts)
+    for call in sorted(before.ignored ^ after.ignored):
+        return f"only one version has `{call}`, which stubs cannot judge"
+    most: Counter[int] = Counter()
+    for (_, key), count in after.constants.items():
+        most[key] = max(most[key], count)
+    known = {key for _, key in before.constants}
+    new = [count for key, count in most.items() if key not in known | after.differentiated]
+    for ((path, line, _), key), count in before.constants.items() if frozen else ():
+        is_constant = key not in before.differentiated & after.differentiated
+        if is_constant and (most[key] or max(new, default=0)) > count:
+            place = f"{os.path.basename(path)}:{line}"
+            return f"{place} computed a value to be kept across steps, and now runs more often"
+    return None

@@ -1,0 +1,140 @@
+"""Find a way through the original that reaches its hazard, and ways through a whole repair."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from typing import Callable, Iterator, Sequence
+
+from autofix.portable.protocol import Frame, Job
+from autofix.worker.training import guesses
+from autofix.worker.training.outline import Condition, Statement, changes, outline
+from autofix.worker.training.plan import LoopPlan, Trace
+
+
+class Planner:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        old = {path: outline(path, text.code) for path, text in job.before.items()}
+        new = {path: outline(path, text.code) for path, text in job.after.items()}
+        self.statements = tuple([s for each in side.values() for s in each] for side in (old, new))
+        pairs = [changes(old.get(path, ()), new.get(path, ())) for path in sorted({*old, *new})]
+        self.changed = tuple([s for pair in pairs for s in pair[side]] for side in (0, 1))
+        tests = [{key for s in side for key, _ in s.conditions} for side in self.statements]
+        # To force a test that one version lacks would be to skip a part of the change.
+        self._shared = tests[0] & tests[1]
+        frames = (*job.write, *job.backward, *(each for save in job.saves for each in save))
+        self._anchors = [s for s in self.statements[0] if any(self._holds(s, f) for f in frames)]
+        if not frames:
+            self._anchors = [s for s in self.statements[0] if s.calls & guesses.TRAINING_CALLS]
+
+    def _holds(self, statement: Statement, frame: Frame) -> bool:
+        if statement.path != frame.path:
+            return False
+        lines = self._job.before[frame.path].lines
+        return frame.line in lines[statement.line - 1 : statement.last_line]
+
+    def entries(self) -> Iterator[LoopPlan]:
+        """From the most faithful on."""
+        stacks = (self._job.write, self._job.backward, *self._job.saves)
+        roots = list(dict.fromkeys(replace(stack[0], line=0) for stack in stacks if stack))
+        scripts = [replace(root, function="", owner=None, constructor="{}") for root in roots]
+        scripts = [s for s, root in zip(scripts, roots) if self._is_started(root)]
+        scripts += [Frame(path, "", 0) for path in self._job.scripts]
+        for stubs in (False, True):
+            yield from (LoopPlan(script, stubs) for script in dict.fromkeys(scripts))
+        inner = [replace(each, line=0) for each in self._job.write[1:]]
+        changed = {each.function for side in self.changed for each in side}
+        near = [s for s in self._anchors if s.function in changed]
+        near += _callers(self.statements[0], changed - {""})
+        guessed = list(dict.fromkeys(Frame(s.path, s.function, 0) for s in near if not roots))
+        for entry in dict.fromkeys([*roots, *inner, *guessed[: guesses.MAX_GUESSED_ENTRIES]]):
+            if entry.function and "<" not in entry.function:
+                yield LoopPlan(entry, True)
+
+    def _is_started(self, root: Frame) -> bool:
+        """Whether running its file may reach the function."""
+        own = [each for each in self.statements[0] if each.path == root.path]
+        callers = _callers(own, {root.function})
+        return not root.function or any(not each.function for each in callers)
+
+    def toward_hazard(self, plan: LoopPlan, run: Callable[[LoopPlan], Trace]) -> Iterator[LoopPlan]:
+        """The plan, then ever more steered ones while a statement of the hazard has not run."""
+        for _ in range(guesses.MAX_STEERING_RUNS):
+            trace = run(plan)
+            is_long = sum(trace.ran.values()) > guesses.LONG_RUN
+            learned = replace(
+                plan,
+                models=plan.models | _models(trace),
+                updates=plan.updates | trace.updates,
+                is_brief=plan.is_brief or is_long,
+            )
+            if learned != plan:
+                plan = learned
+                continue
+            yield plan
+            if trace.record.error:
+                return
+            condition = self._blocking(self._anchors, 0, trace, plan)
+            if condition is None:
+                return
+            plan = replace(plan, forced=plan.forced | {condition})
+
+    def toward_change(
+        self, plan: LoopPlan, traces: Sequence[Trace], done: set[Condition]
+    ) -> LoopPlan | None:
+        """One that takes a way through the changed statements that no run in `done` has taken."""
+        for version, trace in enumerate(traces):
+            for statement in self._with_callers(self.changed[version], version, trace):
+                for key, outcome in statement.conditions:
+                    seen = {(key, True), (key, False)} & trace.outcomes
+                    for condition in ((key, outcome), (key, not outcome)) if seen else ():
+                        if key in self._shared and condition not in done:
+                            done.add(condition)
+                            others = {each for each in plan.forced if each[0] != key}
+                            return replace(plan, forced=frozenset({*others, condition}))
+        return None
+
+    def newly_guarded(self) -> Iterator[tuple[Statement, Condition]]:
+        """The original's statements that the repair has put under a test of its own."""
+        old = Counter(each.key for each in self.statements[0])
+        new = Counter(each.key for each in self.statements[1])
+        for statement in self.statements[1]:
+            if old[statement.key] >= new[statement.key]:
+                added = (each for each in statement.conditions if each[0] not in self._shared)
+                yield from ((statement, each) for each in added)
+
+    def _with_callers(
+        self, statements: Sequence[Statement], version: int, trace: Trace
+    ) -> list[Statement]:
+        missed = {each.function for each in statements if each.place not in trace.ran} - {""}
+        return [*statements, *_callers(self.statements[version], missed)]
+
+    def _blocking(
+        self, statements: Sequence[Statement], version: int, trace: Trace, plan: LoopPlan
+    ) -> Condition | None:
+        """A test that was reached, and never went the way of a statement that has not run."""
+        forced = {key for key, _ in plan.forced}
+        for statement in self._with_callers(statements, version, trace):
+            for key, outcome in () if statement.place in trace.ran else statement.conditions:
+                is_reached = (key, not outcome) in trace.outcomes
+                if is_reached and (key, outcome) not in trace.outcomes and key not in forced:
+                    return key, outcome
+        return None
+
+
+def _callers(statements: Sequence[Statement], functions: set[str]) -> list[Statement]:
+    """The statements that lead to a call of one of the functions, going by names."""
+    while True:
+        names = {each.rpartition(".")[2] for each in functions}
+        found = [each for each in statements if each.calls & names]
+        more = {each.function for each in found} - functions - {""}
+        if not more:
+            return found
+        functions = functions | more
+
+
+def _models(trace: Trace) -> frozenset[str]:
+    """Which values from out of sight the optimizers from out of sight are taken to hold."""
+    named = {m for m in trace.called for each in trace.unpaired if guesses.holds(each, m)}
+    return frozenset(named | trace.layers)
