@@ -15,7 +15,7 @@ inputs:
     description: >-
       The project's Python, 3.8 or later, or its environment's folder. A relative path starts at the
       workspace. It is run only with `verify`. The default is the first with torch of the active
-      environment, the project's `.venv` and `python3`.
+      environment, the project's `.venv` or `venv`, and the `python` on PATH.
     default: ""
 
 runs:
@@ -44,6 +44,8 @@ runs:
         unset PYTHONPATH  # The processes that pip starts would honour it.
         "$OWN_PYTHON" -I -m venv autofix-venv
         own="$PWD/autofix-venv/bin/python"
+        [ -d autofix-venv/bin ] || own="$PWD/autofix-venv/Scripts/python.exe"  # Windows
+        printf %s "$own" > autofix-own
         install() { "$own" -I -m pip install --quiet --disable-pip-version-check "$1"; }
         install "$GITHUB_ACTION_PATH"
         (cd "$GITHUB_WORKSPACE" && "$own" -I -m autofix.review.interpreter "$PYTHON") > autofix-python
@@ -59,4 +61,4 @@ runs:
       run: |
         arguments=(review --github --python "$(cat "$RUNNER_TEMP/autofix-python")")
         if [ "$VERIFY" = true ]; then arguments+=(--verify); fi
-        exec "$RUNNER_TEMP/autofix-venv/bin/python" -I -m autofix "${arguments[@]}"
+        exec "$(cat "$RUNNER_TEMP/autofix-own")" -I -m autofix "${arguments[@]}"

@@ -9,6 +9,13 @@ from autofix.hazard import release_name
 from autofix.source.environment import Environment, own_environment, read_environment
 
 OF_THE_COMMAND = "the command's environment"
+FOLDERS = (".venv", "venv")
+_VARIABLES = {
+    # The VS Code extension sets it.
+    "AUTOFIX_PYTHON": "the interpreter that AUTOFIX_PYTHON names",
+    "VIRTUAL_ENV": "the active virtual environment",
+    "CONDA_PREFIX": "the active conda environment",
+}
 
 
 def choose_environment(
@@ -23,11 +30,12 @@ def choose_environment(
 
 
 def _usual_places(settings: Settings, root: str) -> Iterator[tuple[str, str]]:
-    for variable, kind in (("VIRTUAL_ENV", "virtual"), ("CONDA_PREFIX", "conda")):
-        if folder := os.environ.get(variable):
-            yield folder, f"the active {kind} environment"
+    for variable, origin in _VARIABLES.items():
+        if name := os.environ.get(variable):
+            yield name, origin
     for folder in dict.fromkeys(filter(None, (settings.folder, root))):
-        yield os.path.join(folder, ".venv"), "the project's .venv"
+        yield from ((os.path.join(folder, name), f"the project's {name}") for name in FOLDERS)
+    yield from ((name, f"the {name} on PATH") for name in ("python", "python3"))
 
 
 def environment_of_command(command: Sequence[str]) -> Environment | None:

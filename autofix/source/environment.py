@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from autofix.hazard import Release
+from autofix.source import pyenv
 
 _INTERPRETERS = (("bin", "python"), ("Scripts", "python.exe"), ("python.exe",), ("bin", "python3"))
 _PYTHON_RELEASE = re.compile(r"python(\d)\.(\d+)")
@@ -38,7 +39,8 @@ def read_environment(name: str, origin: str) -> Environment:
     found = next(filter(os.path.isfile, within), None) or shutil.which(name)
     if found is None:
         return Environment(name, origin=origin)
-    python = os.path.abspath(found)  # Following a link would leave a virtual environment.
+    # Following a link would leave a virtual environment.
+    python = pyenv.behind_shim(os.path.abspath(found))
     prefix = _prefix(python)
     if prefix == _prefix(sys.executable) and os.path.samefile(python, sys.executable):
         return own_environment()

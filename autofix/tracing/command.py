@@ -39,7 +39,8 @@ class Command:
             run = launcher.run(self.words, replace(request, sealed=True))
             if run.sightings or not (run.cut or run.status):
                 return run
-            _announce(f"with its writes held back, it met no hazard: {run.cut or run.failure}")
+            why = run.cut or run.failure
+            _announce(f"with its file writes held back, it did not reach the bug: {why}")
             self._sealed = False
         _announce("up to the bug, each run will write the files that your own run would")
         return launcher.run(self.words, request)

@@ -76,7 +76,9 @@ def run(command: Sequence[str], request: Request) -> Run:
         (folder / _TEMPORARY).mkdir()
         sys.stderr.flush()
         writable = request.writable(name) if request.sealed and request.confined else None
-        warden = Warden(command, name, writable, env=_environment(name, request), stdout=2)
+        # Windows would look for `python` beside autofix's own interpreter before it tries PATH.
+        words = [shutil.which(command[0]) or command[0], *command[1:]]
+        warden = Warden(words, name, writable, env=_environment(name, request), stdout=2)
         journals = _Journals(folder)
         try:
             status = _wait(warden, journals, folder)

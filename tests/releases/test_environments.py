@@ -26,8 +26,9 @@ TWICE = "(ddp(x) * ddp(x)).sum().backward()\n"
 
 @pytest.fixture(autouse=True)
 def nothing_active(monkeypatch):
-    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+    for name in ("AUTOFIX_PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_VERSION"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PATH", "")
 
 
 def environment(folder, torch="1.13.1", python="3.8"):
@@ -54,16 +55,43 @@ def test_the_first_environment_with_torch_is_chosen(project, monkeypatch):
         return choose_environment(settings, str(project), environment_of_command(command)).torch
 
     assert choose_environment(Settings(), str(project)).python == sys.executable
-    for name, torch in {".venv": "2.1.0", "conda": "1.10.2", "bare": "", "venv": "1.9.1"}.items():
+    for name, torch in {"conda": "1.10.2", "bare": "", "docker": "2.5.1"}.items():
         environment(name, torch)
+    monkeypatch.setenv("PATH", str(project / "docker/bin"))
+    assert chosen() == (2, 5)
+    environment("venv", "1.9.1")
+    assert chosen() == (1, 9)
+    environment(".venv", "2.1.0")
     assert chosen() == (2, 1)
     monkeypatch.setenv("CONDA_PREFIX", "conda")
     monkeypatch.setenv("VIRTUAL_ENV", "bare")
     assert chosen() == (1, 10)
     monkeypatch.setenv("VIRTUAL_ENV", "venv")
     assert chosen() == (1, 9)
+    monkeypatch.setenv("AUTOFIX_PYTHON", "docker/bin/python")
+    assert chosen() == (2, 5)
     assert chosen(command=[".venv/bin/python", "train.py"]) == (2, 1)
     assert chosen("conda", [".venv/bin/python", "train.py"]) == (1, 10)
+
+
+def test_a_shim_of_pyenv_leads_to_the_selected_version(project, tmp_path, monkeypatch):
+    def chosen():
+        return choose_environment(Settings(), str(project))
+
+    pyenv = tmp_path / "pyenv"
+    for name, torch in {"3.8.9": "1.9.1", "3.8.18": "1.13.1", "paper": "2.1.0"}.items():
+        environment(pyenv / "versions" / name, torch)
+    write(pyenv / "shims/python", "#!/bin/sh\n", prelude="").chmod(0o755)
+    write(pyenv / "version", "3.8.9\n", prelude="")
+    monkeypatch.setenv("PATH", str(pyenv / "shims"))
+    assert chosen().torch == (1, 9)
+    write(".python-version", "3.8\r\n", prelude="")
+    assert chosen().python == str(pyenv / "versions/3.8.18/bin/python")
+    environment("committed", "2.5.1")
+    write(".python-version", "../../project/committed\n", prelude="")
+    assert chosen().python == sys.executable
+    monkeypatch.setenv("PYENV_VERSION", "absent:paper")
+    assert chosen().torch == (2, 1)
 
 
 def test_packages_are_read_without_running_it_and_the_cache_tells_environments_apart(tmp_path):

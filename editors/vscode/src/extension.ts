@@ -31,14 +31,18 @@ export async function deactivate(): Promise<void> {
 
 async function start(log: vscode.LogOutputChannel): Promise<void> {
   await deactivate().catch((error) => log.warn(String(error)));
-  const program = await locate(log);
+  const folder = vscode.workspace.workspaceFolders?.[0]?.uri;
+  const python = await selectedPython(folder);
+  const program = await locate(log, folder, python);
   if (!program) {
     return;
   }
+  // autofix may be installed elsewhere, and must still read and verify in the selected environment.
+  const env = { ...process.env, ...(python && { AUTOFIX_PYTHON: python }) };
   client = new LanguageClient(
     "autofix",
     "autofix",
-    { command: program.command, args: [...program.args, "lsp"] },
+    { command: program.command, args: [...program.args, "lsp"], options: { env } },
     {
       documentSelector: [
         { language: "python", scheme: "file" },
@@ -70,10 +74,8 @@ function withCancelButton(command: string, args: unknown[]): Thenable<unknown> {
   );
 }
 
-async function locate(log: vscode.LogOutputChannel): Promise<Program | undefined> {
-  const folder = vscode.workspace.workspaceFolders?.[0]?.uri;
+async function locate(log: vscode.LogOutputChannel, folder?: vscode.Uri, python?: string): Promise<Program | undefined> {
   const configured = vscode.workspace.getConfiguration("autofix").get("path", "");
-  const python = configured ? undefined : await selectedPython(folder);
   const obstacles = [];
   for (const program of candidates(configured, python, folder?.fsPath)) {
     const why = await obstacle(program);
@@ -83,14 +85,14 @@ async function locate(log: vscode.LogOutputChannel): Promise<Program | undefined
     }
     obstacles.push(why);
   }
-  const install = `Install it with: ${python ?? "python"} -m pip install "/path/to/autofix[verify]"`;
+  const install = "Install it by running `pipx install .` in a checkout of autofix.";
   void offerHelp(
     configured
       ? `The setting autofix.path names ${configured}, which does not run: ${obstacles[0]}.`
       : python
         ? `autofix was not found in the selected environment (${obstacles[0]}). ${install}`
         : `autofix was not found in the workspace's environment or on PATH. ${install}`,
-    python !== undefined,
+    !configured && python !== undefined,
   );
   return undefined;
 }
