@@ -84,6 +84,8 @@ class Finding(Location):
     """From `apply`: why the fix was not applied. `notes` has it as a sentence."""
     explains: bool = False
     """With a traceback: this write accounts for its error."""
+    suspect: bool = False
+    """With a traceback that no one write clearly accounts for: this is among the likeliest."""
     identity: Identity | None = field(default=None, repr=False, compare=False)
     """For baselines and fingerprints. Its contents are not part of the interface."""
 
@@ -124,6 +126,8 @@ class Report:
     """The notes about code that was left out, as data."""
     explained: bool | None = None
     """With a traceback: whether a finding accounts for its error."""
+    arguments: tuple[str, ...] = field(default=(), compare=False)
+    """From the command: the arguments with which `autofix apply` would find the same again."""
     patch: str = ""
     """From `apply`: its edits as a patch that `git apply` takes."""
     texts: Texts = field(default_factory=dict, repr=False)

@@ -48,7 +48,7 @@ def _by_glob(pairs: list[str]) -> dict[str, list[str]]:
 
 
 def read(parameters: dict[str, Any]) -> tuple[bytes | None, "Failure | None"]:
-    """The source on standard input, and the error of a traceback. A log leaves `paths`."""
+    """The source on standard input, and the error of a traceback. A log moves out of `paths`."""
     paths, filename, named = (parameters[key] for key in ("paths", "stdin_filename", "traceback"))
     if named == STDIN and (filename is not None or STDIN in (paths or ())):
         output.fail("standard input cannot hold both the traceback and a source file")
@@ -60,11 +60,22 @@ def read(parameters: dict[str, Any]) -> tuple[bytes | None, "Failure | None"]:
     ]
     data = _piped(paths, filename)
     if found:
+        parameters["traceback"] = found[0]
         return data, logs.failure_of(found[0])
     if data is not None and filename is None and logs.is_traceback(data):
-        parameters["paths"] = []
+        parameters["paths"], parameters["traceback"] = [], STDIN
         return None, logs.failure_in(data + sys.stdin.buffer.read())
     return data, None
+
+
+def to_repeat(parameters: Mapping[str, Any]) -> tuple[str, ...]:
+    """The arguments that a suggested command needs, if it is to find the same again."""
+    arguments: list[str] = []
+    for name in ("traceback", "run", "python", "target_torch"):
+        if parameters.get(name):
+            arguments += [f"--{name.replace('_', '-')}", parameters[name]]
+    paths = parameters["paths"] if parameters["traceback"] else ()
+    return *arguments, *paths
 
 
 def _piped(paths: list[str] | None, stdin_filename: str | None) -> bytes | None:

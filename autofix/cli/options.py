@@ -18,7 +18,7 @@ Traceback = Annotated[
     typer.Option(
         "--traceback",
         metavar="FILE",
-        help="A log with the error, or - to paste it. The write that caused it comes first.",
+        help="A log with the error, or - to pipe or paste it. Only its cause is shown or fixed.",
     ),
 ]
 OutputFormat = Annotated[Format, typer.Option("--output-format", help="How to print the report.")]

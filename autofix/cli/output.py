@@ -5,14 +5,14 @@ import importlib
 import sys
 from collections.abc import Callable, Iterator
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import NoReturn, TextIO
 
 import typer
 
-from autofix.findings import Finding, Location, Report
+from autofix.findings import Report
 from autofix.report import concise
-from autofix.source.file import SourceFile
 
 OK, FINDINGS, TROUBLE = 0, 1, 2
 
@@ -20,6 +20,7 @@ OK, FINDINGS, TROUBLE = 0, 1, 2
 class Format(StrEnum):
     full = "full"
     concise = "concise"
+    agent = "agent"
     json = "json"
     sarif = "sarif"
     rdjson = "rdjson"
@@ -42,7 +43,8 @@ def fail(message: str) -> NoReturn:
 def emit(
     report: Report, output_format: Format, file: Path | None, stream: TextIO | None = None
 ) -> None:
-    sys.stderr.write(remarks(report, with_notes=output_format is not Format.json))
+    if output_format is not Format.agent:  # It holds them itself, within its bound.
+        sys.stderr.write(remarks(report, with_notes=output_format is not Format.json))
     write_report(report, output_format, file, stream)
 
 
@@ -74,24 +76,20 @@ def _write(report: Report, output_format: Format, stream: TextIO) -> None:
     from rich.console import Console
 
     from autofix.report import full
+    from autofix.report.suggestions import text_of
 
-    def text_of(place: Location) -> SourceFile | None:
-        text = report.texts.get((place.path, place.cell))
-        return None if text is None else SourceFile(place.path, text)
-
-    Console(file=stream, soft_wrap=True).print(full.render(report, text_of), end="")
+    text = full.render(report, partial(text_of, report))
+    Console(file=stream, soft_wrap=True).print(text, end="")
 
 
 def status(report: Report, strict: bool) -> int:
-    remaining = (each for each in report.findings if not each.applied)
-    failing = any(strict or each.severity == "error" or _is_refuted(each) for each in remaining)
+    failing = report.explained is False or any(
+        strict or each.severity == "error" or concise.is_refuted(each.verification)
+        for each in report.findings
+        if not each.applied
+    )
     failing |= strict and any(each.kind == "cell" for each in report.omissions)
     return TROUBLE if report.errors else FINDINGS if failing else OK
-
-
-def _is_refuted(finding: Finding) -> bool:
-    """Its fixes were run, and none cures it."""
-    return finding.verification is not None and finding.verification.status == "refuted"
 
 
 @contextlib.contextmanager

@@ -50,7 +50,7 @@ class _Extension:
             report = _explanation(failure, error)
             if report.findings:
                 _display(report)
-            else:
+            if not any(each.explains for each in report.findings):
                 print(_UNEXPLAINED)
 
     def _watch_cell(self, line: str, cell: str) -> Any:

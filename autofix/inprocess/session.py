@@ -24,7 +24,9 @@ def running_code() -> tuple[Project, Cells]:
     tried = [None if each == history[-1] else each for each in history[:-1]]
     notebook = Notebook.from_cells(os.path.abspath(CELLS), [*tried, *history[-1:]])
     numbers = getattr(shell.compile, "_filename_map", {})
-    ran = {path: "".join(linecache.getlines(path)) for path in numbers}
+    # IPython 7, which Colab has, keeps the cells' code in a table of its own and numbers none.
+    paths = [*numbers, *getattr(linecache, "_ipython_cache", ())]
+    ran = {path: "".join(linecache.getlines(path)) for path in paths}
     return Project(root, {notebook.path: notebook}), Cells(ran, [notebook], numbers)
 
 

@@ -1,12 +1,13 @@
 """Findings below a notebook's cell: the write, the save, and each cell as the fixes leave it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from html import escape
 
 from rich.console import Console
+from rich.text import Text
 
-from autofix.findings import Edit, Finding, Report
+from autofix.findings import Edit, Fix, Report
 from autofix.report import full
 from autofix.report.suggestions import fixed_text, source_of
 from autofix.source.file import LINE_END
@@ -26,14 +27,14 @@ _NOT_RUN = "The fix comes from reading the code, and was not run."
 
 
 def as_text(report: Report) -> str:
-    parts = [full.one(each, partial(source_of, report)).plain for each in report.findings]
-    parts += (f"Cell {number}, fixed:\n\n{new}" for number, _, new in _fixed_cells(report))
+    parts = [each.plain for each in _findings(report)]
+    parts += (f"{heading}:\n\n{new}" for heading, _, new in _fixed_cells(report))
     return "\n\n".join([*parts, *_closing(report)])
 
 
 def as_html(report: Report) -> str:
-    parts = [f'<pre style="{_PRE}">{_coloured(report, each)}</pre>' for each in report.findings]
-    for number, old, new in _fixed_cells(report):
+    parts = [f'<pre style="{_PRE}">{_coloured(each)}</pre>' for each in _findings(report)]
+    for heading, old, new in _fixed_cells(report):
         kept = set(LINE_END.split(old))
         lines = (
             escape(line) if line in kept else f'<span style="{_CHANGED}">{escape(line)}</span>'
@@ -41,15 +42,19 @@ def as_html(report: Report) -> str:
         )
         code = "\n".join(lines)
         # One click selects the whole cell, ready to be copied.
-        parts.append(f"<b>Cell {number}, fixed</b>")
+        parts.append(f"<b>{escape(heading)}</b>")
         parts.append(f'<pre style="{_PRE}; user-select: all">{code}</pre>')
     parts += (f"<i>{escape(each)}</i>" for each in _closing(report))
     return f'<div style="{_BOX}">{"".join(parts)}</div>'
 
 
-def _coloured(report: Report, finding: Finding) -> str:
+def _findings(report: Report) -> list[Text]:
+    return full.several(report.findings, partial(source_of, report))
+
+
+def _coloured(finding: Text) -> str:
     pieces = []
-    for text, style, _ in full.one(finding, partial(source_of, report)).render(Console()):
+    for text, style, _ in finding.render(Console()):
         rules = ["font-weight: bold"] if style and style.bold else []
         if style and style.color and style.color.name in _COLOURS:
             rules.append(f"color: {_COLOURS[style.color.name]}")
@@ -57,10 +62,22 @@ def _coloured(report: Report, finding: Finding) -> str:
     return "".join(pieces)
 
 
-def _fixed_cells(report: Report) -> Iterator[tuple[int, str, str]]:
+def _fixed_cells(report: Report) -> Iterator[tuple[str, str, str]]:
+    """A heading, and a cell's text before and after. A loop's cell comes once for each repair."""
+    plain = [each.fix for each in report.findings if each.fix and not each.fix.training]
+    repairs = [fix for each in report.findings for fix in (each.fix, *each.alternatives) if fix]
+    strategies = dict.fromkeys(fix.strategy for fix in repairs if fix.training)
+    for strategy in strategies or [""]:
+        own = [fix for fix in repairs if fix.training and fix.strategy == strategy]
+        how = f" by {strategy}" if len(strategies) > 1 else ""
+        for number, old, new in _edited_cells(report, [*own, *plain]):
+            yield f"Cell {number}, fixed{how}", old, new
+
+
+def _edited_cells(report: Report, fixes: Iterable[Fix]) -> Iterator[tuple[int, str, str]]:
     """Each cell's number, with its text before and after. Of fixes that overlap, the first."""
     edits: list[Edit] = []
-    for fix in (each.fix for each in report.findings if each.fix):
+    for fix in fixes:
         if not any(_overlap(new, old) for new in fix.edits for old in edits):
             edits += fix.edits
     for path, number in dict.fromkeys((each.path, each.cell) for each in edits):

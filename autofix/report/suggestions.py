@@ -22,6 +22,11 @@ def source_of(report: Report, place: Location) -> SourceFile:
     return SourceFile(place.path, report.texts[place.path, place.cell])
 
 
+def text_of(report: Report, place: Location) -> SourceFile | None:
+    """None if the report does not hold that file's text."""
+    return source_of(report, place) if (place.path, place.cell) in report.texts else None
+
+
 def offered_edits(finding: Finding) -> tuple[Edit, ...]:
     """Those that may be taken without a thought: the fix is safe, and nothing held it back."""
     fix = finding.fix

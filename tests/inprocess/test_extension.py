@@ -6,7 +6,7 @@ import sys
 import nbformat
 import pytest
 from jupyter_client.manager import start_new_kernel
-from support import command, write
+from support import FIXTURES, command, write
 
 MODEL = """
 class Net(nn.Module):
@@ -30,7 +30,10 @@ class Kernel:
     def run(self, code):
         """The cell's number and status, and its outputs in order."""
         messages = []
-        reply = self.client.execute_interactive(code, timeout=300, output_hook=messages.append)
+        # After an error, the kernel would abort a cell that arrives too soon.
+        reply = self.client.execute_interactive(
+            code, stop_on_error=False, timeout=300, output_hook=messages.append
+        )
         shown = ("stream", "error", "display_data", "execute_result")
         self.outputs = []
         for kind, content in ((m["msg_type"], m["content"]) for m in messages):
@@ -96,6 +99,17 @@ def test_a_hidden_layer_is_a_suspect(kernel):
     assert "`act` ends in `tanh`" in kernel.shown()
     kernel.run(kernel.fixed_cell())
     assert kernel.status == "ok"
+
+
+def test_a_loop_gets_a_cell_for_each_repair_and_no_shell_command(kernel):
+    kernel.run((FIXTURES / "loops/generator_first.py").read_text())
+    assert "autofix apply" not in kernel.shown()
+    cells = kernel.shown().partition("\n\nThe fix comes")[0].split("\n\nCell ")[1:]
+    repairs = dict(each.partition(", ")[2].split(":\n\n", 1) for each in cells)
+    assert list(repairs) == ["fixed by reorder", "fixed by recompute"]
+    for cell in repairs.values():
+        kernel.run(cell)
+        assert kernel.status == "ok"
 
 
 def test_other_errors_are_left_alone(kernel):

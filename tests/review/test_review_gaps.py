@@ -59,7 +59,7 @@ def test_a_save_in_a_submodule_is_seen(project, monkeypatch):
     git("submodule", "--quiet", "deinit", "vendor")
     for arguments in (LOCAL, GITHUB):
         result = review(*arguments)
-        assert result.stdout == "No findings, but 1 submodule was left out.\n"
+        assert result.stdout == "No findings, but 1 submodule could not be read.\n"
         assert "vendor: the submodule is not checked out" in result.stderr
 
 

@@ -58,7 +58,7 @@ def test_verify_runs_neither_the_settings_program_nor_with_the_token(github, tmp
     open_pull(head={"model.py": head, "pyproject.toml": table.encode()})
     review(*GITHUB, "--verify")
     assert not (tmp_path / "ran").exists()
-    assert re.search(r": verified: .*3 examples, function", github.comments[0]["body"])
+    assert re.search(r": verified: .*3 examples, running your code as", github.comments[0]["body"])
 
 
 @pytest.mark.parametrize("arguments", [GITHUB, ["review", "--base", "main"]])

@@ -122,7 +122,7 @@ def test_every_way_to_give_the_log(arguments, encoding):
     result = cli("check", "--output-format", "concise", *arguments, stdin=data)
     first, *_, summary = result.stdout.splitlines()
     assert first.startswith("model.py:14:9: error AF102") and "[explains the traceback]" in first
-    assert summary.startswith("The first finding explains the traceback.")
+    assert summary.startswith("This explains the traceback.")
     assert result.exit_code == 1
 
 
@@ -130,7 +130,7 @@ def test_it_says_when_nothing_explains_the_error():
     Path("model.py").write_text("from elsewhere import Net\n")
     before = {path: path.read_text() for path in Path().glob("*.py")}
     result = cli("apply", "--traceback", "-", stdin=PLAIN)
-    assert "No finding explains the traceback. Found 2 errors." in result.stdout
+    assert result.stdout.startswith("Nothing in") and "lists 2 other findings" in result.stdout
     assert "autofix trace" in result.stderr
     assert before == {path: path.read_text() for path in before}
 

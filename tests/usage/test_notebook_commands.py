@@ -115,7 +115,7 @@ def test_a_broken_cell_is_noted_and_the_rest_is_fixed():
     path = save_cells(SETUP, "a = 1\ndef oops(:", "y += 1", BACKWARD)
     note = "note: nb.ipynb: cell 2 was left out: line 2: invalid syntax\n"
     checked = cli("check")
-    assert checked.stderr == note and checked.stdout.endswith("1 cell was left out.\n")
+    assert checked.stderr == note and checked.stdout.endswith("1 cell could not be parsed.\n")
     result = cli("apply", "--no-verify")  # This one is answered from the cache.
     assert (result.exit_code, result.stderr) == (0, note)
     assert sources(path) == [SETUP, "a = 1\ndef oops(:", "y = y + 1", BACKWARD]
@@ -124,7 +124,9 @@ def test_a_broken_cell_is_noted_and_the_rest_is_fixed():
 def test_a_broken_cell_is_no_all_clear():
     save_cells(SETUP, "print 'old'\ny += 1", BACKWARD)
     result = cli("check")
-    assert result.stdout == "No findings in 1 file, but 1 cell was left out.\n"
+    assert (
+        result.stdout == "No findings, but 1 cell could not be parsed, so this is no all-clear.\n"
+    )
     assert (result.exit_code, cli("check", "--strict").exit_code) == (0, 1)
     assert "cell 2 was left out" in report("check")["notes"][0]
 

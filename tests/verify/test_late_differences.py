@@ -55,7 +55,7 @@ def test_a_loop_that_is_quick_runs_to_its_end(shared_worker):
 def test_the_verdict_says_when_loops_were_cut_short(shared_worker):
     before = script(WRITE + "loss = head(y).sum()", 10**6)
     found = judged(shared_worker, before, before.replace(*STOP))
-    assert f"loops cut short after {found.loops_cut_at} rounds" in verdict(found)
+    assert f"loops stopped after {found.loops_cut_at} iterations" in verdict(found)
 
 
 def test_a_halted_command_does_not_vouch_for_a_late_cut(shared_worker):

@@ -26,7 +26,7 @@ RequireVerified = Annotated[
     bool, typer.Option("--require-verified", help="Apply only fixes that were verified.")
 ]
 UnsafeFixes = Annotated[
-    bool, typer.Option("--unsafe-fixes", help="Also apply fixes that guess at what you meant.")
+    bool, typer.Option("--unsafe-fixes", help="Also apply fixes that rest on an assumption.")
 ]
 Prefer = Annotated[
     str | None,
@@ -103,6 +103,7 @@ def apply(
             report = commands.apply(targets, effort, choices, not no_verify, run)
         else:
             report = commands.explain(targets, effort, failure, choices, not no_verify)
+    report = replace(report, arguments=inputs.to_repeat(context.params))
     # A patch or a source has standard output to itself.
     output.emit(
         report, output_format, output_file, sys.stderr if diff or data is not None else None

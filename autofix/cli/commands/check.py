@@ -3,6 +3,7 @@
 import contextlib
 import re
 import sys
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -21,8 +22,8 @@ UpdateBaseline = Annotated[
     bool, typer.Option("--update-baseline", help="Accept today's findings into the baseline.")
 ]
 _TRACE_HINT = (
-    "If backward() still fails, give its error to `autofix check --traceback FILE`, or watch a "
-    "real run with `autofix trace -- python train.py`."
+    "If backward() still fails, start from its error: "
+    "python train.py 2>&1 | autofix apply --traceback -"
 )
 _FOR_PEOPLE = (output.Format.full, output.Format.concise)
 
@@ -68,6 +69,7 @@ def check(
                 report = commands.check(targets, effort)
             else:
                 report = commands.explain(targets, effort, failure)
+    report = replace(report, arguments=inputs.to_repeat(context.params))
     if statistics:
         plain.emit(_statistics(report, output_format), output_file, report)
     else:

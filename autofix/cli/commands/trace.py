@@ -1,5 +1,7 @@
 """`autofix trace`."""
 
+import shlex
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -28,6 +30,7 @@ def trace(
     from autofix.pipeline.traced import trace
 
     report, passes = trace.trace(command, steps)
+    report = replace(report, arguments=("--run", shlex.join(command)))
     clean = f"No problems found in {passes} backward pass{'es' * (passes != 1)}.\n"
     if report.findings or output_format not in (output.Format.full, output.Format.concise):
         output.emit(report, output_format, output_file)
