@@ -1,4 +1,5 @@
-# Save as .github/workflows/autofix-review.yml, and fill in OWNER and COMMIT.
+# Save as .github/workflows/autofix-review.yml. It takes autofix from your own copy: a repository
+# named `autofix` with the same owner as this one. A private copy needs a `token` for its checkout.
 name: autofix
 
 on: pull_request
@@ -21,4 +22,9 @@ jobs:
         with:
           ref: ${{ github.event.pull_request.head.sha }}
           persist-credentials: false
-      - uses: OWNER/autofix@COMMIT
+      - uses: actions/checkout@v5
+        with:
+          repository: ${{ github.repository_owner }}/autofix
+          path: .autofix-action
+          persist-credentials: false
+      - uses: ./.autofix-action

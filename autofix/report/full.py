@@ -18,6 +18,8 @@ _SIGNS = {"-": "red", "+": "green", " ": "dim"}
 _FRAME = "bold blue"
 _LABEL = "bold cyan"
 _MAX_WIDTH = 240
+# The rules whose place is the call that raises.
+_NO_WRITE = ("freed-graph", "inference-save")
 
 
 def render(report: Report, text_of: TextOf) -> Text:
@@ -47,8 +49,9 @@ def _finding(
     if finding.suspect and not finding.explains:
         heading = f"suspect[{finding.code}]"
     yield Text.assemble((heading, colour), (f": {printable(finding.message)}", "bold"))
+    label = "fails here" if finding.rule in _NO_WRITE else "written here"
     marks: dict[object, list[tuple[Location, str, str]]] = defaultdict(list)
-    marks[finding.path, finding.cell].append((finding, "written here", colour))
+    marks[finding.path, finding.cell].append((finding, label, colour))
     for related in finding.related:
         within = _start(related)[:3] == _start(finding)[:3] and related.role == "configured"
         if not within:

@@ -42,7 +42,7 @@ def test_a_quick_fix_in_neovim_makes_backward_run(nvim, project, tmp_path):
     Path("pyproject.toml").touch()
     with pytest.raises(RuntimeError, match="inplace operation"):
         run_program("train.py")
-    manual = (REPOSITORY / "docs" / "editors.md").read_text()
+    manual = (REPOSITORY / "docs" / "editors-and-ci.md").read_text()
     (settings,) = re.findall(r"```lua\n(.*?)```", manual, re.DOTALL)
     (tmp_path / "test.lua").write_text(settings + SCRIPT)
     folders = {f"XDG_{name}_HOME": str(tmp_path) for name in ("CONFIG", "DATA", "STATE", "CACHE")}

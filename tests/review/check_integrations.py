@@ -79,9 +79,9 @@ def test_sarif_follows_its_schema(tmp_path):
 def test_actionlint_accepts_the_example_and_the_action():
     """actionlint reads an action's metadata where a workflow uses it from the same repository."""
     git("init", "--quiet")
-    write("action.yml", (REPOSITORY / "action.yml").read_text(), prelude="")
+    write(".autofix-action/action.yml", (REPOSITORY / "action.yml").read_text(), prelude="")
     write(".github/workflows/example.yml", EXAMPLE.read_text(), prelude="")
-    local = EXAMPLE.read_text().replace("OWNER/autofix@COMMIT", "./\n        with: {verify: true}")
+    local = EXAMPLE.read_text() + "        with: {verify: true}\n"
     write(".github/workflows/local.yml", local, prelude="")
     result = run("actionlint")
     assert result.returncode == 0, result.stdout

@@ -7,7 +7,6 @@ This takes minutes and downloads packages, so it is not part of the test suite. 
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -18,7 +17,6 @@ import pytest
 from manual_pages import PAGES, commands, page
 from support import FIXTURES, REPOSITORY
 
-PLACEHOLDER = "https://github.com/OWNER/autofix"
 TORCH = f"torch=={version('torch').partition('+')[0]}"
 
 
@@ -101,15 +99,14 @@ def test_without_torch_and_then_with(source, wheel, clone, with_torch, tmp_path)
 def test_the_commands_of_a_page(name, clone, wheel, with_torch, tmp_path):
     shutil.copytree(FIXTURES / "demo", ".", dirs_exist_ok=True)
     with_torch.run(f"pip install pytest '{wheel}[verify]'")
-    inline = [(line, None) for line in re.findall(r"`(autofix [^`]+)`", page(name))]
-    for line, shown in [*commands(page(name)), *inline]:
+    for line, shown in commands(page(name)):
         if line.startswith(("pipx ", "uv ")):
             continue  # They install as `test_without_torch_and_then_with` does.
         if line.startswith("pip "):
             with_torch.run("pip uninstall -y torch-autofix")
-            with_torch.run(line.replace(PLACEHOLDER, url(clone)), clone)
+            with_torch.run(line, clone)
         elif line.startswith("autofix "):
             output = with_torch.run(line, statuses=(0, 1), HOME=str(tmp_path))
             assert shown in (None, output)
         else:
-            with_torch.run(line, clone if name == "adding-a-rule" else None)
+            with_torch.run(line)

@@ -4,7 +4,7 @@ import re
 
 from support import REPOSITORY
 
-PAGES = ["getting-started", "settings", "verification", "limits", "adding-a-rule"]
+PAGES = ["getting-started", "configuration", "verification"]
 
 
 def page(name):

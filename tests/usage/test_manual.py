@@ -4,15 +4,18 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from manual_pages import blocks, commands, page
+from manual_pages import PAGES, blocks, commands, page
 from support import FIXTURES, REPOSITORY, command
 from usage_support import cli, found, save
 
 from autofix.config.values import KEYS
 from autofix.source.discovery import EXCLUDED_FOLDERS
+from autofix.tracebacks.failure import failure_in
 
 README = REPOSITORY / "README.md"
 DOCS = sorted((REPOSITORY / "docs").glob("*.md"))
@@ -23,7 +26,7 @@ def demo(project):
     shutil.copytree(FIXTURES / "demo", project, dirs_exist_ok=True)
 
 
-@pytest.mark.parametrize("name", ["getting-started", "settings", "verification"])
+@pytest.mark.parametrize("name", PAGES)
 def test_the_commands_run_and_print_what_is_shown(name, demo, shared_worker):
     """check_install.py runs them in a shell, with those that need one."""
     for line, shown in commands(page(name)):
@@ -42,18 +45,18 @@ def test_the_python_example(demo, capsys):
 
 
 def test_the_settings_page_has_every_key_and_a_table_that_works(demo):
-    text = page("settings")
+    text = page("configuration")
     assert re.findall(r"(?m)^\| `([a-z-]+)` \| [^|]+ \| [^|]+ \|$", text) == list(KEYS)
     assert set(re.search(r"usual folders are `(.*?)`", text, re.S)[1].split()) == EXCLUDED_FOLDERS
-    save("pyproject.toml", *blocks(text, "toml"))
+    save("pyproject.toml", blocks(text, "toml")[0])
     save("tests/test_a.py")
     save("experiments/2019_a/run.py")
     assert found() == ["model.py AF102"]
 
 
 def test_a_rule_from_another_package(demo, tmp_path):
-    text = page("adding-a-rule")
-    entry = blocks(text, "toml")[0].splitlines()[1].replace('"', "")
+    text = page("configuration")
+    entry = blocks(text, "toml")[-1].splitlines()[1].replace('"', "")
     save(tmp_path / "site/team_rules.py", *blocks(text, "python"))
     save(tmp_path / "site/team-1.dist-info/METADATA", "Name: team\nVersion: 1\n")
     save(tmp_path / "site/team-1.dist-info/entry_points.txt", f"[autofix.rules]\n{entry}\n")
@@ -65,10 +68,26 @@ def test_a_rule_from_another_package(demo, tmp_path):
 
 def test_the_readme_shows_real_output(demo, shared_worker):
     line, shown = next(each for each in commands(README.read_text(encoding="utf-8")) if each[1])
-    assert cli(*line.split()[1:]).stdout == shown
+    script, _, fix = line.partition(" 2>&1 | autofix ")
+    log = subprocess.run([sys.executable, *script.split()[1:]], capture_output=True).stderr
+    assert cli(*fix.split(), stdin=log).stdout == shown
 
 
-@pytest.mark.parametrize("path", [README, *DOCS], ids=lambda path: path.name)
+def test_the_readme_names_errors_that_are_understood():
+    section = README.read_text(encoding="utf-8").partition("## The errors")[2].partition("\n## ")[0]
+    errors = re.findall(r"(?m)^- `(.*?)`", section)
+    assert len(errors) >= 5 and [each for each in errors if failure_in(each) is None] == []
+
+
+def test_the_architecture_page_names_files_that_exist():
+    named = re.findall(r"`(\w[\w/]*(?:/|\.py))`", page("architecture"))
+    folders = REPOSITORY, REPOSITORY / "autofix"
+    assert [each for each in named if not any((top / each).exists() for top in folders)] == []
+
+
+@pytest.mark.parametrize(
+    "path", [*sorted(REPOSITORY.glob("*.md")), *DOCS], ids=lambda path: path.name
+)
 def test_links_lead_somewhere(path):
     for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", path.read_text("utf-8")):
         linked = path.parent / target if target else path

@@ -24,7 +24,7 @@ const passed = (what) => console.log(`ok: ${what}`);
 
 /** The manual's settings for fixing on save, with others added. */
 function configure(others = {}) {
-  const [, onSave] = /```json\n(.*?)```/s.exec(fs.readFileSync("../../docs/editors.md", "utf8"));
+  const [, onSave] = /```json\n(.*?)```/s.exec(fs.readFileSync("../../docs/editors-and-ci.md", "utf8"));
   fs.mkdirSync(path.join(workspace, ".vscode"), { recursive: true });
   const settings = JSON.stringify({ ...JSON.parse(onSave), ...others });
   fs.writeFileSync(path.join(workspace, ".vscode", "settings.json"), settings);
