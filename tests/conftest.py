@@ -35,8 +35,8 @@ def shared_worker(_long_lived_worker, monkeypatch):
     """Makes `autofix.apply` reuse one worker, which spares loading torch for every test."""
     from autofix.verify.client import Worker
 
-    own = Worker.verify
-    monkeypatch.setattr(Worker, "verify", lambda self, job: own(_long_lived_worker, job))
+    for name in ("start", "verify"):
+        monkeypatch.setattr(Worker, name, getattr(_long_lived_worker, name))
     return _long_lived_worker
 
 

@@ -1,7 +1,6 @@
 """`autofix verify`: judge somebody's fix, given the code before it and after it."""
 
 import ast
-import filecmp
 import os
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,9 +13,10 @@ from autofix.pipeline.inspection import inspect
 from autofix.pipeline.reliance import Reliance
 from autofix.pipeline.severity import is_error
 from autofix.portable.protocol import Answer, Frame, Job
-from autofix.source.discovery import EXCLUDED_FOLDERS, project_root, python_files, shown
-from autofix.source.file import SourceError, SourceFile
+from autofix.source.discovery import shown
+from autofix.source.file import SourceError
 from autofix.source.project import Project
+from autofix.verify import revisions
 from autofix.verify.changes.change import Change
 from autofix.verify.changes.diff import Changes
 from autofix.verify.changes.evidence import doubt_about
@@ -25,67 +25,27 @@ from autofix.verify.changes.writes import of_a_write
 from autofix.verify.client import Worker
 from autofix.verify.job_builder import allowance, job_for
 from autofix.verify.loop_jobs import as_loop_job
+from autofix.verify.revisions import Revisions
 from autofix.verify.verdict import Verdict
 from autofix.verify.versions import ChangedLine, Pair, pair
 
 MAX_SCRIPTS = 3
 NOT_REPRODUCED = "the original did not fail here, and both versions give the same results"
-_SETTINGS_FILES = (".yaml", ".yml", ".json", ".ini", ".cfg")
 _SCOPES = ("slice", "function", "run")
 
 
-class ComparisonError(Exception):
-    """The two paths cannot be compared. The message names the cause, on one line."""
-
-
 def compare(before: str, after: str, worker: Worker, settings: Settings) -> Verification:
-    return comparison_of(before, after, worker, settings).verdict
-
-
-def comparison_of(before: str, after: str, worker: Worker, settings: Settings) -> "Comparison":
-    before, after = os.path.abspath(before), os.path.abspath(after)
-    for path in (before, after):
-        if not os.path.exists(path):
-            raise ComparisonError(f"{shown(path)}: no such file or directory")
-    if os.path.isdir(before) != os.path.isdir(after):
-        raise ComparisonError("BEFORE and AFTER must be two files or two folders")
-    return Comparison(before, after, worker, settings)
+    return Comparison(revisions.of_paths(before, after), worker, settings).verdict
 
 
 class Comparison:
-    """The new version is laid over the old one, so every path here is one of the old version's."""
-
-    def __init__(self, before: str, after: str, worker: Worker, settings: Settings) -> None:
-        self.before, self.after, self.worker, self.settings = before, after, worker, settings
-        is_folder = os.path.isdir(before)
-        is_whole = is_folder and not os.path.exists(os.path.join(before, "__init__.py"))
-        self.files = list(python_files(before)) if is_folder else [before]
-        new_files = python_files(after) if is_folder else [after]
-        self.old = Project(before if is_whole else project_root(before), named=self.files)
-        self.pairs: dict[str, Pair] = {}
-        for path in dict.fromkeys([*self.files, *(before + n[len(after) :] for n in new_files)]):
-            self._read(path)
+    def __init__(self, change: Revisions, worker: Worker, settings: Settings) -> None:
+        self.revisions, self.worker, self.settings = change, worker, settings
+        self.old, self.pairs, self.files = change.old, change.pairs, change.files
+        self.twin = change.twin
         self.changed = {path for path, each in self.pairs.items() if each.differs}
         self.new = self.old.with_texts({path: self.pairs[path].after.code for path in self.changed})
         self.verdicts: list[Verdict] = []
-
-    def _read(self, path: str) -> None:
-        paths = path, self.twin(path)
-        if all(map(os.path.isfile, paths)) and filecmp.cmp(*paths, shallow=False):
-            return
-        sources = []
-        for each in paths:
-            try:
-                sources.append(self.old.pin(each) if os.path.exists(each) else SourceFile(each, ""))
-                sources[-1].parse()
-            except SourceError as error:
-                raise ComparisonError(f"{shown(each)}: {error}") from None
-        if not os.path.exists(path):
-            self.old.overlay[path] = sources[0]
-        self.pairs[path] = pair(*sources)
-
-    def twin(self, path: str) -> str:
-        return self.after + path[len(self.before) :]
 
     @cached_property
     def changes(self) -> Changes:
@@ -182,7 +142,7 @@ class Comparison:
     def _unchecked(self, left: list[Hazard]) -> str | None:
         for span in (each.write.span for each in left):
             return f"{shown(self.twin(span.path))}:{span.line} still has a hazard"
-        for path in self.changed_settings():
+        for path in self.revisions.changed_settings:
             return f"{shown(path)} differs too, and only the code was compared"
         return None
 
@@ -282,15 +242,6 @@ class Comparison:
                 continue
             if lines:
                 yield path, lines
-
-    def changed_settings(self) -> Iterator[str]:
-        """The new code was run beside the old version's other files."""
-        for parent, folders, names in os.walk(self.before):
-            folders[:] = [n for n in folders if n not in EXCLUDED_FOLDERS and n[0] != "."]
-            for path in (os.path.join(parent, n) for n in names if n.endswith(_SETTINGS_FILES)):
-                twin = self.twin(path)
-                if os.path.isfile(twin) and not filecmp.cmp(path, twin, shallow=False):
-                    yield twin
 
 
 def _training_lines(tree: ast.Module) -> list[int]:

@@ -67,7 +67,7 @@ class Allowance:
 
     examples: int = 25
     seconds: float = 30.0
-    """Of the worker's CPU time, as `time.process_time` counts it."""
+    """It sets the number of steps in `worker/budget.py`, and the CPU time that is the last stop."""
     seed: int = 0
 
 

@@ -53,7 +53,7 @@ class Worker:
     def __init__(self, python: str | None = None) -> None:
         self._python = _executable(python) if python else sys.executable
         self._warden: Warden | None = None
-        self._replies: queue.Queue[str] = queue.Queue()
+        self._replies: queue.Queue[str] | None = None
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._unavailable: str | None = None
 
@@ -63,9 +63,15 @@ class Worker:
     def __exit__(self, *details: object) -> None:
         self.close()
 
-    def verify(self, job: Job) -> Verdict:
+    def start(self) -> None:
+        """Have it import torch while the caller does other work. `verify` starts it otherwise."""
         if self._warden is None and self._unavailable is None:
             self._unavailable = self._start()
+
+    def verify(self, job: Job) -> Verdict:
+        self.start()
+        if self._replies is None and self._unavailable is None:
+            self._unavailable = self._await_greeting()
         if self._unavailable:
             return unverified(self._unavailable)
         try:
@@ -94,7 +100,7 @@ class Worker:
 
     def _ask(self, message: object, seconds: float) -> Any:
         warden = self._warden
-        if warden is None or warden.process.stdin is None:
+        if warden is None or warden.process.stdin is None or self._replies is None:
             raise _Gone(None)
         with contextlib.suppress(OSError, ValueError):
             if message is not None:
@@ -110,8 +116,11 @@ class Worker:
 
     def close(self) -> None:
         warden, scratch, self._warden, self._scratch = self._warden, self._scratch, None, None
+        replies, self._replies = self._replies, None
         if warden is not None:
             warden.end()
+            if replies is None and warden.process.stdout is not None:  # Or else `_relay` does.
+                warden.process.stdout.close()
             with contextlib.suppress(OSError):
                 if warden.process.stdin is not None:
                     warden.process.stdin.close()
@@ -125,10 +134,25 @@ class Worker:
         self._scratch = tempfile.TemporaryDirectory(prefix="autofix-", ignore_cleanup_errors=True)
         try:
             self._launch(self._scratch.name)
+        except OSError as error:
+            return self._cannot_start(error)
+        return None
+
+    def _cannot_start(self, error: OSError) -> str:
+        self.close()
+        return f"cannot start {self._python}: {error.strerror}"
+
+    def _await_greeting(self) -> str | None:
+        """Returns why there can be no verification, if there cannot."""
+        # No thread runs before this, since the analysis may fork.
+        self._replies = queue.Queue()
+        args = self._warden and self._warden.process.stdout, self._replies
+        threading.Thread(target=_relay, args=args, daemon=True).start()
+        importlib.import_module("autofix.verify.examples")  # While the worker imports torch.
+        try:
             missing = self._ask(None, STARTUP_SECONDS).missing
         except OSError as error:
-            self.close()
-            return f"cannot start {self._python}: {error.strerror}"
+            return self._cannot_start(error)
         except _Gone:
             self.close()
             return f"the worker did not start in {self._python}; check that it can import torch"
@@ -155,9 +179,6 @@ class Worker:
             encoding="utf-8",
             errors="replace",
         )
-        self._replies = queue.Queue()
-        args = self._warden.process.stdout, self._replies
-        threading.Thread(target=_relay, args=args, daemon=True).start()
 
 
 def _why_gone(status: int | None, seconds: float) -> str:

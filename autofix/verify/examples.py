@@ -1,7 +1,8 @@
 """Draw and shrink examples with Hypothesis, which the user's Python therefore need not have."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from unittest import mock
 
 import hypothesis
 from hypothesis import configuration, errors, strategies
@@ -51,7 +52,25 @@ def offer(wanted: Wanted, attempt: Callable[[Drawn], Trial], scratch: str) -> No
         hypothesis.assume(outcome == "passed")
 
     try:
-        with suppress(_Failed, _Stop, errors.Unsatisfiable, errors.Flaky):
+        with (
+            _without_local_constants(),
+            suppress(_Failed, _Stop, errors.Unsatisfiable, errors.Flaky),
+        ):
             holds()
     finally:
         configuration.set_hypothesis_home_dir(None)
+
+
+def _without_local_constants() -> ExitStack:
+    """Hypothesis parses every loaded module outside site-packages, for constants to draw.
+
+    That takes longer than the examples do, and makes them depend on what has been imported. It has
+    no setting for this, and a release without these private names is only slower.
+    """
+    stack = ExitStack()
+    with suppress(ImportError, AttributeError):
+        from hypothesis.internal.conjecture import providers
+        from hypothesis.internal.constants_ast import Constants
+
+        stack.enter_context(mock.patch.object(providers, "_get_local_constants", Constants))
+    return stack

@@ -14,6 +14,7 @@ from autofix.config.settings import Settings
 from autofix.pipeline.compare import compare
 from autofix.pipeline.traced.compare import compare_with_run
 from autofix.report.concise import verdict
+from autofix.verify.revisions import of_paths
 
 # Too little to run the long loops to their ends, as with a real model.
 SHORT = Settings(budget=Budget(examples=1, seconds=3))
@@ -63,7 +64,7 @@ def test_a_halted_command_does_not_vouch_for_a_late_cut(shared_worker):
     path = write("old/main.py", case.version())
     write("new/main.py", case.version(case.wrong))
     found = compare_with_run(
-        "old", "new", shlex.join([sys.executable, str(path)]), shared_worker, SHORT
+        of_paths("old", "new"), shlex.join([sys.executable, str(path)]), shared_worker, SHORT
     )
     assert (found.status, found.scope) == ("unverified", "run")
     assert found.reason.startswith("new/main.py:11 adds `detach`")

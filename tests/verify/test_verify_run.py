@@ -7,8 +7,8 @@ import pytest
 from loop_repairs import RIGHT, versions
 
 from autofix.config.settings import load_settings
-from autofix.pipeline.compare import ComparisonError
 from autofix.pipeline.traced.compare import compare_with_run
+from autofix.verify.revisions import ComparisonError, of_paths
 
 COMMAND = shlex.join([sys.executable, "main.py", "data"])
 NEEDS_AN_ARGUMENT = "import sys\n\nassert sys.argv[1] == 'data'\n"
@@ -29,7 +29,9 @@ def judged(tmp_path, monkeypatch, shared_worker):
             (tmp_path / name).mkdir()
             (tmp_path / name / "main.py").write_text(NEEDS_AN_ARGUMENT + code)
         monkeypatch.chdir(tmp_path / "after")
-        return compare_with_run("../before", ".", command, shared_worker, load_settings(".", {}))
+        return compare_with_run(
+            of_paths("../before", "."), command, shared_worker, load_settings(".", {})
+        )
 
     return judge
 

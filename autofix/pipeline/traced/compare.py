@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from autofix.config.settings import Settings
 from autofix.findings import Verification
-from autofix.pipeline.compare import Comparison, ComparisonError, comparison_of
+from autofix.pipeline.compare import Comparison
 from autofix.pipeline.traced.apply import split
 from autofix.pipeline.traced.versions import Versions, overruling
 from autofix.portable.protocol import Answer, Coverage
@@ -16,38 +16,39 @@ from autofix.tracing.command import Command
 from autofix.verify.changes.loops import of_a_loop
 from autofix.verify.changes.writes import of_a_write
 from autofix.verify.client import Worker
+from autofix.verify.revisions import ComparisonError, Revisions
 
 
 def compare_with_run(
-    before: str, after: str, command: str, worker: Worker, settings: Settings
+    change: Revisions, command: str, worker: Worker, settings: Settings
 ) -> Verification:
     """The command may load either version's files: each run lays one version's code over both."""
     try:
         words = split(command)
     except ValueError as error:
         raise ComparisonError(f"cannot run the command: {error}") from None
-    read = comparison_of(before, after, worker, settings)
+    read = Comparison(change, worker, settings)
     if not read.changed:
         return read.verdict
     pairs = {path: read.pairs[path] for path in sorted(read.changed)}
     versions = Versions(Command(words), read.old.root, pairs, {p: read.twin(p) for p in pairs})
     original = versions.run(BEFORE)
     if original.failure and not original.sightings:
-        raise ComparisonError(f"with {shown(read.before)}, {original.failure}")
-    spoiling = [each for each in original.sightings if each.kind == "saved"]
+        raise ComparisonError(f"{_before_the_fix(change)}, {original.failure}")
+    stale = [each for each in original.sightings if each.kind == "saved"]
     real, frozen = None, False
-    if any(each.parameter or each.without_grad for each in spoiling):
+    if any(each.parameter or each.without_grad for each in stale):
         real, frozen = versions.of_loop(None)
     # An update of weights that the recorder missed may still rightly change later values.
     is_loop = True
-    if real is None or not (real.reproduced or any(each.parameter for each in spoiling)):
+    if real is None or not (real.reproduced or any(each.parameter for each in stale)):
         real, is_loop = versions.of_write(), False
     added = (path for path in pairs if not os.path.exists(path))
     if real.status == "refuted" and (path := next(added, None)):
         if os.path.realpath(read.twin(path)) not in versions.run(AFTER).replaced:
-            reason = f"{shown(read.twin(path))} is new; run the command in {shown(read.after)}"
+            reason = f"{shown(read.twin(path))} is new; run the command in {shown(change.after)}"
             return Verification(status="unverified", reason=reason)
-    for path in read.changed_settings() if real.status == "verified" else ():
+    for path in change.changed_settings if real.status == "verified" else ():
         reason = f"{shown(path)} differs too, and only the code was compared"
         return Verification(status="unverified", reason=reason)
     if real.status == "verified":
@@ -57,6 +58,10 @@ def compare_with_run(
     if real.status == "unverified" or frozen:
         return overruling(real, frozen, read.verdict)
     return real
+
+
+def _before_the_fix(change: Revisions) -> str:
+    return "before the fix" if change.before == change.after else f"with {shown(change.before)}"
 
 
 def _beyond_the_run(read: Comparison, real: Verification, is_loop: bool) -> str | None:

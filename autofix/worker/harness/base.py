@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from autofix.portable.protocol import Frame, Job, Scope, Text, shared_depth
+from autofix.worker.budget import RUN_STEPS, budget
 from autofix.worker.harness import builder
 from autofix.worker.harness.obstacles import USE_RUN
 from autofix.worker.loading.instrument import Instrumenter
@@ -96,13 +97,10 @@ class Harness(ABC):
                 del ours[label]
         return difference(first, second) is None
 
-    def run(
-        self, version: int, plan: Plan, example: Example, as_oracle: bool, deadline: float
-    ) -> Results:
+    def run(self, version: int, plan: Plan, example: Example, as_oracle: bool) -> Results:
+        budget.spend(RUN_STEPS)
         loader = self.loaders[version]
-        session = Session(
-            example, as_oracle, deadline, self._texts[version], self._outlines[version]
-        )
+        session = Session(example, as_oracle, self._texts[version], self._outlines[version])
         loader.reset()
         loader.runtime.begin(plan, session)
         results = Results(facts=session.facts, intermediates=session.intermediates)

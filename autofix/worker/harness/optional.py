@@ -6,19 +6,19 @@ left out in both versions, and the variables that they would have read are compa
 
 from __future__ import annotations
 
-import time
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from autofix.worker.recording.examples import OutOfTime
+from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.recording.results import Place
 from autofix.worker.recording.session import Session
 
 # The name by which the script's code knows this object.
 OPTIONAL = "__optional_for_autofix__"
-# In CPU seconds: for one statement, and for all of them in one run.
-MAX_SECONDS_EACH, MAX_SECONDS = 0.3, 0.8
+# For one statement, and for all of them in one run.
+MAX_STEPS_EACH, MAX_STEPS = 50_000, 130_000
 
 
 class _LeftOut(BaseException):
@@ -30,7 +30,7 @@ class OptionalStatements:
         self.is_learning = True
         self.is_off = False
         self._left_out: set[Place] = set()
-        self._spent = 0.0
+        self._spent = 0
         self._depth = 0
 
     def enter(self, place: Place, is_safe: bool) -> None:
@@ -41,29 +41,23 @@ class OptionalStatements:
     def optional(
         self, place: Place, names: tuple[str, ...], binds: bool, variables: Mapping[str, Any]
     ) -> Iterator[None]:
-        session, began = Session.current, time.process_time()
-        deadline, is_timed = session.deadline, self.is_learning and not self._depth
-        if is_timed:
-            session.deadline = min(
-                deadline, began + min(MAX_SECONDS_EACH, MAX_SECONDS - self._spent)
-            )
+        session, began = Session.current, budget.steps
+        is_limited = self.is_learning and not self._depth
+        steps = min(MAX_STEPS_EACH, MAX_STEPS - self._spent) if is_limited else math.inf
         self._depth += 1
         try:
-            yield
+            with budget.limit(steps):
+                yield
         except _LeftOut:
             for name in names:
                 if name in variables:
                     session.note_read(place, name, variables[name])
                     session.may_be_kept += [(place, name, variables[name])] * binds
-        except (Exception, SystemExit, OutOfTime) as error:
-            is_late = isinstance(error, OutOfTime)
-            if not self.is_learning or (
-                is_late and (not is_timed or time.process_time() > deadline)
-            ):
+        except (Exception, SystemExit, OutOfBudget) as error:
+            if not self.is_learning or (isinstance(error, OutOfBudget) and not is_limited):
                 raise
             self._left_out.add(place)
         else:
-            self._spent += (time.process_time() - began) * is_timed
+            self._spent += (budget.steps - began) * is_limited
         finally:
             self._depth -= 1
-            session.deadline = deadline

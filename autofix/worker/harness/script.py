@@ -73,15 +73,13 @@ class ScriptHarness(Harness):
     def scope(self, plan: Plan) -> Scope:
         return "function" if plan.is_faithful and spanning_depth(self.job) > 1 else "slice"
 
-    def run(
-        self, version: int, plan: Plan, example: Example, as_oracle: bool, deadline: float
-    ) -> Results:
+    def run(self, version: int, plan: Plan, example: Example, as_oracle: bool) -> Results:
         if self._learned_for is not plan:
             self._learned_for, self._optional = plan, OptionalStatements()
-            if super().run(BEFORE, plan, example, True, deadline).error is not None:
+            if super().run(BEFORE, plan, example, True).error is not None:
                 self._optional.is_off = True
             self._optional.is_learning = False
-        return super().run(version, plan, example, as_oracle, deadline)
+        return super().run(version, plan, example, as_oracle)
 
     def execute(self, version: int, plan: Plan, session: Session) -> None:
         setattr(builtins, OPTIONAL, self._optional)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
-import time
+from contextlib import suppress
 from dataclasses import replace
 
 from autofix.portable.protocol import Coverage
+from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.harness.script import ScriptHarness
 from autofix.worker.judging.trial import Comparison, Trials
 from autofix.worker.recording.differences import twins
-from autofix.worker.recording.examples import Example, OutOfTime
+from autofix.worker.recording.examples import Example
 from autofix.worker.recording.intermediates import first_difference
 
 # Of the budget: what both versions may take to run their loops to the end.
@@ -19,16 +20,10 @@ WHOLE_RUN_SHARE = 0.25
 
 
 def to_the_end(trials: Trials, example: Example) -> Comparison | None:
-    """With no loop cut short, if there is the time."""
-    deadline = trials.deadline
-    share = trials.job.budget.seconds * WHOLE_RUN_SHARE
-    trials.deadline = min(deadline, time.process_time() + share)
-    try:
+    """With no loop cut short, if the budget allows."""
+    with suppress(OutOfBudget), budget.share(WHOLE_RUN_SHARE):
         return trials.compare(replace(example, rounds=sys.maxsize))
-    except OutOfTime:
-        return None
-    finally:
-        trials.deadline = deadline
+    return None
 
 
 def look_inside(trials: Trials, example: Example) -> None:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 
 from autofix.portable.protocol import Answer, InvalidatedSave, Job, Status, Trial
+from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.harness.base import AFTER, BEFORE
 from autofix.worker.harness.obstacles import NOT_REPEATABLE, USE_RUN
 from autofix.worker.judging import coverage
@@ -23,7 +23,6 @@ from autofix.worker.recording.examples import (
     UNFIT,
     Draws,
     Example,
-    OutOfTime,
 )
 from autofix.worker.recording.results import Place, RunFacts
 from autofix.worker.runtime.plan import is_in_place_error
@@ -43,8 +42,8 @@ NO_AUTOCAST = "the autocast of a GPU cannot be imitated; check the dtypes, or pa
 VARIED_EVERY = 8
 # Hypothesis draws moderate inputs. One example is large, to reach a bound that was changed.
 LARGE_SCALE = 30.0
-# A loop is followed further only if a run takes less than this share of the budget.
-LONG_RUN_SHARE = 0.003
+# A loop is followed further only if both versions of it take fewer steps than this.
+QUICK_STEPS = 40_000
 
 
 def judge(job: Job, draws: Draws) -> Answer:
@@ -52,8 +51,8 @@ def judge(job: Job, draws: Draws) -> Answer:
         from autofix.worker.harness.captured import import_what_it_needs
 
         import_what_it_needs(job, job.capture)
-    started = time.process_time()
-    answer = _judge(job, draws, started)
+    budget.start(job.budget.seconds)
+    answer = _judge(job, draws)
     # Only a caller can tell whether the write to an argument matters, so move outwards.
     while answer.in_argument and answer.status == "verified" and job.capture is None:
         names = [(each.path, each.function.replace(".<locals>", "")) for each in job.write]
@@ -61,7 +60,7 @@ def judge(job: Job, draws: Draws) -> Answer:
         if not depth or depth >= (job.deepest or len(names)):
             break
         job = replace(job, deepest=depth)
-        wider = _judge(job, draws, started)
+        wider = _judge(job, draws)
         if wider.status == "unverified":
             break
         answer = wider
@@ -71,12 +70,12 @@ def judge(job: Job, draws: Draws) -> Answer:
     return replace(answer, in_argument=None)
 
 
-def _judge(job: Job, draws: Draws, started: float) -> Answer:
-    state = search(job, started)
+def _judge(job: Job, draws: Draws) -> Answer:
+    state = search(job)
     found = state.found or state.harmless
     if found is None:
         return Answer("unverified", state.obstacle)
-    verification = _Verification(job, found, started + job.budget.seconds)
+    verification = _Verification(job, found)
     guessed_layers = LayerStub.uses
     verification.run(draws)
     has_guesses = found.plan.resolves or RESOLVED in found.plan.substitutes.values()
@@ -104,9 +103,9 @@ def _judge(job: Job, draws: Draws, started: float) -> Answer:
 
 
 class _Verification:
-    def __init__(self, job: Job, found: Found, deadline: float) -> None:
+    def __init__(self, job: Job, found: Found) -> None:
         self.job, self.found = job, found
-        self.trials = Trials(job, found, deadline)
+        self.trials = Trials(job, found)
         self.facts = RunFacts()
         self.passed = 0
         self.invalidated_saves: list[InvalidatedSave] | None = None
@@ -120,16 +119,16 @@ class _Verification:
     def run(self, draws: Draws) -> None:
         try:
             self._obstacle = self._first_checks()
-        except OutOfTime:
+        except OutOfBudget:
             return
         if self._failure is None and self._obstacle is None:
             draws.run(self._test)
             self.passed = max(self.passed, self._failure is None)
 
     def _first_checks(self) -> str | None:
-        began = time.process_time()
+        began = budget.steps
         first = self.trials.compare(self.found.example)
-        self._is_quick = time.process_time() - began < 2 * LONG_RUN_SHARE * self.job.budget.seconds
+        self._is_quick = budget.steps - began < QUICK_STEPS
         self.facts = first.expected.facts
         if first.refutation or first.unfit:
             self._failure = first if first.refutation else None
@@ -232,7 +231,7 @@ class _Verification:
         )
         if self.job.whole and is_guessed and error and not is_in_place_error(error):
             return f"on inputs that had to be guessed, {failure.refutation}; {USE_RUN}"
-        trials.deadline = time.process_time() + self.job.budget.seconds / 4
+        budget.extend(0.25)
         try:
             expected = trials.run(BEFORE, example)
             if difference(failure.expected, expected):
@@ -247,7 +246,7 @@ class _Verification:
                 failure.refutation = f"{failure.refutation}{_culprit(relaxed.facts, excused)}"
                 return None
             original = trials.run(BEFORE, example, as_oracle=False)
-        except OutOfTime:
+        except OutOfBudget:
             return None
         if plain.error is None and not relaxed.invalidated and difference(original, plain):
             return "snapshots change this code's gradients and cannot judge it; check it by hand"

@@ -62,15 +62,15 @@ class Evidence:
 
 
 class Trials:
-    def __init__(self, job: Job, found: Found, deadline: float) -> None:
-        self.job, self.found, self.deadline = job, found, deadline
+    def __init__(self, job: Job, found: Found) -> None:
+        self.job, self.found = job, found
         self.evidence = Evidence()
         self._settled: dict[str, Any] = {}
         """How examples have to be run for these two versions to be comparable."""
         self._tried: set[str] = set()
 
     def run(self, version: int, example: Example, as_oracle: bool = True) -> Results:
-        return self.found.harness.run(version, self.found.plan, example, as_oracle, self.deadline)
+        return self.found.harness.run(version, self.found.plan, example, as_oracle)
 
     def differences(self, example: Example, expected: Results, actual: Results) -> list[Difference]:
         def jittered() -> Results:

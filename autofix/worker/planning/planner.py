@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,13 +9,14 @@ from functools import lru_cache
 from typing import Any
 
 from autofix.portable.protocol import Frame, Job
+from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.harness.base import BEFORE, Harness, make_loader
 from autofix.worker.harness.function import FunctionHarness
 from autofix.worker.loading.loader import Loader
 from autofix.worker.planning.frames import frame_at, spanning_frames
 from autofix.worker.planning.options import settings_for
 from autofix.worker.recording.differences import differences
-from autofix.worker.recording.examples import Example, OutOfTime
+from autofix.worker.recording.examples import Example
 from autofix.worker.recording.results import Results
 from autofix.worker.runtime.plan import Plan, Restart, is_in_place_error
 from autofix.worker.stubs import guesses
@@ -28,16 +28,8 @@ MAX_FRAMES = 3
 MAX_RUNS = 12  # For one plan.
 # Once a plan shows the hazard, so many more shapes are tried for one that runs more of the code.
 WIDENINGS = 3
-
-
-@dataclass(frozen=True)
-class Clock:
-    seconds: float
-    """For one attempt."""
-    end: float
-
-    def deadline(self) -> float:
-        return min(time.process_time() + self.seconds, self.end)
+# Of the whole budget: what one attempt may take.
+ATTEMPT_SHARE = 0.3
 
 
 @dataclass
@@ -60,20 +52,25 @@ class Attempt:
         return self.runs and self.shows_hazard and self.has_gradients and self.write_matters
 
 
-def refine(harness: Harness, start: Plan, clock: Clock) -> Attempt:
+def refine(harness: Harness, start: Plan) -> Attempt:
     """Run until nothing more has to be mended, steering further while the hazard does not show."""
-    deadline, job = clock.deadline(), harness.job
+    with budget.share(ATTEMPT_SHARE):
+        return _refined(harness, start)
+
+
+def _refined(harness: Harness, start: Plan) -> Attempt:
+    job = harness.job
     runtime = harness.loaders[BEFORE].runtime
     plan = replace(_fresh(start), is_sizing=not start.skipped)
     outcome = Attempt(plan, False, False, False)
     for _ in range(MAX_RUNS):
         departures, plan.is_searching = plan.departures, True
         try:
-            results = harness.run(BEFORE, plan, _example(harness), True, deadline)
+            results = harness.run(BEFORE, plan, _example(harness), True)
         except Restart:
             plan = _fresh(plan)
             continue
-        except OutOfTime:
+        except OutOfBudget:
             break
         finally:
             plan.is_searching = False
@@ -83,9 +80,9 @@ def refine(harness: Harness, start: Plan, clock: Clock) -> Attempt:
         missed = _missed(runtime.route, runtime.outcomes, plan)
         runs = results.error is None and _ran_the_write(job, results)
         runs = runs and (job.whole or harness.ran_changes(results))
-        shows = runs and (not job.must_fail or _fails(harness, plan, results, deadline))
+        shows = runs and (not job.must_fail or _fails(harness, plan, results))
         latest = Attempt(plan, runs, shows, runs and results.can_be_judged())
-        latest.write_matters = shows and _matters(harness, plan, results, deadline)
+        latest.write_matters = shows and _matters(harness, plan, results)
         outcome = min(latest, outcome, key=lambda each: each.rank)
         is_function = isinstance(harness, FunctionHarness)
         elsewhere = [] if runs or results.error else _elsewhere(harness, results, plan)
@@ -100,7 +97,7 @@ def refine(harness: Harness, start: Plan, clock: Clock) -> Attempt:
     return outcome
 
 
-def function_plans(job: Job, clock: Clock, may_resolve: bool) -> Iterator[tuple[Harness, Plan]]:
+def function_plans(job: Job, may_resolve: bool) -> Iterator[tuple[Harness, Plan]]:
     """The innermost function that holds the save and the write first, and then its callers."""
     ways = spanning_frames(job)
 
@@ -114,19 +111,19 @@ def function_plans(job: Job, clock: Clock, may_resolve: bool) -> Iterator[tuple[
             if depth < len(frames):
                 harness = FunctionHarness(own, loaders(own.saves[:1]), frames[depth])
                 resolves = may_resolve and frames[depth] != job.write[0]
-                yield from ((harness, plan) for plan in _plans(harness, clock, resolves))
+                yield from ((harness, plan) for plan in _plans(harness, resolves))
 
 
-def _plans(harness: FunctionHarness, clock: Clock, may_resolve: bool) -> Iterator[Plan]:
+def _plans(harness: FunctionHarness, may_resolve: bool) -> Iterator[Plan]:
     """Those that serve, and the closest miss, which tells the user what is in the way."""
     # Dropout makes a copy, which hides some hazards. Others need it, being its own write.
     rate = guesses.DROPOUT_RATE * _concerns_dropout(harness.job)
-    tried = sorted(_on_shapes(harness, Plan(rate=rate), clock), key=lambda each: each.rank)
+    tried = sorted(_on_shapes(harness, Plan(rate=rate)), key=lambda each: each.rank)
     best = tried[0]
     yield from (each.plan for each in tried[:2] if each.serves)
     if not best.shows_hazard:
         yield best.plan
-    for varied in _variations(harness, best, clock, may_resolve):
+    for varied in _variations(harness, best, may_resolve):
         best = min(best, varied, key=lambda each: each.rank)
         if varied.serves:
             yield varied.plan
@@ -134,11 +131,9 @@ def _plans(harness: FunctionHarness, clock: Clock, may_resolve: bool) -> Iterato
         yield best.plan
 
 
-def _variations(
-    harness: FunctionHarness, best: Attempt, clock: Clock, may_resolve: bool
-) -> Iterator[Attempt]:
+def _variations(harness: FunctionHarness, best: Attempt, may_resolve: bool) -> Iterator[Attempt]:
     def varied(plan: Plan, changes: dict[str, Any]) -> Attempt:
-        return refine(harness, replace(plan, **changes), clock)
+        return refine(harness, replace(plan, **changes))
 
     head, tail = _around(harness)
     start = replace(best.plan, forced={})
@@ -158,7 +153,7 @@ def _variations(
         yield varied(best.plan, {"shape": shape, "skipped": start.skipped | head | tail})
 
 
-def _on_shapes(harness: FunctionHarness, plan: Plan, clock: Clock) -> Iterator[Attempt]:
+def _on_shapes(harness: FunctionHarness, plan: Plan) -> Iterator[Attempt]:
     """The first try builds the object, which shows what its layers take."""
     frame = harness.frame
     rank = rank_in(definition_named(harness.loaders[BEFORE].tree(frame.path), frame.function))
@@ -170,7 +165,7 @@ def _on_shapes(harness: FunctionHarness, plan: Plan, clock: Clock) -> Iterator[A
         if shape is None:
             return
         done.add(shape)
-        outcome = refine(harness, replace(plan, shape=shape), clock)
+        outcome = refine(harness, replace(plan, shape=shape))
         yield outcome
         if outcome.runs and outcome.has_gradients and outcome.plan.is_faithful:
             return
@@ -212,25 +207,23 @@ def _elsewhere(harness: Harness, results: Results, plan: Plan) -> list[Frame]:
     return [frame for place, frame in new.items() if place not in called]
 
 
-def _fails(harness: Harness, plan: Plan, oracle: Results, deadline: float) -> bool:
+def _fails(harness: Harness, plan: Plan, oracle: Results) -> bool:
     if oracle.invalidated:
         return True
-    with suppress(OutOfTime):
-        return is_in_place_error(
-            harness.run(BEFORE, plan, _example(harness), False, deadline).error
-        )
+    with suppress(OutOfBudget):
+        return is_in_place_error(harness.run(BEFORE, plan, _example(harness), False).error)
     return False
 
 
-def _matters(harness: Harness, plan: Plan, oracle: Results, deadline: float) -> bool:
+def _matters(harness: Harness, plan: Plan, oracle: Results) -> bool:
     write, facts = harness.job.write[-1], oracle.facts
     own = {n: names for n, names in facts.writes.items() if n == (write.path, write.line)}
     writes = (facts.offending or own).items()
     deleted = frozenset((place, name) for place, names in writes for name in names)
-    with suppress(OutOfTime):
+    with suppress(OutOfBudget):
         if deleted:
             example = replace(_example(harness), deleted=deleted)
-            without = harness.run(BEFORE, plan, example, True, deadline)
+            without = harness.run(BEFORE, plan, example, True)
             found = differences(oracle, without, lambda: oracle)
             return without.error is not None or any(each.weight == "refutes" for each in found)
     return True

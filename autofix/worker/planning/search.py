@@ -6,22 +6,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from autofix.portable.protocol import Job
+from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.harness import obstacles
 from autofix.worker.harness.base import (
     BEFORE,
     Harness,
 )
 from autofix.worker.harness.script import ScriptHarness
-from autofix.worker.planning.planner import Clock, function_plans, refine
+from autofix.worker.planning.planner import ATTEMPT_SHARE, function_plans, refine
 from autofix.worker.recording.differences import difference
-from autofix.worker.recording.examples import Example, OutOfTime
+from autofix.worker.recording.examples import Example
 from autofix.worker.recording.results import Results
 from autofix.worker.runtime.plan import Plan, is_in_place_error
 from autofix.worker.stubs import guesses
 from autofix.worker.syntax.trees import NewerSyntax
 
-# Of the whole budget: what one attempt may take, and what all of them may.
-ATTEMPT_SHARE, SEARCH_SHARE = 0.3, 0.7
+# Of the whole budget: what all attempts may take.
+SEARCH_SHARE = 0.7
 
 
 @dataclass
@@ -52,24 +53,24 @@ def flaw(job: Job, expected: Results) -> str | None:
     return None
 
 
-def search(job: Job, started: float) -> Search:
+def search(job: Job) -> Search:
     state = Search()
     try:
-        _search(job, started, state)
+        with budget.until(SEARCH_SHARE):
+            _search(job, state)
     except NewerSyntax as error:
         state.obstacle = str(error)
     state.obstacle = state.obstacle or obstacles.NO_FUNCTION
     return state
 
 
-def _search(job: Job, started: float, state: Search) -> None:
-    seconds = job.budget.seconds
-    clock = Clock(seconds * ATTEMPT_SHARE, started + seconds * SEARCH_SHARE)
+def _search(job: Job, state: Search) -> None:
     slow: set[Harness] = set()
-    for harness, plan in _attempts(job, clock, state):
+    for harness, plan in _attempts(job, state):
         try:
-            found = None if harness in slow else _attempt(harness, plan, clock.deadline())
-        except OutOfTime:
+            with budget.share(ATTEMPT_SHARE):
+                found = None if harness in slow else _attempt(harness, plan)
+        except OutOfBudget:
             slow.add(harness)
             found = obstacles.TOO_SLOW
         if isinstance(found, str):
@@ -83,25 +84,25 @@ def _search(job: Job, started: float, state: Search) -> None:
                 break
 
 
-def _attempt(harness: Harness, plan: Plan, deadline: float) -> Found | str:
+def _attempt(harness: Harness, plan: Plan) -> Found | str:
     for seed in range(3):
         example = Example(seed=seed, moves_copy=not harness.makes_its_inputs)
-        expected = harness.run(BEFORE, plan, example, True, deadline)
+        expected = harness.run(BEFORE, plan, example, True)
         problem = flaw(harness.job, expected)
         if problem is None or expected.error is not None or not expected.ran:
             break
     if problem is not None:
         return problem
-    if not harness.is_repeatable(expected, harness.run(BEFORE, plan, example, True, deadline)):
+    if not harness.is_repeatable(expected, harness.run(BEFORE, plan, example, True)):
         return obstacles.NOT_REPEATABLE
-    plain = harness.run(BEFORE, plan, example, False, deadline)
+    plain = harness.run(BEFORE, plan, example, False)
     if plain.error is not None and not is_in_place_error(plain.error):
         return obstacles.could_not_run(harness.job, plain.error)
     fails = plain.error is not None or bool(difference(expected, plain))
     return Found(harness, plan, example, fails)
 
 
-def _attempts(job: Job, clock: Clock, state: Search) -> Iterator[tuple[Harness, Plan]]:
+def _attempts(job: Job, state: Search) -> Iterator[tuple[Harness, Plan]]:
     """The most faithful first: as written, then steered to the hazard, then with holes."""
     if job.capture is not None:
         from autofix.worker.harness.captured import CapturedHarness  # Slow to import.
@@ -114,7 +115,7 @@ def _attempts(job: Job, clock: Clock, state: Search) -> Iterator[tuple[Harness, 
     if script is not None:
         yield from ((script, Plan(forced=each)) for each in steerings)
     # Where the script has built the layers itself, no belief of the analysis replaces them.
-    yield from function_plans(job, clock, may_resolve=state.harmless is None)
+    yield from function_plans(job, may_resolve=state.harmless is None)
     for shape in guesses.SHAPES if script is not None else ():
-        if script is not None and (outcome := refine(script, Plan(shape), clock)).runs:
+        if script is not None and (outcome := refine(script, Plan(shape))).runs:
             yield script, outcome.plan

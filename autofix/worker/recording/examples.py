@@ -11,6 +11,7 @@ import torch
 
 from autofix.portable.protocol import Allowance, Drawn, Trial, Wanted
 from autofix.worker import isolation
+from autofix.worker.budget import OutOfBudget
 from autofix.worker.pipe import Pipe
 
 PASSED, FAILED, UNFIT, STOP = Trial("passed"), Trial("failed"), Trial("unfit"), Trial("stop")
@@ -63,27 +64,23 @@ class Example(Drawn):
         return f"seed {self.seed}, scale {self.scale:g}{inputs}{mode}"
 
 
-class OutOfTime(BaseException):
-    """Not an Exception, so that the user's handlers let it through."""
-
-
 class Draws:
     """Hypothesis, on the other side of the pipe."""
 
-    def __init__(self, pipe: Pipe, budget: Allowance) -> None:
-        self._pipe, self._budget = pipe, budget
+    def __init__(self, pipe: Pipe, allowance: Allowance) -> None:
+        self._pipe, self._allowance = pipe, allowance
 
     def run(self, test: Callable[[Example], Trial]) -> None:
-        """Call `test` until enough examples have passed, it stops, or time is up.
+        """Call `test` until enough examples have passed, it stops, or the budget is spent.
 
         After a failure come ever smaller examples, and the last that fails is the smallest.
         """
-        self._pipe.send(Wanted(self._budget.examples, self._budget.seed))
+        self._pipe.send(Wanted(self._allowance.examples, self._allowance.seed))
         crash = None
         for drawn in iter(lambda: self._pipe.receive().example, None):
             try:
                 trial = test(Example(**vars(drawn)))
-            except OutOfTime:
+            except OutOfBudget:
                 trial = STOP
             except Exception as error:
                 trial, crash = STOP, error

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import re
 import sys
-import time
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -16,9 +15,10 @@ from unittest import mock
 import torch
 
 from autofix.portable.protocol import InvalidatedSave, Text
+from autofix.worker.budget import budget
 from autofix.worker.recording import oracle
 from autofix.worker.recording.devices import Devices, inherit_device
-from autofix.worker.recording.examples import Example, OutOfTime
+from autofix.worker.recording.examples import Example
 from autofix.worker.recording.holders import Holders, Outline
 from autofix.worker.recording.interception import Mode, install, seeing_indexing, unseen
 from autofix.worker.recording.intermediates import Intermediates
@@ -45,12 +45,11 @@ class Session(Mode):  # type: ignore[misc]
         self,
         example: Example,
         as_oracle: bool,
-        deadline: float,
         texts: Mapping[str, Text],
         outlines: Mapping[Place, Outline],
     ) -> None:
         super().__init__()
-        self.example, self.as_oracle, self.deadline = example, as_oracle, deadline
+        self.example, self.as_oracle = example, as_oracle
         self.facts = RunFacts()
         self.snapshots = oracle.Snapshots(self.facts, example.excused, self._locate)
         self.snapshots.is_strict = not as_oracle
@@ -125,10 +124,6 @@ class Session(Mode):  # type: ignore[misc]
             stack.enter_context(self)
             yield
 
-    def check_time(self) -> None:
-        if time.process_time() > self.deadline:
-            raise OutOfTime
-
     def reached(self, place: Place) -> None:
         frame = self._users_frame()
         if frame is not None:
@@ -153,7 +148,7 @@ class Session(Mode):  # type: ignore[misc]
         return place in self._whiles
 
     def _may_go_on(self, trained: int) -> bool:
-        self.check_time()
+        budget.spend()
         self.facts.loops_cut += trained >= self.example.rounds
         return trained < self.example.rounds
 
@@ -172,7 +167,6 @@ class Session(Mode):  # type: ignore[misc]
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        self.check_time()
         name, kwargs = getattr(func, "__name__", ""), dict(kwargs or {})
         given = args
         if self.refused.concerns(func, name):
@@ -186,6 +180,7 @@ class Session(Mode):  # type: ignore[misc]
         else:
             result = self._write(func, name, target, args, kwargs)
             result = given[0] if args and result is args[0] else result
+        budget.spend_on(result)
         if _RANDOM.search(name) and isinstance(result, torch.Tensor):
             self.facts.draws.append((name, result.numel()))
         # Within a backward pass, asking about a view's graph can wait for a lock that is held.

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from autofix.portable.protocol import Frame
+from autofix.worker.budget import budget
 from autofix.worker.recording.session import Session
 from autofix.worker.recording.writes import memory_of
 from autofix.worker.runtime.plan import Plan, is_in_place_error
@@ -57,8 +58,7 @@ class Runtime:
 
     def enter(self, key: Key, is_used: bool = False) -> None:
         """`is_used` if the statement builds something that an essential one uses."""
-        if self.session is not None:
-            self.session.check_time()
+        budget.spend()
         if key in self.plan.stubbed:
             raise _Stubbed
         if self.building is not None and self.plan.is_sizing and self.session is not None:

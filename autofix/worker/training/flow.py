@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import itertools
 import sys
-import time
 from collections import Counter
 from typing import Any, Callable, Iterable, Iterator
 
 import torch
 
 from autofix.portable.training.recorder import Recorder
-from autofix.worker.recording.examples import OutOfTime
+from autofix.worker.budget import budget
 from autofix.worker.training import guesses
 from autofix.worker.training.plan import Finished, LoopPlan, Place, Stopped, Trace
 
+# Each statement here is followed by a look at the weights.
+STATEMENT_STEPS = 3
+
 
 class Flow:
-    def __init__(self, plan: LoopPlan, recorder: Recorder, deadline: float) -> None:
+    def __init__(self, plan: LoopPlan, recorder: Recorder) -> None:
         self.plan, self.recorder = plan, recorder
         self.trace = Trace(recorder.record)
         self.statement: tuple[Place, int] = (("", 0, 0), 0)
-        self._deadline = deadline
         self._forced = dict(plan.forced)
         self._statements = self._progress = 0
         self._last_statement: int | None = None
@@ -35,8 +36,7 @@ class Flow:
 
     def at(self, place: Place, key: int) -> None:
         self._statements += 1
-        if time.process_time() > self._deadline:
-            raise OutOfTime
+        budget.spend(STATEMENT_STEPS)
         if self._stop or self.recorder.record.stale or self._statements > guesses.MAX_STATEMENTS:
             raise self.stop("it runs too long before it trains")
         self.settle()

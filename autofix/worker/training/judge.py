@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
-import time
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import replace
 
 from autofix.portable.protocol import Answer, Coverage, Job
 from autofix.portable.training import comparison
 from autofix.portable.training.comparison import AFTER, BEFORE, SNAPSHOT, Outcome, Runner
 from autofix.portable.training.record import Setup
+from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.loading.imports import Finder
-from autofix.worker.recording.examples import Draws, OutOfTime
+from autofix.worker.recording.examples import Draws
 from autofix.worker.syntax.trees import NewerSyntax
 from autofix.worker.training import guesses, program
 from autofix.worker.training.outline import Condition
@@ -30,6 +31,7 @@ SHORT_RUN = 500
 
 def judge(job: Job, draws: Draws) -> Answer:
     """The examples differ by their seed alone, so there is nothing for Hypothesis to shrink."""
+    budget.start(job.budget.seconds)
     try:
         return _Judge(job).answer()
     except NewerSyntax as error:
@@ -43,16 +45,14 @@ class _Judge:
             Finder(job.root, {path: text.code for path, text in texts.items()})
             for texts in (job.before, job.after)
         ]
-        self._started = time.process_time()
         self._traces: dict[tuple[int, LoopPlan, Setup], Trace] = {}
         self._obstacle: str | None = None
 
     def _trace(self, version: int, plan: LoopPlan, setup: Setup = SNAPSHOT) -> Trace:
         key = version, plan, setup
         if key not in self._traces:
-            share = 1 if plan.stubs else REAL_SHARE
-            deadline = self._started + self._job.budget.seconds * share
-            self._traces[key] = program.run(self._finders[version], plan, setup, deadline)
+            with nullcontext() if plan.stubs else budget.until(REAL_SHARE):
+                self._traces[key] = program.run(self._finders[version], plan, setup)
         return self._traces[key]
 
     def _runner(self, plan: LoopPlan) -> Runner:
@@ -65,8 +65,8 @@ class _Judge:
                 plan = self._reproducing(replace(seeded, counts_paths=self._job.counts_paths))
                 if plan is not None:
                     return self._verdict(plan)
-            except OutOfTime:
-                self._obstacle = f"the loop did not finish in {self._job.budget.seconds:g} seconds"
+            except OutOfBudget:
+                self._obstacle = "the loop takes too long to run; allow more with --seconds"
         return Answer("unverified", self._obstacle or "no script or function runs the loop")
 
     def _reproducing(self, entry: LoopPlan) -> LoopPlan | None:
@@ -118,12 +118,12 @@ class _Judge:
         return None
 
     def _other_seeds(self, plans: list[LoopPlan]) -> Outcome | None:
-        budget = self._job.budget
+        first, examples = self._job.budget.seed, self._job.budget.examples
         if sum(self._trace(BEFORE, plans[0]).ran.values()) > SHORT_RUN:
             return None
-        for seed in range(budget.seed + 1, budget.seed + min(budget.examples, MAX_SEEDS)):
+        for seed in range(first + 1, first + min(examples, MAX_SEEDS)):
             # A few statements can still be slow, on real networks.
-            if time.process_time() > self._started + budget.seconds * REAL_SHARE / MAX_SEEDS:
+            if budget.steps > budget.steps_in(REAL_SHARE / MAX_SEEDS):
                 break
             plan = replace(plans[0], seed=seed)
             if comparison.unfit(self._runner(plan)) is None:

@@ -13,6 +13,7 @@ from typing import Any, Iterable, Iterator, Tuple
 import torch
 from torch import Tensor, nn
 
+from autofix.worker.budget import budget
 from autofix.worker.training import guesses
 from autofix.worker.training.flow import Flow
 from autofix.worker.training.noise import Noise
@@ -123,6 +124,8 @@ class Operations:
         return name in guesses.SKIPPED_CALLS or callee is torch.save
 
     def _noted(self, result: Any) -> Any:
+        if isinstance(result, Tensor):
+            budget.spend_on(result)
         if not self.flow.recorder.has_started and isinstance(result, Tensor):
             if result._base is None and result.grad_fn is not None:
                 self.flow.recorder.start()

@@ -18,6 +18,7 @@ import torch
 from autofix.portable.protocol import Frame
 from autofix.portable.training.record import Setup
 from autofix.portable.training.recorder import Recorder
+from autofix.worker.budget import RUN_STEPS, budget
 from autofix.worker.loading.imports import Finder
 from autofix.worker.recording.examples import Example
 from autofix.worker.training import guesses
@@ -29,9 +30,10 @@ from autofix.worker.training.stub_operations import StubOperations
 from autofix.worker.training.unknowns import facts
 
 
-def run(finder: Finder, plan: LoopPlan, setup: Setup, deadline: float) -> Trace:
+def run(finder: Finder, plan: LoopPlan, setup: Setup) -> Trace:
+    budget.spend(RUN_STEPS)
     recorder = Recorder(replace(setup, counts_paths=plan.stubs or plan.counts_paths))
-    flow = Flow(plan, recorder, deadline)
+    flow = Flow(plan, recorder)
     Example(plan.seed).start()
     with ExitStack() as stack:
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
