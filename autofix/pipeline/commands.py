@@ -60,6 +60,8 @@ def explain(
         assert choices is not None
         own = replace(choices, budget=inspection.settings.budget, only=keys)
         with Worker(inspection.project.environment.python) as worker:
+            if verify:
+                worker.start()  # It imports torch during the search for fixes.
             return fix(inspection, worker if verify else None, own, effort.tell)
 
     for target in targets.found if choices else ():
@@ -84,8 +86,10 @@ def apply(
             target.project.pin_all(target.files)
             own = replace(choices, budget=target.settings.budget)
             if run is None:
-                inspection = _inspect(target, effort)
-                worker = workers(target.project.environment.python)
+                environment = choose_environment(target.settings, target.project.root)
+                if worker := workers(environment.python):
+                    worker.start()  # It imports torch during the analysis.
+                inspection = _inspect(target, effort, environment)
                 reports.append(_naming_it(inspection, fix(inspection, worker, own, effort.tell)))
             else:
                 reports.append(_apply_with_run(target, effort, own, run, workers))
