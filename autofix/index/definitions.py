@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Self
 
 from autofix.index.flow import Flow
-from autofix.index.scopes import Comprehension, FunctionNode, Scope, bound_name
+from autofix.index.scopes import Comprehension, FunctionNode, Scope, bound_name, children
 
 Reaching = dict[ast.AST, set[ast.AST]]
 
@@ -48,12 +48,14 @@ class _Definitions(Flow[_Bindings]):
     def simple(self, node: ast.stmt) -> None:
         if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
             self._use(node.target)
-        self.test(node)
+        self._read(nodes := self._own_nodes(node))
         if not isinstance(node, ast.AnnAssign) or node.value is not None:
-            self.bind(node)
+            self._bind(nodes)
 
     def test(self, node: ast.AST) -> None:
-        nodes = self._own_nodes(node)
+        self._read(self._own_nodes(node))
+
+    def _read(self, nodes: list[ast.AST]) -> None:
         for each in nodes:
             # `x := y` may stand in a branch of an expression, so it only adds a binding.
             if isinstance(each, ast.NamedExpr):
@@ -73,8 +75,11 @@ class _Definitions(Flow[_Bindings]):
             self.state[target.name] = frozenset({target})
 
     def bind(self, root: ast.AST) -> None:
+        self._bind(self._own_nodes(root))
+
+    def _bind(self, nodes: list[ast.AST]) -> None:
         file = self.scope.file
-        for node in self._own_nodes(root):
+        for node in nodes:
             if (name := bound_name(node)) and file.scope_of(node) is self.scope:
                 if not isinstance(file.parents[node], ast.NamedExpr):
                     self.state[name] = frozenset({node})
@@ -89,9 +94,8 @@ class _Definitions(Flow[_Bindings]):
         file, found, pending = self.scope.file, [], [root]
         while pending:
             node = pending.pop()
-            if not isinstance(node, ast.expr_context | ast.operator | ast.cmpop):
-                scope = file.scope_of(node)
-                if scope is self.scope or (scope.frame is self.scope and not scope.is_deferred):
-                    found.append(node)
-                    pending += ast.iter_child_nodes(node)
+            scope = file.scope_of(node)
+            if scope is self.scope or (scope.frame is self.scope and not scope.is_deferred):
+                found.append(node)
+                pending += children(node)
         return found

@@ -31,6 +31,9 @@ class Primitive:
     written: frozenset[int | str] = frozenset()
     """Those that it may write in passing, such as running statistics."""
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @property
     def is_computed(self) -> bool:
         """It stands for any member of its namespace."""

@@ -1,6 +1,7 @@
 """Run the statements of one function, in no order, and note what each expression may be."""
 
 import ast
+from functools import partial
 
 from autofix.index.scopes import (
     Comprehension,
@@ -8,6 +9,7 @@ from autofix.index.scopes import (
     FunctionNode,
     Scope,
     bound_name,
+    children,
     is_unpacked,
     last_name,
 )
@@ -66,7 +68,7 @@ class Evaluation:
 
     def block(self, body: list[ast.stmt]) -> None:
         for each in body:
-            self.statement(each)
+            self.heap.run_now(each, partial(self.statement, each))
 
     def statement(self, node: ast.AST) -> None:
         match node:
@@ -99,6 +101,13 @@ class Evaluation:
                     members.set_item(self.graph, owners, ANY_ITEM, item(self.graph, owners), each)
             case ast.Expr(value):
                 self.value(value)
+            case ast.If(test) | ast.While(test):
+                self._test(test)
+                self.block(node.body + node.orelse)
+            case ast.With(items) | ast.AsyncWith(items):
+                for manager in items:
+                    self.statement(manager)
+                self.block(node.body)
             case ast.Match(subject, cases):
                 self.graph.escape(self.value(subject))
                 for case in cases:
@@ -107,7 +116,7 @@ class Evaluation:
                 self._test(node)
             case _:
                 self._bind(node, {UNKNOWN})
-                for child in ast.iter_child_nodes(node):
+                for child in children(node):
                     self.statement(child)
 
     def _bind(self, node: ast.AST, things: Things) -> None:
@@ -242,7 +251,7 @@ class Evaluation:
                 return {DATA if _is_data(node) else self._display(node)}
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
                 return {self._comprehension(node)}
-        for child in ast.iter_child_nodes(node):
+        for child in children(node):
             self.statement(child)
         return {DATA if isinstance(node, ast.JoinedStr | ast.Slice) else UNKNOWN}
 

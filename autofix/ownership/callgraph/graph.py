@@ -2,8 +2,9 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 
 from autofix.index.project import Index
 from autofix.index.scopes import File, FunctionNode, Scope
@@ -56,7 +57,8 @@ class Expose:
 
 
 class CallGraph:
-    def __init__(self, index: Index, extent: Extent) -> None:
+    def __init__(self, index: Index, extent: Extent, run: "Runner") -> None:
+        self._run = run
         self.index, self.extent, self.heap = index, extent, Heap(self.escape)
         self.wanted: dict[Scope, int] = {}
         """The functions outside the extent that wait to be read, each with its callers' rank."""
@@ -92,13 +94,14 @@ class CallGraph:
         """Whether it is in the extent."""
         return file.top_level(node) in self.extent.statements
 
-    def start(self, task: Hashable) -> None:
-        self.heap.start(task, self.heap.ranks[self.heap.task])
+    def start(self, task: Hashable, rank: int | None = None) -> None:
+        rank = self.heap.task.rank if rank is None else rank
+        self.heap.start(task, partial(self._run, self, task), rank)
 
     def admission(self, function: Scope) -> Things:
         if self.runs(function.file, function.node):
             return {DATA}
-        found, rank = self.heap.load((function, ADMISSION)), self.heap.ranks[self.heap.task]
+        found, rank = self.heap.load((function, ADMISSION)), self.heap.task.rank
         if not found:
             self.wanted[function] = min(self.wanted.get(function, rank), rank)
         elif DATA in found:
@@ -163,6 +166,9 @@ class CallGraph:
         """Uses in the same function read the binding's own cell, and others the variable's."""
         self.heap.store(node, "", things)
         self.heap.store(scope.owner_of(name), name, things)
+
+
+Runner = Callable[[CallGraph, Hashable], None]
 
 
 def packed(signature: ast.arguments, parameter: ast.arg) -> Container:

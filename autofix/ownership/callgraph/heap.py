@@ -1,8 +1,9 @@
 """Sets of things that only grow, and the tasks that run again when one that they read grows."""
 
 import heapq
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 
 from autofix.ownership.callgraph.things import NOTHING, UNKNOWN, Thing, Things
 
@@ -12,76 +13,123 @@ ANY_KEY = "*"
 """A key that ends in this stands for every key that starts with the rest."""
 
 
+Action = Callable[[], None]
+
+
+@dataclass(eq=False, slots=True)
+class Task:
+    action: Action
+    rank: int
+    """Those that the write's file needs have rank 0."""
+    runs: int = 0
+    """A task that has run often waits for the others."""
+    is_queued: bool = False
+
+
+class _Cells:
+    """Those of one owner, by key."""
+
+    __slots__ = ("patterns", "readers", "things")
+
+    def __init__(self) -> None:
+        self.things: dict[str, frozenset[Thing]] = {}
+        self.patterns: list[str] = []
+        self.readers: dict[str, set[Task]] = defaultdict(set)
+
+
 class Heap:
     def __init__(self, on_overflow: Callable[[Things], None]) -> None:
-        self.task: Hashable = None
+        self.task = Task(lambda: None, 0)
         self.loads = 0
-        self.ranks: dict[Hashable, int] = {None: 0}
-        """For each task that has started. Those that the write's file needs have rank 0."""
         self._on_overflow = on_overflow
-        self._cells: dict[Hashable, dict[str, frozenset[Thing]]] = defaultdict(dict)
-        self._patterns: dict[Hashable, list[str]] = defaultdict(list)
-        self._readers: dict[Hashable, dict[str, set[Hashable]]] = defaultdict(dict)
-        self._queue: list[tuple[int, int, Hashable]] = []
-        self._queued: set[Hashable] = set()
-        self._runs = Counter[Hashable]()  # A task that has run often waits for the others.
+        self._owners: dict[Hashable, _Cells] = defaultdict(_Cells)
+        self._tasks: dict[Hashable, Task] = {}
+        self._queue: list[tuple[int, int, Task]] = []
         self._clock = 0
 
     def load(self, owner: Hashable, key: str = "") -> Things:
-        cells = self._cells[owner]
         if key.endswith(ANY_KEY):
             return frozenset().union(*(v for k, v in self.items(owner) if _may_match(key, k)))
-        found = self.exactly(owner, key)
-        for pattern in self._patterns.get(owner, ()):
+        cells = self._owners[owner]
+        found = self._read(cells, key)
+        for pattern in cells.patterns:
             if key.startswith(pattern[:-1]):
-                found = found | cells[pattern]
+                found = found | cells.things[pattern]
         return found
 
     def exactly(self, owner: Hashable, key: str) -> Things:
         """Without what was stored under a pattern."""
+        return self._read(self._owners[owner], key)
+
+    def _read(self, cells: _Cells, key: str) -> Things:
         self.loads += 1
-        self._readers[owner].setdefault(key, set()).add(self.task)
-        return self._cells[owner].get(key, NOTHING)
+        cells.readers[key].add(self.task)
+        return cells.things.get(key, NOTHING)
+
+    def derived(self, name: Hashable, compute: Callable[[], Things]) -> Things:
+        """What a lookup gives. It runs once for all who ask, and again if what it read grows."""
+        self.run_now(name, lambda: self.store(name, "", compute()))
+        return self.exactly(name, "")
 
     def items(self, owner: Hashable) -> list[tuple[str, Things]]:
-        self._readers[owner].setdefault(ANY_KEY, set()).add(self.task)
-        return list(self._cells[owner].items())
+        cells = self._owners[owner]
+        cells.readers[ANY_KEY].add(self.task)
+        return list(cells.things.items())
 
     def store(self, owner: Hashable, key: str, things: Things) -> None:
-        cells = self._cells[owner]
-        old = cells.get(key, frozenset())
-        if len(old) + len(things) > MAX_THINGS and len(old | things) > MAX_THINGS:
-            self._on_overflow(old | things)
-            things = {UNKNOWN}
+        cells = self._owners[owner]
+        old = cells.things.get(key, frozenset())
         if things <= old:
             return
-        cells[key], readers = old.union(things), self._readers[owner]
+        if len(new := old.union(things)) > MAX_THINGS:
+            self._on_overflow(new)
+            if UNKNOWN in old:
+                return
+            new = old | {UNKNOWN}
+        cells.things[key] = new
         if key.endswith(ANY_KEY) and not old:
-            self._patterns[owner].append(key)
-        for each in readers if key.endswith(ANY_KEY) else (key, ANY_KEY):
-            for task in readers.get(each, ()):
+            cells.patterns.append(key)
+        for each in cells.readers if key.endswith(ANY_KEY) else (key, ANY_KEY):
+            for task in cells.readers.get(each, ()):
                 self._enqueue(task)
 
-    def start(self, task: Hashable, rank: int) -> None:
+    def start(self, name: Hashable, action: Action, rank: int) -> None:
         """Have the task run, unless it has started with this rank already."""
-        if rank < self.ranks.get(task, rank + 1):
-            self.ranks[task] = rank
+        if task := self._promoted(name, action, rank):
             self._enqueue(task)
 
-    def due(self) -> Iterator[Hashable]:
-        """Each is the current task until the next one is taken."""
-        while self._queue:
-            self.task = heapq.heappop(self._queue)[2]
-            self._queued.discard(self.task)
-            yield self.task
-        self.task = None
+    def run_now(self, name: Hashable, action: Action) -> None:
+        """Start a part of the current task as a task of its own, so that it runs again alone."""
+        if task := self._promoted(name, action, self.task.rank):
+            outer, self.task = self.task, task
+            action()
+            self.task = outer
 
-    def _enqueue(self, task: Hashable) -> None:
-        if task is not None and task not in self._queued:
-            self._queued.add(task)
+    def _promoted(self, name: Hashable, action: Action, rank: int) -> Task | None:
+        task = self._tasks.get(name)
+        if task is None:
+            task = self._tasks[name] = Task(action, rank)
+        elif task.rank <= rank:
+            return None
+        task.rank = rank
+        return task
+
+    def settle(self, max_loads: int) -> bool:
+        """Run tasks until none is due. False if that is too much work."""
+        idle = self.task
+        while self._queue and self.loads <= max_loads:
+            self.task = heapq.heappop(self._queue)[2]
+            self.task.is_queued = False
+            self.task.action()
+        self.task = idle
+        return not self._queue
+
+    def _enqueue(self, task: Task) -> None:
+        if not task.is_queued:
+            task.is_queued = True
+            task.runs += 1
             self._clock += 1
-            self._runs[task] += 1
-            heapq.heappush(self._queue, (self._runs[task], self._clock, task))
+            heapq.heappush(self._queue, (task.runs, self._clock, task))
 
 
 def _may_match(pattern: str, key: str) -> bool:

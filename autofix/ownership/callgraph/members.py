@@ -62,13 +62,13 @@ def _attribute(graph: CallGraph, owner: Thing, name: str) -> Things:
             heap.store(owner, ANY_KEY, {UNKNOWN})  # Any attribute can be set through it.
         return {UNKNOWN}
     match owner:
-        case Module():
-            return names.member(graph, owner, name)
+        case Module(path):
+            return heap.derived((path, ".", name), lambda: names.member(graph, owner, name))
         case External(dotted):
             last = primitives.ANY if name.endswith(ANY_KEY) else name
             return {owner if name == "__dict__" else External(f"{dotted}.{last}")}
-        case Instance():
-            return _of_instance(graph, owner, name)
+        case Instance(scope):
+            return heap.derived((scope, ".", name), lambda: _of_instance(graph, owner, name))
         case Class(scope):
             return _bound(graph, _inherited(graph, scope, name), owner, name)
         case Super(scope, receiver):

@@ -23,6 +23,10 @@ def variable(graph: CallGraph, file: File, use: ast.Name) -> Things:
 
 
 def _global(graph: CallGraph, file: File, name: str) -> Things:
+    return graph.heap.derived((file, name), lambda: _look_up(graph, file, name))
+
+
+def _look_up(graph: CallGraph, file: File, name: str) -> Things:
     homes = _homes_of(graph, file.path, name)
     if not homes:
         return {DATA if name.startswith("__") else External(name)}

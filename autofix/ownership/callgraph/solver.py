@@ -47,26 +47,24 @@ def solve(index: Index, homes: list[File]) -> CallGraph:
     return (
         _solve(index, extent_around(index, homes), list(MAX_LINES))
         or _solve(index, alone, [MAX_LINES[1], 0])
-        or CallGraph(index, Extent(homes))
+        or CallGraph(index, Extent(homes), _run)
     )
 
 
 def _solve(index: Index, extent: Extent, lines: list[int]) -> CallGraph | None:
-    graph, functions, homes = CallGraph(index, extent), [], extent.homes
+    graph, functions, homes = CallGraph(index, extent, _run), [], extent.homes
     for statement, file in extent.statements.items():
         if not isinstance(statement, ast.Import | ast.ImportFrom):
-            graph.heap.start(TopLevel(file, statement), int(file not in homes))
+            graph.start(TopLevel(file, statement), int(file not in homes))
     for file in dict.fromkeys(extent.statements.values()):
         for scope in file.scopes.values():
             if (scope.is_function or scope.is_class) and graph.runs(file, scope.node):
-                graph.heap.start(scope, int(file not in homes))
+                graph.start(scope, int(file not in homes))
                 functions += [scope] * scope.is_function
     graph.escape({Module(each.path) for each in extent.open})
     while True:
-        for task in graph.heap.due():
-            _run(graph, task)
-            if graph.heap.loads > MAX_LOADS:
-                return None
+        if not graph.heap.settle(MAX_LOADS):
+            return None
         if graph.wanted:
             _admit(graph, lines)
         elif not (_call_uncalled(graph, functions) or _fill_missing(graph)):

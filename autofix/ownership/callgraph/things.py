@@ -16,6 +16,10 @@ class Kind(Enum):
     CONSTANT = "a tensor without a graph"
     TENSOR = "a tensor that may have a graph"
 
+    __hash__ = (
+        object.__hash__
+    )  # Enum's own is written in Python, and these are hashed all the time.
+
 
 UNKNOWN, NONE, DATA, CONSTANT, TENSOR = Kind
 
