@@ -67,26 +67,19 @@ class Calls(Machine):
     def run_hooks(self, call: Invocation, result: Value | None) -> Value:
         """Those before the call if there is no result yet. What they return replaces it."""
         found = PLAIN
-        for hook in sorted(
-            self.graph.hooks.get(call.site, ()), key=lambda each: _order(each.target)
-        ):
-            is_trusted = not hook.is_certain and self.context.trust is Trust.EVERYTHING
-            if hook.is_before == (result is None) and not is_trusted:
-                found |= self._hook(hook, call, result)
+        for hook in self._hooks_at(call.site, before=result is None):
+            found |= self._hook(hook, call, result)
         return found
 
     def is_input_seen_afterwards(self, site: Site) -> bool:
         """A forward hook is handed the arguments as the callee has left them."""
+        return any(_may_use_inputs(each.target) for each in self._hooks_at(site, before=False))
+
+    def _hooks_at(self, site: Site, before: bool) -> list[Hook]:
         is_lenient = self.context.trust is Trust.EVERYTHING
-        for hook in self.graph.hooks.get(site, ()):
-            target = hook.target
-            if hook.is_before or (is_lenient and not hook.is_certain):
-                continue
-            if not isinstance(target, Enter) or not isinstance(target.body, Scope):
-                return True
-            if _uses_parameter(target.body, target.shift + 1):
-                return True
-        return False
+        hooks = (each for each in self.graph.hooks.get(site, ()) if each.is_before == before)
+        counted = (each for each in hooks if each.is_certain or not is_lenient)
+        return sorted(counted, key=lambda each: _order(each.target))
 
     def _hook(self, hook: Hook, call: Invocation, result: Value | None) -> Value:
         every = joined(call.given).flat()
@@ -94,9 +87,8 @@ class Calls(Machine):
         given = Arguments([_SELF, inputs], spread=[result] if result else [])
         target, before = hook.target, set(self.state.escaped)
         found = self._run(target, replace(call, given=given))
-        if isinstance(target, Enter) and isinstance(target.body, Scope):
-            if _uses_parameter(target.body, target.shift + 1):
-                self.read(inputs, call.node)
+        if _may_use_inputs(target):
+            self.read(inputs, call.node)
         for each in self.state.escaped.keys() - before:
             self.state.escaped[each] = self.event("hook", call.node)
         return found
@@ -279,10 +271,13 @@ def bound(target: Enter, given: Arguments[Any], first: Any) -> dict[object, Any]
     return found
 
 
-def _uses_parameter(function: Scope, position: int) -> bool:
-    signature = getattr(function.node, "args")  # noqa: B009
-    names = [each.arg for each in signature.args[position : position + 1]]
-    return not names or any(getattr(e, "id", "") == names[0] for e in ast.walk(function.node))
+def _may_use_inputs(hook: Target) -> bool:
+    """They are its parameter after the module."""
+    if not isinstance(hook, Enter) or not isinstance(hook.body.node, FunctionNode):
+        return True
+    function = hook.body.node
+    names = [each.arg for each in function.args.args[hook.shift + 1 : hook.shift + 2]]
+    return not names or any(getattr(e, "id", "") == names[0] for e in ast.walk(function))
 
 
 def _order(target: Target) -> tuple[str, str, int]:

@@ -18,7 +18,7 @@ class Kind(Enum):
 
     __hash__ = (
         object.__hash__
-    )  # Enum's own is written in Python, and these are hashed all the time.
+    )  # Enum's own is written in Python, and slow.
 
 
 UNKNOWN, NONE, DATA, CONSTANT, TENSOR = Kind

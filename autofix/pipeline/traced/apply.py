@@ -162,7 +162,8 @@ class _RunLoop:
                 f"the command did not {missed} the fixed code, so it confirms nothing"
             )
             self.verifier.distrust_reruns()
-            self._reject(unproven, "it could not be verified")
+            unconfirmed = [each for each in chosen if each in unproven or _rests_on_a_run(each)]
+            self._reject(unconfirmed, "it could not be verified")
             return
         remaining = hazards_of(last.sightings, self._places_after(edits))
         known = self.evidence.inspection.analysis.hazards
