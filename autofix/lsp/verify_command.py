@@ -13,6 +13,7 @@ from autofix.lsp.diagnostics import Diagnoser
 from autofix.lsp.documents import Documents
 from autofix.lsp.exchange import Trial, stamp_of
 from autofix.lsp.pool import AnalystError, Analysts
+from autofix.report.concise import verdict
 
 COMMAND = "autofix.verifyAndFix"
 _MOVED_ON = "the code has changed since"
@@ -111,16 +112,8 @@ def _verdict(trial: Trial) -> str:
         return ""
     if found.status != "verified":
         return f"{'Refuted' if found.status == 'refuted' else 'Not verified'}: {found.reason}. "
-    examples = f"{found.examples} example{'s' * (found.examples != 1)}"
     others = ", with the other findings fixed too" if trial.other_fixes else ""
-    before = "the original fails, and " if found.reproduced else ""
-    caveat = f" ({found.reason})" if found.reason else ""
-    if found.loops_cut_at:
-        others += f", with loops cut short after {found.loops_cut_at} rounds"
-    return (
-        f"Verified at {found.scope} scope: {before}the fix has the right values and gradients "
-        f"on {examples}{others}{caveat}. "
-    )
+    return f"Verified: {verdict(found).removeprefix('verified: ')}{others}. "
 
 
 def _kind(trial: Trial) -> types.MessageType:

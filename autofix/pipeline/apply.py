@@ -9,7 +9,7 @@ from autofix.findings import Finding, Fix, Report, Texts, Verification, held_bac
 from autofix.fixing.candidate import Candidate
 from autofix.pipeline.diagnostics import fix_of
 from autofix.pipeline.inspection import Inspection
-from autofix.pipeline.plan import UNSAFE, Policy, Repair, obstacle_to, plan
+from autofix.pipeline.plan import REFUTED, UNSAFE, Policy, Repair, obstacle_to, plan
 from autofix.pipeline.scheduler import Progress
 from autofix.pipeline.verifier import WorkerVerifier
 from autofix.pipeline.writer import Writer, save_fixes
@@ -101,7 +101,7 @@ def _take(repair: Repair, answer: Fix, repairs: list[Repair], policy: Policy) ->
     verification = repair.verification
     repair.held_back = obstacle_to(repair.shown, repair, repairs, policy)
     if verification and verification.status == "refuted":
-        repair.held_back = "verification refuted it"
+        repair.held_back = REFUTED
     elif policy.require_verified and (not verification or verification.status != "verified"):
         repair.held_back = "it could not be verified"
     repair.chosen = repair.held_back is None

@@ -159,15 +159,15 @@ class Inspection:
         named = set(self.files)
         for each in self.analysis.outcomes:
             if each.cut_short and each.path in named:
-                message = f"`{each.unit}` is too large to follow to its end"
+                message = f"`{each.unit}` is too large to analyse to the end"
                 yield Omission(path=shown(each.path), kind="function", message=message)
             elif each.cut_short:
-                message = f"the caller `{each.unit}` is too large to follow to its end"
+                message = f"the caller `{each.unit}` is too large to analyse to the end"
                 yield Omission(path=shown(each.path), kind="caller", message=message)
         for path, message in self.analysis.unread_callers.items():
             yield Omission(path=shown(path), kind="caller", message=message)
         for path, cell, why in self._skipped_cells():
-            message = f"cell {cell} was left out: {why}"
+            message = f"cell {cell} could not be parsed: {why}"
             yield Omission(path=shown(path), kind="cell", message=message)
 
     def _baseline_note(self) -> Iterator[str]:

@@ -20,7 +20,7 @@ Candidates = Callable[[Hazard, Rule], Iterator[Candidate]]
 Claim = tuple[Hazard, Rule]
 # How many extended candidates are verified for one finding.
 MAX_EXTENSIONS = 12
-REFUTED = "verification refuted it"
+REFUTED = "it failed verification"
 UNSAFE = "it needs --unsafe-fixes"
 
 

@@ -1,5 +1,6 @@
 """A command that is run several times, none of which may cost the user a file."""
 
+import os
 import shlex
 import sys
 from collections.abc import Sequence
@@ -9,6 +10,26 @@ from autofix.config.environments import environment_of_command
 from autofix.guard import landlock
 from autofix.probe.events import Request
 from autofix.tracing import launcher
+
+_SHELL_SYNTAX = frozenset("();<>|&")
+
+
+def split(command: str, windows: bool = os.name == "nt") -> list[str]:
+    """The words of `--run`. A command with pipes, `&&` or leading variables goes to the shell."""
+    lexer = shlex.shlex(command, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if windows:  # There a backslash is part of a path, and only double quotes group words.
+        lexer.escape, lexer.quotes = "", '"'
+    words = list(lexer)
+    if not words:
+        raise ValueError("it is empty")
+    if windows:
+        if any(each and set(each) <= _SHELL_SYNTAX for each in words):
+            raise ValueError("on Windows, put a command with `&&`, `|` or `>` in a script")
+        return words
+    tokens = shlex.shlex(command, punctuation_chars=True)
+    needs_shell = "=" in words[0] or any(set(each) <= _SHELL_SYNTAX for each in tokens)
+    return ["sh", "-c", command] if needs_shell else words
 
 
 class Command:

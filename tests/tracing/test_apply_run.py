@@ -11,7 +11,8 @@ from support import run_program, run_with_snapshots, write
 from autofix.config import targets
 from autofix.pipeline.apply import Choices
 from autofix.pipeline.inspection import inspect
-from autofix.pipeline.traced.apply import fix_with_run, split
+from autofix.pipeline.traced.apply import fix_with_run
+from autofix.tracing.command import split
 
 RUN = shlex.join([sys.executable, "main.py"])
 
@@ -138,6 +139,8 @@ def test_a_command_that_fails_is_an_error_and_nothing_is_written(command):
 
 def test_only_shell_syntax_needs_a_shell():
     assert split("python 'a b.py' --x=1") == ["python", "a b.py", "--x=1"]
+    windows = split(r'"C:\My Envs\python.exe" src\a.py --name="o\'b c"', windows=True)
+    assert windows == [r"C:\My Envs\python.exe", r"src\a.py", r"--name=o\'b c"]
     assert split("RANK=0 python a.py")[:2] == split("cd a && python b.py")[:2] == ["sh", "-c"]
 
 

@@ -113,7 +113,7 @@ def test_a_cell_with_prompts_gets_no_line_without_one():
 
 def test_a_broken_cell_is_noted_and_the_rest_is_fixed():
     path = save_cells(SETUP, "a = 1\ndef oops(:", "y += 1", BACKWARD)
-    note = "note: nb.ipynb: cell 2 was left out: line 2: invalid syntax\n"
+    note = "note: nb.ipynb: cell 2 could not be parsed: line 2: invalid syntax\n"
     checked = cli("check")
     assert checked.stderr == note and checked.stdout.endswith("1 cell could not be parsed.\n")
     result = cli("apply", "--no-verify")  # This one is answered from the cache.
@@ -128,7 +128,7 @@ def test_a_broken_cell_is_no_all_clear():
         result.stdout == "No findings, but 1 cell could not be parsed, so this is no all-clear.\n"
     )
     assert (result.exit_code, cli("check", "--strict").exit_code) == (0, 1)
-    assert "cell 2 was left out" in report("check")["notes"][0]
+    assert "cell 2 could not be parsed" in report("check")["notes"][0]
 
 
 def test_no_block_is_opened_in_one_cell_and_continued_in_the_next():

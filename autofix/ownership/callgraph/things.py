@@ -16,9 +16,7 @@ class Kind(Enum):
     CONSTANT = "a tensor without a graph"
     TENSOR = "a tensor that may have a graph"
 
-    __hash__ = (
-        object.__hash__
-    )  # Enum's own is written in Python, and slow.
+    __hash__ = object.__hash__  # Enum's own is written in Python, and slow.
 
 
 UNKNOWN, NONE, DATA, CONSTANT, TENSOR = Kind

@@ -1,7 +1,6 @@
 """`apply --run`: trace a command, fix what it and reading show, and run it again on the fixes."""
 
 import os
-import shlex
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,7 +9,7 @@ from autofix.findings import FileError, Report
 from autofix.hazard import Hazard, Span
 from autofix.pipeline import apply
 from autofix.pipeline.inspection import Inspection
-from autofix.pipeline.plan import Repair, edits_of, plan
+from autofix.pipeline.plan import REFUTED, Repair, edits_of, plan
 from autofix.pipeline.scheduler import Progress
 from autofix.pipeline.traced.evidence import Evidence, accounts_of
 from autofix.pipeline.traced.runs import Runs
@@ -19,7 +18,7 @@ from autofix.pipeline.traced.verifier import RunVerifier
 from autofix.probe import DEFAULT_STEPS
 from autofix.source.edits import TextEdit, by_file, original_offset
 from autofix.tracing import launcher
-from autofix.tracing.command import Command
+from autofix.tracing.command import Command, split
 from autofix.tracing.hazards import hazards_of, identity
 from autofix.tracing.places import Places
 from autofix.verify.client import Worker
@@ -28,7 +27,6 @@ MAX_RERUNS = 6
 Reopen = Callable[[str], tuple[Inspection, Worker | None] | None]
 """Reads the project again for the interpreter that the command turned out to use, if need be."""
 _UNREPEATABLE = "the command's results differ from run to run, so not all of them were compared"
-_SHELL_SYNTAX = frozenset("();<>|&")
 
 
 def fix_with_run(
@@ -58,16 +56,6 @@ def fix_with_run(
         return _RunLoop(runs, verifier, choices).report()
 
 
-def split(command: str) -> list[str]:
-    """A command with pipes, `&&` or leading variables goes to the shell."""
-    words = shlex.split(command, posix=os.name == "posix")
-    if not words:
-        raise ValueError("it is empty")
-    tokens = shlex.shlex(command, punctuation_chars=True)
-    needs_shell = "=" in words[0] or any(set(each) <= _SHELL_SYNTAX for each in tokens)
-    return ["sh", "-c", command] if needs_shell and os.name == "posix" else words
-
-
 class _RunLoop:
     def __init__(self, runs: Runs, verifier: RunVerifier, choices: apply.Choices) -> None:
         self.runs, self.verifier, self.choices = runs, verifier, choices
@@ -86,7 +74,7 @@ class _RunLoop:
             return with_outcome(report, self.command, first, DEFAULT_STEPS)
         hazards = hazards_of(first.sightings, Places(self.read.project))
         if first.sightings and not hazards:
-            self.notes.append("the run met a hazard in code without a file; `trace` shows it")
+            self.notes.append("the run hit a bug in code without a file; `trace` shows it")
         self._add(hazards)
         tried: list[TextEdit] = []
         if self.verifier.wants_arguments(self.evidence):
@@ -116,7 +104,7 @@ class _RunLoop:
             else:
                 span = hazard.write.span
                 where = f"{os.path.basename(span.path)}:{span.line}"
-                self.notes.append(f"the run also met a hazard at {where}, which was not named")
+                self.notes.append(f"the run also hit a bug at {where}; name that file to fix it")
         rejected = self.evidence.rejected
         self.evidence = Evidence(self.read, self.traced, only_traced=False, misread=self.misread)
         self.evidence.rejected = rejected
@@ -137,7 +125,7 @@ class _RunLoop:
             if refuted:
                 self.evidence.rejected |= refuted
                 for key, _ in refuted:
-                    self.rejections.setdefault(key, "verification refuted it")
+                    self.rejections.setdefault(key, REFUTED)
             elif doubtful:
                 self._reject(doubtful[:1], "it could not be verified")
             else:
@@ -171,7 +159,7 @@ class _RunLoop:
         uncured = [each for each in chosen if each.hazard.key in still]
         refused = any(each.kind != "saved" for each in remaining)
         if uncured:
-            self._reject(uncured, "the command still met the hazard")
+            self._reject(uncured, "with it, the command still hit the bug")
             # Reading missed a save. The run's account is all that is left to go on.
             exhausted = (r for r in uncured if not any(self.evidence.candidates(r.hazard, r.rule)))
             self.misread |= {each.hazard.key for each in exhausted}
@@ -232,7 +220,7 @@ class _RunLoop:
             report.findings, self.evidence.inspection.claimed, strict=True
         ):
             reason = self.rejections.get(hazard.key) if finding.fix is None else None
-            notes = [f"a fix was tried and dropped: {reason}"] if reason else []
+            notes = [f"a fix was tried and not kept: {reason}"] if reason else []
             findings.append(replace(finding, notes=(*finding.notes, *notes)))
         notes = list(dict.fromkeys([*report.notes, *self.notes]))
         report = replace(report, findings=tuple(findings), notes=tuple(notes))

@@ -6,13 +6,12 @@ from dataclasses import replace
 from autofix.config.settings import Settings
 from autofix.findings import Verification
 from autofix.pipeline.compare import Comparison
-from autofix.pipeline.traced.apply import split
 from autofix.pipeline.traced.versions import Versions, overruling
 from autofix.portable.protocol import Answer, Coverage
 from autofix.portable.training.comparison import AFTER, BEFORE, WITH_BOTH, WITH_CUT_GRAPH
 from autofix.probe import DEFAULT_STEPS
 from autofix.source.discovery import shown
-from autofix.tracing.command import Command
+from autofix.tracing.command import Command, split
 from autofix.verify.changes.loops import of_a_loop
 from autofix.verify.changes.writes import of_a_write
 from autofix.verify.client import Worker

@@ -13,7 +13,7 @@ from autofix.rule import Rule
 from autofix.tracing.hazards import with_saves
 from autofix.tracing.places import contains
 
-ONLY_BY_RUNNING = "reading the code does not show this; `autofix apply --run COMMAND` tries fixes"
+ONLY_BY_RUNNING = "only the run shows this; to fix it, use `autofix apply --run COMMAND`"
 
 
 class Evidence:

@@ -105,7 +105,7 @@ async function drive(page) {
   await listActions("out += x");
   passed("verifying can be cancelled");
   await choose("Verify and fix");
-  await toast("Verified at").waitFor();
+  await toast("Verified: ").waitFor();
   await line("out = out + x").waitFor();
   await save();
   passed("verify and fix shows its verdict and applies");
