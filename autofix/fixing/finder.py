@@ -1,5 +1,6 @@
 """Find the candidates that cure a hazard, by analysing the code again after each."""
 
+import gc
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -64,7 +65,7 @@ class FixFinder:
         self.parsed = parsed
         self.loops = LoopRepairs(project, analysis, parsed)
         self.index = Index(project, parsed)
-        self._provers: dict[str, Prover] = {}
+        self._prover: Prover | None = None
         self._has_hooks = (project.oldest_torch or HAS_HOOKS) >= HAS_HOOKS
         self._precision = cache(partial(precision_of, project))
 
@@ -75,10 +76,12 @@ class FixFinder:
 
     def context(self, hazard: Hazard, unsafe: bool = False) -> Context:
         path = hazard.write.span.path
-        if path not in self._provers:
-            self._provers[path] = Prover(self.index, self.syntax_of(path).file)
-        prover, others = self._provers[path], self.analysis.hazards
-        return Context(hazard, self.syntax_of, prover, others, self._precision, unsafe)
+        if self._prover is None or self._prover.home.path != path:
+            # Hazards come file by file, and a call graph takes too much memory to keep them all.
+            self._prover = Prover(self.index, self.syntax_of(path).file)
+            gc.collect(0)
+        others = self.analysis.hazards
+        return Context(hazard, self.syntax_of, self._prover, others, self._precision, unsafe)
 
     def texts_after(self, edits: Iterable[TextEdit]) -> dict[str, str]:
         return {

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from autofix.analysis.driver.engine import Analysis, analyse, analyse_alone, interpreting
+from autofix.analysis.driver.engine import Analysis, analyse, analyse_alone, interpreting, with_a_deep_stack
 from autofix.config.baseline import Baseline
 from autofix.config.environments import choose_environment
 from autofix.config.noqa import is_silenced
@@ -97,6 +97,8 @@ class Inspection:
             self.analysis.errors[hazard.write.span.path] = message.splitlines()[0]
 
     def findings(self) -> list[Finding]:
+        @interpreting()
+        @with_a_deep_stack
         def best() -> list[list[Candidate]]:
             return [offered(self.candidates(hazard, rule)) for hazard, rule in self.claimed]
 

@@ -83,8 +83,8 @@ class CallGraph:
         self.mapping: set[ast.AST] = set()
         """The calls of `map` that are unpacked, and so call their function at once."""
         self.sequentials: set[Container] = set()
-        self.homes_of: dict[tuple[str, str], list[File]] = {}
-        """For a module and one of its names, the files that bind that."""
+        self.homes_of: dict[tuple[str, str], tuple[list[File], bool]] = {}
+        """For a module and one of its names. See names.py."""
         self.imported: set[tuple[File, str]] = set()
         """The globals that other files read."""
         self.missing: set[tuple[Hashable, str]] = set()

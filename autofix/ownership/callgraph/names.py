@@ -1,12 +1,16 @@
 """Variables and imports. A module's statements run when a name that they bind is needed."""
 
 import ast
+import builtins
 import os
 
 from autofix.index.scopes import File
 from autofix.ownership.callgraph.graph import CallGraph, TopLevel
 from autofix.ownership.callgraph.heap import ANY_KEY
 from autofix.ownership.callgraph.things import DATA, UNKNOWN, External, Module, Thing, Things
+
+# Modules behind `import *` that are read for one name. Past that, it may be anything.
+MAX_STARRED = 24
 
 
 def variable(graph: CallGraph, file: File, use: ast.Name) -> Things:
@@ -27,11 +31,11 @@ def _global(graph: CallGraph, file: File, name: str) -> Things:
 
 
 def _look_up(graph: CallGraph, file: File, name: str) -> Things:
-    homes = _homes_of(graph, file.path, name)
-    if not homes:
+    homes, is_cut_short = _homes_of(graph, file.path, name)
+    if not homes and (not is_cut_short or hasattr(builtins, name)):
         return {DATA if name.startswith("__") else External(name)}
     graph.imported.update((each, name) for each in homes if each is not file)
-    return set[Thing]().union(*(_value(graph, each, name) for each in homes))
+    return set[Thing]([UNKNOWN] * is_cut_short).union(*(_value(graph, e, name) for e in homes))
 
 
 def member(graph: CallGraph, module: Module, name: str) -> Things:
@@ -40,7 +44,8 @@ def member(graph: CallGraph, module: Module, name: str) -> Things:
     if name.endswith(ANY_KEY):
         graph.escape({module})
         return found | {UNKNOWN}
-    homes = _homes_of(graph, module.path, name)
+    homes, is_cut_short = _homes_of(graph, module.path, name)
+    found.update([UNKNOWN] * is_cut_short)
     graph.imported.update((each, name) for each in homes)
     if inner := graph.index.imports.submodule(module.path, name):
         found.add(Module(inner))
@@ -62,25 +67,36 @@ def _value(graph: CallGraph, file: File, name: str) -> Things:
     return found
 
 
-def _homes_of(graph: CallGraph, path: str, name: str) -> list[File]:
+def _homes_of(graph: CallGraph, path: str, name: str) -> tuple[list[File], bool]:
+    """The files that bind a module's name, and whether there may be others."""
     if (path, name) not in graph.homes_of:
-        graph.homes_of[path, name] = _homes(graph, path, name, set())
+        seen: set[str] = set()
+        homes, is_cut_short = _homes(graph, path, name, seen), len(seen) > MAX_STARRED
+        if is_cut_short:  # The code in question must not lose a caller.
+            running = dict.fromkeys(graph.extent.statements.values())
+            homes += [each for each in running if _defines(each, name)]
+        graph.homes_of[path, name] = homes, is_cut_short
     return graph.homes_of[path, name]
 
 
+def _defines(file: File, name: str) -> bool:
+    return any(not isinstance(each, ast.alias) for each in file.module.bindings.get(name, ()))
+
+
 def _homes(graph: CallGraph, path: str, name: str, seen: set[str]) -> list[File]:
-    """The files that bind a module's name: itself, and those that it imports `*` from."""
+    """The module itself, and those that it imports `*` from."""
     index = graph.index
-    may_have_it = path not in seen and (not seen or index.may_provide(path, name))
-    file = index.file(path) if may_have_it and not os.path.isdir(path) else None
-    if file is None:
+    if path in seen or len(seen) > MAX_STARRED or (seen and not index.may_provide(path, name)):
+        return []
+    if os.path.isdir(path) or (file := index.file(path)) is None:
         return []
     seen.add(path)
+    # Most files import `torch` for themselves, and get it from their neighbours too.
+    if name in file.module.bindings and _is_final(file, name):
+        return [file]
     sources = (imported(graph, file, each.module or "", each.level) for each in file.star_imports)
     inner = (_homes(graph, each.path, name, seen) for each in sources if isinstance(each, Module))
-    found = [file] * (name in file.module.bindings) + [each for files in inner for each in files]
-    # Most files import `torch` for themselves, and get it from their neighbours too.
-    return found[:1] if found[:1] == [file] and _is_final(file, name) else found
+    return [file] * (name in file.module.bindings) + [each for files in inner for each in files]
 
 
 def _is_final(file: File, name: str) -> bool:
