@@ -42,8 +42,6 @@ LONG_FILE = 100_000
 MAX_CALLING_FILES = 64
 # Functions of a file that build one class, and differ in more than numbers.
 MAX_BUILDERS = 8
-# Up to this many names, searching a file for each beats splitting it into words.
-FEW_NAMES = 12
 
 # --- Config files
 

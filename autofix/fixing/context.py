@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from autofix.fixing.precision import Precision
-from autofix.fixing.syntax import Syntax
+from autofix.fixing.syntax import Syntax, syntax_of
 from autofix.hazard import Hazard
 from autofix.index.scopes import Comprehension
 from autofix.ownership.answer import PROVED, STATEMENT, Answer, assuming
@@ -18,12 +18,14 @@ ADAPTS = assuming("the adapted weights are meant to be new, and the old ones to 
 @dataclass(frozen=True, slots=True)
 class Context:
     hazard: Hazard
-    syntax_of: Callable[[str], Syntax]
     prover: Prover
     others: list[Hazard]
     precision: Callable[[], Precision]
     unsafe: bool = False
     """The rule lists the strategy as one that settles a question of intent."""
+
+    def syntax_of(self, path: str) -> Syntax:
+        return syntax_of(self.prover.index, path)
 
     @property
     def syntax(self) -> Syntax:

@@ -25,7 +25,7 @@ from autofix.fixing.codemods import (
 from autofix.fixing.context import Context
 from autofix.fixing.loops.repairs import LoopRepairs
 from autofix.fixing.precision import precision_of
-from autofix.fixing.syntax import Syntax
+from autofix.fixing.syntax import syntax_of
 from autofix.hazard import Hazard, Save, Span
 from autofix.index.project import Index, ParsedFiles
 from autofix.ownership.answer import PROOF, WRONG
@@ -64,24 +64,19 @@ class FixFinder:
         self.analysis = analysis
         self.parsed = parsed
         self.loops = LoopRepairs(project, analysis, parsed)
-        self.index = Index(project, parsed)
+        self._index = Index(project, parsed)
         self._prover: Prover | None = None
         self._has_hooks = (project.oldest_torch or HAS_HOOKS) >= HAS_HOOKS
         self._precision = cache(partial(precision_of, project))
 
-    def syntax_of(self, path: str) -> Syntax:
-        if (file := self.index.file(path)) is None:
-            raise SourceError("it can no longer be read")
-        return Syntax(file)
-
     def context(self, hazard: Hazard, unsafe: bool = False) -> Context:
         path = hazard.write.span.path
         if self._prover is None or self._prover.home.path != path:
-            # Hazards come file by file, and a call graph takes too much memory to keep them all.
-            self._prover = Prover(self.index, self.syntax_of(path).file)
+            # Hazards come file by file, and the code around each takes too much memory to keep.
+            self._index, self._prover = self._index.successor(), None
             gc.collect(0)
-        others = self.analysis.hazards
-        return Context(hazard, self.syntax_of, self._prover, others, self._precision, unsafe)
+            self._prover = Prover(self._index, syntax_of(self._index, path).file)
+        return Context(hazard, self._prover, self.analysis.hazards, self._precision, unsafe)
 
     def texts_after(self, edits: Iterable[TextEdit]) -> dict[str, str]:
         return {

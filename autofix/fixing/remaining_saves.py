@@ -50,7 +50,7 @@ def copied(
 ) -> Iterator[Candidate]:
     """One for each expression that may be the saved tensor, the likeliest first."""
     context = finder.context(hazard)
-    syntax = finder.syntax_of(place.path)
+    syntax = context.syntax_of(place.path)
     title = candidate.title
     if candidate.strategy != "clone-at-save" and "give autograd a copy" not in title:
         title += ", and give autograd a copy of what is still overwritten"

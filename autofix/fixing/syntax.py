@@ -12,9 +12,11 @@ import libcst
 from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
 
 from autofix.hazard import Span
+from autofix.index.project import Index
 from autofix.index.scopes import File
 from autofix.portable.keywords import without_async_names
 from autofix.source.edits import TextEdit
+from autofix.source.errors import SourceError
 from autofix.source.file import LINE_END, SourceFile
 
 Located = ast.expr | ast.stmt | ast.keyword
@@ -167,3 +169,9 @@ class _Piece:
 
 
 Small = TypeVar("Small", bound=libcst.BaseSmallStatement)
+
+
+def syntax_of(index: Index, path: str) -> Syntax:
+    if (file := index.file(path)) is None:
+        raise SourceError("it can no longer be read")
+    return Syntax(file)

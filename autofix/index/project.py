@@ -3,7 +3,7 @@
 import ast
 import os
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from itertools import accumulate
 
 from autofix.index.definitions import Reaching, reaching_definitions
 from autofix.index.imports import Imports
@@ -11,12 +11,12 @@ from autofix.index.scopes import File, Scope, last_name
 from autofix.source.errors import SourceError
 from autofix.source.notebook import Notebook
 from autofix.source.project import Project
+from autofix.source.words import PACKAGE_IMPORT, STAR_IMPORT
 
 # Trees by path, with their texts. They outlive an index, so that an edit parses one file.
 ParsedFiles = dict[str, tuple[str, ast.Module]]
 
 _FEW_FILES = 8
-_WORDS_ONLY = bytes(c if chr(c).isalnum() or c == ord("_") or c > 127 else 32 for c in range(256))
 _LOOKS_UP_MEMBERS = ("getattr", "vars", "__dict__", "getmembers", "eval", "run")
 _IMPORTS_BY_NAME = (
     "import_module", "__import__", "locate", "resolve_name", "run_module", "run_path",
@@ -30,17 +30,24 @@ class Index:
         self._parsed = parsed
         self._files: dict[str, File | None] = {}
         self._reaching: dict[Scope, Reaching] = {}
-        self._words: dict[str, frozenset[bytes]] = {}
-        self._holders: dict[str, list[str]] = {}
+        self._spare: dict[str, File | None] = {}
+
+    def successor(self) -> "Index":
+        """One that takes over the files which it needs of these, and lets the rest be freed."""
+        index = Index(self.project, self._parsed)
+        index.imports, index._spare = self.imports, self._files
+        return index
 
     def file(self, path: str) -> File | None:
         """None if it cannot be read."""
-        if path not in self._files:
+        if path in self._spare:
+            self._files.setdefault(path, self._spare[path])
+        elif path not in self._files:
             try:
                 source = self.project.pin(path)
-                if path not in self._parsed or self._parsed[path][0] != source.text:
-                    self._parsed[path] = source.text, source.parse()
-                self._files[path] = File(source, self._parsed[path][1])
+                known = self._parsed.get(path)
+                tree = known[1] if known and known[0] == source.text else source.parse()
+                self._files[path] = File(source, tree)
             except SourceError:
                 self._files[path] = None
         return self._files[path]
@@ -62,37 +69,25 @@ class Index:
 
     def files_with(self, word: str) -> list[str]:
         """The files and configs that may use a name. This only chooses which to parse."""
-        if word not in self._holders:
-            wanted, paths = word.encode(), (*self.project.files, *self.project.configs)
-            self._holders[word] = [
-                path
-                for path in paths
-                if wanted in self._data[path] and wanted in self._words_of(path)
-            ]
-        return self._holders[word]
+        return self.project.words.files_with(word)
 
     def may_provide(self, path: str, name: str) -> bool:
         """Whether `import *` from a module is worth parsing it for."""
-        return path not in self._data or not self._words_of(path).isdisjoint([name.encode(), b"*"])
+        return any(self.project.words.has(path, each) for each in (name, STAR_IMPORT))
 
-    def lines_of(self, path: str) -> int:
-        return self._data[path].count(b"\n")
+    def is_smaller_than(self, lines: int) -> bool:
+        counts = (self.project.words.data(each).count(b"\n") for each in self.project.files)
+        return all(total <= lines for total in accumulate(counts))
 
     def users(self, path: str, names: Iterable[str]) -> list[str]:
         """The other files that may reach one of a module's names, the nearest first."""
-        folder, file = os.path.split(path)
-        found = set(self.files_with(module_name(path)))
+        words, (folder, file) = self.project.words, os.path.split(path)
+        found = set(words.files_with(module_name(path)))
         if file == "__init__.py":  # Relative imports do not spell its name.
-            found |= {each for each in self._relative if each.startswith(folder + os.sep)}
-        wanted = {each.encode() for each in (*names, *_LOOKS_UP_MEMBERS)}
-        return nearest_first(
-            path,
-            (
-                each
-                for each in found - {path}
-                if b"*" in self._words_of(each) or not wanted.isdisjoint(self._words_of(each))
-            ),
-        )
+            inside = (each for each in self.project.files if each.startswith(folder + os.sep))
+            found |= {each for each in inside if words.has(each, PACKAGE_IMPORT)}
+        wanted = {*names, *_LOOKS_UP_MEMBERS, STAR_IMPORT}
+        return nearest_first(path, (each for each in found - {path} if words.has_any(each, wanted)))
 
     def is_constant_table(self, file: File, display: ast.expr) -> bool:
         """It is the value of a global that every file only looks things up in."""
@@ -107,6 +102,7 @@ class Index:
         """The files that import a module by a name that could be this one's."""
         parts = os.path.splitext(os.path.relpath(path, self.project.root))[0].split(os.sep)
         names = [".".join(parts[start:]) for start in range(len(parts))]
+        self.project.words.look_up(_IMPORTS_BY_NAME)
         for other in dict.fromkeys(each for w in _IMPORTS_BY_NAME for each in self.files_with(w)):
             file = self.file(other) if other.endswith((".py", ".ipynb")) else None
             for call in file.calls if file else ():
@@ -115,30 +111,6 @@ class Index:
                     prefix = "" if is_path else known_prefix(call.args[0]).lstrip(".")
                     if any(each.startswith(prefix) or prefix.startswith(each) for each in names):
                         yield other
-
-    @cached_property
-    def _data(self) -> dict[str, bytes]:
-        found = {}
-        for path in (*self.project.files, *self.project.configs):
-            try:
-                found[path] = self.project.data(path)
-            except SourceError:
-                found[path] = b""
-        return found
-
-    @cached_property
-    def _relative(self) -> list[str]:
-        """The files that may say `from . import`."""
-        return [
-            path for path, data in self._data.items() if b". import" in data or b".import" in data
-        ]
-
-    def _words_of(self, path: str) -> frozenset[bytes]:
-        if path not in self._words:
-            data = self._data[path]
-            star = [b"*"] * (b"import*" in data.translate(None, b" \t\\\r\n"))
-            self._words[path] = frozenset(data.translate(_WORDS_ONLY).split() + star)
-        return self._words[path]
 
 
 def _only_looks_up(file: File, table: str, definition: ast.AST) -> bool:

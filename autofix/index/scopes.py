@@ -1,6 +1,7 @@
 """A file's scopes and what each binds, from one walk of its tree."""
 
 import ast
+import weakref
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -33,7 +34,8 @@ _MAY_BIND = frozenset(
 class Scope:
     node: ScopeNode
     parent: "Scope | None"
-    file: "File"
+    file_ref: "weakref.ref[File]"
+    """Weak, so that a file is freed without the collector."""
     bindings: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))
     """For each of its variables, the nodes that bind it."""
     captured: set[str] = field(default_factory=set)
@@ -45,6 +47,12 @@ class Scope:
     """A generator or a coroutine, whose body runs after the call has returned."""
     introspects: bool = False
     """It can reach variables without naming them, as by `locals()` or `eval`."""
+
+    @property
+    def file(self) -> "File":
+        file = self.file_ref()
+        assert file is not None
+        return file
 
     @property
     def name(self) -> str:
@@ -82,7 +90,7 @@ class Scope:
 class File:
     def __init__(self, source: SourceFile, tree: ast.Module) -> None:
         self.source, self.path, self.tree = source, source.path, tree
-        self.module = Scope(tree, None, self)
+        self.module = Scope(tree, None, weakref.ref(self))
         self.scopes: dict[ast.AST, Scope] = {tree: self.module}
         """By the node that opens each."""
         self.parents: dict[ast.AST, ast.AST] = {}
@@ -139,7 +147,7 @@ class File:
     def _open(self, node: ast.AST, outer: Scope) -> Scope | None:
         if not isinstance(node, ast.ClassDef | FunctionNode | Comprehension):
             return None
-        scope = self.scopes[node] = Scope(node, outer, self)
+        scope = self.scopes[node] = Scope(node, outer, outer.file_ref)
         scope.is_deferred = isinstance(node, ast.AsyncFunctionDef) or (
             isinstance(node, ast.GeneratorExp) and not _is_consumed(self.parents[node])
         )
@@ -201,7 +209,7 @@ class File:
 def children(node: ast.AST) -> list[ast.AST]:
     """As `ast.iter_child_nodes`, less contexts and operators, in a third of the time."""
     found = []
-    for name in _child_fields(type(node)):
+    for name in _child_fields(node._fields):
         child = getattr(node, name)
         if type(child) is list:
             found += [each for each in child if isinstance(each, ast.AST)]
@@ -211,8 +219,8 @@ def children(node: ast.AST) -> list[ast.AST]:
 
 
 @cache
-def _child_fields(kind: type) -> list[str]:
-    return [each for each in getattr(kind, "_fields", ()) if each not in _WITHOUT_CODE]
+def _child_fields(fields: tuple[str, ...]) -> list[str]:
+    return [each for each in fields if each not in _WITHOUT_CODE]
 
 
 def bound_name(node: ast.AST) -> str | None:

@@ -11,6 +11,8 @@ import unicodedata
 from collections import defaultdict
 from functools import cached_property
 
+from autofix.source.words import words_in
+
 # What may stand between two tokens, and the same with the brackets that only group.
 GAP = rb"(?:[\s\\]|#[^\r\n]*+)*+"
 OPENING = rb"(?:[\s\\(]|#[^\r\n]*+)*+"
@@ -19,7 +21,6 @@ _SPACE = rb"(?:[ \t\f]|\\\r?\n|\\\r)"
 _WORD = rb"[\w\x80-\xff]++"
 _REST_OF_LINE = rb"(?:\\\r?\n|\\\r|[^\r\n#;])*+"
 
-_WORDS_ONLY = bytes(c if chr(c).isalnum() or c == ord("_") or c > 127 else 32 for c in range(256))
 _COMMENT = re.compile(rb"#[^\r\n]*")
 _FROM_IMPORT = re.compile(
     rb"from(?=((?:%b|\.|(?!import\b)%b){1,200}+)import%b*+(\((?:#[^\r\n]*+|[^)(])*+|%b))"
@@ -28,7 +29,6 @@ _FROM_IMPORT = re.compile(
 _IMPORT = re.compile(
     rb"import(?=(?:_module|__)%b\(%b([^\r\n]*)|%b(%b))" % (GAP, GAP, _SPACE, _REST_OF_LINE)
 )
-_STAR_IMPORT = re.compile(rb"import%b*+\*" % _SPACE)
 _ALIAS = re.compile(
     rb"\n(?=(%b)%b*+(?::[^=#]{1,200}+)?=%b(?:%b%b\.%b)*+(%b)[ \t)]*+(?:[\r\n#;]|\Z))"
     % (_WORD, _SPACE, OPENING, _WORD, GAP, GAP, _WORD)
@@ -47,14 +47,6 @@ _CLASS = re.compile(rb"class%b++(%b)" % (_SPACE, _WORD))
 def searchable(text: str) -> str:
     """With identifiers as Python's parser spells them."""
     return text if text.isascii() else unicodedata.normalize("NFKC", text)
-
-
-def words_of(data: bytes) -> list[bytes]:
-    return data.translate(_WORDS_ONLY).split()
-
-
-def may_import_all(data: bytes) -> bool:
-    return _STAR_IMPORT.search(data) is not None
 
 
 def may_use_attribute(data: bytes, name: str) -> bool:
@@ -138,7 +130,7 @@ class Sources:
             source = spaced.translate(None, b" \t\f\\\r\n")
             folder = self.path.rsplit(os.sep, len(source))[0]
             last = source.rpartition(b".")[2] or os.fsencode(os.path.basename(folder))
-            found.append((last, words_of(_COMMENT.sub(b"", names)) + [b"*"] * (names[:1] == b"*")))
+            found.append((last, words_in(_COMMENT.sub(b"", names)) + [b"*"] * (names[:1] == b"*")))
         return found
 
     @cached_property
@@ -153,7 +145,7 @@ class Sources:
     def _modules(self) -> set[bytes]:
         """The names that may stand for a module."""
         plain = b" ".join(map(b"".join, _IMPORT.findall(self.data)))
-        return {*self._from_imports, *words_of(plain)}
+        return {*self._from_imports, *words_in(plain)}
 
     @cached_property
     def _renamed(self) -> dict[bytes, set[str]]:

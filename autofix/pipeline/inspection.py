@@ -7,7 +7,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from autofix.analysis.driver.engine import Analysis, analyse, analyse_alone, interpreting, with_a_deep_stack
+from autofix.analysis.driver.engine import (
+    Analysis,
+    analyse,
+    analyse_alone,
+    interpreting,
+    with_a_deep_stack,
+)
 from autofix.config.baseline import Baseline
 from autofix.config.environments import choose_environment
 from autofix.config.noqa import is_silenced

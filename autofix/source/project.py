@@ -11,6 +11,7 @@ from autofix.source.discovery import SUFFIXES, YAML_SUFFIXES, is_config, is_with
 from autofix.source.environment import Environment, own_environment
 from autofix.source.file import SourceError, SourceFile
 from autofix.source.notebook import Notebook
+from autofix.source.words import Words
 
 
 def decode(path: str, data: bytes) -> SourceFile:
@@ -63,6 +64,11 @@ class Project:
                 found |= dict.fromkeys(python_files(os.path.dirname(path), self.root))
             found[path] = None
         return list(found)
+
+    @cached_property
+    def words(self) -> Words:
+        """Of its files and configs."""
+        return Words(lambda: [*self.files, *self.configs], self.data)
 
     def exists(self, path: str) -> bool:
         return path in self.overlay or os.path.isfile(path)

@@ -2,17 +2,17 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 from autofix.analysis import guesses
-from autofix.analysis.limits import FEW_NAMES
 from autofix.index import search
+from autofix.index.project import module_name
 from autofix.index.search import Sources
 from autofix.source.discovery import is_config
-from autofix.source.file import SourceError
 from autofix.source.project import Project
+from autofix.source.words import STAR_IMPORT
 
 
 class Callee(NamedTuple):
@@ -30,47 +30,16 @@ Users = dict[str, set[str]]
 
 
 class Mentions:
-    """Searches a project for names, and remembers the words of each file that it had to split."""
-
     def __init__(self, project: Project) -> None:
-        self.project = project
-        self._words: dict[str, bytes] = {}
-        self._with_stars: set[str] = set()
+        self.project, self.words = project, project.words
         self._looked_into: dict[str, set[str]] = {}
 
-    def data(self, path: str) -> bytes:
-        try:
-            data = self.project.data(path)
-        except SourceError:
-            return b""
-        if search.may_import_all(data):
-            self._with_stars.add(path)
-        return data
+    def _sources(self, path: str) -> Sources:
+        return Sources(path, self.words.data(path), guesses.KIND_KEYS)
 
-    def has(self, path: str, word: str) -> bool:
-        return f" {word} ".encode() in self._words_of(path)
-
-    def _words_of(self, path: str, data: bytes | None = None) -> bytes:
-        if path not in self._words:
-            words = set(search.words_of(data or self.data(path)))
-            self._words[path] = b" ".join([b"", *words, b""])
-        return self._words[path]
-
-    def files_with(self, words: Collection[str]) -> dict[str, list[str]]:
-        """For each word, the files that hold it."""
-        wanted = {word.encode() for word in words}
-        found: dict[str, list[str]] = defaultdict(list)
-        for path in (*self.project.files, *self.project.configs) if wanted else ():
-            if len(wanted) > FEW_NAMES:
-                held = wanted.intersection(self._words_of(path).split())
-            else:
-                data = self._words.get(path) or self.data(path)
-                held = {
-                    w for w in wanted if w in data and b" %b " % w in self._words_of(path, data)
-                }
-            for word in held:
-                found[word.decode()].append(path)
-        return found
+    def _files_with(self, words: set[str]) -> dict[str, list[str]]:
+        self.words.look_up(words)
+        return {each: self.words.files_with(each) for each in words}
 
     def users(self, callees: Iterable[Callee]) -> dict[Callee, Users]:
         """The other files that may use each definition, under its own name or another."""
@@ -78,11 +47,8 @@ class Mentions:
         pending = {(Callee(each.path, each.head), each) for each in found}
         done = set(pending)
         while pending:
-            holders = self.files_with({known.name for known, _ in pending})
-            texts = {
-                path: Sources(path, self.data(path), guesses.KIND_KEYS)
-                for path in set().union(*holders.values())
-            }
+            holders = self._files_with({known.name for known, _ in pending})
+            texts = {path: self._sources(path) for path in set().union(*holders.values())}
             using = {k: self._using(k, holders[k.name], texts) for k in {k for k, _ in pending}}
             renamed = set()
             for known, callee in pending:
@@ -101,21 +67,19 @@ class Mentions:
 
     def _add_lookups(self, found: dict[Callee, Users]) -> None:
         """`getattr(module, name)` may give any definition, so the module's name stands for it."""
-        names = {
-            each: os.fsdecode(module_name(each.path)) for each in found if "." not in each.name
-        }
-        holders = self.files_with(set(names.values()))
+        names = {each: module_name(each.path) for each in found if "." not in each.name}
+        holders = self._files_with(set(names.values()))
         for callee, module in names.items():
             for path in holders[module]:
-                if path != callee.path and self.has(path, "getattr"):
+                if path != callee.path and self.words.has(path, "getattr"):
                     if path not in self._looked_into:
-                        self._looked_into[path] = search.looked_into(self.data(path))
+                        self._looked_into[path] = search.looked_into(self.words.data(path))
                     if module in self._looked_into[path]:
                         found[callee][path].add(module)
 
     def _using(self, known: Callee, holders: list[str], texts: dict[str, Sources]) -> list[Sources]:
         """Those that name a module which has the definition. Each can pass it on in turn."""
-        providers = {module_name(known.path)}
+        providers = {_module(known.path)}
         left = [texts[path] for path in holders if path != known.path]
         home = texts.get(known.path)
         is_key = home is not None and any(key == known.name for key, _ in home.registered)
@@ -126,7 +90,7 @@ class Mentions:
         while more := [text for text in left if text.may_import(known.name, providers)]:
             found += more
             left = _without(left, more)
-            providers |= {module_name(text.path) for text in more}
+            providers |= {_module(text.path) for text in more}
             providers |= self._starring(providers)
         return found
 
@@ -141,11 +105,10 @@ class Mentions:
 
     @cached_property
     def _star_importers(self) -> dict[bytes, set[bytes]]:
-        """Every file has been read by the time that this is asked."""
         found = defaultdict(set)
-        for path in list(self._with_stars):
-            for source in Sources(path, self.data(path), guesses.KIND_KEYS).starred:
-                found[source].add(module_name(path))
+        for path in self.words.files_with(STAR_IMPORT):
+            for source in self._sources(path).starred:
+                found[source].add(_module(path))
         return found
 
 
@@ -154,10 +117,8 @@ def _without(texts: list[Sources], taken: list[Sources]) -> list[Sources]:
     return [text for text in texts if text not in gone]
 
 
-def module_name(path: str) -> bytes:
-    folder, file = os.path.split(path)
-    name = os.path.basename(folder) if file == "__init__.py" else os.path.splitext(file)[0]
-    return os.fsencode(name)
+def _module(path: str) -> bytes:
+    return os.fsencode(module_name(path))
 
 
 def _looks_up(text: Sources, name: str, is_key: bool) -> bool:

@@ -30,7 +30,7 @@ _MAY_TRAIN = [
 class Calls:
     def __init__(self, mentions: Mentions, unread: dict[str, str]) -> None:
         """`unread` gets a note for each file whose callers are too many."""
-        self._mentions, self._unread = mentions, unread
+        self._mentions, self._words, self._unread = mentions, mentions.words, unread
         self._is_idle: dict[Callee, bool] = {}
         self._behind: dict[Callee, list[str]] = {}
         self._revisit: set[Callee] = set()  # Their own files did not know that they matter.
@@ -121,16 +121,15 @@ class Calls:
         return paths[:MAX_CALLING_FILES]
 
     def _may_use(self, path: str, method: str) -> bool:
-        mentions = self._mentions
-        return mentions.has(path, method) and may_use_attribute(mentions.data(path), method)
+        return self._words.has(path, method) and may_use_attribute(self._words.data(path), method)
 
     def _is_a_long_trainer(self, path: str) -> bool:
         is_long = os.path.isfile(path) and os.path.getsize(path) >= LONG_FILE
-        return is_long and may_call(self._mentions.data(path), "backward")
+        return is_long and may_call(self._words.data(path), "backward")
 
     def _trains(self, path: str) -> bool:
         if path not in self._training:
-            data = self._mentions.data(path)
+            data = self._words.data(path)
             self._training[path] = any(each.search(data) for each in _MAY_TRAIN)
         return self._training[path]
 

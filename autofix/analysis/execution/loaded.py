@@ -52,8 +52,10 @@ class LoadedModules:
             gc.freeze()
             self._has_frozen = True
 
-    def thaw(self) -> None:
-        """Thawed objects count as old, so the collector's next run does not walk the trees."""
+    def close(self) -> None:
+        """Make room for fixing. What stays counts as old, so the collector does not walk it."""
+        while self._has_frozen and self.by_path:
+            self._unload(next(iter(self.by_path)))
         if self._has_frozen or self._size >= MUCH_TEXT:
             gc.freeze()
             gc.unfreeze()

@@ -14,10 +14,10 @@ from autofix.analysis.execution.loaded import LoadedModules
 from autofix.analysis.execution.registries import Candidates, classes_named, entered_as
 from autofix.index.imports import Imports
 from autofix.index.project import ParsedFiles
-from autofix.index.search import may_import_all
 from autofix.source.discovery import is_config
 from autofix.source.file import SourceError, SourceFile
 from autofix.source.project import Project
+from autofix.source.words import STAR_IMPORT
 
 # Among a task's inputs, this stands for all files of the project.
 EVERY_FILE = "*"
@@ -57,7 +57,7 @@ class Modules:
 
     def close(self) -> ParsedFiles:
         """The trees that are still in memory."""
-        self._loaded.thaw()
+        self._loaded.close()
         modules = self._loaded.by_path.values()
         return {each.path: (each.source.text, each.tree) for each in modules if each.is_whole}
 
@@ -149,8 +149,4 @@ class Modules:
     def may_define(self, package: Package, name: str) -> bool:
         """A look at the text, which spares parsing every module behind a chain of `import *`."""
         self._touch(package.path)
-        try:
-            data = self.project.data(package.path)
-        except SourceError:
-            return False
-        return name.encode() in data or may_import_all(data)
+        return any(self.project.words.has(package.path, each) for each in (name, STAR_IMPORT))

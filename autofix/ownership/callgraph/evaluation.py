@@ -105,8 +105,8 @@ class Evaluation:
                 self._test(test)
                 self.block(node.body + node.orelse)
             case ast.With(items) | ast.AsyncWith(items):
-                for manager in items:
-                    self.statement(manager)
+                for entered in items:
+                    self.statement(entered)
                 self.block(node.body)
             case ast.Match(subject, cases):
                 self.graph.escape(self.value(subject))

@@ -39,7 +39,7 @@ def extent_around(index: Index, homes: list[File]) -> Extent:
         search.extent.statements |= dict.fromkeys(home.tree.body, home)
         search.offer(home, {name for each in home.tree.body for name in _defined(each)})
     search.follow_users()
-    if sum(map(index.lines_of, index.project.files)) <= SMALL_PROJECT:
+    if index.is_smaller_than(SMALL_PROJECT):
         for file in filter(None, map(index.file, index.project.files)):
             search.extent.statements |= dict.fromkeys(file.tree.body, file)
     elif search.extent.open:
