@@ -21,11 +21,20 @@ Strategy = Literal[
     "plain-buffer",
     "keep-buffers",
     "switch-off-inplace",
+    "clone-source",
+    "detach-view",
+    "no-inference",
+    "detach-input",
+    "one-pass",
+    "retain-graph",
     "reorder",
     "recompute",
     "detach-state",
 ]
-LOOP_STRATEGIES: tuple[Strategy, ...] = ("reorder", "recompute", "detach-state")
+# The one that changes training least comes first.
+LOOP_STRATEGIES: tuple[Strategy, ...] = (
+    "detach-input", "one-pass", "reorder", "detach-state", "retain-graph", "recompute",
+)  # fmt: skip
 _OPERATORS = {
     "add": "+", "sub": "-", "mul": "*", "truediv": "/", "pow": "**", "matmul": "@", "mod": "%",
     "floordiv": "//", "getitem": "[]", "setitem": "[] =",

@@ -1,9 +1,9 @@
 """A second forward pass of `DistributedDataParallel` overwrites the statistics of a batch norm.
 
 Each forward pass starts by copying rank 0's buffers over the model's own. A batch norm saves its
-running mean and variance, in evaluation mode too, so the copy spoils any pass that still waits for
-its `backward()`. Siamese networks, contrastive losses and discriminators all make two passes. The
-finding names the releases of torch on which the copy counts as a write.
+running mean and variance, in evaluation mode too, so the copy invalidates any pass that still waits
+for its `backward()`. Siamese networks, contrastive losses and discriminators all make two passes.
+The finding names the releases of torch on which the copy counts as a write.
 
 ## Example
 

@@ -1,7 +1,7 @@
 """An `inplace=True` activation or dropout overwrites a tensor that backward needs.
 
 The layer writes into its input, which an earlier operation may have kept. The order can also be
-the other way round: an in-place activation keeps its result, and a later write spoils that.
+the other way round: an in-place activation keeps its result, and a later write invalidates that.
 Such a write is reported under its own rule, and points at the flag as well.
 
 ## Example

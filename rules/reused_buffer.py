@@ -1,8 +1,8 @@
 """A loop writes into a buffer that it has also saved a part of.
 
 All views of a tensor share one version counter. Writing row `t + 1` of a table of states therefore
-spoils row `t`, which the layer kept as its input. The same happens to routing logits and to masks
-that are updated from round to round.
+invalidates row `t`, which the layer kept as its input. The same happens to routing logits and to
+masks that are updated from round to round.
 
 ## Example
 

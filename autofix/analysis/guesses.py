@@ -64,6 +64,10 @@ REFERENCE_NAME = re.compile(
     r"(?i)(?<![a-z])(old|prev(ious)?|past|last|fixed|frozen|ref(erence)?|target|baseline|teacher|"
     r"adv(antage)?|return|gae|delta)s?(?![a-z])|(?<![a-z])old"
 )
+# A gradient scaler, a loss or a distribution, none of which detaches what it is given.
+PASSES_A_GRADIENT = re.compile(
+    r"^(scale|sum|log_prob|rsample|entropy|Normal|Categorical|Bernoulli)$|criterion|loss_f(n|unc)"
+)
 # A call that gives other data each time.
 DRAWS_DATA = re.compile(r"(^|\.)(next\w*|pop\w*|step|reset|read|(get|sample|fetch)_\w*batch)$|"
                         r"random\.|(buffer|memory|replay)\w*\.sample")  # fmt: skip

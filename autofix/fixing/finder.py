@@ -1,5 +1,6 @@
 """Find the candidates that cure a hazard, by analysing the code again after each."""
 
+import ast
 import gc
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -19,6 +20,7 @@ from autofix.fixing.codemods import (
     leaves,
     no_grad,
     out_of_place,
+    refusals,
     single_views,
     switch_off,
 )
@@ -48,6 +50,9 @@ CODEMODS: dict[Strategy, Callable[[Context], Iterator[Candidate]]] = {
     "plain-buffer": leaves.plain_buffer,
     "switch-off-inplace": switch_off.candidates,
     "keep-buffers": keep_buffers.candidates,
+    "clone-source": refusals.clone_source,
+    "detach-view": refusals.detach_view,
+    "no-inference": refusals.no_inference,
 }
 MAX_ROOTS = 6
 # How often a fix is extended to the hazards that it leaves or uncovers.
@@ -76,7 +81,11 @@ class FixFinder:
             self._index, self._prover = self._index.successor(), None
             gc.collect(0)
             self._prover = Prover(self._index, syntax_of(self._index, path).file)
-        return Context(hazard, self._prover, self.analysis.hazards, self._precision, unsafe)
+        prover, origin = self._prover, hazard.origin
+        if hazard.kind == "expanded" and origin is not None:
+            expansion = syntax_of(self._index, origin.path).find(origin, ast.Call)
+            prover = Prover(self._index, prover.home, expansion)
+        return Context(hazard, prover, self.analysis.hazards, self._precision, unsafe)
 
     def texts_after(self, edits: Iterable[TextEdit]) -> dict[str, str]:
         return {
@@ -87,7 +96,7 @@ class FixFinder:
     def candidates(self, hazard: Hazard, rule: Rule) -> Iterator[Candidate]:
         """The most idiomatic first, safe or not. Those that guess at intent are last."""
         for listed, unsafe in ((rule.fixes, False), (rule.unsafe_fixes, True)):
-            if hazard.write.updates_weights and not set(listed).isdisjoint(LOOP_STRATEGIES):
+            if hazard.is_of_a_loop and not set(listed).isdisjoint(LOOP_STRATEGIES):
                 repairs = self.loops.candidates(hazard)
                 yield from (each for each in repairs if each.strategy in listed)
             strategies = tuple(each for each in listed if each not in LOOP_STRATEGIES)

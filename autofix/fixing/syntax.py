@@ -37,7 +37,9 @@ class Syntax:
             for node in ast.iter_child_nodes(parent):
                 if not isinstance(node, (ast.expr, ast.stmt)):
                     pending.append(node)
-                elif node.lineno <= span.line and span.end_line <= (node.end_lineno or 0):
+                    continue
+                first = (getattr(node, "decorator_list", None) or [node])[0]
+                if first.lineno <= span.line and span.end_line <= (node.end_lineno or 0):
                     if self.source.span(node) == span and isinstance(node, kind):
                         return node
                     pending.append(node)

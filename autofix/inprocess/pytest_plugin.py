@@ -110,4 +110,4 @@ def _text(report: Report) -> str:
     from autofix.report import full
     from autofix.report.suggestions import source_of
 
-    return "\n\n".join(full.one(each, partial(source_of, report)).plain for each in report.findings)
+    return "\n\n".join(e.plain for e in full.several(report.findings, partial(source_of, report)))

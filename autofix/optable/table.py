@@ -1,4 +1,4 @@
-"""Read the measured table. See "The table of operations" in docs/architecture.md."""
+"""Read the measured table. The package's docstring says what it holds."""
 
 import json
 from dataclasses import dataclass

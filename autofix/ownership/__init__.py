@@ -42,4 +42,6 @@ F. Of context managers, only `suppress` and `raises` swallow an exception. After
    go on with a variable that the block was about to replace.
 G. A script's variables that hold one tensor are dead at its end, unlike its containers and a
    notebook's variables. `python -i` can look at them.
+H. Where PyTorch refuses a write to an expanded tensor, nobody relies on that write reaching the
+   base, so the `expand` counts as a copy. With a batch of one it does not raise, and does reach it.
 """

@@ -45,8 +45,8 @@ __all__ = ["Augmented", "Prover", "Result", "Variable"]
 class Prover:
     """For the code around one write. `home` is its file."""
 
-    def __init__(self, index: Index, home: File) -> None:
-        self.index, self.home = index, home
+    def __init__(self, index: Index, home: File, copied: ast.AST | None = None) -> None:
+        self.index, self.home, self._copied = index, home, copied
         self._graphs: dict[File, CallGraph] = {}
         self._contexts: dict[tuple[File, Trust], Context] = {}
 
@@ -117,7 +117,7 @@ class Prover:
         if trust is Trust.OWN_CALLEES:
             context.summaries = self._context(file, Trust.NOTHING).summaries
             context.trusting = self._context(file, Trust.CALLEES)
-        context.work = 0
+        context.work, context.copied = 0, self._copied
         return context
 
     def _answer(self, file: File, attempt: Callable[[Context], None]) -> Answer:

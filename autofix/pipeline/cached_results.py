@@ -87,9 +87,7 @@ def first_candidates(
     errors = dict(found.errors)
     candidates = compute()
     # Any file may wrap a loop's models, and why a loop has no repair is not kept.
-    loops = [
-        each for (h, _), each in zip(claimed, candidates, strict=True) if h.write.updates_weights
-    ]
+    loops = [each for (h, _), each in zip(claimed, candidates, strict=True) if h.is_of_a_loop]
     if found.errors == errors and all(loops):
         inputs = {*found.inputs, *(project.files if loops else ())}
         cache.store(name, cache.entry(encode(candidates), inputs))

@@ -100,7 +100,7 @@ class Comparison:
         self, hazards: list[Hazard], errors: list[Hazard], left: list[Hazard]
     ) -> Verification | None:
         """For the repair of a training loop, which may rightly change later values."""
-        loops = [each for each in errors or hazards if each.write.updates_weights]
+        loops = [each for each in errors or hazards if each.is_of_a_loop]
         if errors and not loops:
             return None
         scripts = tuple(path for path, _ in self._scripts())[:MAX_SCRIPTS]
@@ -118,7 +118,7 @@ class Comparison:
         if found.status != "verified":
             return found
         is_mixed = found.scope == "slice" and len(loops) < len(errors)
-        remaining = [e for e in left if found.scope == "slice" or not e.write.updates_weights]
+        remaining = [e for e in left if found.scope == "slice" or not e.is_of_a_loop]
         obstacle = "it also fixes writes that stubs cannot judge" if is_mixed else None
         obstacle = obstacle or self._unchecked(remaining)
         obstacle = obstacle or self.doubt(of_a_loop(self.changes), [verdict.answer])

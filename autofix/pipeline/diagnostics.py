@@ -34,6 +34,14 @@ _FATES = {
     "outside": "once, outside the loop",
     "carried": "and carried into the next iteration",
 }
+_ORIGINS = {
+    "leaf": "the leaf is made here",
+    "expanded": "it is expanded here",
+    "overlap": "the source shares the memory",
+    "inference-write": "it is made in this mode",
+    "inference-save": "it is made in this mode",
+    "no-grad-view": "the view is made here",
+}
 
 
 def describe(
@@ -119,12 +127,14 @@ def place_of(hazard: Hazard) -> Span:
 def _related(project: Project, hazard: Hazard, place: Span) -> list[tuple[Span, Role, str]]:
     write = hazard.write
     related: list[tuple[Span | None, Role, str]] = []
-    for save in hazard.saves[:MAX_SAVES_SHOWN]:
+    for save in hazard.saves[: 0 if hazard.stale and hazard.kind == "freed" else MAX_SAVES_SHOWN]:
         what = {"output": "its result", "input": "its input", "weight": "its weight"}[save.role]
         related.append((save.span, "saved", f"{operation_name(save.operation)} saves {what} here"))
-        related.append((save.configured, "configured", "the saver is made in-place here"))
+        related.append(
+            (save.configured, "configured", "that layer is built with `inplace=True` here")
+        )
     related += _stale(hazard)
-    made = "the leaf is made here" if hazard.kind == "leaf" else "the views are made here"
+    made = _ORIGINS.get(hazard.kind, "the views are made here")
     if hazard.origin_operation == BACKWARD_HOOK:
         made = "the hook is registered here"
     related.append((hazard.origin, "alias", made))
@@ -148,6 +158,8 @@ def _related(project: Project, hazard: Hazard, place: Span) -> list[tuple[Span, 
     related.append((write.configured, "configured", f"{setting} is set here"))
     if hazard.kind == "saved":
         related.append((hazard.backward, "backward", "backward reads it here"))
+    if hazard.kind == "freed" and hazard.backward != place:
+        related.append((hazard.backward, "backward", "this pass frees the graph"))
     unique = {(s[:2], role): (s, role, text) for s, role, text in reversed(related) if s}
     return [
         each for each in reversed(unique.values()) if each[1] != "alias" or each[0][:2] != place[:2]
@@ -162,7 +174,14 @@ def _stale(hazard: Hazard) -> Iterator[tuple[Span, Role, str]]:
             f"the weights of {quoted(first.optimizer)}" if first.optimizer else "those weights"
         )
         verb = "are" if others else "is"
-        yield span, "stale", f"{names} {verb} computed here with {weights}, {_FATES[first.cause]}"
+        fate = f" with {weights}, {_FATES[first.cause]}"
+        if hazard.kind == "freed":
+            fate = (
+                ", and both passes reach it"
+                if first.cause == "shared"
+                else f" {_FATES[first.cause]}"
+            )
+        yield span, "stale", f"{names} {verb} computed here{fate}"
 
 
 def _notes(
@@ -175,7 +194,7 @@ def _notes(
     if candidate is not None and candidate.training:
         return []
     if hazard.stale:
-        return advice_for(hazard.stale, withheld, project)
+        return advice_for(hazard, withheld, project)
     if hazard.origin_operation == BACKWARD_HOOK and (candidate is None or not candidate.safe):
         is_layer = hazard.packaged is None or hazard.packaged.is_layer
         return [*[_SWITCH_OFF] * (is_layer and candidate is None), _HOOK_ELSEWHERE]

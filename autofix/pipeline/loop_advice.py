@@ -3,22 +3,23 @@
 from collections.abc import Sequence
 
 from autofix.fixing.candidate import Withheld
-from autofix.hazard import Span, Stale
+from autofix.hazard import Hazard, Span
 from autofix.rule import quoted
 from autofix.source.discovery import shown
 from autofix.source.project import Project
 
 
-def advice_for(
-    stale: tuple[Stale, ...], withheld: Sequence[Withheld], project: Project
-) -> list[str]:
+def advice_for(hazard: Hazard, withheld: Sequence[Withheld], project: Project) -> list[str]:
     """The lines that stand in the way of each repair, and then the repairs that were not tried."""
     causes: dict[str, list[str]] = {}
     for each in withheld:
         cause = f"{_place(each, project)}: {each.reason}"
         causes.setdefault(cause, []).append(quoted(each.strategy))
-    notes = [f"no {' or '.join(names)}, because of {cause}" for cause, names in causes.items()]
-    remedies, warning = _remedies(stale)
+    notes = [
+        f"{' and '.join(names)} {'are' if names[1:] else 'is'} not offered because of {cause}"
+        for cause, names in causes.items()
+    ]
+    remedies, warning = _remedies(hazard)
     rejected = {each.strategy for each in withheld}
     open_ones = [text for strategy, text in remedies.items() if strategy not in rejected]
     return [*notes, *filter(None, [", or ".join(open_ones)]), warning]
@@ -30,10 +31,10 @@ def _place(withheld: Withheld, project: Project) -> str:
     return f"line {place.line} of cell {place.cell}" if place.cell else f"{place.path}:{place.line}"
 
 
-def _remedies(stale: tuple[Stale, ...]) -> tuple[dict[str, str], str]:
+def _remedies(hazard: Hazard) -> tuple[dict[str, str], str]:
     """By strategy, and a warning against the popular wrong answers."""
-    names = " and ".join(quoted(each.name) for each in stale)
-    first = stale[0]
+    names = " and ".join(quoted(each.name) for each in hazard.stale)
+    first = hazard.stale[0]
     step = f"the step of {quoted(first.optimizer)}" if first.optimizer else "the update"
     if first.cause == "carried":
         remedies = {
@@ -41,13 +42,22 @@ def _remedies(stale: tuple[Stale, ...]) -> tuple[dict[str, str], str]:
             "": f"start {names} afresh in each iteration",
         }
         return remedies, (
-            "`retain_graph=True` only leads to this error, and a `detach()` before the loss is "
-            "computed leaves the layers behind it without a gradient"
+            "`retain_graph=True` lets the graph grow, and fails at the next step; and a `detach()` "
+            "before the loss is computed leaves the layers behind it without a gradient"
         )
     if first.cause == "outside":
         return {"recompute": f"compute {names} inside the loop, after {step}"}, (
             f"detach {names} only if meant as a constant, since the layers behind it then stop "
             "learning; and stepping only once, at the end, adds up every loss's gradient"
+        )
+    if hazard.kind == "freed":
+        remedies = {
+            "detach-input": f"detach {names} in a loss that is not meant to train its layers",
+            "recompute": f"compute {names} again for the later loss",
+        }
+        return (
+            remedies,
+            "`retain_graph=True` is right only if no step of those layers comes between",
         )
     remedies = {
         "recompute": f"compute {names} again after {step}",

@@ -239,7 +239,7 @@ def _extended(
 
 def _queue(repair: Repair, candidates: Candidates, policy: Policy) -> Iterator[Candidate]:
     queue, rule = _proved_first(repair, candidates(repair.hazard, repair.rule), policy), repair.rule
-    if repair.hazard.write.updates_weights or policy.prefer in (*rule.fixes, *rule.unsafe_fixes):
+    if repair.hazard.is_of_a_loop or policy.prefer in (*rule.fixes, *rule.unsafe_fixes):
         ordered = sorted(queue, key=lambda each: each.strategy != policy.prefer)
         repair.choices = dict.fromkeys(each for each in ordered if each.training)
         return iter(ordered)

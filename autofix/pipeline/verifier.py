@@ -8,10 +8,11 @@ from autofix.fixing.candidate import Candidate
 from autofix.hazard import Hazard
 from autofix.pipeline.inspection import Inspection
 from autofix.pipeline.reliance import with_proof
+from autofix.rule import LOOP_STRATEGIES
 from autofix.source.edits import TextEdit
 from autofix.verify.client import Worker
 from autofix.verify.job_builder import beside, job_for
-from autofix.verify.loop_jobs import LOOP_STRATEGIES, as_loop_job
+from autofix.verify.loop_jobs import as_loop_job
 from autofix.verify.verdict import Verdict
 
 

@@ -10,7 +10,10 @@ from autofix.portable.training.record import Record, Setup
 from autofix.probe import DEFAULT_STEPS
 
 REQUEST_FILE = "request.json"
-SightingKind = Literal["saved", "leaf", "multi-view", "stale-view"]
+SightingKind = Literal[
+    "saved", "freed", "leaf", "multi-view", "stale-view", "no-grad-view", "expanded", "overlap",
+    "inference-write", "inference-save",
+]  # fmt: skip
 
 
 class TracedFrame(NamedTuple):

@@ -84,7 +84,7 @@ def _hazard(sighting: Sighting, places: Places) -> Hazard | None:
         write=write,
         saves=(_save(sighting, saved, places),) if saved else (),
         origin_operation=_node_name(sighting.saver or "no_grad")
-        if sighting.kind != "saved"
+        if sighting.kind in ("leaf", "multi-view", "stale-view")
         else "",
         backward=backward.span if backward else None,
         backward_stack=places.calls(sighting.backward),
@@ -98,6 +98,8 @@ def _hazard(sighting: Sighting, places: Places) -> Hazard | None:
 def _form(sighting: Sighting, node: SyntaxNode | None, below: Stack) -> WriteForm:
     if not sighting.write:
         return "call"
+    if sighting.kind in ("freed", "inference-save"):
+        return "backward" if sighting.kind == "freed" else "call"
     if any(in_torch(each, "optim") or each.function.endswith(".step") for each in below):
         return "step" if sighting.kind == "saved" and sighting.without_grad else "call"
     if sighting.operation.startswith("embedding_renorm") or _is_broadcast(below):

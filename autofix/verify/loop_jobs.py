@@ -4,8 +4,6 @@ from dataclasses import replace
 
 from autofix.portable.protocol import Job
 
-LOOP_STRATEGIES = frozenset({"reorder", "recompute", "detach-state"})
-
 
 def as_loop_job(job: Job, strategy: str | None = None, scripts: tuple[str, ...] = ()) -> Job:
     return replace(job, judge="training.judge", strategy=strategy, scripts=scripts)

@@ -26,7 +26,7 @@ def is_wrong(path):
     try:
         actual = gradients(run_program(path))
     except RuntimeError as error:
-        assert re.search("in-?place", str(error))
+        assert re.search("(?i)in-?place|written-to|Inference tensors|a second time", str(error))
         return True
     pairs = zip(actual, gradients(run_with_snapshots(path)), strict=True)
     return any(one is not None and not torch.allclose(one, other) for one, other in pairs)

@@ -6,7 +6,8 @@ import ast
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from autofix.analysis.domain.paths import Paths, compatible
 from autofix.analysis.domain.values import (
@@ -37,8 +38,10 @@ class Memory:
         "device",
         "gradient_wanted",
         "graphless",
+        "inference",
         "kind",
         "loops",
+        "made_up",
         "origin",
         "parameter",
         "pending",
@@ -59,6 +62,8 @@ class Memory:
         self.pending = NO_CALLS
         self.unknown = False  # It was not seen being made.
         self.graphless = False  # It was made with no graph, as under `no_grad`.
+        self.inference: Site | None = None  # The `inference_mode` under which it was made.
+        self.made_up = False  # It stands for the weights of an unresolved model.
         self.trained = False  # It is a leaf that needs a gradient.
         self.gradient_wanted = False  # An optimizer has it, or its gradient is asked for.
         self.device: str | None = None  # "cpu" or "cuda", where the code shows which.
@@ -76,7 +81,16 @@ def sharing(memory: Memory) -> list[Memory]:
 
 
 class Node:
-    __slots__ = ("backward", "guard", "leaf", "parents", "saves")
+    __slots__ = (
+        "backward",
+        "guard",
+        "has_parts",
+        "is_unresolved",
+        "leaf",
+        "model",
+        "parents",
+        "saves",
+    )
 
     def __init__(
         self, parents: list[Node], leaf: History | None = None, guard: Guard = ALWAYS
@@ -84,6 +98,9 @@ class Node:
         self.parents = parents
         self.guard = guard  # The paths on which the graph has it.
         self.leaf = leaf
+        self.is_unresolved = False  # It stands for code that may as well detach.
+        self.has_parts = False  # It stands for several results, whose graphs may be apart.
+        self.model: Memory | None = None  # The made-up weight of that code, if it is a model.
         self.saves: list[SaveEvent] = []
         self.backward: Callable[[], None] | None = None  # Runs a custom Function's own.
 
@@ -100,6 +117,7 @@ class History:
         "node",
         "second_order",
         "unsure",
+        "untracked",
     )
 
     def __init__(self, grad: int, node: Node | None, leaf: bool = False) -> None:
@@ -111,6 +129,8 @@ class History:
         self.gradient_guard = ALWAYS  # The paths on which it last got one.
         self.unsure = False  # Part of it came from out of sight, where it may have got a graph.
         self.second_order = False  # It was computed from a gradient that has a graph.
+        # For a view that was made under `no_grad`: where, and whether its base needs a gradient.
+        self.untracked: tuple[Site, int] | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -165,6 +185,41 @@ class Conflict:
     backward: tuple[Site, Frame, tuple[Round, ...]] | None = None
     entry: Function | None = None  # What the analysis called on made-up arguments, if anything.
     uncalled: bool = False  # The analysis called a `Sequential` that the code only builds.
+    doubt: str | None = None
+    freed_by: WriteEvent | None = None  # The earlier backward pass.
+    models: frozenset[Memory] = frozenset()  # Made-up weights, which some optimizer has to hold.
+
+
+class Way(NamedTuple):
+    guard: Guard
+    models: frozenset[Memory]
+    """The made-up weights of the unresolved models that it leads through."""
+
+
+@dataclass(eq=False)
+class Pass:
+    """One backward pass."""
+
+    event: WriteEvent
+    start: Node
+    nodes: set[Node]
+    """Those that it runs."""
+    is_lenient: bool
+
+    @cached_property
+    def ways(self) -> dict[Node, Way]:
+        """To each node, the way that assumes least. The nearest nodes come first."""
+        found: dict[Node, Way] = {}
+        pending = deque([(self.start, Way(self.event.guard, frozenset()))])
+        while pending:
+            node, way = pending.popleft()
+            is_cut = node.is_unresolved and node.model is None and not self.is_lenient
+            if node not in found and not is_cut and compatible(node.guard, way.guard):
+                models = way.models | {node.model} if node.model else way.models
+                found[node] = onward = Way(way.guard | node.guard, models)
+                later = [(parent, onward) for parent in node.parents]
+                (pending.extendleft if onward == way else pending.extend)(later)
+        return found
 
 
 class Graph:
@@ -174,7 +229,9 @@ class Graph:
         self.writes: list[WriteEvent] = []
         self.conflicts: list[Conflict] = []
         self.replayed: list[Conflict] = []  # Those with a replayed save.
+        self.freeing: list[Pass] = []  # The backward passes that retain no graph.
         self.any_spoiled = False
+        self.was_sighted = False  # A run has shown that the code fails.
         self.gradients_have_graphs = False  # `backward` was called with `create_graph`.
         self.backward_calls = 0
         self.changes = 0  # Saves, backward passes, and writes that may meet a save.
@@ -220,11 +277,14 @@ class Graph:
         guard: Guard,
         retain: bool,
         where: tuple[Site, Frame, tuple[Round, ...]] | None,
-    ) -> None:
+        only: set[Node] | None = None,
+    ) -> set[Node]:
+        """Returns the nodes that it has run. `only` confines it to some."""
         self.changes += 1
         for refused in self.conflicts:
             if refused.kind != "saved":
                 refused.backward = refused.backward or where
+        starts = [each for each in starts if only is None or each in only]
         pending, visited = list(starts), set(starts)
         while pending:
             node = pending.pop()
@@ -243,9 +303,10 @@ class Graph:
             if node.backward is not None:
                 node.backward()
             for parent in node.parents:
-                if parent not in visited:
+                if parent not in visited and (only is None or parent in only):
                     visited.add(parent)
                     pending.append(parent)
+        return visited
 
     def unconfirmed(self) -> bool:
         """Whether a write spoils a replayed save, and no real save from the same line."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from autofix.analysis.domain.graph import History, Memory, Node
@@ -48,7 +48,7 @@ class Unknown(Value):
     """A value that the source does not determine. It becomes a tensor once it is used as one."""
 
     __slots__ = (
-        "default", "derived", "device", "dtype", "grad", "graphless",
+        "default", "derived", "device", "dtype", "grad", "graphless", "inference",
         "is_data", "is_input", "least", "literal", "nodes", "option", "origin", "pending", "plain",
         "schema", "single", "tensor",
     )  # fmt: skip
@@ -76,6 +76,7 @@ class Unknown(Value):
         self.dtype: str | None = None  # For a NumPy array.
         self.device: str | None = None  # For a `torch.device`.
         self.graphless = False  # Known to have no graph, where `grad` only says that none was seen.
+        self.inference: Site | None = None  # The `inference_mode` under which it was made.
         self.is_data = origin == FOREIGN and not grad  # It may have any dtype, as a dataset's does.
         self.pending = NO_CALLS  # The skipped calls that it came from or went into.
 
@@ -84,7 +85,9 @@ class Unknown(Value):
         if self.derived is None:
             self.derived = {}
         if key not in self.derived:
-            self.derived[key] = make()
+            part = self.derived[key] = make()
+            for node in self.nodes if getattr(part, "nodes", None) is self.nodes else ():
+                node.has_parts = True
         return self.derived[key]
 
 
@@ -108,10 +111,19 @@ class Perhaps(Value):
         self.value = value
 
 
+class Expansion(NamedTuple):
+    """Of a view in which several elements are one."""
+
+    site: Site
+    axes: tuple[int, ...]
+    """Those that may be expanded. Empty once they are lost."""
+    is_sure: bool
+
+
 class Tensor(Value):
     __slots__ = (
-        "doubt", "dtype", "history", "layout", "memory", "own_dtype", "piece", "rank", "refusal",
-        "seen", "shape", "through_data", "via",
+        "doubt", "dtype", "expansion", "history", "layout", "memory", "own_dtype", "part", "piece",
+        "rank", "refusal", "seen", "shape", "through_data", "via",
     )  # fmt: skip
 
     def __init__(self, memory: Memory, history: History, dtype: str | None = None) -> None:
@@ -127,6 +139,9 @@ class Tensor(Value):
         self.through_data = False
         self.refusal: tuple[Site, str, int] | None = None  # Site, operation, writes until then.
         self.piece: tuple[object, int] | None = None
+        self.expansion: Expansion | None = None
+        # The shape of the dense tensor that it is a subscript of, and the index. None transposes.
+        self.part: tuple[object, ast.expr | None] | None = None
         self.seen = 0  # How many of the memory's writes went through it, or what it came from.
 
     def alias(self) -> Tensor:
@@ -140,6 +155,7 @@ class Tensor(Value):
         other.through_data = self.through_data
         other.refusal = self.refusal
         other.piece = self.piece
+        other.expansion = self.expansion
         other.seen = self.seen
         return other
 
@@ -190,7 +206,16 @@ class Pieces(Value):
 
 
 class Function(Value):
-    __slots__ = ("binding", "decorators", "name", "node", "owner", "scope", "without_grad")
+    __slots__ = (
+        "binding",
+        "decorators",
+        "inference",
+        "name",
+        "node",
+        "owner",
+        "scope",
+        "without_grad",
+    )
 
     def __init__(
         self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, scope: Scope, name: str
@@ -201,6 +226,7 @@ class Function(Value):
         self.owner: Class | None = None
         self.binding = "method"  # Or "staticmethod", "classmethod", "property".
         self.without_grad = False
+        self.inference: Site | None = None  # Its `inference_mode` decorator.
         self.decorators: tuple[ast.expr, ...] = ()  # Those that are not known by name.
 
     @property
@@ -323,7 +349,7 @@ class Optimizer(Value):
 class Mode(Value):
     """A context manager or decorator that sets autograd's mode."""
 
-    __slots__ = ("autocast", "copies_saves", "grad")
+    __slots__ = ("autocast", "copies_saves", "grad", "inference")
 
     def __init__(
         self, grad: bool | None = None, autocast: int | None = None, copies_saves: bool = False
@@ -331,6 +357,7 @@ class Mode(Value):
         self.grad = grad
         self.autocast = autocast  # NO, ASSUMED where it depends on a setting or device, or YES.
         self.copies_saves = copies_saves
+        self.inference: Site | None = None  # For `inference_mode`, which is off if `grad` is on.
 
 
 class Range(Value):

@@ -27,7 +27,7 @@ def run_unit(
 ) -> Outcome:
     vm = _settled_run(modules, overview, unit, callees)
     outcome = outcome_of(vm, overview.module.path, unit)
-    if names_stale_tensors and any(s.hazard.write.updates_weights for s in outcome.suspicions):
+    if names_stale_tensors and any(s.hazard.is_of_a_loop for s in outcome.suspicions):
         # Only a broken training loop needs these, and they are slow to import.
         from autofix.analysis.training.clashes import name_stale_tensors
         from autofix.analysis.training.recorder import record

@@ -40,6 +40,8 @@ class Modes:
     """Autograd's global switches, and the mode that modules are taken to be in."""
 
     grad_enabled: bool = True
+    inference: Site | None = None
+    """The `inference_mode` that is on."""
     autocast: int = 0
     copies_saves: bool = False
     """A saved-tensor hook gives autograd a copy of each tensor."""

@@ -12,6 +12,8 @@ from autofix.analysis.limits import MAX_CLAUSES, MAX_QUOTED, MAX_UNUSUAL
 def is_far_fetched(paths: Paths, conflict: Conflict) -> bool:
     if len(conflict.guard & paths.unusual) > MAX_UNUSUAL:
         return True
+    if not all(each.parameter or each.writes for each in conflict.models):
+        return True
     # Tests that are taken for independent often are not, so several on a guess are too many.
     return conflict.grad == ASSUMED and len(clauses(paths, conflict, conflict.guard)) > MAX_CLAUSES
 
@@ -27,16 +29,20 @@ def simplified(guards: list[Guard]) -> list[Guard]:
 def clauses(paths: Paths, conflict: Conflict, guard: Guard) -> list[str]:
     save, write = conflict.save, conflict.write
     said = [c for n in sorted(guard, key=abs) if (c := _clause(paths, n, n in write.control))]
-    said += filter(None, [write.tensor.doubt, *([save.doubt, save.tensor.doubt] if save else [])])
+    said += filter(None, [conflict.doubt, write.tensor.doubt])
+    if save and conflict.kind != "freed":
+        said += filter(None, [save.doubt, save.tensor.doubt])
     said = list(dict.fromkeys(said))[:MAX_CLAUSES]
     name = conflict.entry.name.rpartition(".")[2] if conflict.entry else ""
     if conflict.kind == "leaf" and write.tensor.history.likely_leaf:
         said.append("it is a parameter that is trained")
     elif conflict.grad == ASSUMED:
         said.append(f"the input of `{name}` needs a gradient" if name else "it needs a gradient")
+    elif name and conflict.kind == "inference-write" and not conflict.backward:
+        said.append(f"`{name}` is called outside inference mode")
     elif (
         name
-        and conflict.kind == "saved"
+        and conflict.kind in ("saved", "inference-save")
         and not conflict.backward
         and not guesses.BACKPROPAGATED_NAME.search(name)
     ):

@@ -187,6 +187,7 @@ def _suspicion(vm: Machine, group: list[Conflict]) -> Suspicion | None:
         narrower = [conditions.clauses(vm.paths, best, g) for g in guards if g <= guard]
         said = min([said, *narrower], key=len)
     event = best.write
+    ranked = ranked[:1] if best.kind == "freed" else ranked
     saves = [save for _, _, each in ranked if each.save for save in _saves(each, each.save)]
     saves = [each for each in saves if not is_older_only(vm, each.spared)] or saves
     hazard = Hazard(
@@ -197,7 +198,8 @@ def _suspicion(vm: Machine, group: list[Conflict]) -> Suspicion | None:
         origin_operation=best.origin[1] if best.origin else "",
         aliases=_aliases(best),
         condition=" and ".join(said) or None,
-        silent=event.tensor.through_data or bool(best.save and best.save.unchecked),
+        silent=best.kind == "saved"
+        and (event.tensor.through_data or bool(best.save and best.save.unchecked)),
         reused=_is_reused(best),
         carried=_is_carried(best),
         branches=_branches(vm, guard),
@@ -247,8 +249,9 @@ def _write(conflict: Conflict) -> Write:
     node = site[1]
     if isinstance(node, ast.Call) and (last := node.func.end_lineno or 0) > node.lineno:
         callers.append(span_of((site[0], node.func))._replace(line=last, column=1))
-    memory = event.tensor.memory
-    hidden_weight = conflict.save is not None and conflict.save.role == "weight"
+    is_weight = event.tensor.memory.trained or bool(
+        conflict.save and conflict.save.role == "weight"
+    )
     return Write(
         span=span,
         form="call" if inside else event.form,
@@ -257,10 +260,9 @@ def _write(conflict: Conflict) -> Write:
         configured=_configured(event),
         callers=tuple(callers[-2:]),
         stack=_stack(event.frame, event.site),
-        through_data=event.tensor.through_data,
+        through_data=event.tensor.through_data and conflict.kind == "saved",
         updates_weights=event.form == "step"
-        or (event.form != "hidden" and conflict.kind == "saved" and memory.trained)
-        or (event.form != "hidden" and hidden_weight),
+        or (event.form != "hidden" and conflict.kind == "saved" and is_weight),
     )
 
 
@@ -311,6 +313,8 @@ def _operands(event: SaveEvent) -> list[ast.expr]:
 
 
 def _aliases(conflict: Conflict) -> tuple[Span, ...]:
+    if conflict.kind == "freed":
+        return ()
     saved = conflict.save.tensor.via if conflict.save else ()
     sites = [s for s in (*conflict.write.tensor.via, *saved) if s[0].owned]
     return tuple(dict.fromkeys(map(span_of, sites)))[:2]
@@ -329,7 +333,8 @@ def _is_reused(conflict: Conflict) -> bool:
 def _is_carried(conflict: Conflict) -> bool:
     if conflict.save is None or conflict.backward is None:
         return False
-    rounds = {loop: number for loop, number, _ in conflict.backward[2]}
+    loops = conflict.write.loops if conflict.kind == "freed" else conflict.backward[2]
+    rounds = {loop: number for loop, number, _ in loops}
     return any(rounds.get(loop, number) != number for loop, number, _ in conflict.save.loops)
 
 

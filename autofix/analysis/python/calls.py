@@ -315,6 +315,7 @@ def _enter(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -> Value
     frame.in_constructor |= name == "__init__" and not frame.in_forward
     frame.in_forward |= name == "forward"
     vm.mode.grad_enabled &= not function.without_grad
+    inference, vm.mode.inference = vm.mode.inference, function.inference or vm.mode.inference
     budget, changes = vm.work.budget, vm.graph.changes
     try:
         _bind(vm, node.args, by_position(vm, args) if Perhaps in map(type, args) else args, kwargs)
@@ -324,6 +325,7 @@ def _enter(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -> Value
             frame.results.append((paths.guard - frame.entry_guard, NONE))
     finally:
         vm.frame, vm.node, vm.operands, vm.mode.grad_enabled, paths.guard = outer
+        vm.mode.inference = inference
     if (idle := vm.work.idle.get(node, 0)) is not None:
         is_idle = vm.graph.changes == changes and not (frame.in_constructor or frame.in_forward)
         vm.work.idle[node] = idle + budget - vm.work.budget if is_idle else None

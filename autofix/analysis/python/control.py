@@ -118,6 +118,8 @@ def run_with(vm: Machine, node: ast.With | ast.AsyncWith) -> int:
 def enter(vm: Machine, mode: Mode) -> None:
     vm.mode.grad_enabled = vm.mode.grad_enabled if mode.grad is None else mode.grad
     vm.mode.autocast = vm.mode.autocast if mode.autocast is None else mode.autocast
+    if mode.inference:
+        vm.mode.inference = None if mode.grad else mode.inference
     vm.mode.copies_saves |= mode.copies_saves
 
 

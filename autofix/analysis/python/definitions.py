@@ -46,6 +46,8 @@ def define_function(vm: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -
             function.binding = _BINDINGS[name]
         elif name in _MODES:
             function.without_grad = True
+            if name == "inference_mode" and not getattr(decorator, "args", None):
+                function.inference = scope.module, decorator
         elif name == "set_grad_enabled":
             mode = vm.eval(decorator)
             function.without_grad = type(mode) is Mode and mode.grad is False

@@ -39,7 +39,7 @@ class Signature:
         self.is_whole = True
         """False if it was too large, so that some objects count by their identity alone."""
         mode = vm.mode
-        modes = mode.grad_enabled, mode.autocast, mode.copies_saves, mode.training
+        modes = mode.grad_enabled, mode.inference, mode.autocast, mode.copies_saves, mode.training
         is_unusual = not self._unusual.isdisjoint(vm.paths.guard)
         given = self._of_slots(kwargs), tuple(map(self._of, reversed(args)))  # `self` is largest.
         self.key = function, modes, is_unusual, given

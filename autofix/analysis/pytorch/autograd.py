@@ -28,6 +28,7 @@ from autofix.analysis.domain.values import (
     constant,
 )
 from autofix.analysis.execution.machine import Machine
+from autofix.analysis.pytorch import freed
 from autofix.analysis.pytorch.platforms import oldest_release
 from autofix.analysis.pytorch.roles import role_of_model, role_of_optimizer
 from autofix.analysis.pytorch.tensors import (
@@ -51,16 +52,27 @@ def backward(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     vm.graph.gradients_have_graphs |= _may_be_true(kwargs.get("create_graph"))
     vm.graph.backward_calls += 1
     vm.demand.retains_a_graph |= retain
-    for guard, found in held(loss, 1):
-        where = vm.site, vm.frame, vm.loop.running
-        starts = list(nodes_of(found))
-        if (inputs := kwargs.get("inputs", NONE)) is not NONE:
-            starts = [_confined(vm, starts, inputs)]
-        vm.graph.backward(starts, vm.paths.guard | guard, retain, where)
+    start, inputs = _start_of(loss), kwargs.get("inputs", NONE)
+    only = None if inputs is NONE else _confined(vm, start, inputs)
+    where, nodes = (vm.site, vm.frame, vm.loop.running), {start}
+    for each in start.parents:
+        nodes |= vm.graph.backward([each], vm.paths.guard | each.guard, retain, where, only)
+    # A flow's `backward` has a result, and is no pass.
+    if isinstance(vm.frame.statement, (ast.Expr, ast.Return)):
+        freed.note_pass(vm, start, nodes, _frees(vm, flags))
     return NONE
 
 
-def _confined(vm: Machine, starts: list[Node], inputs: Value) -> Node:
+def _start_of(losses: Value) -> Node:
+    return Node([Node(list(nodes_of(found)), None, guard) for guard, found in held(losses, 1)])
+
+
+def _frees(vm: Machine, flags: list[Value | None]) -> bool:
+    is_open = any(each.arg is None for each in getattr(vm.node, "keywords", ()))
+    return not is_open and not any(map(_may_be_true, flags))
+
+
+def _confined(vm: Machine, start: Node, inputs: Value) -> set[Node]:
     """`backward(inputs=...)` runs only the part of the graph that leads to those."""
     ends = {node for _, found in held(inputs, 2) for node in nodes_of(found)}
     # The weights of a model or an optimizer that is out of sight go by its name.
@@ -72,12 +84,7 @@ def _confined(vm: Machine, starts: list[Node], inputs: Value) -> Node:
                 role_of_model(node.value) if role is None else role
             )
             ends.update(nodes_of(weight or NONE))
-    leading = _leading_to(starts, ends)
-    between = Node(
-        [parent for node in leading for parent in node.parents if parent.leaf and parent in ends]
-    )
-    between.saves = [save for node in leading for save in node.saves]
-    return between
+    return _leading_to(start, ends) | {each for each in ends if each.leaf}
 
 
 def _may_be_true(flag: Value | None) -> bool:
@@ -106,32 +113,33 @@ def gradients(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     """`torch.autograd.grad` runs only the part of the graph between its outputs and inputs."""
     outputs = args[0] if args else kwargs.get("outputs", NONE)
     inputs = args[1] if args[1:] else kwargs.get("inputs", NONE)
-    starts = [node for _, found in held(outputs, 1) for node in nodes_of(found)]
+    start = _start_of(outputs)
     ends = {node for _, found in held(inputs, 2) for node in nodes_of(found)}
     creates = _may_be_true(kwargs.get("create_graph"))
     for _, found in held(inputs, 2):
         if type(found) is Tensor:
             found.memory.gradient_wanted = True
-    between = Node([])
-    between.saves = [save for node in _leading_to(starts, ends) for save in node.saves]
     retain = creates or constant(kwargs.get("retain_graph")) is True
     vm.graph.backward_calls += not creates
-    vm.graph.backward([between], vm.paths.guard, retain, (vm.site, vm.frame, vm.loop.running))
+    where = vm.site, vm.frame, vm.loop.running
+    nodes = vm.graph.backward([start], vm.paths.guard, retain, where, _leading_to(start, ends))
+    flags = [kwargs.get("retain_graph"), kwargs.get("create_graph"), *args[3:5]]
+    freed.note_pass(vm, start, nodes, _frees(vm, flags))
     if not creates:
         detached = Unknown(origin=FRESH)
         detached.graphless = True
         return detached
     count = len(inputs.slots) if type(inputs) is Seq else 1 if sureness(inputs) == TENSOR else 2
-    sources = [outputs, inputs] if not starts else [outputs]
+    sources = [outputs] if any(each.parents for each in start.parents) else [outputs, inputs]
     made = [promote(vm, derived_result(vm, sources), TENSOR) for _ in range(count)]
     for each in made:
         each.history.second_order = True
     return vm.seq("tuple", list(made), sureness(inputs) < TENSOR and getattr(inputs, "open", True))
 
 
-def _leading_to(starts: list[Node], ends: set[Node]) -> list[Node]:
-    children: dict[Node, list[Node]] = {node: [] for node in starts}
-    pending = list(starts)
+def _leading_to(start: Node, ends: set[Node]) -> set[Node]:
+    children: dict[Node, list[Node]] = {start: []}
+    pending = [start]
     while pending:
         node = pending.pop()
         for parent in node.parents:
@@ -139,14 +147,14 @@ def _leading_to(starts: list[Node], ends: set[Node]) -> list[Node]:
                 children[parent] = []
                 pending.append(parent)
             children[parent].append(node)
-    found: dict[Node, None] = {}
+    found: set[Node] = set()
     pending = [node for node in children if node in ends]
     while pending:
         for child in children[pending.pop()]:
             if child not in found:
-                found[child] = None
+                found.add(child)
                 pending.append(child)
-    return list(found)
+    return found
 
 
 def step(vm: Machine, optimizer: Optimizer) -> None:

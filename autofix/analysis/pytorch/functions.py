@@ -184,7 +184,10 @@ def _mode(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
     flag = args[0] if args else kwargs.get("mode")
     if name == "set_grad_enabled":
         return Mode(grad=constant(flag) is not False)
-    return Mode(grad=name == "enable_grad" or constant(flag) is False)
+    mode = Mode(grad=name == "enable_grad" or constant(flag) is False)
+    if name == "inference_mode" and (flag is None or type(flag) is Const):
+        mode.inference = vm.site
+    return mode
 
 
 def _autocast(vm: Machine, args: Args, kwargs: Kwargs) -> Mode:
@@ -205,6 +208,7 @@ def _from_data(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
     if name == "as_tensor" and type(data) is Tensor:
         return methods.call(vm, data, "to", [], kwargs)
     made = new_tensor(vm)
+    made.memory.inference = None if vm.loading else vm.mode.inference
     made.memory.device = device_named(kwargs["device"]) if "device" in kwargs else None
     if "device" not in kwargs and "cuda" not in ast.unparse(vm.node) and name != "as_tensor":
         made.memory.device = "cpu"

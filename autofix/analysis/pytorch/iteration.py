@@ -71,7 +71,7 @@ def element(container: Unknown, key: object) -> Value:
         item.pending, item.graphless = container.pending, container.graphless
         # It may be a view of a tensor, or an item that another key names as well.
         item.origin = FOREIGN if item.origin == FRESH else item.origin
-        item.is_data = container.is_data
+        item.is_data, item.inference = container.is_data, container.inference
         return item
 
     return container.derive(("item", key), make)

@@ -7,6 +7,7 @@ from autofix.analysis.domain.frames import Args, Kwargs
 from autofix.analysis.domain.graph import ARRAY, TENSOR, History
 from autofix.analysis.domain.values import (
     ALWAYS,
+    DENSE,
     FALSE,
     NO,
     PERMUTED,
@@ -72,6 +73,7 @@ def attribute(vm: Machine, tensor: Tensor, name: str) -> Value:
     if name in ("T", "mT", "H", "mH", "real"):
         view = views.alias(vm, tensor)
         view.layout, view.shape = PERMUTED, object()
+        view.part = (tensor.shape, None) if name != "real" and tensor.layout == DENSE else None
         return view
     if name == "requires_grad":
         return {NO: FALSE, YES: TRUE}.get(tensor.history.grad, TRUE)

@@ -1,13 +1,15 @@
 """Apply an operation from the table: what it reads, saves, writes and returns."""
 
 import ast
+import re
 from typing import Any, Literal
 
-from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.frames import Args, Kwargs, Operands
 from autofix.analysis.domain.graph import (
     ARRAY,
     MAYBE,
     TENSOR,
+    Conflict,
     History,
     Node,
     SaveEvent,
@@ -46,11 +48,13 @@ from autofix.analysis.pytorch.tensors import (
     tensors_of,
 )
 from autofix.analysis.pytorch.weights import weight_of
-from autofix.analysis.pytorch.writes import after_write, check_stale_view, write
+from autofix.analysis.pytorch.writes import after_write, check_stale_view, event_here, write
 from autofix.hazard import WriteForm
 from autofix.optable.table import Operation, Output
 
 _NO_FLAGS: frozenset[str] = frozenset()
+# They save a number or a mask of their own, which no write can reach and a backward pass frees.
+_SAVES_PRIVATELY = re.compile(r"(?i)(__[ri]?)?(mul|(true)?div)(_|__)?|(alpha)?dropout(\dd)?")
 
 
 def apply(
@@ -187,6 +191,7 @@ class _Application:
         dtype = dtypes.of_result(self.vm, self.name, output, operands, self.kwargs, self.layer)
         grad = NO if dtype in DISCRETE else self._grad_of(output)
         result = new_tensor(self.vm, dtype, grad, self.node if grad else None, self.kind)
+        result.memory.inference = None if self.vm.loading else self.vm.mode.inference
         result.memory.device = device_named(self.kwargs.get("device"))
         if "device" not in self.kwargs:
             result.memory.device = operands[0].memory.device if operands else "cpu"
@@ -295,6 +300,20 @@ class _Application:
                 if needs_gradient(tensor):
                     event = self._save(guard, tensor, "input", tensor.history.grad, "always")
                     event.spared = spared
+        if (
+            not self.node.saves
+            and self.vm.demand.explores
+            and _SAVES_PRIVATELY.fullmatch(self.name)
+        ):
+            self._save_privately(max(self.grads.values()))
+
+    def _save_privately(self, grad: int) -> None:
+        vm = self.vm
+        place = vm.site, vm.frame, Operands(), vm.loop.running
+        event = SaveEvent(new_tensor(vm), vm.paths.guard, grad, self.name, "input", *place)
+        if self.node is not None:
+            self.node.saves.append(event)
+            vm.graph.saves.append(event)
 
     def _save_outputs(self, outputs: list[Guarded]) -> None:
         if self.node is None:
@@ -346,4 +365,12 @@ class _Application:
                 event.doubt = "autocast does not cast that tensor, and so saves no copy of it"
         if self.node is not None and not copied:
             vm.graph.save(self.node, event)
+            made = tensor.memory.inference
+            if made and not event.spared and self.name not in ("__getitem__", "__setitem__"):
+                call = event_here(vm, tensor, "call", self.name, guard)
+                vm.graph.conflicts.append(
+                    Conflict("inference-save", call, whole, grad, event, (made, ""))
+                )
+        elif vm.demand.explores:
+            self._save_privately(grad)
         return event

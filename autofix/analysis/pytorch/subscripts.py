@@ -18,7 +18,7 @@ from autofix.analysis.domain.values import (
     usual,
 )
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch import views
+from autofix.analysis.pytorch import refusals, views
 from autofix.analysis.pytorch.operations import apply
 from autofix.analysis.pytorch.tensors import sureness, tensors_of
 from autofix.optable.table import Operation, operation
@@ -89,7 +89,8 @@ def get(vm: Machine, tensor: Tensor, index: Value) -> Value:
                 result.memory.perhaps_of = tensor
         return result
     view = views.alias(vm, tensor)
-    view.shape, view.rank = object(), None
+    view.shape, view.rank, view.part = object(), None, _part(vm, tensor)
+    view.expansion = refusals.expansion_within(tensor.expansion, parts)
     if tensor.rank == 1 and len(parts) == 1:
         view.rank = int(type(index) is Const and type(index.value) is slice)
     narrows = any(
@@ -100,11 +101,23 @@ def get(vm: Machine, tensor: Tensor, index: Value) -> Value:
     return view
 
 
+def _part(vm: Machine, tensor: Tensor) -> tuple[object, ast.expr] | None:
+    if tensor.layout == DENSE and isinstance(vm.node, ast.Subscript):
+        return tensor.shape, vm.node.slice
+    return None
+
+
 def put(vm: Machine, target: Value, index: Value, value: Value) -> None:
     keys = vm.seq("tuple", [part for part in parts_of(index) if _copies(part)])
     since = len(vm.graph.writes)
     apply(vm, table_entry("Tensor.__setitem__"), [target, keys, value], {})
     for event in vm.graph.writes[since:]:
+        written = event.tensor
+        refusals.check_expanded(
+            vm, event, refusals.expansion_within(written.expansion, parts_of(index))
+        )
+        sources = [each for _, each in tensors_of(vm, value)]
+        refusals.check_overlap(vm, event, _part(vm, written), sources)
         if event.tensor.layout != DENSE:
             continue  # `masked_fill` and `where` would change the strides.
         if type(index) is Tensor and index.dtype == "bool" and index.shape is event.tensor.shape:

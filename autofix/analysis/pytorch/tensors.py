@@ -1,8 +1,10 @@
 """Making tensors, and finding those that a value holds."""
 
+import ast
 from collections.abc import Iterator
 from itertools import islice
 
+from autofix.analysis import guesses
 from autofix.analysis.domain.graph import ARRAY, MAYBE, TENSOR, History, Memory, Node
 from autofix.analysis.domain.values import (
     ALWAYS,
@@ -64,7 +66,7 @@ def promote(vm: Machine, value: Unknown, kind: int) -> Tensor:
         node = Node(list(value.nodes)) if value.grad else None
         memory = Memory(kind, value.origin, vm.site, ())
         memory.pending, memory.unknown = value.pending, True
-        memory.graphless = value.graphless
+        memory.graphless, memory.inference = value.graphless, value.inference
         tensor = value.tensor = Tensor(memory, History(value.grad, node))
         tensor.history.unsure = not value.graphless
         tensor.own_dtype = value.is_data
@@ -145,6 +147,20 @@ def nodes_of(value: Value) -> tuple[Node, ...]:
 
 def opaque_result(vm: Machine, inputs: list[Value], may_learn: bool = False) -> Unknown:
     """What unknown code returns. It is not seen to save or write."""
+    result = _joined_result(vm, inputs, may_learn)
+    callee = vm.node.func if type(vm.node) is ast.Call else None
+    name = getattr(callee, "attr", None) or getattr(callee, "id", "")
+    if result.nodes and not guesses.PASSES_A_GRADIENT.search(name):
+        result.nodes = (Node(list(result.nodes)),)
+        result.nodes[0].is_unresolved = True
+    elif result.nodes[1:]:
+        result.nodes = (Node(list(result.nodes)),)
+    if may_learn and not vm.loading:
+        result.inference = vm.mode.inference
+    return result
+
+
+def _joined_result(vm: Machine, inputs: list[Value], may_learn: bool) -> Unknown:
     grad, any_input = NO, False
     nodes: list[Node] = []
     for value in inputs:
@@ -160,7 +176,7 @@ def opaque_result(vm: Machine, inputs: list[Value], may_learn: bool = False) -> 
         return Unknown()
     # Unknown code may detach, and it may hold weights of its own.
     grad = ASSUMED if grad or (may_learn and any_input) else NO
-    return Unknown(False, grad, (Node(nodes),) if len(nodes) > 1 else tuple(nodes))
+    return Unknown(False, grad, tuple(nodes))
 
 
 def some_of_torch() -> Unknown:
@@ -183,7 +199,8 @@ def new_or_same(vm: Machine, inputs: list[Value]) -> Unknown:
 
 def derived_result(vm: Machine, inputs: list[Value]) -> Unknown:
     """The same for an operation that is sure to pass a gradient on."""
-    result = opaque_result(vm, inputs)
+    result = _joined_result(vm, inputs, False)
+    result.nodes = (Node(list(result.nodes)),) if result.nodes[1:] else result.nodes
     result.origin = FRESH
     result.is_data = any(
         type(each) is Unknown and each.is_data and not each.plain for each in inputs

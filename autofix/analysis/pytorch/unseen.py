@@ -67,6 +67,7 @@ def note_layers(vm: Machine, module: Value) -> None:
 def _weight_for(vm: Machine, key: Role | Value) -> Tensor:
     if key not in vm.built.unseen_weights:
         vm.built.unseen_weights[key] = make_leaf(new_tensor(vm), True)
+        vm.built.unseen_weights[key].memory.made_up = True
     return vm.built.unseen_weights[key]
 
 
@@ -78,6 +79,8 @@ def _save_weights(vm: Machine, call: ast.Call, weight: Tensor, result: Unknown, 
     _forget_other_rounds(vm, weight)
     for save in fed_back:
         save.released = []
+    for each in result.nodes:
+        each.model = weight.memory if each.is_unresolved else None
     node = Node([*result.nodes, *nodes_of(weight)])
     result.nodes = (node,)
     name = unparsed(call.func)

@@ -14,6 +14,7 @@ from autofix.analysis.domain.values import (
 )
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import MAX_VIA
+from autofix.analysis.pytorch import refusals
 from autofix.optable.table import Output
 
 
@@ -22,6 +23,9 @@ def alias(vm: Machine, tensor: Tensor, differentiable: bool = True) -> Tensor:
     result.via = (*tensor.via[-MAX_VIA + 1 :], vm.site)
     if not differentiable or not vm.mode.grad_enabled:
         result.history, result.refusal = History(NO, None), None
+        if differentiable and not tensor.memory.inference:
+            earlier = tensor.history.untracked
+            result.history.untracked = vm.site, earlier[1] if earlier else tensor.history.grad
     return result
 
 
@@ -38,6 +42,11 @@ def view(vm: Machine, tensor: Tensor, name: str, output: Output, args: Args) -> 
             return None
         often = "sometimes"
     result = alias(vm, tensor, bool(output.grad))
+    result.expansion = refusals.expansion_of(vm, tensor, name, args)
+    if name == "contiguous":
+        result.history.untracked = tensor.history.untracked
+    if name in ("t", "transpose") and tensor.layout == DENSE:
+        result.part = tensor.shape, None
     if name == "contiguous" and any(type(each) is External for each in args):
         result.layout = PERMUTED
     if often == "sometimes":

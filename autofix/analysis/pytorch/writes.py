@@ -14,6 +14,7 @@ from autofix.analysis.domain.graph import (
     sharing,
 )
 from autofix.analysis.domain.values import (
+    ALWAYS,
     ARGUMENT,
     ASSUMED,
     NO,
@@ -27,8 +28,19 @@ from autofix.analysis.domain.values import (
     Value,
 )
 from autofix.analysis.execution.machine import Machine
+from autofix.analysis.pytorch import refusals
 from autofix.hazard import Effects, WriteForm
 from autofix.index.facts import Facts, dotted
+
+
+def event_here(
+    vm: Machine, tensor: Tensor, form: WriteForm, operation: str, guard: Guard = ALWAYS
+) -> WriteEvent:
+    control, effects = vm.paths.guard, Effects(without_grad=not vm.mode.grad_enabled)
+    return WriteEvent(
+        tensor, control | guard, control, form, operation, vm.site, vm.frame,
+        vm.frame.statement, vm.loop.running, None, effects,
+    )  # fmt: skip
 
 
 def write(
@@ -42,14 +54,11 @@ def write(
     operands: Sequence[Tensor] = (),
 ) -> WriteEvent:
     memory, control = tensor.memory, vm.paths.guard
-    effects = Effects(without_grad=not vm.mode.grad_enabled)
+    event = event_here(vm, tensor, form, operation, guard)
+    effects, event.configured = event.effects, configured
     if effects.without_grad:
         is_graphless = all(each.graphless and not each.trained for each in sharing(memory))
         effects.cuts_graph = bool(tensor.history.grad) or not is_graphless
-    event = WriteEvent(
-        tensor, control | guard, control, form, operation, vm.site, vm.frame,
-        vm.frame.statement, vm.loop.running, configured, effects,
-    )  # fmt: skip
     if memory.pending and _is_an_update(vm, tensor, form):
         vm.demand.note_update(memory.pending, control)
     else:
@@ -60,8 +69,10 @@ def write(
     effects.setup = is_made_up or not (tensor.history.grad or operand_grad or tensor.history.unsure)
     if memory.origin == ARGUMENT and not vm.frame.in_constructor:
         vm.demand.outside_writes = True
-    if vm.mode.grad_enabled and form not in ("hidden", "step"):
-        _check_refusals(vm, event, operand_grad, operands)
+    if form not in ("hidden", "step"):
+        if vm.mode.grad_enabled:
+            _check_refusals(vm, event, operand_grad, operands)
+        refusals.check_write(vm, event, operand_grad, operands)
     if memory.writes and tensor.seen == len(memory.writes):
         _continue(memory.writes[-1], event)
     vm.graph.write(event)
@@ -102,7 +113,7 @@ def _check_refusals(
         vm.graph.conflicts.append(Conflict("leaf", event, event.guard, ASSUMED, None, origin))
     elif history.likely_leaf and not tensor.refusal:
         vm.demand.outside_writes = True  # A caller may show the real layer.
-    elif tensor.refusal and (history.grad or operand_grad):
+    elif tensor.refusal and not history.untracked and (history.grad or operand_grad):
         grad, origin = max(history.grad, operand_grad), tensor.refusal[:2]
         vm.graph.conflicts.append(Conflict("multi-view", event, event.guard, grad, None, origin))
 
@@ -186,7 +197,7 @@ def returns_something(function: ast.AST) -> bool:
 def after_write(result: Tensor) -> Tensor:
     """What an in-place operation returns: the same tensor, as a fix would have produced it."""
     fixed = result.alias()
-    fixed.seen, fixed.refusal = len(result.memory.writes), None
+    fixed.seen, fixed.refusal, fixed.expansion = len(result.memory.writes), None, None
     return fixed
 
 

@@ -164,6 +164,8 @@ class CallReader:
             event.starts = event.starts or tuple(n for each in found for n in nodes_of(each))
         event.retains = any(each and self._constant(each) is True for each in options)
         event.conflicts = conflicts
+        for each in self.vm.graph.freeing[-1:]:
+            self.journal.updates.setdefault(each.event, event)
 
     def _switch(
         self,

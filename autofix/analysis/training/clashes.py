@@ -1,4 +1,4 @@
-"""Backward passes that need weights which were updated, and the stale tensors that lead there."""
+"""Backward passes that need updated weights or a freed graph, and the tensors that lead there."""
 
 import ast
 from collections import defaultdict
@@ -11,7 +11,7 @@ from autofix.analysis.domain.graph import Conflict, Node
 from autofix.analysis.interpreter import conditions
 from autofix.analysis.interpreter.outcome import Outcome
 from autofix.analysis.limits import MAX_STALE
-from autofix.analysis.training.journal import Event, Execution, Journal, Label, ancestors
+from autofix.analysis.training.journal import UPDATES, Event, Execution, Journal, Label, ancestors
 from autofix.analysis.training.recorder import Recorder
 from autofix.analysis.training.variables import Variable
 from autofix.hazard import Hazard, Span, Stale
@@ -24,10 +24,28 @@ class Clash:
     journal: Journal
     backward: Event
     updates: list[Event]
-    """In the order in which they ran."""
+    """In the order in which they ran. For a freed graph, the one pass that freed it."""
     conflicts: list[Conflict]
     renewed: frozenset[Node] = frozenset()
     """More of the old graph that has to be computed again, although no update spoils it."""
+
+    @property
+    def is_freed(self) -> bool:
+        return self.conflicts[0].kind == "freed"
+
+    @cached_property
+    def lost(self) -> set[Node]:
+        """The nodes whose saves are lost."""
+        saves = {each.save for each in self.conflicts}
+        return {
+            node for node in ancestors(self.backward.starts) if not saves.isdisjoint(node.saves)
+        }
+
+    def blamed(self, hazard: Hazard) -> Event | None:
+        """The event of this clash that the hazard is about."""
+        events = [self.backward] if self.is_freed else self.updates
+        is_alike = self.is_freed == (hazard.kind == "freed")
+        return next((each for each in events if is_alike and _is_of(each, hazard)), None)
 
     @cached_property
     def parting(self) -> tuple[Execution, Execution]:
@@ -54,14 +72,12 @@ class Clash:
 
         A first layer does not save its weights, so it raises nothing, and is stale all the same.
         """
-        saves = {each.save for each in self.conflicts}
         children = defaultdict(list)
         reached = ancestors(self.backward.starts)
         for node in reached:
             for parent in node.parents:
                 children[parent].append(node)
-        pending = [node for node in reached if not saves.isdisjoint(node.saves)]
-        pending += self.renewed
+        pending = [*self.lost, *self.renewed]
         for update in self.updates:
             held = (v.nodes.values() for v in self.parting_from(update)[0].variables)
             old = reached & ancestors(node for each in held for nodes in each for node in nodes)
@@ -113,6 +129,17 @@ class Clash:
                 pending += fresh
         return [each for each in update.variables if each in found]
 
+    @cached_property
+    def joints(self) -> list[Variable]:
+        """The variables at which the later pass enters the graph of the one that freed it."""
+        shared = self.tainted & ancestors(self.updates[0].starts)
+        apart = self.tainted - shared
+        entries = shared.intersection(
+            [*self.backward.starts, *(p for n in apart for p in n.parents)]
+        )
+        holders = [each for each in self.parting[0].variables if entries & self.nodes_in(each)]
+        return [each for each in self.stale if each in holders] or holders
+
     def nodes_in(self, variable: Variable) -> set[Node]:
         return self.tainted.intersection(n for nodes in variable.nodes.values() for n in nodes)
 
@@ -141,21 +168,23 @@ class Clash:
         """A script that calls its training step twice carries state without a loop."""
         passes = self.journal.of_kind("backward")
         twice = first is not second and ast.dump(first.statement) == ast.dump(second.statement)
+        twice &= second is not self.backward.at
         return {each.label for each in passes if twice and first in each.at.chain()}
 
 
 def clashes_of(vm: Recorder) -> list[Clash]:
-    journal, found = vm.journal, []
+    journal, found = vm.journal, list[Clash]()
     for event in journal.of_kind("backward", "differentiate"):
-        conflicts = [
-            each
-            for each in event.conflicts
-            if each.write in journal.updates and not conditions.is_far_fetched(vm.paths, each)
-        ]
-        updates = {journal.updates[each.write] for each in conflicts}
-        if conflicts:
-            ordered = [each for each in journal.events if each in updates]
-            found.append(Clash(journal, event, ordered, conflicts))
+        by_cause: dict[Event, list[Conflict]] = defaultdict(list)
+        for each in event.conflicts:
+            cause = journal.updates.get(each.freed_by or each.write)
+            if cause and not conditions.is_far_fetched(vm.paths, each):
+                by_cause[cause].append(each)
+        causes = [each for each in journal.events if each in by_cause]
+        updates = [each for each in causes if each.kind in UPDATES]
+        found += (Clash(journal, event, [e], by_cause[e]) for e in causes if e not in updates)
+        if updates:
+            found.append(Clash(journal, event, updates, [c for e in updates for c in by_cause[e]]))
     return found
 
 
@@ -163,7 +192,7 @@ def span_of(execution: Execution) -> Span:
     return execution.module.source.span(execution.statement)
 
 
-def is_of(update: Event, hazard: Hazard) -> bool:
+def _is_of(update: Event, hazard: Hazard) -> bool:
     """Whether that is the hazard's write, or lies in a package that the write calls."""
     write = hazard.write.span
     places = (span_of(each) for each in update.at.chain() if not hasattr(each.statement, "body"))
@@ -174,9 +203,8 @@ def name_stale_tensors(outcome: Outcome, vm: Recorder) -> None:
     clashes = clashes_of(vm)
     for suspicion in outcome.suspicions:
         hazard = suspicion.hazard
-        for clash in clashes if hazard.write.updates_weights else ():
-            update = next((each for each in clash.updates if is_of(each, hazard)), None)
-            if update is not None:
+        for clash in clashes if hazard.is_of_a_loop else ():
+            if (update := clash.blamed(hazard)) is not None:
                 suspicion.hazard = replace(hazard, stale=_described(clash, update))
                 break
 
@@ -203,9 +231,10 @@ def optimizer_name(clash: Clash, update: Event) -> str:
 
 def _described(clash: Clash, update: Event) -> tuple[Stale, ...]:
     optimizer = optimizer_name(clash, update)
+    is_shared = clash.is_freed and clash.loop is None
     return tuple(
         Stale(each.text, span_of(origin), clash.cause(each), optimizer)
-        for each in clash.stale[:MAX_STALE]
+        for each in (clash.joints if is_shared else clash.stale)[:MAX_STALE]
         if (origin := clash.origin(each)) is not None
     )
 

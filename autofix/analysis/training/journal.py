@@ -85,6 +85,8 @@ class Execution:
     """The graph nodes of the values that it assigns or returns."""
     reads: list[tuple[str, Value]] = field(default_factory=list)
     """Tensors with a graph, each with the variable that it was read through."""
+    operands: dict[ast.expr, frozenset[Node]] = field(default_factory=dict)
+    """The references that gave one tensor with a graph, each with its nodes."""
     variables: list[Variable] = field(default_factory=list)
     """For a statement that updates weights: what holds a graph once it is done."""
 
@@ -142,6 +144,7 @@ class Journal:
     facts: dict[ast.stmt, Facts] = field(default_factory=dict)
     """Over all runs of each statement."""
     updates: dict[WriteEvent, Event] = field(default_factory=dict)
+    """For each write to a weight, and each backward pass that frees its graph."""
     leaves: dict[Weight, History] = field(default_factory=dict)
     unresolved: list[Unresolved] = field(default_factory=list)
     homes: dict[Weight, frozenset[object]] = field(default_factory=dict)
@@ -212,7 +215,10 @@ def ancestors(starts: Iterable[Node]) -> set[Node]:
 
 
 def _outline(node: object) -> str:
-    """Like `ast.dump`, without the options that a repair adds to a backward pass or drops."""
+    """Like `ast.dump`, without what a repair adds to a backward pass or drops."""
+    match node:
+        case ast.Call(ast.Attribute(tensor, "detach"), [], []):
+            return _outline(tensor)
     if isinstance(node, list):
         kept = (each for each in node if getattr(each, "arg", None) not in _BACKWARD_OPTIONS)
         return ",".join(map(_outline, kept))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from autofix.analysis.domain.frames import Args, Kwargs
 from autofix.analysis.domain.scopes import Module
-from autofix.analysis.domain.values import Const, Tensor, Value
+from autofix.analysis.domain.values import Const, Method, Tensor, Unknown, Value
 from autofix.analysis.execution.machine import NEXT
 from autofix.analysis.execution.modules import Modules
 from autofix.analysis.interpreter.roots import run_root
@@ -51,6 +51,7 @@ class Recorder(Interpreter):
         self._calls = CallReader(self, self.journal, self._values)
         self._mutations = Mutations(self, self.journal, self._calls.owners)
         self._sighted = SightedWeights(self, self.sightings)
+        self.graph.was_sighted = bool(self.sightings)
         self._running: Execution | None = None
         self._time = 0
         self._written: dict[str, ast.stmt] = {}
@@ -114,6 +115,9 @@ class Recorder(Interpreter):
         value = self._values[node] = super().eval(node)
         self._mutations.note_value(execution, node, value)
         if isinstance(node, ast.Call):
+            # A method's receiver is an operand, unless only its size or its value is asked for.
+            if isinstance(node.func, ast.Attribute) and not graphs_in(value, False):
+                execution.operands.pop(node.func.value, None)
             if self.sightings:
                 self._note_sighted(execution.statement, node, value)
             self._calls.read(execution, node, value, self.graph.conflicts[conflicts:])
@@ -131,6 +135,11 @@ class Recorder(Interpreter):
 
     def _note_read(self, execution: Execution, node: ast.expr, value: Value) -> None:
         execution.reads += [(root_of(node), tensor) for tensor in graphs_in(value, False)]
+        if not isinstance(value, Method):
+            execution.operands.pop(getattr(node, "value", node), None)
+        graphs = graphs_in(value, False)
+        if graphs and all(isinstance(each, (Tensor, Unknown)) for each in alternatives(value)):
+            execution.operands[node] = frozenset().union(*graphs.values())
         execution.facts.loads.update(self._slots(node))
         self._calls.owners.note_name(node)
         for each in alternatives(value):
@@ -160,7 +169,11 @@ class Recorder(Interpreter):
         if hasattr(statement, "body") or isinstance(statement, ast.Match):
             self._calls.unresolved.note_branches(execution)
         facts = execution.facts
-        if self.graph.any_spoiled and facts.kinds & {*UPDATES, "backward"}:
+        if (self.graph.any_spoiled or self.graph.freeing) and facts.kinds & {
+            *UPDATES,
+            "backward",
+            "differentiate",
+        }:
             self._snapshots[statement] += 1
             if self._snapshots[statement] <= MAX_SNAPSHOTS:
                 execution.variables = variables_of(execution.frame.scope)

@@ -28,7 +28,7 @@ def sighting_of(hazard: Hazard, modules: Modules) -> Sighting:
     updating = {(call.path, call.line) for call in hazard.write.stack}
     # A helper that takes every step says nothing of whose step this is, so the caller has to.
     apart = [(c.path, c.line) for c in hazard.write.stack if c not in hazard.backward_stack]
-    own = apart[:1] or [hazard.write.span[:2]]
+    own = [] if hazard.kind == "freed" else apart[:1] or [hazard.write.span[:2]]
     return Sighting(_statements(saving - updating, modules), _statements(set(own), modules))
 
 

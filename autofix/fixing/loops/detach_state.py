@@ -27,7 +27,8 @@ def moves(clash: Clash, layout_of: LayoutOf) -> Iterator[Move]:
 def _before_the_loop(clash: Clash, layout_of: LayoutOf) -> Iterator[Move]:
     """Old log-probabilities, advantages and targets are meant as constants."""
     loop = clash.loop
-    fixed = [v for v in clash.stale if clash.cause(v) == "outside" and _is_reference(clash, v)]
+    outside = (each for each in clash.stale if clash.cause(each) == "outside")
+    fixed = [each for each in outside if _is_reference(clash, each) or _trains_nothing(clash, each)]
     origins = [origin for each in fixed if (origin := clash.origin(each))]
     if loop is None or not origins:
         return
@@ -46,6 +47,15 @@ def _before_the_loop(clash: Clash, layout_of: LayoutOf) -> Iterator[Move]:
             f"{names} {'stay' if fixed[1:] else 'stays'} as first computed, with no gradient",
             (layout.below(before[0], text) if before else layout.above(place.statement, text),),
         )
+
+
+def _trains_nothing(clash: Clash, variable: Variable) -> bool:
+    """Every update is of known weights, and none of them lies behind it."""
+    journal, updates = clash.journal, clash.journal.of_kind(*UPDATES, "touch")
+    trained = {journal.leaves.get(w) for each in updates for w in each.weights or [None]}
+    behind = {node.leaf for node in ancestors(clash.nodes_in(variable))}
+    is_known = bool(trained) and None not in trained and clash.backward.kind == "backward"
+    return is_known and trained.isdisjoint(behind)
 
 
 def _after_the_step(clash: Clash, update: Execution, layout: Layout) -> Iterator[Move]:

@@ -40,6 +40,11 @@ Every move:
 17. The tensor is computed from its own last value, or is compared with [`detach_state._is_state`].
 18. Each step still has a gradient for the same weights (`_same_learners`).
 
+For a freed graph [`second_pass`]:
+19. `detach-input` cuts off only weights of known optimizers that this pass does not feed.
+20. `one-pass` moves a pass over nothing that clears, reads or applies a gradient.
+21. `retain-graph` spans no step of the shared weights, and keeps no graph that grows.
+
 Where 4 or 6 fails only for a model's forward pass or a logger, the move states that as its
 assumption. Such a repair is offered only to a loop that has no other.
 """
@@ -77,7 +82,7 @@ def assumed(move: Move, clash: Clash, before: Draft, after: Draft) -> set[str]:
     """The names of the unresolved code that has to keep off other networks' weights."""
     found = set(move.assumed)
     # What only a run showed is confirmed by another run, and a cut leaves no old graph.
-    if not before.sightings and move.strategy != "detach-state":
+    if not before.sightings and move.strategy not in ("detach-state", "detach-input", "one-pass"):
         ran = {(step.label, each.label) for step, each in _steps_before_passes(before.journal)}
         left = {pair for each in after.clashes for pair in each.pairs}
         settled = (ran - clash.pairs) | left
@@ -153,9 +158,9 @@ def _unfit_for_inputs(event: Event, journal: Journal) -> str | None:
         if not code.is_own and not graph.isdisjoint(code.nodes):
             return f"{quoted(code.name)} may be sharded or checkpointed"
     if not graph:
-        return "the graph of the loss is out of sight"
+        return "autofix cannot resolve how the loss is computed"
     if not own or any(type(each) is not Memory or each in journal.homes for each in own):
-        return "the optimizer's weights are out of sight"
+        return "autofix cannot resolve the optimizer's weights"
     if any(each in own for each, what in event.at.modes if what == "frozen"):
         return "the optimizer's weights may be frozen"
     weights = {leaf for each, leaf in journal.leaves.items() if each in own or _is_unread(each)}
@@ -203,22 +208,30 @@ def adapts_on_purpose(clash: Clash) -> Obstacle | None:
 def _still_clashes(before: Draft, after: Draft, clash: Clash, move: Move) -> Obstacle | None:
     label = clash.backward.label
     known = {pair for each in before.clashes for pair in each.pairs}
+    # A pass that meets a freed graph cannot show what else it will clash with.
+    hidden = {each.backward.label for each in before.clashes if each.is_freed}
     for each in after.clashes:
-        if each.backward.label != label and each.pairs - known:
+        if each.backward.label not in {label, *hidden} and each.pairs - known:
             return _at(before, each.backward, f"{first_line(each.backward.node)} would then raise")
     if not after.journal.complete and before.journal.complete:
         return _at(before, clash.backward, "the loop is too large to follow to its end")
     if not any((clash.updates[0].label, label) in each.pairs for each in after.clashes):
         return None
-    again = next(each for each in after.clashes if each.backward.label == label)
+    again = next(each for each in after.clashes if (clash.updates[0].label, label) in each.pairs)
     names = {each.text for each in again.stale}
-    if move.strategy != "reorder" and names and names < {each.text for each in clash.stale}:
+    if (
+        move.strategy in ("recompute", "detach-state")
+        and names
+        and names < {each.text for each in clash.stale}
+    ):
         return None
     return _at(before, clash.backward, f"{first_line(clash.backward.node)} would still raise")
 
 
 def _trains_otherwise(before: Draft, after: Draft, clash: Clash, move: Move) -> Obstacle | None:
-    if move.strategy == "reorder" or (move.strategy == "recompute" and clash.loop is None):
+    if move.strategy in ("one-pass", "retain-graph"):
+        return None
+    if move.strategy != "detach-state" and (move.strategy != "recompute" or clash.loop is None):
         is_alike = gradients.agree(before.journal, after.journal)
     else:
         # Across iterations the graph itself changes, so which weights a loss reaches may too.

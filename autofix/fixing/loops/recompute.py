@@ -29,6 +29,8 @@ def moves(clash: Clash, layout_of: LayoutOf, deployment: Deployment, was_run: bo
     if "outside" in causes:
         yield from _into_the_loop(clash, layout)
         return
+    if clash.is_freed and clash.loop is not None:
+        return  # It belongs after the step, with which a retained graph would clash.
     if causes == {"carried"}:
         yield from _refreshed(clash, layout)
     needed = _unaveraged(clash) if deployment.ranks else frozenset()
@@ -65,6 +67,8 @@ def _into_the_loop(clash: Clash, layout: Layout) -> Proposals:
 def _after_the_updates(clash: Clash, layout: Layout) -> Proposals:
     title = f"compute {listed([each.text for each in clash.stale])} after {update_name(clash)}"
     training = "the later loss sees the updated weights, as in alternating training"
+    if clash.is_freed:
+        training = "the later loss gets a forward pass of its own, at the current weights"
     for place, is_after in _places_after_updates(clash, layout):
         yield (found := _at(clash, layout, place, is_after, title, training))
         if isinstance(found, Move):

@@ -38,7 +38,7 @@ def moves(clash: Clash, layout_of: LayoutOf) -> Proposals:
     """The least intrusive first."""
     update, backward = clash.parting
     layout = layout_of(update.module.path)
-    if update.frame is not backward.frame or update is backward:
+    if update.frame is not backward.frame or update is backward or clash.is_freed:
         return
     if clash.loop is not None:
         yield from _split_loop(clash, layout, layout_of)
@@ -162,10 +162,9 @@ class _Stage:
         own = [
             self.journal.leaves.get(each) for each in self._stepped_next() if type(each) is Memory
         ]
-        saves = {each.save for each in self.clash.conflicts}
-        spoiled = (node for node in self.clash.tainted if not saves.isdisjoint(node.saves))
+        behind = ancestors(self.clash.lost)
         is_known = 0 < len(own) == len(self._stepped_next())
-        return is_known and all(node.leaf not in own for node in ancestors(spoiled) if node.leaf)
+        return is_known and all(node.leaf not in own for node in behind if node.leaf)
 
     def _finishes(self, position: int) -> bool:
         """It belongs to the updates that clash, and does not prepare the next one."""

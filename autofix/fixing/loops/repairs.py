@@ -5,6 +5,7 @@ All hazards of one loop get one patch, since moving a statement for one moves it
 
 import ast
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, partial
 
@@ -13,7 +14,7 @@ from autofix.analysis.execution.modules import Modules
 from autofix.analysis.interpreter.outcome import Outcome
 from autofix.analysis.selection.survey import SCRIPT, survey
 from autofix.analysis.training import gradients
-from autofix.analysis.training.clashes import Clash, is_of
+from autofix.analysis.training.clashes import Clash
 from autofix.analysis.training.journal import Journal, Label
 from autofix.analysis.training.sighted import Sighting, sighting_of
 from autofix.fixing.candidate import Candidate, Withheld
@@ -24,25 +25,36 @@ from autofix.fixing.loops import (
     recompute,
     reorder,
     retained,
+    second_pass,
 )
 from autofix.fixing.loops.deployment import Deployment, Deployments
 from autofix.fixing.loops.draft import Draft
-from autofix.fixing.loops.move import Move, Obstacle, Proposals, first_line, listed
+from autofix.fixing.loops.move import LayoutOf, Move, Obstacle, Proposals, first_line, listed
 from autofix.hazard import Hazard
 from autofix.index.project import ParsedFiles
-from autofix.rule import Strategy, quoted
+from autofix.rule import LOOP_STRATEGIES, Strategy, quoted
 from autofix.source.edits import overlap
 from autofix.source.file import SourceError
 from autofix.source.project import Project
 
 MAX_MOVES = 8
 MAX_ROOTS = 3
-_STRATEGIES: tuple[Strategy, ...] = ("reorder", "detach-state", "recompute")
 # A loop may have several faults, of which the repair that is asked for reaches only some.
+# To retain a freed graph turns it into a clash with a step, which the others can repair.
 _HELPERS: dict[Strategy, tuple[Strategy, ...]] = {
-    "reorder": ("detach-state",),
-    "detach-state": (),
-    "recompute": ("detach-state", "reorder"),
+    "detach-input": ("detach-state",),
+    "one-pass": ("detach-state",),
+    "reorder": ("detach-state", "detach-input", "retain-graph"),
+    "detach-state": ("retain-graph",),
+    "retain-graph": ("detach-state",),
+    "recompute": ("detach-state", "reorder", "retain-graph"),
+}
+_MOVES: dict[Strategy, Callable[[Clash, LayoutOf], Proposals]] = {
+    "detach-input": second_pass.detached_input,
+    "one-pass": second_pass.one_pass,
+    "reorder": reorder.moves,
+    "detach-state": detach_state.moves,
+    "retain-graph": second_pass.retained_graph,
 }
 
 
@@ -51,6 +63,8 @@ class _Step:
     move: Move
     after: Draft
     assumed: frozenset[str]
+    unfit: Obstacle | None = None
+    """Why it may only prepare another move."""
 
 
 @dataclass(slots=True)
@@ -81,9 +95,7 @@ class LoopRepairs:
     def for_traced(self, hazard: Hazard, traced: list[Hazard]) -> list[Candidate]:
         """For one of the hazards that only a run showed. Another run has to confirm the cure."""
         modules = Modules(self.project, self.parsed)
-        sightings = tuple(
-            sighting_of(each, modules) for each in traced if each.write.updates_weights
-        )
+        sightings = tuple(sighting_of(each, modules) for each in traced if each.is_of_a_loop)
         calls = (each for each in hazard.write.stack if self.project.owns(each.path))
         units = dict.fromkeys(
             (each.path, each.function.partition(".")[0] or SCRIPT) for each in calls
@@ -107,7 +119,7 @@ class LoopRepairs:
             if name not in self._drafts:
                 self._drafts[name] = Draft(self.project, root, self.parsed, sightings)
             draft = self._drafts[name]
-            own = [c for c in draft.clashes if any(is_of(each, hazard) for each in c.updates)]
+            own = [each for each in draft.clashes if each.blamed(hazard)]
             if own:
                 key = draft, _of_one_loop(own, draft.clashes)
                 if key not in self._found:
@@ -139,13 +151,15 @@ class LoopRepairs:
         is_script = root.unit == SCRIPT and homes == {root.path}
         deployment = self._deployments.of(original.journal, root.path if is_script else None)
         next_step, found = cache(partial(_next_step, deployment)), _Found()
-        for strategy in _STRATEGIES:
+        for strategy in LOOP_STRATEGIES:
             draft, steps = original, list[_Step]()
             while (left := _left(draft, passes)) and len(steps) < MAX_MOVES:
                 tried = (next_step(draft, left[0], s) for s in (strategy, *_HELPERS[strategy]))
                 step = next((each for each in tried if isinstance(each, _Step)), None)
-                if step is None:
-                    if isinstance(obstacle := next_step(draft, left[0], strategy), Obstacle):
+                is_own = step and step.move.strategy == strategy
+                if step is None or (is_own and step.unfit):
+                    obstacle = step.unfit if step else next_step(draft, left[0], strategy)
+                    if isinstance(obstacle, Obstacle):
                         line = draft.original_line(obstacle.path, obstacle.node.lineno)
                         found.withheld.append(
                             Withheld(strategy, obstacle.path, line, obstacle.reason)
@@ -177,16 +191,16 @@ class LoopRepairs:
         self, original: Draft, draft: Draft, passes: frozenset[Label], roots: list[Outcome]
     ) -> bool:
         """Other callers may take other branches, so every root that saw the hazard has a say."""
-        updates = [each for clash in _left(original, passes) for each in clash.updates]
+        clashes = _left(original, passes)
         known = [each.hazard for root in roots for each in root.suspicions]
-        others = [h for h in known if not any(is_of(each, h) for each in updates)]
+        others = [h for h in known if not any(each.blamed(h) for each in clashes)]
         remaining = reanalyse(self.project.with_texts(draft.texts), roots, self.parsed)
         related = (each for each in remaining if not _is_apart(each, draft))
         return not Counter(map(_identity, related)) - Counter(map(_identity, others))
 
 
 def _candidate(strategy: Strategy, steps: list[_Step], draft: Draft, remarks: str) -> Candidate:
-    made = [each.move for each in steps]
+    made = [each.move for each in steps if not each.unfit]
     own = [each for each in made if each.strategy == strategy]
     title = ", then ".join(dict.fromkeys(each.title for each in made))
     training = "; ".join(dict.fromkeys(each.training for each in [*own, *made])) + remarks
@@ -262,8 +276,11 @@ def _next_step(
     deployment: Deployment, draft: Draft, clash: Clash, strategy: Strategy
 ) -> _Step | Obstacle | None:
     """The first move that assumes nothing, or else the first that may be made at all."""
-    if strategy != "reorder" and (restores := preconditions.adapts_on_purpose(clash)):
+    if strategy in ("recompute", "detach-state") and (
+        restores := preconditions.adapts_on_purpose(clash)
+    ):
         return restores
+    label = clash.backward.label
     assuming, unbuilt, rejected, seen = None, None, None, set()
     for move in _proposals(strategy, clash, draft, deployment):
         if isinstance(move, Obstacle):
@@ -273,7 +290,11 @@ def _next_step(
             if obstacle := preconditions.obstacle_to(move, clash, draft, after, deployment):
                 rejected = obstacle
                 continue
-            step = _Step(move, after, frozenset(preconditions.assumed(move, clash, draft, after)))
+            unfit = second_pass.unfit_to_retain(clash) if strategy == "retain-graph" else None
+            if unfit and all(each.is_freed for each in _left(after, frozenset([label]))):
+                return unfit
+            assumed = () if unfit else preconditions.assumed(move, clash, draft, after)
+            step = _Step(move, after, frozenset(assumed), unfit)
             if not step.assumed:
                 return step
             assuming = assuming or step
@@ -283,8 +304,7 @@ def _next_step(
 def _proposals(strategy: Strategy, clash: Clash, draft: Draft, deployment: Deployment) -> Proposals:
     if strategy == "recompute":
         return recompute.moves(clash, draft.layout_of, deployment, bool(draft.sightings))
-    moves = reorder.moves if strategy == "reorder" else detach_state.moves
-    return moves(clash, draft.layout_of)
+    return _MOVES[strategy](clash, draft.layout_of)
 
 
 def _applied(draft: Draft, move: Move) -> Draft | None:
@@ -292,6 +312,8 @@ def _applied(draft: Draft, move: Move) -> Draft | None:
         return None
     try:
         after = draft.after(move.edits)
+        if move.strategy == "one-pass":
+            return after
         known = retained.unretained(draft.journal)
         freeing = [e for pair, e in retained.unretained(after.journal).items() if pair not in known]
         flags = retained.additions(freeing, after.journal, after.layout_of)

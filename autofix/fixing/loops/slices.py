@@ -115,7 +115,9 @@ def _is_made_by(changed: object, chosen: list[_Piece], journal: Journal) -> bool
 def _is_stale_too(piece: _Piece, clash: Clash, region: "_Region") -> bool:
     """Another loss of the same loop may use more of the forward pass that was left outside."""
     journal, loops = clash.journal, region.loops_outside(piece)
-    if not loops or not overlap(piece.flow.writes, flow_of(loops[0], journal).reads):
+    if clash.loop is None or not loops:
+        return False
+    if not overlap(piece.flow.writes, flow_of(loops[0], journal).reads):
         return False
     if overlap(piece.flow.writes, _written_in(loops[0], journal)):
         return False

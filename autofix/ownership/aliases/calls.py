@@ -181,7 +181,9 @@ class Calls(Machine):
             self.write(first.memory, node)
         is_usual = primitive.is_view or self.context.trust is not Trust.EVERYTHING
         shared = first if writes else self._aliased(primitive, first, given) if is_usual else PLAIN
-        if primitive.name.rpartition(".")[2] in _OVERLAP and primitive.is_view:
+        if node is self.context.copied:
+            shared = PLAIN
+        elif primitive.name.rpartition(".")[2] in _OVERLAP and primitive.is_view:
             shared |= Value(frozenset({OVERLAPPING}))
         if primitive.name == "torch.autograd.grad":
             self.inspected |= self.state.reach(joined(given).memory)
@@ -211,6 +213,7 @@ class Calls(Machine):
             return shared
         if structure == "pieces":
             is_split = last_name(getattr(site, "func", None)) in _SPLITS
+            is_split |= site is self.context.copied
             memory = shared.memory | self.new(site).memory
             return self.container(site, memory, PIECES if is_split else part)
         if structure in ("unknown", "array"):  # It may be a list or a dict.

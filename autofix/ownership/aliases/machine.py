@@ -48,6 +48,8 @@ class Context:
     work: int = 0
     trusting: "Context | None" = None
     """For `OWN_CALLEES`: the context of the changed statement."""
+    copied: ast.AST | None = None
+    """An `expand` whose result PyTorch refuses to write to, so that no write reaches its base."""
 
     @property
     def is_spent(self) -> bool:

@@ -49,7 +49,7 @@ class Evidence:
 
         if hazard.key in self.guessed:
             found = traced_candidates.candidates(hazard, rule, self.read.finder)
-            if hazard.write.updates_weights:
+            if hazard.is_of_a_loop:
                 guessed = [h for h in self.inspection.analysis.hazards if h.key in self.guessed]
                 repairs = self.read.finder.loops.for_traced(hazard, guessed)
                 found = chain((r for r in repairs if r.strategy in rule.unsafe_fixes), found)
@@ -66,11 +66,7 @@ class Evidence:
             guessed = hazard.key in self.guessed
             fixes = [] if guessed else offered(self.read.candidates(hazard, rule))
             finding = self.inspection.describe(hazard, rule, *fixes)
-            hint = (
-                [ONLY_BY_RUNNING]
-                if guessed and (rule.fixes or hazard.write.updates_weights)
-                else []
-            )
+            hint = [ONLY_BY_RUNNING] if guessed and (rule.fixes or hazard.is_of_a_loop) else []
             found.append(replace(finding, notes=(*finding.notes, *hint)))
         return found
 

@@ -15,12 +15,13 @@ from autofix.pipeline.traced.versions import Versions, overruling
 from autofix.pipeline.verifier import WorkerVerifier, extensions
 from autofix.portable.protocol import Capture, Job, shared_depth
 from autofix.probe.events import CaptureTarget
+from autofix.rule import LOOP_STRATEGIES
 from autofix.source.edits import TextEdit
 from autofix.source.file import SourceFile
 from autofix.tracing.command import Command
 from autofix.verify.client import Worker
 from autofix.verify.job_builder import beside, job_for
-from autofix.verify.loop_jobs import LOOP_STRATEGIES, as_loop_job
+from autofix.verify.loop_jobs import as_loop_job
 from autofix.verify.verdict import Verdict, unverified
 from autofix.verify.versions import pair
 

@@ -23,6 +23,7 @@ from autofix.portable.training.sketches import sketch
 from autofix.portable.training.weights import Weight, Weights
 
 STALE_ERROR = re.compile(r"modified by an inplace operation|through the graph a second time")
+_RETAINING = ("retain_graph", "create_graph")
 # Clipping is made this much tighter, so that it takes effect wherever it stands.
 CLIPPING = 1e-2
 
@@ -53,6 +54,7 @@ class Recorder:
         self._history = graphs.History()
         self._optimizers: list[Optimizer] = []
         self._paths: list[dict[int, int]] = []
+        self._freed: set[Any] = set()
         self._leaves = 0
         self._stepping = self._differentiating = False
         self._forwards: list[list[tuple[torch.Tensor, torch.Tensor]]] = []
@@ -226,6 +228,7 @@ class Recorder:
         self.record.passes.append(Backward(_place(frames), total))
         if self.setup.snapshot:
             self._history.add(stack, nodes, losses)
+            self._note_freed(nodes, [*args[retain_at:][:2], *map(kwargs.get, _RETAINING)])
             if len(args) > retain_at:
                 args = (*args[:retain_at], True, *args[retain_at + 1 :])
             else:
@@ -242,6 +245,12 @@ class Recorder:
             raise
         finally:
             self._differentiating = False
+
+    def _note_freed(self, nodes: list[Any], flags: list[Any]) -> None:
+        """With snapshots every graph is retained, where a plain run would fail on a second pass."""
+        self.record.invalidated += not self._freed.isdisjoint(nodes)
+        if not any(flags):
+            self._freed.update(node for node in nodes if not hasattr(node, "variable"))
 
     def _before_forward(self, module: torch.nn.Module, inputs: object) -> None:
         self.before_forward()

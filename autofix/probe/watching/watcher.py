@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from autofix.portable.training.graphs import walk
 from autofix.probe.events import Sighting, SightingKind
 from autofix.probe.watching import layers, stacks
 from autofix.probe.watching.ledger import (
@@ -28,11 +29,17 @@ from autofix.probe.watching.writes import WriteMode
 
 _REFUSALS: dict[SightingKind, re.Pattern[str]] = {
     "leaf": re.compile(r"leaf Variable that requires grad is being used in an in-place"),
+    "no-grad-view": re.compile(r"was created in (?:no_grad|inference) mode and is being modified"),
+    "expanded": re.compile(r"more than one element of the written-to tensor"),
+    "overlap": re.compile(r"some elements of the input tensor and the written-to tensor"),
+    "inference-write": re.compile(r"Inplace update to inference tensor"),
+    "inference-save": re.compile(r"Inference tensors cannot be saved for backward"),
     "multi-view": re.compile(r"(?:Output \d+ of (\w+) is a view and|A view was .*) is being mod"),
     "stale-view": re.compile(r"Output \d+ of (\w+) is a view and its base .* has been modified"),
 }
 # They free and refill the parameters that they manage, behind autograd's back and on purpose.
 _SHARDING = tuple(os.sep + name + os.sep for name in ("fsdp", "deepspeed", "fairscale"))
+_FREED = "backward through the graph a second time"
 _MAX_REMEMBERED = 10_000
 _hooks: Any = torch._C._autograd
 
@@ -72,6 +79,8 @@ class Watcher:
         self._backward_sites: dict[object, tuple[int, int, stacks.Raw]] = {}
         self._backward: stacks.Raw = []
         self._latest_backward: stacks.Raw = []
+        self._last_freeing: stacks.Raw = []
+        self._frees = False
         self._previous_pass = 0
         self._recomputed: list[Saved] = []
         # By the address of a storage.
@@ -144,9 +153,15 @@ class Watcher:
         self.passes += 1
         self._backward_sites[site] = repeats + 1, self.passes, stack
         self._backward = self._latest_backward = stack
+        self._frees = not (args[2] if len(args) > 2 else kwargs.get("keep_graph"))
         try:
             returned = run(*args, **kwargs)
             self._listener.after_backward(returned)
+            self._last_freeing = stack if self._frees else self._last_freeing
+        except RuntimeError as error:
+            if _FREED in str(error):
+                self._report_freed(args[0] if args else kwargs["tensors"])
+            raise
         finally:
             self._backward, self._recomputed = [], []
             is_doomed, self._is_doomed = self._is_doomed, False
@@ -181,6 +196,8 @@ class Watcher:
 
     def _unpack(self, saved: Any) -> Any:
         tensor = saved.tensor
+        if self._frees and (node := _running_node()) is not None:
+            node.metadata.setdefault(_FREED, (self._backward, saved.stack))
         if tensor._version != saved.version:
             self._report(saved, saved.last, silent=False)
             self._doom()
@@ -267,6 +284,18 @@ class Watcher:
     def _is_new(self, *raws: stacks.Raw) -> bool:
         key = tuple(map(stacks.identity, raws))
         return self._reported.setdefault(key, raws) is raws
+
+    def _report_freed(self, outputs: tuple[Any, ...]) -> None:
+        """No hook sees the number that `x * 2` saves, so the last pass is blamed for that."""
+        losses = [each for each in outputs if isinstance(each, torch.Tensor)]
+        marks = ((node.name(), *node.metadata.get(_FREED, (None, []))) for node in walk(losses))
+        earlier = (each for each in marks if each[1] and each[1] is not self._backward)
+        saver, first, save = next(earlier, ("", self._last_freeing, []))
+        if self._is_new(self._backward, first):
+            write, save, first = map(stacks.resolved, (self._backward, save, first))
+            self._listener.sighted(
+                Sighting("freed", write, "backward", save, saver, backward=first)
+            )
 
     def _report(self, saved: Saved, write: Written | None, silent: bool) -> None:
         write = write or Written([], "", False, False, [])

@@ -1,11 +1,14 @@
-"""What a write to a leaf means, where autograd refuses it. The real tensors decide.
+"""What a write means, where PyTorch refuses it. The real tensors decide.
 
-A value without a graph updates the leaf. A value with one is part of the computation: from then on
+A value without a graph updates a leaf. A value with one is part of the computation: from then on
 a copy stands in for the leaf and takes the write, as if the code had been written out of place.
+An expanded tensor gets memory of its own, a view from `no_grad` is detached, and an overlapping
+source is read before the write.
 """
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,17 +23,16 @@ from autofix.worker.recording.writes import memory_of, tensors_in
 
 # These concern the leaf itself, and not its value.
 _OF_THE_LEAF = frozenset("is_leaf requires_grad requires_grad_ register_hook".split())
-
-
-def is_refusal(error: RuntimeError) -> bool:
-    """Whether `RefusedWrites` can carry out the write that raised it."""
-    return "leaf Variable" in str(error)
+_LEAF, _EXPANDED, _OVERLAP = "leaf Variable", "more than one element", "some elements of the input"
+REFUSALS = re.compile(f"{_LEAF}|{_EXPANDED}|{_OVERLAP}|created in no_grad mode and is being")
 
 
 class RefusedWrites:
     def __init__(self, facts: RunFacts, other_reading: bool) -> None:
         self._facts, self._other_reading = facts, other_reading
         self._stubs: dict[int | None, tuple[torch.Tensor, torch.Tensor]] = {}
+        self._views: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+        """By its id, each view that may not be written, with what stands in for it."""
         self.scaffolding: set[int] = set()
         """The ids of the leaves that only collect values with a graph."""
         self.had_stubs = False
@@ -38,6 +40,23 @@ class RefusedWrites:
         """Some gradients have a graph."""
 
     def carry_out(
+        self,
+        refusal: str,
+        write: Callable[[Any, Any], Any],
+        target: torch.Tensor,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Any:
+        if refusal == _LEAF:
+            return self._to_a_leaf(write, target, args, kwargs)
+        if refusal == _OVERLAP:
+            sources = (each.clone() if torch.is_tensor(each) else each for each in args[1:])
+            return write((args[0], *sources), kwargs)
+        view = target.clone() if refusal == _EXPANDED else target.detach()
+        self._views[id(target)], self.had_stubs = (target, view), True
+        return write(self.current(args), self.current(kwargs))
+
+    def _to_a_leaf(
         self,
         write: Callable[[Any, Any], Any],
         target: torch.Tensor,
@@ -83,7 +102,7 @@ class RefusedWrites:
 
     def concerns(self, function: Callable[..., Any], name: str) -> bool:
         """Whether this call of torch is to get the stubs."""
-        if not self._stubs:
+        if not self._stubs and not self._views:
             return False
         attribute = getattr(getattr(function, "__self__", None), "__name__", None)
         is_access = name in ("__get__", "__set__")
@@ -105,12 +124,14 @@ class RefusedWrites:
 
     def current(self, value: Any) -> Any:
         """With the stub in the place of each leaf that has one, and of its views."""
-        if not self._stubs:
+        if not self._stubs and not self._views:
             return value
         if type(value) in (list, tuple):
             return type(value)(map(self.current, value))
         if type(value) is dict:
             return {name: self.current(each) for name, each in value.items()}
+        if id(value) in self._views:
+            return self._views[id(value)][1]
         if not isinstance(value, torch.Tensor) or memory_of(value) not in self._stubs:
             return value
         leaf, copy = self._stubs[memory_of(value)]

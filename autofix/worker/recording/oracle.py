@@ -110,7 +110,21 @@ class Snapshots:
                 stack.enter_context(
                     mock.patch.object(BackwardHookFunction, "forward", staticmethod(writable))
                 )
+                stack.enter_context(_inference_as_no_grad())
             yield
+
+
+def _inference_as_no_grad() -> Any:
+    """It computes the same, and its tensors may be written and saved."""
+
+    def enter(mode: Any) -> None:
+        mode.outer = torch.is_grad_enabled()
+        torch.set_grad_enabled(not mode.mode)
+
+    def leave(mode: Any, *details: object) -> None:
+        torch.set_grad_enabled(mode.outer)
+
+    return mock.patch.multiple(torch.inference_mode, __enter__=enter, __exit__=leave)
 
 
 def _changed_unnoticed(snapshot: torch.Tensor, original: torch.Tensor) -> bool:

@@ -22,7 +22,7 @@ from autofix.worker.recording.examples import Example
 from autofix.worker.recording.holders import Holders, Outline
 from autofix.worker.recording.interception import Mode, install, seeing_indexing, unseen
 from autofix.worker.recording.intermediates import Intermediates
-from autofix.worker.recording.leaves import RefusedWrites
+from autofix.worker.recording.leaves import REFUSALS, RefusedWrites
 from autofix.worker.recording.results import Place, RunFacts, copy_of
 from autofix.worker.recording.state import Walk
 from autofix.worker.recording.steps import Steps
@@ -238,11 +238,12 @@ class Session(Mode):  # type: ignore[misc]
         try:
             return write(args, kwargs)
         except RuntimeError as error:
-            if "leaf Variable" not in str(error) or not self._emulates():
+            refusal = REFUSALS.search(str(error))
+            if refusal is None or not self._emulates():
                 raise
         self.snapshots.note_refusal(place, name)
         had_stubs = self.refused.had_stubs
-        result = self.refused.carry_out(write, target, args, kwargs)
+        result = self.refused.carry_out(refusal[0], write, target, args, kwargs)
         if self.refused.had_stubs and not had_stubs:
             self._changes.enter_context(seeing_indexing())
         return result

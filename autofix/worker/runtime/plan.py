@@ -11,7 +11,7 @@ from autofix.worker.runtime.recipes import Place, Recipe
 from autofix.worker.stubs import guesses
 from autofix.worker.syntax.route import Key
 
-IN_PLACE_ERROR = re.compile(r"in-?place", re.IGNORECASE)
+IN_PLACE_ERROR = re.compile(r"in-?place|written-to tensor|Inference tensors", re.IGNORECASE)
 
 
 def is_in_place_error(error: BaseException | None) -> bool:

@@ -208,7 +208,7 @@ def test_a_method_that_would_not_do_the_same_is_named(old, new, blamed, project)
     (finding,) = findings_in(project, text)
     line = [each.strip() for each in text.splitlines()].index(blamed) + 1
     assert finding.fix is None
-    assert f"no `recompute`, because of train.py:{line}: " in "\n".join(finding.notes)
+    assert f"`recompute` is not offered because of train.py:{line}: " in "\n".join(finding.notes)
 
 
 def test_a_context_that_counts_is_not_entered_twice(project):

@@ -113,8 +113,8 @@ def test_withheld_repairs_name_the_lines_in_their_way(project):
     wrapper, draw = (lines.index(each) + 1 for each in (DDP.strip(), "fake = G(next(batches))"))
     reorder, recompute, warning = finding.notes
     assert finding.fix is None
-    assert reorder.startswith(f"no `reorder`, because of train.py:{wrapper}: ")
-    assert recompute.startswith(f"no `recompute`, because of train.py:{draw}: ")
+    assert reorder.startswith(f"`reorder` is not offered because of train.py:{wrapper}: ")
+    assert recompute.startswith(f"`recompute` is not offered because of train.py:{draw}: ")
     assert warning.startswith("do not")
 
 

@@ -1,0 +1,111 @@
+"""Each statement is run, and is reported if and only if PyTorch refuses it."""
+
+import re
+
+import pytest
+import torch
+from support import findings, run_program, write
+
+import autofix
+
+ERRORS = {
+    "AF203": "more than one element of the written-to tensor",
+    "AF204": "some elements of the input tensor and the written-to tensor",
+    "AF205": "Inplace update to inference tensor",
+    "AF206": "Inference tensors cannot be saved",
+    "AF207": "created in no_grad mode and is being modified",
+}
+START = """\
+w = torch.rand(3, 4, requires_grad=True)
+h, m, y = torch.rand(6), torch.rand(4, 4), w * 2
+e = torch.rand(1, 4).expand(3, -1)
+with torch.inference_mode():
+    i = torch.rand(3, 4)
+with torch.no_grad():
+    v, plain, cut, same = y[0], m[0], y[0].detach(), y.contiguous()
+"""
+STATEMENTS = """
+    e += 1 | e.mul_(2) | e.zero_() | e.fill_(1) | e[0] = 1 | e[0] += 1 | e[:, 0] = 1 | e[:, 0] += 1
+    e[e > 0.5] = 0 | e.masked_fill_(e > 0.5, 0) | F.relu(e, True) | e.t().add_(1) | e.unsqueeze_(0)
+    e.reshape(-1).add_(1) | e.clone().add_(1) | e.contiguous().add_(1) | e.detach().add_(1)
+    e.double().add_(1) | h.expand(1, -1).add_(1) | h.broadcast_to((2, 6)).add_(1)
+    h[1:] = h[:-1] | h[:-2] += h[2:] | h[:3] = h[3:] | h[1:].copy_(h[:-1]) | h += h | h -= h[0]
+    h[:3] = h[4] | h[1:] = h[:-1] * 2 | m[1:, :] = m[:-1, :] | m[:, 1:] = m[:, :-1] | m[1] = m[0]
+    m[0, 1:] = m[0, :-1] | m[1, 1:] = m[0, :-1] | m += m.t() | m += m.T | m -= m[:, :1]
+    m[1:] -= m[0] | h.data[1:] = h.data[:-1] | m += m[None][0]
+    i += 1 | i[0] = 1 | i.view(-1).add_(1) | i.detach().add_(1) | i.data.add_(1) | (i * 2).add_(1)
+    i * w | i + w | i.detach() * w | i.clone() * w | nn.Linear(4, 2)(i) | F.mse_loss(w, i)
+    nn.Linear(4, 2).requires_grad_(False)(i) | torch.cat([i, w]) | torch.from_numpy(i.numpy()) * w
+    v += 1 | v[0] = 1 | v.detach().add_(1) | plain += 1 | plain += w[0] | cut += 1 | same += 1
+"""
+
+
+@pytest.mark.filterwarnings("ignore:Use of .* on expanded tensors")
+@pytest.mark.parametrize("statement", [e.strip() for e in re.split("[|\n]", STATEMENTS.strip())])
+def test_a_statement_is_reported_as_it_fails(statement):
+    write("main.py", f"{START}{statement}\nw.sum().backward()\n")
+    try:
+        run_program()
+        expected = []
+    except RuntimeError as error:
+        expected = [code for code, words in ERRORS.items() if words in str(error)]
+        assert expected
+    assert [each.code for each in findings()] == expected
+
+
+def test_a_decorator_that_makes_inference_tensors_becomes_no_grad():
+    path = write("main.py", """
+        @torch.inference_mode()
+        def encode(x):
+            return x.tanh()
+
+        nn.Linear(4, 2)(encode(torch.rand(3, 4))).sum().backward()
+    """)  # fmt: skip
+    autofix.apply(verify=False)
+    assert "@torch.no_grad()" in path.read_text()
+    run_program()
+
+
+def test_each_grid_of_a_meshgrid_is_repaired():
+    write("main.py", """
+        ys, xs = torch.meshgrid(torch.arange(2.0), torch.arange(2.0), indexing="ij")
+        xs += 1
+        ys += 2
+        result = xs * ys
+    """)  # fmt: skip
+    autofix.apply(verify=False)
+    assert run_program()["result"].tolist() == [[2, 4], [3, 6]]
+
+
+def test_an_expanded_tensor_that_another_name_holds_gets_no_default_patch():
+    write("main.py", """
+        tokens = alias = torch.zeros(1, 4).expand(3, -1)
+        tokens += torch.rand(3, 4)
+        print(alias)
+    """)  # fmt: skip
+    assert not autofix.apply(verify=False).patch
+
+
+@pytest.mark.parametrize("statement", ["e += w", "h[1:] = h[:-1]", "i *= 2", "i * w", "v += 1"])
+def test_a_run_shows_the_refusal_where_reading_cannot(statement):
+    names = {}
+    exec(f"import torch\n{START}", names)
+    path = write("main.py", f"def fail(e, h, i, v, w):\n    {statement}\n")
+    with pytest.raises(RuntimeError) as error, autofix.watch() as watched:
+        run_program(path)["fail"](*(names[each] for each in "ehivw"))
+    (finding,) = watched.findings
+    assert ERRORS[finding.code] in str(error.value) and finding.line == 5
+
+
+def test_a_run_names_the_pass_that_freed_the_graph():
+    path = write("main.py", """
+        def fail(shared, other):
+            shared.sum().backward()
+            other.sum().backward()
+            shared.mean().backward()
+    """)  # fmt: skip
+    with pytest.raises(RuntimeError, match="second time"), autofix.watch() as watched:
+        run_program(path)["fail"](*(torch.rand(2, requires_grad=True).exp() for _ in "ab"))
+    (finding,) = watched.findings
+    passes = [each.line for each in finding.related if each.role == "backward"]
+    assert (finding.code, finding.line, passes) == ("AF304", 8, [6])
