@@ -66,6 +66,23 @@ class Fix:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class PackageBug:
+    """The line of an installed package that makes a finding's write."""
+
+    name: str
+    version: str | None = None
+    folder: str | None = None
+    """Where it is installed. None if the environment lacks the release that failed."""
+    path: str
+    """From that folder."""
+    line: int
+    patch: str = ""
+    """For `patch -p1` in the folder. autofix never applies it."""
+    assumption: str | None = None
+    """What could not be proved of the patch."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Finding(Location):
     """A write that breaks `backward()`. Its location is that of the write."""
 
@@ -86,6 +103,8 @@ class Finding(Location):
     """With a traceback: this write accounts for its error."""
     suspect: bool = False
     """With a traceback that no one write clearly accounts for: this is among the likeliest."""
+    package: PackageBug | None = None
+    """With a traceback: the write is inside a package, and the finding at the call of it."""
     identity: Identity | None = field(default=None, repr=False, compare=False)
     """For baselines and fingerprints. Its contents are not part of the interface."""
 

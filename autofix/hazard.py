@@ -17,6 +17,7 @@ Kind = Literal[
     "overlap",
     "inference-write",
     "inference-save",  # The "write" is the operation that has to save the tensor.
+    "no-graph",  # The "write" is where a loss lost its graph.
 ]
 WriteForm = Literal[
     "index", "augmented", "method", "out", "flag", "hidden", "step", "call", "backward"
@@ -78,8 +79,6 @@ class Save:
     """What the saver writes to, if it is itself in-place."""
     spared: tuple[Release, ...] = ()
     """The measured releases of torch that do not make it. Empty if all that count do."""
-    assumed: bool = False
-    """Unknown code is taken to make it, on the evidence of a traceback."""
     computed: bool = False
     """The tensor is known to have a place in the graph, and to be no leaf."""
     sizes: tuple[int, ...] = ()

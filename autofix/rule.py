@@ -27,6 +27,7 @@ Strategy = Literal[
     "detach-input",
     "one-pass",
     "retain-graph",
+    "stack",
     "reorder",
     "recompute",
     "detach-state",

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, BinaryIO
 
-from autofix.cli import output
+from autofix.cli import echo, output
 from autofix.source.discovery import SUFFIXES
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def failure_of(name: str) -> "Failure":
         if sys.stdin.isatty():
             end = "Ctrl-Z and Enter" if os.name == "nt" else "Enter and Ctrl-D"
             print(f"Paste the traceback, then press {end}.", file=sys.stderr)
-        return _read(sys.stdin.buffer, "standard input")
+        return _read(echo.standard_input(), "standard input")
     try:
         with open(name, "rb") as file:
             return _read(file, name)

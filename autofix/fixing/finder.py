@@ -22,6 +22,7 @@ from autofix.fixing.codemods import (
     out_of_place,
     refusals,
     single_views,
+    stack,
     switch_off,
 )
 from autofix.fixing.context import Context
@@ -48,6 +49,7 @@ CODEMODS: dict[Strategy, Callable[[Context], Iterator[Candidate]]] = {
     "single-views": single_views.candidates,
     "no-grad": no_grad.candidates,
     "plain-buffer": leaves.plain_buffer,
+    "stack": stack.candidates,
     "switch-off-inplace": switch_off.candidates,
     "keep-buffers": keep_buffers.candidates,
     "clone-source": refusals.clone_source,

@@ -52,6 +52,18 @@ class Index:
                 self._files[path] = None
         return self._files[path]
 
+    def tree(self, path: str) -> ast.Module | None:
+        """Without its scopes, which cost more than parsing does. It stays among the parsed."""
+        if file := self._files.get(path):
+            return file.tree
+        try:
+            source = self.project.pin(path)
+            if path not in self._parsed or self._parsed[path][0] != source.text:
+                self._parsed[path] = source.text, source.parse()
+        except SourceError:
+            return None
+        return self._parsed[path][1]
+
     def is_whole(self, path: str) -> bool:
         """All of its code was read, to the last cell."""
         file = self.file(path)

@@ -145,7 +145,8 @@ def _related(project: Project, hazard: Hazard, place: Span) -> list[tuple[Span, 
             else "the package writes here"
         )
         related.append((packaged.span, "configured" if packaged.is_layer else "write", said))
-    related += [(span, "alias", "this shares the memory") for span in hazard.aliases]
+    shares = "this cuts the graph too" if hazard.kind == "no-graph" else "this shares the memory"
+    related += [(span, "alias", shares) for span in hazard.aliases]
     for span in write.callers:
         ours = project.owns(span.path)
         message = "the write is reached from here" if ours else "the package writes here"
@@ -156,6 +157,8 @@ def _related(project: Project, hazard: Hazard, place: Span) -> list[tuple[Span, 
     if write.operation == BUFFER_BROADCAST:
         setting = "`broadcast_buffers=True`, the default,"
     related.append((write.configured, "configured", f"{setting} is set here"))
+    if hazard.kind == "no-graph":
+        related.append((hazard.backward, "backward", "backward finds no graph here"))
     if hazard.kind == "saved":
         related.append((hazard.backward, "backward", "backward reads it here"))
     if hazard.kind == "freed" and hazard.backward != place:

@@ -72,7 +72,7 @@ class Scheduler:
         if self._pool is None:
             project = self._project
             stopped, self._stop = Pipe(duplex=False)
-            facts = project.environment, project.oldest_torch, project.unseen_saver
+            facts = project.environment, project.oldest_torch
             given = stopped, project.root, project.overlay, facts
             self._pool = ProcessPoolExecutor(self._jobs, initializer=_start, initargs=given)
         return self._pool
@@ -90,14 +90,14 @@ def _start(
     stopped: "Connection",
     root: str,
     overlay: dict[str, SourceFile],
-    facts: tuple[Environment, Release | None, str | None],
+    facts: tuple[Environment, Release | None],
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_the_parent, args=[stopped], daemon=True).start()
     gc.disable()  # `Modules` collects when there is something to gain.
     project = Project(root, overlay)
-    project.environment, project.oldest_torch, project.unseen_saver = facts
+    project.environment, project.oldest_torch = facts
     _worker_modules.append(Modules(project))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from rich.text import Text
 
-from autofix.findings import Finding, Location, Report, Verification
+from autofix.findings import Finding, Location, PackageBug, Report, Verification
 from autofix.report.concise import listed, printable, same_patch, summary, verdict, where
 from autofix.report.diffs import TextOf, hunks
 from autofix.report.offers import Offer, first_with_each_patch, offers, unshown_verdict
@@ -19,7 +19,7 @@ _FRAME = "bold blue"
 _LABEL = "bold cyan"
 _MAX_WIDTH = 240
 # The rules whose place is the call that raises.
-_NO_WRITE = ("freed-graph", "inference-save")
+_NO_WRITE = ("freed-graph", "inference-save", "lost-graph")
 
 
 def render(report: Report, text_of: TextOf) -> Text:
@@ -66,6 +66,8 @@ def _finding(
         yield Text(printable(same_patch(first)), _LABEL)
     for offer in offers(finding, arguments) if first is finding else ():
         yield from _offer(finding, offer, text_of, width)
+    if finding.package is not None:
+        yield from _package(finding.package)
     for note in finding.notes:
         yield Text.assemble(("note" if finding.fix else "help", _LABEL), f": {printable(note)}")
     if verification := unshown_verdict(finding, first):
@@ -89,6 +91,19 @@ def _offer(finding: Finding, offer: Offer, text_of: TextOf, width: int) -> Itera
         yield Text("  " * bool(fix.training)) + _verdict(fix.verification)
     if offer.command:
         yield Text.assemble("  to apply it: ", (printable(offer.command), "bold"))
+
+
+def _package(bug: PackageBug) -> Iterator[Text]:
+    """The patch is printed as it is, so that it can be copied."""
+    release = f"{bug.name} {bug.version}" if bug.version else bug.name
+    place = f": the write is in {release}, at {bug.path}:{bug.line}"
+    yield Text.assemble(("package", _LABEL), printable(place))
+    if bug.patch:
+        yield Text(printable(f"  autofix edits no package. In {bug.folder}, `patch -p1` takes:"))
+        for line in bug.patch.removesuffix("\n").split("\n"):
+            yield Text(printable(line.rstrip("\r")), _SIGNS.get(line[:1], ""))
+    if bug.assumption:
+        yield Text(f"  It assumes that {printable(bug.assumption)}.")
 
 
 def _verdict(verification: Verification) -> Text:

@@ -10,10 +10,11 @@ from autofix.source.discovery import shown
 _NEEDS_QUOTES = re.compile(r'["\\\x00-\x1f\x7f]')
 
 
-def unified_diff(change: FileUpdate) -> str:
+def unified_diff(change: FileUpdate, name: str | None = None) -> str:
     """Bytes that are not UTF-8 come out as surrogate escapes, to be written back as they were."""
     # Git would take a patch of a link for a change of where it points.
-    name = shown(os.path.realpath(change.path) if os.path.islink(change.path) else change.path)
+    path = os.path.realpath(change.path) if os.path.islink(change.path) else change.path
+    name = name or shown(path)
     old, new = _lines(change.old or b""), _lines(change.new)
     lines = difflib.unified_diff(old, new, _header(f"a/{name}"), _header(f"b/{name}"))
     return "".join(n if n.endswith("\n") else n + "\n\\ No newline at end of file\n" for n in lines)

@@ -30,8 +30,6 @@ class Project:
         self._pinned: dict[str, SourceFile] = {}
         self.oldest_torch: Release | None = None
         """The first release whose saves count."""
-        self.unseen_saver: str | None = None
-        """From a traceback: what unknown code may end in. See analysis/interpreter/suspects.py."""
 
     @cached_property
     def environment(self) -> Environment:
@@ -43,7 +41,6 @@ class Project:
         project = Project(self.root, self.overlay | changed)
         project._pinned = self._pinned
         project.environment, project.oldest_torch = self.environment, self.oldest_torch
-        project.unseen_saver = self.unseen_saver
         project.files, project.configs = self.files, self.configs
         return project
 

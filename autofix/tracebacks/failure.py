@@ -1,4 +1,4 @@
-"""What a traceback says about an in-place error, and the wordings that torch has had for it."""
+"""What a traceback says about an error of autograd, and the wordings that torch has had for it."""
 
 import re
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from autofix.hazard import Kind, Release
 
 
 class TracebackError(ValueError):
-    """The text holds no error that an in-place write caused."""
+    """The text holds no error that autofix explains."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +36,13 @@ class Failure:
     """The forward call that saved the tensor, as `detect_anomaly` prints it."""
     oldest_release: Release = (1, 9)
     """The first measured release of torch that can have printed it."""
+    lost_frames: bool = False
+    """The log has frames, in a form that could not be read."""
+
+    @property
+    def is_discrete(self) -> bool:
+        """The tensor holds indices or a mask."""
+        return any(kind in self.tensor_type for kind in ("Long", "Int", "Bool", "Byte"))
 
     @property
     def names_writer(self) -> bool:
@@ -50,13 +57,24 @@ _SAVED = re.compile(
     r"(?:,whichisoutput\d+of(?P<node>[^,]{1,200}),)?"
     r"(?:isatversion(?P<version>\d+);expectedversion(?P<expected>\d+))?)?"
 )
-_LEAF = re.compile(r"leafVariablethatrequiresgrad(?:isbeing|hasbeen)usedinanin-placeoperation")
-_MOVED_LEAF = re.compile(r"leafvariablehasbeenmovedintothegraphinterior")
 _VIEW = re.compile(
-    r"(?:Output\d+of(?P<node>[\w:]{1,200}?)isaview|Aviewwascreatedin(?:no_grad|inference)mode)and"
+    r"Output\d+of(?P<node>[\w:]{1,200}?)isaviewand"
     r"(?:isbeing|(?P<base>itsbaseoranotherviewofitsbasehasbeen))modifiedinplace"
 )
-_SECOND_BACKWARD = "Trying to backward through the graph a second time"
+_STALE_VIEW = re.compile(r"createdin(?:no_grad|inference)modeanditsbaseoranotherviewofitsbase")
+_RAISED_AT_THE_WRITE: dict[Kind, str] = {
+    "leaf": r"leafVariablethatrequiresgrad(?:isbeing|hasbeen)usedinanin-placeoperation",
+    "no-grad-view": r"createdin(?:no_grad|inference)modeandisbeingmodifiedinplace",
+    "expanded": r"morethanoneelementofthewritten-totensor",
+    "overlap": r"someelementsoftheinputtensorandthewritten-totensor",
+    "inference-write": r"InplaceupdatetoinferencetensoroutsideInferenceMode",
+    "inference-save": r"Inferencetensorscannotbesavedforbackward",
+}
+_RAISED_BY_BACKWARD: dict[Kind, str] = {
+    "leaf": r"leafvariablehasbeenmovedintothegraphinterior",
+    "freed": r"Tryingtobackwardthroughthegraphasecondtime",
+    "no-graph": r"doesnotrequiregradanddoesnothaveagrad_fn",
+}
 
 
 def failure_in(message: str) -> Failure | None:
@@ -75,16 +93,17 @@ def failure_in(message: str) -> Failure | None:
     if view := _VIEW.search(text):
         kind: Kind = "stale-view" if view["base"] else "multi-view"
         return Failure(kind, view["node"], at_write=not view["base"])
-    if _LEAF.search(text):
-        return Failure("leaf", at_write=True)
-    return Failure("leaf") if _MOVED_LEAF.search(text) else None
+    if _STALE_VIEW.search(text):
+        return Failure("stale-view")
+    for wordings, at_write in ((_RAISED_AT_THE_WRITE, True), (_RAISED_BY_BACKWARD, False)):
+        for kind, wording in wordings.items():
+            if re.search(wording, text):
+                return Failure(kind, at_write=at_write)
+    return None
 
 
 def another_error(last_error: str) -> TracebackError:
-    if _SECOND_BACKWARD in last_error:
-        return TracebackError(
-            "this error is about a graph that an earlier backward() freed, not about an in-place "
-            "write; detach what is kept from one step to the next, and do not add retain_graph=True"
-        )
     ending = f"; its last error is {last_error[:120]}" if last_error else ""
-    return TracebackError(f"the traceback holds no error about an in-place write{ending}")
+    return TracebackError(
+        f"the traceback holds no error about an in-place write or a backward pass{ending}"
+    )

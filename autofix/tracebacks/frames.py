@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from autofix.tracebacks.failure import PrintedFrame
 
-_PYTHON = re.compile(r'File "(?P<path>[^"]+)", line (?P<line>\d+)')
+_PYTHON = re.compile(r'File "(?P<path>[^"]+)", line (?P<line>\d+)(?:, in +(?P<rest>\S.*))?')
 _CELL = re.compile(
     r"Cell In ?\[\s*\d*\]|Input In \[\d+\]|<ipython-input-[\w-]+>|<timed exec>|\.ipynb Cell \d+"
 )
@@ -26,6 +26,9 @@ def frames_in(lines: Sequence[str]) -> tuple[PrintedFrame, ...]:
     for line, following in _joined(lines):
         if found := _PYTHON.search(line):
             code = "" if _PYTHON.search(following) else following
+            # In a paragraph, the code follows the function's name, which HTML may have swallowed.
+            if re.search(r"[(=]", rest := found["rest"] or ""):
+                code = rest.rstrip("^~ ")
             frames.append(PrintedFrame(_path(found["path"]), int(found["line"]), code))
         elif found := _PYTEST_LINE.match(line):
             quoted = found["code"]

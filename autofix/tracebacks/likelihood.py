@@ -1,4 +1,4 @@
-"""How well a hazard fits a failure, in points. None means that it cannot be the cause."""
+"""How well a hazard that reading found fits a failure. The weights are those of `search/`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,13 +8,15 @@ from autofix.optable import releases
 from autofix.tracebacks import nodes
 from autofix.tracebacks.failure import Failure
 from autofix.tracebacks.program import Line, Program, covers
+from autofix.tracebacks.search import passes, tensors
+from autofix.tracebacks.search.overwritten import AT_THE_SAVE, NOT_AT_THE_SAVE
+from autofix.tracebacks.search.reach import CALLED, Reach
 
-# How a hazard is tied to the program that failed.
-AT_THE_FRAME, USED, POSSIBLE = 6, 2, 0
-# How its saved tensor fits the one that the error describes.
-AT_THE_SAVE, NAMED, ALIKE, UNTOLD = 6, 4, 2, 0
-# Below this, a hazard explains nothing.
-ENOUGH = 2
+# Reading followed it to the line that failed; through every frame too; to another backward pass.
+AT_THE_FRAME, ON_THE_STACK, ELSEWHERE = 6.0, 12.0, 0.05
+# How its saved tensor fits the node that the error names.
+NAMED, ALIKE, UNTOLD = 1.0, 0.6, 0.1
+CONDITIONAL = 0.7
 
 
 class Account(NamedTuple):
@@ -25,53 +27,70 @@ class Account(NamedTuple):
     """The file of that entry point, if it is a script's top level."""
 
 
-def points(failure: Failure, program: Program, accounts: Sequence[Account]) -> int | None:
-    scores = (_points(failure, program, each) for each in accounts)
-    return max((each for each in scores if each is not None and each >= ENOUGH), default=None)
+def weight(failure: Failure, reach: Reach, accounts: Sequence[Account]) -> float:
+    return max(_weight(failure, reach, each) for each in accounts)
 
 
-def _points(failure: Failure, program: Program, account: Account) -> int | None:
-    hazard = account.hazard
-    if hazard.silent or (hazard.kind == "saved") != (failure.kind == "saved"):
-        return None
-    if failure.at_write and program.places:
+def fit(failure: Failure, program: Program, hazard: Hazard) -> float:
+    """To the message, wherever the hazard is. 0 rules it out."""
+    if hazard.silent or hazard.kind != failure.kind:
+        return 0.0
+    if failure.kind != "saved":
+        return NAMED
+    return max((_fit(failure, program, hazard, save) for save in hazard.saves), default=ALIKE)
+
+
+def _weight(failure: Failure, reach: Reach, account: Account) -> float:
+    hazard, program = account.hazard, reach.program
+    if (failure.at_write or failure.kind == "freed") and program.places:
         spans = hazard.write.span, *hazard.write.callers[-1:]
-        is_there = hazard.kind != "stale-view" and any(covers(s, program.places[-1]) for s in spans)
-        return AT_THE_FRAME + NAMED * (hazard.kind == failure.kind) if is_there else None
-    tie = _tie(failure, program, account)
-    if tie is None or hazard.kind != failure.kind:
-        return None
-    fits = [_fit(failure, program, hazard, save) for save in hazard.saves] or [ALIKE]
-    fit = max((each for each in fits if each is not None), default=None)
-    return None if fit is None else tie + fit
+        is_there = any(covers(each, program.places[-1]) for each in spans)
+        if not is_there or hazard.silent:
+            return 0.0
+        is_alike = failure.at_write and hazard.kind not in ("saved", "stale-view", "freed")
+        stack = all(_is_a_frame(program, each) for each in hazard.write.stack)
+        return (
+            ON_THE_STACK * (1 + stack)
+            if hazard.kind == failure.kind
+            else AT_THE_FRAME / 2 * is_alike
+        )
+    found = fit(failure, program, hazard)
+    return found and found * _tie(failure, reach, account) * (
+        CONDITIONAL if hazard.condition else 1
+    )
 
 
-def _tie(failure: Failure, program: Program, account: Account) -> int | None:
-    hazard = account.hazard
-    write = hazard.write
-    is_top_level = not write.stack or not write.stack[-1].function
-    if not program.places:
-        return USED if not program.is_elsewhere else None if is_top_level else POSSIBLE
+def _tie(failure: Failure, reach: Reach, account: Account) -> float:
+    """To the program that failed."""
+    hazard, program, write = account.hazard, reach.program, account.hazard.write
     is_ours = account.script is None or account.script in program.files
-    if is_ours and failure.kind == "saved" and hazard.backward is not None:
+    if program.places and is_ours and failure.kind == "saved" and hazard.backward is not None:
         if any(covers(hazard.backward, place) for place in program.places):
-            return AT_THE_FRAME + all(_is_a_frame(program, each) for each in hazard.backward_stack)
+            if all(_is_a_frame(program, each) for each in hazard.backward_stack):
+                return ON_THE_STACK
+            return AT_THE_FRAME / 2
         if account.script is not None:
-            is_suspect = all(save.assumed for save in hazard.saves)
-            return None if is_suspect or _comes_later(program, hazard) else POSSIBLE
-    if is_top_level and not write.configured:
-        return USED if write.span.path in program.files else None
-    if not is_ours and account.script not in program.imported:
+            return 0.0 if _comes_later(program, hazard) else ELSEWHERE
+    if program.places and not is_ours:
         # Another script shows the hazard, and this one may use the same code in the same way.
         spans = [write.configured or write.span, *(save.span for save in hazard.saves[:1])]
-        if any(span.path == account.script for span in spans):
-            return None
-    units = {(c.path, c.owner[1] if c.owner else c.function.partition(".")[0]) for c in write.stack}
-    inner = [(path, name) for path, name in units if is_ours or (name and path != account.script)]
-    if inner and all(p in program.imported and (not n or program.uses(n)) for p, n in inner):
-        return USED
-    can_be_picked = program.picks_by_name and write.span.path in program.imported
-    return POSSIBLE if can_be_picked or program.loads_by_name else None
+        if (
+            any(span.path == account.script for span in spans)
+            and account.script not in reach.imported
+        ):
+            return 0.0
+    calls = [
+        call
+        for stack in (write.stack, *(save.stack for save in hazard.saves[:1]))
+        for call in stack[-1:]
+        if reach.index.project.owns(call.path)
+    ]
+    if write.updates_weights and hazard.backward is not None and program.places:
+        if not any(covers(hazard.backward, place) for place in program.places):
+            return ELSEWHERE * min(map(reach.weight_of, calls), default=CALLED)
+    # A layer's own code says little about who runs it, and the class that is built around it more.
+    calls += [call for call in write.stack[:1] if call.function and is_ours]
+    return 2 * min(map(reach.weight_of, calls), default=CALLED)
 
 
 def _is_a_frame(program: Program, call: Call) -> bool:
@@ -85,63 +104,56 @@ def _comes_later(program: Program, hazard: Hazard) -> bool:
     return bool(start and lines and start.line > max(lines) and not hazard.carried)
 
 
-def _fit(failure: Failure, program: Program, hazard: Hazard, save: Save) -> int | None:
-    fit = _node_fit(failure, hazard, save)
+def _fit(failure: Failure, program: Program, hazard: Hazard, save: Save) -> float:
+    found = _node_fit(failure, hazard, save)
     if program.save_places:
-        if covers(save.span, program.save_places[-1]):
-            fit = (fit or UNTOLD) + AT_THE_SAVE
-        elif fit is not None:
-            fit -= AT_THE_SAVE
-    # Indices and masks are seldom overwritten, so such an error needs no more evidence.
-    if fit is None or (save.assumed and fit < (ALIKE if _is_discrete(failure) else NAMED)):
-        return None
-    if failure.shape is not None and (sizes := [each for each in save.sizes if each > 1]):
-        if all(each in failure.shape for each in sizes):
-            return fit + 1
-        if save.assumed:  # Unknown code may change the width.
-            return fit
-        # An operation may save a reshaped view of its input.
-        return fit - NAMED if save.role == "input" else None
-    return fit
+        is_there = covers(save.span, program.save_places[-1])
+        found = max(found, UNTOLD) * AT_THE_SAVE if is_there else found * NOT_AT_THE_SAVE
+    sizes = [each for each in save.sizes if each > 1]
+    if failure.shape is None or not sizes:
+        return found
+    # The first size is that of the batch, and may equal any width.
+    has_batch = save.role != "weight" and len(failure.shape) > 1
+    if all(each in failure.shape[has_batch:] for each in sizes):
+        return found * tensors.SAME_WIDTH
+    if all(each in failure.shape for each in sizes):
+        return found * (0.5 if len(sizes) == 1 else tensors.SAME_WIDTH)
+    return found * tensors.OTHER_SHAPE
 
 
-def _is_discrete(failure: Failure) -> bool:
-    return any(kind in failure.tensor_type for kind in ("Long", "Int", "Bool", "Byte"))
-
-
-def _node_fit(failure: Failure, hazard: Hazard, save: Save) -> int | None:
+def _node_fit(failure: Failure, hazard: Hazard, save: Save) -> float:
     if failure.node is None:
-        return UNTOLD
+        return NAMED
     if set(save.spared) >= set(releases.since(failure.oldest_release)):
-        return None
+        return 0.0
     node = nodes.key(failure.node)
     if save.role == "output":
         return _result_fit(failure, node, save)
     if hazard.write.updates_weights or save.role == "weight":
-        if _is_discrete(failure):
-            return None
-        return NAMED if not node or node in nodes.VIEWS else None
+        return passes.weight_fit(failure) and max(passes.weight_fit(failure), ALIKE)
     if not node:
-        return None if save.computed else ALIKE + 1
+        return 0.0 if save.computed else ALIKE
     if node in nodes.keys_of(hazard.write.operation):
-        return NAMED
+        return ALIKE if node in nodes.RESULT_SAVERS else NAMED
     is_indirect = bool(hazard.aliases) or not hazard.effects.whole
     if node in nodes.VIEWS or (node in nodes.SLICE_WRITES and is_indirect):
-        return ALIKE + bool(hazard.aliases)
+        return NAMED if is_indirect else ALIKE
     # The node may be that of a later write, or that which made the tensor.
     is_last = failure.version is not None and failure.version - 1 == failure.expected_version
     is_recorded = not hazard.effects.without_grad and not hazard.aliases
-    return None if failure.names_writer and is_last and is_recorded else UNTOLD
+    if failure.names_writer and is_last and is_recorded:
+        return 0.0
+    return UNTOLD * (0.2 if node in nodes.RESULT_SAVERS else 1.0)
 
 
-def _result_fit(failure: Failure, node: str, save: Save) -> int | None:
+def _result_fit(failure: Failure, node: str, save: Save) -> float:
     """A saved result is named after its saver, and is at version 0 unless that is in-place."""
     own = nodes.keys_of(save.operation)
     if not any(node == each or node == f"linalg{each}" for each in own):
-        return None if nodes.RESULT_SAVERS.issuperset(own) else UNTOLD
-    if save.assumed or failure.expected_version is None:
+        return 0.0 if nodes.RESULT_SAVERS.issuperset(own) else UNTOLD
+    if failure.expected_version is None:
         return NAMED
     in_place = save.configured is not None or save.written is not None
     if in_place and not failure.expected_version:
-        return None
-    return NAMED if in_place == bool(failure.expected_version) else ALIKE
+        return 0.0
+    return NAMED if in_place == bool(failure.expected_version) else ALIKE / 2

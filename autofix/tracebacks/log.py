@@ -1,23 +1,24 @@
-"""Find the in-place error in a log, among other output and the output of other processes."""
+"""Find autograd's error in a log, among other output and the output of other processes."""
 
 import codecs
 import io
-import json
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import BinaryIO, cast
 
-from autofix.tracebacks.failure import Failure, another_error, failure_in
+from autofix.tracebacks import exports
+from autofix.tracebacks.failure import Failure, TracebackError, another_error, failure_in
 from autofix.tracebacks.frames import frames_in
 
 # How far before its message a traceback may begin, and `detect_anomaly`'s before that.
 MAX_LINES_BEFORE = 5000
 MAX_LINES_OF_MESSAGE = 8
-MAX_LINE_LENGTH = 200_000
+MAX_LINE_LENGTH = 20_000_000
 MAX_FRAME_LINE_LENGTH = 2000
 _ESCAPES = re.compile(
     r"(?:\x1b|\\u001b|\\x1b|\^\[|\ufffd|␛)(?:\[[0-9;?]*[A-Za-z]|\]8;[^\x1b]*\x1b\\)"
@@ -28,7 +29,11 @@ _PROCESS = re.compile(
     r"|^[\w.-]+[-_]\d+ +\| "
 )
 _TIME = re.compile(r"^\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]? ")
-_MESSAGE_START = re.compile(r"one of the var|leaf [Vv]ar|Output \d+ of|A view was|has been modif")
+_MESSAGE_START = re.compile(
+    r"RuntimeError|one of the var|leaf [Vv]ar|Output \d+ of|A view was|has been modif"
+    r"|Trying to back|unsupported op|Inplace update|Inference tensors|element \d+ of tensors"
+)
+_LIKE_A_FRAME = re.compile(r"\.py\W{1,12}line\W{0,6}\d")
 _ERROR = re.compile(r"\b\w*(?:Error|Exception): .*")
 _HEADER = re.compile(r"Traceback \(most recent call last\)|^_{3,} .* _{3,}$")
 _FORWARD_HEADER = re.compile(r"Error detected in \S+|Traceback of forward call that caused")
@@ -64,15 +69,16 @@ def read_text(text: str) -> Failure:
 def _last_failure(printed: Iterable[str]) -> Failure:
     """A later run's error replaces an earlier one's, unless it says less, as a summary does."""
     window: deque[str] = deque(maxlen=MAX_LINES_BEFORE)
-    padded = chain(_unescaped(printed), [""] * MAX_LINES_OF_MESSAGE)
+    padded = chain(exports.printed_lines(printed), [""] * MAX_LINES_OF_MESSAGE)
     failures: deque[list[str]] = deque(maxlen=64)
     due: deque[int] = deque()
-    last_error = ""
+    last_error, has_frames = "", False
     for number, line in enumerate(padded):
         window.append(line[:MAX_FRAME_LINE_LENGTH])
         if "Error" in line and (error := _ERROR.search(_ESCAPES.sub("", window[-1]))):
             last_error = error[0]
-        if ("ar" in line or "view" in line or "modif" in line) and _MESSAGE_START.search(line):
+        has_frames = has_frames or (".py" in line and bool(_LIKE_A_FRAME.search(window[-1])))
+        if _MESSAGE_START.search(window[-1]):
             due.append(number + MAX_LINES_OF_MESSAGE)
         if due and due[0] == number:
             due.popleft()
@@ -80,29 +86,20 @@ def _last_failure(printed: Iterable[str]) -> Failure:
     found = [failure for lines in reversed(failures) if (failure := _failure(lines))]
     if not found:
         raise another_error(last_error.strip())
-    return max(found, key=lambda each: (bool(each.frames), each.node is not None or each.at_write))
-
-
-def _unescaped(printed: Iterable[str]) -> Iterator[str]:
-    """A notebook's outputs and a JSON log hold a traceback as strings."""
-    for line in (each.replace("\xa0", " ") for each in printed):  # As copied from a web page.
-        if not line.lstrip().startswith(("{", '"')):
-            yield line.rstrip("\r\n")
-            continue
-        for string in re.findall(r'"(?:[^"\\]|\\.)*+"', line):
-            try:
-                yield from json.loads(string).splitlines()
-            except ValueError:
-                yield string
+    best = max(found, key=lambda each: (bool(each.frames), each.node is not None or each.at_write))
+    return replace(best, lost_frames=has_frames and not best.frames)
 
 
 def _failure(printed: list[str]) -> Failure | None:
     """The message begins `MAX_LINES_OF_MESSAGE` lines before the end."""
+    if (column := exports.of_a_table(printed)) is not None:
+        with suppress(TracebackError):
+            return _last_failure(column)
     tagged = list(map(_tagged, printed))
     start = len(tagged) - MAX_LINES_OF_MESSAGE - 1
     own = tagged[start][0], ""
     before, after = ([t for p, t in part if p in own] for part in (tagged[:start], tagged[start:]))
-    message = [re.sub(r"^E\s", "", each) for each in after]
+    before, message = _without_prefix(before, after)
     ending = next((n for n, each in enumerate(message[1:], 1) if _ERROR.search(each)), None)
     failure = failure_in("".join(message[:ending]))
     if failure is None:
@@ -118,6 +115,19 @@ def _failure(printed: list[str]) -> Failure | None:
         save_frames=frames_in(_forward_call(before[: max(header, 0)], after)),
         oldest_release=next((first for first, sign in _SINCE if re.search(sign, text)), (1, 9)),
     )
+
+
+def _without_prefix(before: list[str], after: list[str]) -> tuple[list[str], list[str]]:
+    """What stands before the error's name may stand before every line, with other numbers."""
+    named = (_ERROR.search(each) for each in (after[0], *reversed(before[-MAX_LINES_OF_MESSAGE:])))
+    prefix = next((found.string[: found.start()].rstrip() for found in named if found), "")
+    pattern = re.compile(re.sub(r"\d+", r"\\d+", re.escape(prefix)) + " ?")
+
+    def bare(line: str) -> str:
+        return line[found.end() :] if prefix and (found := pattern.match(line)) else line
+
+    # pytest marks the message alone, and its frames are told by their first column.
+    return before if prefix == "E" else list(map(bare, before)), list(map(bare, after))
 
 
 def _forward_call(before: list[str], message: list[str]) -> list[str]:

@@ -1,8 +1,7 @@
-"""The program that failed: where its frames are in this project, and which files it can run."""
+"""The program that failed: where its frames are in this project and its packages."""
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -19,18 +18,6 @@ from autofix.tracebacks.failure import Failure, PrintedFrame
 
 _INSTALLED = re.compile(r"(?i)/(site|dist)-packages/|/lib/python[\d.]*/|/python\d*/lib/|^<")
 _TORCH = re.compile(r"(^|/)torch/(\w*tensor\.py|autograd/|nn/|optim/|utils/|_dynamo/)")
-_IMPORT = re.compile(
-    r"(?m)^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]*\)|(?:[^\n#;\\]|\\\r?\n)*)"
-)
-# Text that can load a module, or pick a class, by a name that only a run knows.
-_LOADS_BY_NAME = re.compile(
-    r"import_module|__import__|spec_from_file|\bimp\.load|run_path|(?<![.\w])exec\(|%run\b|"
-    r"instantiate|locate\(|(torch|pickle|hub)\.load\(|trust_remote_code|LightningCLI"
-)
-_PICKS_BY_NAME = re.compile(
-    r"getattr\((?!\s*(torch|nn|F|optim|args|cfg|config)\b)|(?<![.\w])(eval|globals|vars)\(|"
-    r"__dict__|__subclasses__|@[\w.]*(?i:regist)"
-)
 
 
 class Line(NamedTuple):
@@ -53,6 +40,7 @@ class Program:
 
     def __init__(self, project: Project, failure: Failure) -> None:
         self._project = project
+        self.failure = failure
         self._texts: dict[str, str] = {}
         self.places = self._located(failure.frames)
         """Of the frames that are the project's, outermost first."""
@@ -62,39 +50,24 @@ class Program:
         """The user's frames are all in files that the project lacks."""
 
     @cached_property
-    def imported(self) -> set[str]:
-        """The files of the frames and all that they import, taken generously."""
-        modules = defaultdict(list)
-        for path in self._project.files:
-            folder, name = os.path.split(os.path.splitext(path)[0])
-            modules[os.path.basename(folder) if name == "__init__" else name].append(path)
-        found, pending = set(self.files), list(self.files)
-        while pending:
-            importer = pending.pop()
-            for parts in _imports(self.text(importer)):
-                for path in _closest(modules.get(parts[-1], []), parts):
-                    if path not in found:
-                        found.add(path)
-                        pending.append(path)
-        return found
+    def stack(self) -> list[Line]:
+        """One line for each frame, those of installed packages too, but for torch's own."""
+        places = (self._place(each) or self._installed(each) for each in self.failure.frames)
+        return [min(each) for each in places if each]
 
-    @cached_property
-    def loads_by_name(self) -> bool:
-        return any(_LOADS_BY_NAME.search(self.text(path)) for path in self.imported)
+    @property
+    def last_package_frame(self) -> PrintedFrame | None:
+        """If the traceback ends in a package that is not torch."""
+        last = next((f for f in reversed(self.failure.frames) if not _TORCH.search(f.path)), None)
+        return last if last and in_package(last.path) and not self._place(last) else None
 
-    @cached_property
-    def picks_by_name(self) -> bool:
-        return any(_PICKS_BY_NAME.search(self.text(path)) for path in self.imported)
-
-    def uses(self, name: str) -> bool:
-        """Whether the imported code names a class or function, other than to define it."""
-        name = re.escape(name)
-        use = re.compile(
-            rf"(?m)^(?![ \t]*(?:from|import|#)).*?(?<!class )(?<!def )(?<!super\()\b{name}\b"
-        )
-        renamed = re.compile(rf"\b{name} as ")
-        texts = (text for text in map(self.text, self.imported) if name in text)
-        return any(use.search(text) or renamed.search(text) for text in texts)
+    def _installed(self, frame: PrintedFrame) -> Place:
+        """The project's environment may have another release of the package."""
+        inner = "" if _TORCH.search(frame.path) else in_package(frame.path)
+        paths = [os.path.join(each, *inner.split("/")) for each in self._project.environment.paths]
+        paths = list(filter(os.path.isfile, paths))[:1] if inner else []
+        ranked = [(0, abs(each.number - frame.line), each) for each in self._quoted(frame, paths)]
+        return _best(ranked if frame.code.strip() else [(0, 0, Line(p, frame.line)) for p in paths])
 
     def text(self, path: str) -> str:
         if path not in self._texts:
@@ -111,7 +84,7 @@ class Program:
             return frozenset()
         parts = frame.path.lower().split("/")
         named = [p for p in self._project.files if os.path.basename(p).lower() == parts[-1]]
-        depths = {p: _shared_ending(p.lower().split(os.sep), parts) for p in named}
+        depths = {p: shared_ending(p.lower().split(os.sep), parts) for p in named}
         if (here := os.path.abspath(frame.path)) in depths:
             depths[here] += 1
         # A package's `trainer.py` is the project's only if the project is that package.
@@ -139,13 +112,26 @@ class Program:
     def _quoted(self, frame: PrintedFrame, paths: Sequence[str]) -> Iterator[Line]:
         """The lines that read as the frame's code does."""
         quoted = "".join(frame.code.split())
-        last_word = "".join(re.findall(r"\w+", frame.code)[-1:])
+        last_word = "".join(re.findall(r"[^\W_]+", frame.code)[-1:])
         for path in paths if quoted else ():
             if last_word in (text := self.text(path)):
                 for number, line in enumerate(LINE_END.split(text), 1):
                     code = "".join(line.split())
                     if code == quoted or (len(code) > 8 and quoted.endswith(code)):
                         yield Line(path, number)
+                    elif number == frame.line and (words := _letters(code)):
+                        if _letters(quoted).endswith(words):  # Markdown swallows `*` and `_`.
+                            yield Line(path, number)
+
+
+def in_package(path: str) -> str:
+    """The part of a path after `site-packages`. Empty if there is none."""
+    _, *inner = re.split(r"(?i)/(?:site|dist)-packages/", path)
+    return "".join(inner[-1:])
+
+
+def _letters(code: str) -> str:
+    return "".join(filter(str.isalnum, code))
 
 
 def _is_users(frame: PrintedFrame) -> bool:
@@ -156,20 +142,5 @@ def _best(ranked: Sequence[tuple[int, int, Line]]) -> Place:
     return frozenset(each[2] for each in ranked if each[:2] == min(ranked)[:2])
 
 
-def _shared_ending(first: Sequence[str], second: Sequence[str]) -> int:
+def shared_ending(first: Sequence[str], second: Sequence[str]) -> int:
     return sum(takewhile(bool, map(eq, reversed(first), reversed(second))))
-
-
-def _imports(text: str) -> Iterator[list[str]]:
-    """Each dotted name that may be a module, and the packages above it."""
-    for package, names in _IMPORT.findall(text):
-        for name in re.findall(r"(?:^|[(,])[\s\\]*([\w.*]+)", re.sub(r"#.*", "", names)):
-            parts = [each for each in f"{package}.{name}".split(".") if each]
-            yield from (parts[:n] for n in range(1, len(parts) + 1))
-
-
-def _closest(paths: list[str], parts: list[str]) -> list[str]:
-    """Of the modules of one name, those whose folders fit the dotted name best."""
-    modules = {p: re.sub(r"(.__init__)?\.\w+$", "", p).split(os.sep) for p in paths}
-    depths = {path: _shared_ending(module, parts) for path, module in modules.items()}
-    return [path for path in paths if depths[path] == max(depths.values())]

@@ -131,7 +131,7 @@ def test_it_says_when_nothing_explains_the_error():
     before = {path: path.read_text() for path in Path().glob("*.py")}
     result = cli("apply", "--traceback", "-", stdin=PLAIN)
     assert result.stdout.startswith("Nothing in") and "lists 2 other findings" in result.stdout
-    assert "autofix trace" in result.stderr
+    assert result.exit_code == 1
     assert before == {path: path.read_text() for path in before}
 
 
@@ -139,7 +139,6 @@ def test_it_says_when_nothing_explains_the_error():
     ("log", "said"),
     [
         (EARLIER + "KeyError: 'lr'\n", "its last error is KeyError: 'lr'"),
-        ("RuntimeError: Trying to backward through the graph a second time", "detach what is kept"),
         ("all is well!\n", "holds no error about an in-place write"),
     ],
 )

@@ -12,7 +12,8 @@ from autofix.config.registry import all_rules
 from autofix.report import rule_pages
 
 # The example of AF108 needs a process group and an old torch; tests/releases runs it.
-RUNNABLE = [rule for rule in all_rules() if rule.name != "buffer-broadcast"]
+# That of AF401 needs its traceback; tests/tracebacks runs it.
+RUNNABLE = [rule for rule in all_rules() if rule.name not in ("buffer-broadcast", "lost-graph")]
 each_rule = pytest.mark.parametrize("rule", RUNNABLE, ids=lambda rule: rule.code)
 
 

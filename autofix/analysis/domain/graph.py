@@ -146,7 +146,6 @@ class SaveEvent:
     loops: tuple[Round, ...]
     doubt: str | None = None
     spared: tuple[Release, ...] = ()  # The releases of torch that do not make it.
-    assumed: bool = False  # See suspects.py.
     by_write: WriteEvent | None = None
     is_result: bool = True  # The call at `site` returns this memory.
     variable: ast.Name | None = None  # The name that it is unpacked into, if the call returns more.

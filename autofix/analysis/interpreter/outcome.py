@@ -278,7 +278,6 @@ def _saves(conflict: Conflict, event: SaveEvent) -> list[Save]:
         stack=_stack(event.frame, event.site, event.operation),
         old_release=TABLE_RELEASE in event.spared and MEASURED[-1] in event.spared,
         spared=event.spared,
-        assumed=event.assumed,
         computed=event.tensor.history.grad == YES and not event.tensor.history.leaf,
         sizes=sizes_of(event.tensor),
         configured=_configured(event.by_write) if event.by_write else None,

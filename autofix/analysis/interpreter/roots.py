@@ -25,7 +25,6 @@ from autofix.analysis.execution.machine import Machine, OutOfWork
 from autofix.analysis.execution.modules import Modules
 from autofix.analysis.interpreter import sequentials
 from autofix.analysis.interpreter.arguments import rests_on_names, unknown_arguments
-from autofix.analysis.interpreter.suspects import SuspectingInterpreter
 from autofix.analysis.interpreter.wiring import Interpreter
 from autofix.analysis.limits import BUDGET, BUDGET_PER_STATEMENT, MAX_UNCALLED_MODELS
 from autofix.analysis.python import factories, names
@@ -49,8 +48,6 @@ def run_root(
 ) -> Machine:
     """`callees` names the units whose writes this one may reach. See demand.py for `demanded`."""
     module = survey.module
-    if machine is Interpreter and modules.project.unseen_saver is not None:
-        machine = SuspectingInterpreter
     budget = budget or BUDGET + BUDGET_PER_STATEMENT * survey.unit_facts(unit).size
 
     def run(summarises: bool) -> Machine:

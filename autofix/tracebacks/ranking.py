@@ -1,0 +1,88 @@
+"""Rank what reading and the search found, and say which of it explains the error."""
+
+from collections.abc import Iterable, Sequence
+
+from autofix.hazard import Hazard
+from autofix.tracebacks import likelihood
+from autofix.tracebacks.failure import Failure
+from autofix.tracebacks.likelihood import Account
+from autofix.tracebacks.search.overwritten import AT_THE_SAVE
+from autofix.tracebacks.search.reach import Reach
+from autofix.tracebacks.search.suspect import RIVAL, Suspect
+from autofix.tracebacks.search.suspects import suspects_of
+
+# No suspect of the search can rival this. Less than these is too little to claim, and to mention.
+BEYOND_DOUBT, ENOUGH, WORTH_LISTING = 3.5, 0.035, 0.007
+CLEAR = 0.35
+"""The share of all the weight that the causes must have."""
+MAX_LISTED = 3
+
+
+def ranked(
+    failure: Failure, reach: Reach, read: Iterable[tuple[Hazard, Sequence[Account]]]
+) -> list[Suspect]:
+    """The likeliest first. Where both have a write, reading's hazard stands: it knows more."""
+    weighed = (Suspect(likelihood.weight(failure, reach, own), hazard) for hazard, own in read)
+    # Backward starts at the end, so of two like bugs it meets the later first.
+    found = [each for each in weighed if each.weight][::-1]
+    if not _is_settled(reach, found):
+        # Without a frame, nothing says that the code which reading resolves is that which ran.
+        to_beat = RIVAL * max(map(_weight, found), default=0.0) * bool(reach.program.places)
+        searched: list[Suspect] = []
+        for new in sorted(suspects_of(reach, failure, to_beat), key=_weight, reverse=True):
+            if not any(_is_same(each.hazard, new.hazard) for each in searched):
+                searched.append(new)
+        found = _merged(found, searched)
+    return sorted(
+        (each for each in found if each.weight >= WORTH_LISTING), key=_weight, reverse=True
+    )
+
+
+def _is_settled(reach: Reach, read: list[Suspect]) -> bool:
+    """One write of the user's own is beyond the reach of any suspect of the search."""
+    bound = BEYOND_DOUBT * (AT_THE_SAVE if reach.program.save_places else 1)
+    sure = [each.hazard for each in read if each.weight >= bound]
+    return len(sure) == 1 and sure[0].write.form != "call"
+
+
+def _merged(read: list[Suspect], searched: list[Suspect]) -> list[Suspect]:
+    found = list(read)
+    for new in searched:
+        same = (n for n, each in enumerate(read) if _is_same(each.hazard, new.hazard))
+        if (position := next(same, None)) is None:
+            found.append(new)
+        else:
+            old = read[position]
+            weight = max(old.weight, new.weight) + min(old.weight, new.weight) / 2
+            found[position] = Suspect(weight, old.hazard, new.in_package)
+    return found
+
+
+def causes_among(suspects: Sequence[Suspect]) -> list[Suspect]:
+    """The one that stands clear, or the few that the evidence cannot tell apart. Else none."""
+    if not suspects or suspects[0].weight < ENOUGH:
+        return []
+    rivals = [each for each in suspects if each.weight >= suspects[0].weight * RIVAL]
+    # Each bug that reading followed to this very backward pass breaks it.
+    mistakes = {_mistake(each.hazard) for each in rivals if each.weight < BEYOND_DOUBT}
+    outweighs = sum(map(_weight, rivals)) >= CLEAR * sum(map(_weight, suspects))
+    return rivals if outweighs and len(mistakes) <= MAX_LISTED else []
+
+
+def _weight(suspect: Suspect) -> float:
+    return suspect.weight
+
+
+def _is_same(first: Hazard, second: Hazard) -> bool:
+    one, other = first.write, second.write
+    if one.configured and other.configured and one.configured[:2] == other.configured[:2]:
+        return True
+    return one.span[:3] == other.span[:3] and not (one.configured and other.configured)
+
+
+def _mistake(hazard: Hazard) -> object:
+    """A function's writes to one variable are one mistake, and so are its updates of weights."""
+    write = hazard.write
+    function = write.stack[-1].function if write.stack else ""
+    name = "update" if write.updates_weights else hazard.effects.name
+    return write.configured or (write.span.path, function, name or write.span)

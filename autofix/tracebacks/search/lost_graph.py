@@ -1,0 +1,91 @@
+"""Where a loss that "does not require grad and does not have a grad_fn" lost its graph."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+
+from autofix.hazard import Hazard, Write
+from autofix.index.facts import is_constant
+from autofix.tracebacks.search.reach import Reach, stack_of
+from autofix.tracebacks.search.suspect import Suspect
+from autofix.tracebacks.slicing.dependencies import Source
+from autofix.tracebacks.slicing.syntax import (
+    argument,
+    disables_gradients,
+    nodes_of,
+    without_gradients,
+)
+from autofix.tracebacks.slicing.values import Site
+
+# Targets are often detached or computed without gradients on purpose. A rebuilt tensor seldom is.
+_CUTS = {"rebuilt": 1.0, "number": 1.0, "discrete": 0.8, "no_grad": 0.35, "detached": 0.35}
+UNSEEN = 0.4
+"""For a cut before a call that is not known to have weights."""
+
+
+def suspects(reach: Reach) -> Iterator[Suspect]:
+    """Every way from the loss to a weight is cut, or the weights that it reaches are frozen."""
+    if not reach.program.places or not reach.running:
+        return
+    blocks = filter(None, (without_gradients(each.site) for each in reach.running))
+    yield from (_suspect(reach, 8.0, "no_grad", each) for each in blocks)
+    sources = reach.graph.sources
+    uncut = [each for each in sources if not each.path.cuts]
+    reaches_weights = any(each.is_seen for each in uncut)
+    for source in (each for each in sources if each.path.cuts):
+        yield _of_cut(reach, source, 0.1 if reaches_weights else 1.0)
+    weight = 1.0 if reaches_weights else UNSEEN if uncut else 0.05
+    for share, operation, site in _switches(reach):
+        yield _suspect(reach, weight * share, operation, site)
+
+
+def _of_cut(reach: Reach, source: Source, weight: float) -> Suspect:
+    """The graph is lost at the cut nearest to the weights. The later ones have to go too."""
+    *later, first = source.path.cuts
+    weight *= (
+        _CUTS[first.kind]
+        * (1.0 if source.is_seen else UNSEEN)
+        * 0.4 ** (first.kind == "discrete" and bool(later))
+    )
+    found = _suspect(reach, weight, first.kind, first.site)
+    others = tuple(each.site.span for each in reversed(later))
+    return found._replace(hazard=replace(found.hazard, aliases=others))
+
+
+def _switches(reach: Reach) -> Iterator[tuple[float, str, Site]]:
+    """The statements that have run and that freeze weights, or switch gradients off for good."""
+    modules = [
+        f.module
+        for f in map(reach.index.file, sorted(reach.imported))
+        if f and reach.index.project.owns(f.path)
+    ]
+    for scope in dict.fromkeys([*reach.called, *modules]):
+        for site in (Site(scope.file, each) for each in nodes_of(scope)):
+            if disables_gradients(site.node) and isinstance(site.parent.node, ast.Expr):
+                if not reach.comes_later(site):
+                    yield 2.0, "no_grad", site
+            elif (frozen := _frozen_by(site.node)) and not reach.comes_later(site):
+                is_weight = any(
+                    each.kind == "weight" for each in reach.slicer.values(site.at(frozen))
+                )
+                yield 1.0 if is_weight or isinstance(site.node, ast.Call) else 0.3, "frozen", site
+
+
+def _frozen_by(node: ast.AST) -> ast.expr | None:
+    match node:
+        case ast.Assign([ast.Attribute(owner, "requires_grad")], flag) if not is_constant(
+            flag, True
+        ):
+            return owner
+        case ast.Call(ast.Attribute(owner, "requires_grad_")):
+            flag_given = argument(node, 0, "requires_grad")
+            return owner if flag_given is not None and not is_constant(flag_given, True) else None
+    return None
+
+
+def _suspect(reach: Reach, weight: float, operation: str, site: Site) -> Suspect:
+    write = Write(site.span, "call", operation, site.text, stack=stack_of(reach.route(site, None)))
+    route = [each.site for each in reach.running if reach.index.project.owns(each.site.file.path)]
+    return Suspect(
+        weight, Hazard("no-graph", write, backward=route[-1].span, backward_stack=stack_of(route))
+    )

@@ -1,0 +1,249 @@
+"""How well a write in a forward pass fits the error about a saved tensor.
+
+The error names the tensor's graph node. For a saved result, that is the operation that saved it.
+For a saved input it is the last write, or the view that was saved. Up to torch 1.9, and after a
+write under `no_grad`, it is the operation that made the input.
+"""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from autofix.hazard import Hazard, Save
+from autofix.index.scopes import last_name
+from autofix.rule import quoted
+from autofix.tracebacks import nodes
+from autofix.tracebacks.failure import Failure
+from autofix.tracebacks.program import covers
+from autofix.tracebacks.search import names, savers, tensors
+from autofix.tracebacks.search.reach import Reach
+from autofix.tracebacks.search.savers import Saver
+from autofix.tracebacks.search.suspect import hazard_at, save_at
+from autofix.tracebacks.search.writes import Write
+from autofix.tracebacks.slicing import calls
+from autofix.tracebacks.slicing.operations import bare_name, traits
+from autofix.tracebacks.slicing.syntax import loops_of, without_gradients
+from autofix.tracebacks.slicing.values import Site, Value
+
+# Unresolved code ends in the operation that the error names; an unknown caller passes its result.
+ENDS_IN_IT, PASSES_IT = 0.25, 0.15
+SAVED_UNSEEN = 0.03
+AT_THE_SAVE, NOT_AT_THE_SAVE = 8.0, 0.1
+_SUGGESTS = "as the traceback suggests"
+
+
+class Account(NamedTuple):
+    """One way in which the write may have caused the error."""
+
+    weight: float
+    write: Write
+    maker: Value
+    saver: Saver | None = None
+    """If the tensor was saved as an input."""
+    is_result: bool = False
+
+
+def accounts_of(reach: Reach, failure: Failure, write: Write, repeats: int) -> Iterator[Account]:
+    """`repeats` is the number of writes that its function makes to the same memory."""
+    slicer = reach.slicer
+    found: list[Saver] | None = None
+    fits = [_result_fit(reach, failure, write, each) for each in write.values]
+    for value, fit in zip(write.values, fits, strict=True):
+        # The slice takes every branch, and a run takes one.
+        as_result = fit and fit * (sum(each >= fit for each in fits) / len(fits)) ** 0.35
+        may_be_input = any(_input_fit(failure, write, value, is_view) for is_view in (False, True))
+        if not as_result and not may_be_input and not nodes.may_save_result(failure.node or ""):
+            continue
+        weight = (
+            write.share * tensors.is_tensor(reach, write, value) * tensors.dtype_fit(failure, value)
+        )
+        weight *= _version_fit(failure, write, value, repeats) * tensors.graph_fit(failure, write)
+        if not weight:
+            continue
+        shape = tensors.shape_fit(slicer, failure, write, value)
+        if as_result:
+            yield Account(
+                weight * as_result * shape * _place_fit(reach, value.site),
+                write,
+                value,
+                is_result=True,
+            )
+        if not may_be_input and not (failure.expected_version and value.kind == "result"):
+            continue
+        if found is None:
+            found = (
+                list(savers.savers_of(slicer, write.target, write.site, write.frame))
+                if write.target
+                else []
+            )
+        for saver in found:
+            fit = _saver_fit(failure, write, value, saver) * (
+                1.0 if saver.is_of_view or value.view else shape
+            )
+            yield Account(
+                weight * fit * saver.weight * _place_fit(reach, saver.site), write, value, saver
+            )
+        if not found:
+            weight *= 0.3 if value.kind == "result" else 1.0
+            yield Account(
+                weight * SAVED_UNSEEN * _input_fit(failure, write, value, False), write, value
+            )
+
+
+def _result_fit(reach: Reach, failure: Failure, write: Write, value: Value) -> float:
+    node = failure.node
+    if node is not None and not nodes.may_save_result(node):
+        return 0.0
+    if value.kind != "result":
+        return _unresolved_fit(failure, write, value)
+    facts, own = traits(value.name, failure.oldest_release), nodes.keys_of(bare_name(value.name))
+    if node is None:
+        return float(facts is not None and facts.saves_result and facts.keeps_shape) or 0.3 * bool(
+            facts and facts.saves_result
+        )
+    if not any(nodes.key(node) in (each, f"linalg{each}") for each in own):
+        # A function may be made of others, whose nodes its result then has.
+        is_composite = facts is None or (
+            facts.saves_result and not nodes.RESULT_SAVERS.issuperset(own)
+        )
+        return 0.05 * is_composite
+    if facts is not None and not facts.saves_result and not value.name.startswith("nn."):
+        return 0.0
+    if failure.expected_version is None:
+        return 1.0
+    is_in_place = _flag_of(reach, value) is not None or value.name.endswith("_")
+    return 1.0 if is_in_place == bool(failure.expected_version) else 0.2
+
+
+def _flag_of(reach: Reach, value: Value) -> Site | None:
+    if value.owner is not None:
+        return calls.flag_of(reach.slicer, value.owner)
+    return calls.in_place_flag(reach.slicer, value.site, value.name, value.frame)
+
+
+def _unresolved_fit(failure: Failure, write: Write, value: Value) -> float:
+    if value.kind == "weight":
+        return 0.0
+    if value.name and failure.node:  # The result of a custom function has its class's name.
+        return float(nodes.key(failure.node) == value.name.lower())
+    weight = ENDS_IN_IT if value.owner is not None else PASSES_IT
+    callee = getattr(value.site.node, "func", None)
+    name = last_name(
+        getattr(callee, "value", None) if isinstance(callee, ast.Subscript) else callee
+    )
+    built = last_name(value.owner.site.callee.node) if value.owner else ""
+    key = nodes.key(failure.node or "")
+    if names.ACTIVATION.search(name) or (key and key in name.lower()):
+        weight *= 2.5
+    elif any(map(names.ENDS_LINEARLY.search, (name, built))) and "norm" not in key:
+        weight *= 0.2
+    if write.operation in names.FILLS:
+        weight *= 0.2
+    if write.form == "flag" and "drop" not in write.operation.lower():
+        weight *= 0.1  # One activation seldom follows another.
+    return weight * (0.3 if failure.node is None else 1.0)
+
+
+def _saver_fit(failure: Failure, write: Write, value: Value, saver: Saver) -> float:
+    if saver.is_of_result:
+        is_named = failure.node is None or nodes.key(failure.node) in nodes.keys_of(saver.operation)
+        return float(is_named and failure.expected_version != 0)
+    if saver.operation == "__getitem__" and failure.tensor_type:
+        return (
+            _input_fit(failure, write, value, saver.is_of_view) * failure.is_discrete / saver.weight
+        )
+    return _input_fit(failure, write, value, saver.is_of_view)
+
+
+def _input_fit(failure: Failure, write: Write, value: Value, is_of_view: bool) -> float:
+    if failure.node is None:
+        return 0.7
+    node, facts = nodes.key(failure.node), traits(value.name) if value.kind == "result" else None
+    if not node:
+        has_graph = facts is not None and facts.is_differentiable
+        return 1.0 if failure.is_discrete else 0.1 if has_graph else 0.4
+    if failure.is_discrete:
+        return 0.0
+    is_indirect, is_recorded = (
+        write.is_partial or bool(value.view),
+        not without_gradients(write.site),
+    )
+    if node in nodes.VIEWS:
+        # A linear layer saves a view of an input that has more than two dimensions.
+        return 0.02 if node == "t" else 1.0 if is_of_view or value.view else 0.2
+    if is_recorded and node in nodes.keys_of(write.operation):
+        return 0.5 if node in nodes.RESULT_SAVERS else 1.0  # Far more often that saved its result.
+    if is_recorded and node in nodes.SLICE_WRITES and is_indirect:
+        return 1.0
+    if not (failure.names_writer and is_recorded):
+        if node in nodes.keys_of(bare_name(value.name)):
+            return 0.6
+        return 0.1 * (value.kind != "result" and not nodes.may_save_result(failure.node))
+    return 0.0
+
+
+def _version_fit(failure: Failure, write: Write, value: Value, repeats: int) -> float:
+    """Each write raises the version by one, and `x[i] += y` by two."""
+    if failure.version is None or failure.expected_version is None:
+        return 1.0
+    each = 2 if write.is_partial and write.form == "augmented" else 1
+    count = failure.version - failure.expected_version
+    is_made_here = value.kind == "result" or value.owner is not None
+    loops = [loop for loop in loops_of(write.site) if loop not in loops_of(value.site)]
+    if count > each * repeats and not loops:
+        return 0.25 if is_made_here else 0.6
+    return 0.6 if count < each else 1.0
+
+
+def _place_fit(reach: Reach, save: Site) -> float:
+    """`detect_anomaly` prints the call that saved the tensor."""
+    places = reach.program.save_places
+    if not places:
+        return reach.graph_weight(save)
+    return (
+        AT_THE_SAVE
+        if covers(save.span, places[-1])
+        else 1.0
+        if any(covers(save.span, p) for p in places)
+        else NOT_AT_THE_SAVE
+    )
+
+
+def hazard_of(reach: Reach, failure: Failure, account: Account) -> Hazard:
+    maker, saver = account.maker, account.saver
+    saves: tuple[Save, ...] = ()
+    condition = None
+    if saver is not None:
+        operand = None if saver.is_of_result else saver.operand
+        saves = (save_at(reach, saver.site, saver.frame, saver.operation, operand),)
+        condition = (
+            f"{quoted(saver.operation)} saves its input, {_SUGGESTS}"
+            if saver.weight <= savers.UNRESOLVED
+            else None
+        )
+    elif not account.is_result:
+        condition = f"other code has saved it, {_SUGGESTS}"
+    else:
+        is_seen = maker.kind == "result"
+        operation = (
+            bare_name(maker.name)
+            if is_seen or not failure.node
+            else nodes.operation_of(failure.node)
+        )
+        if isinstance(maker.site.node, ast.Call | ast.BinOp):
+            flag = _flag_of(reach, maker) if is_seen else None
+            save = save_at(reach, maker.site, maker.frame, operation or "a layer", None)
+            operand_span = None if maker.is_part else save.operand
+            saves = (replace(save, configured=flag.span if flag else None, operand=operand_span),)
+        condition = None if is_seen else _assumption(maker, operation)
+    found = hazard_at(reach, "saved", account.write, saves)
+    return replace(found, condition=condition, reused=bool(saver and saver.is_carried))
+
+
+def _assumption(maker: Value, operation: str) -> str:
+    result = f"`{operation}`" if operation else "an operation that saves its result"
+    if isinstance(node := maker.site.node, ast.Call):
+        return f"{quoted(maker.site.callee.text)} ends in {result}, {_SUGGESTS}"
+    name = node.arg if isinstance(node, ast.arg) else maker.site.text
+    return f"{quoted(name)} is the result of {result}, {_SUGGESTS}"

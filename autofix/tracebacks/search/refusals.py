@@ -1,0 +1,90 @@
+"""The writes that autograd refuses. The traceback ends at one, if it has frames at all."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+
+from autofix.hazard import BACKWARD_HOOK, Hazard
+from autofix.index.facts import Facts
+from autofix.index.scopes import last_name
+from autofix.tracebacks import nodes
+from autofix.tracebacks.failure import Failure
+from autofix.tracebacks.search.reach import Reach
+from autofix.tracebacks.search.suspect import hazard_at
+from autofix.tracebacks.search.writes import Write, writes_at
+from autofix.tracebacks.slicing.operations import OPERATORS
+from autofix.tracebacks.slicing.syntax import qualified_name, without_gradients
+from autofix.tracebacks.slicing.values import Site
+
+_EXPANDS = ("expand", "expand_as", "broadcast_to")
+
+
+def at_the_last_frame(reach: Reach, failure: Failure) -> Iterator[tuple[float, Write]]:
+    """Failing a write of its own, the line calls code that writes."""
+    site, frame = reach.running[-1]
+    line = reach.program.stack[-1].number
+    parts = [site.statement.node] if not hasattr(site.statement.node, "body") else [site.node]
+    sites = [
+        site.at(n)
+        for n in ast.walk(parts[0])
+        if isinstance(n, ast.Call | ast.Assign | ast.AugAssign)
+    ]
+    sites = [each for each in sites if each.span.line <= line <= each.span.end_line]
+    found = [w for each in sites for w in writes_at(reach.slicer, each, frame)]
+    if found and failure.kind != "inference-save":
+        yield from ((max(fit(failure, each), 0.2) * 4, each) for each in found)
+    elif (
+        isinstance(statement := site.statement.node, ast.AugAssign)
+        and failure.kind != "inference-save"
+    ):
+        operation = f"__i{OPERATORS[type(statement.op)]}__"
+        yield (
+            1.0,
+            Write(site.statement, frame, "augmented", operation, site.at(statement.target), ()),
+        )
+    else:
+        yield 1.0, Write(site, frame, "call", last_name(site.callee.node), None, ())
+
+
+def fit(failure: Failure, write: Write) -> float:
+    """To go by what may have made its tensor."""
+    is_open = any(each.kind in ("unresolved", "argument") for each in write.values)
+    if failure.kind == "leaf":
+        is_seen = any(each.kind == "weight" for each in write.values)
+        return 0.0 if without_gradients(write.site) else 1.0 if is_seen else 0.02 * is_open
+    if failure.kind in ("multi-view", "stale-view"):
+        return 1.0 if any(each.view == "piece" for each in write.values) else 0.02 * is_open
+    return 0.0
+
+
+def hazard_of(reach: Reach, failure: Failure, write: Write) -> Hazard:
+    found = hazard_at(reach, failure.kind, write)
+    is_hook = nodes.key(failure.node or "") == nodes.BACKWARD_HOOK
+    maker = BACKWARD_HOOK if is_hook else nodes.operation_of(failure.node or "")
+    origin = _expansion(reach, write) if failure.kind == "expanded" else None
+    effects = replace(found.effects, setup=failure.kind == "leaf" and _is_setup(write.site))
+    return replace(
+        found,
+        origin=origin and origin.span,
+        origin_operation=maker or ("expand" if origin else ""),
+        effects=effects,
+    )
+
+
+def _expansion(reach: Reach, write: Write) -> Site | None:
+    """The `expand` that the written variable is assigned from."""
+    target = write.target
+    while target is not None and isinstance(target.node, ast.Subscript):
+        target = target.at(target.node.value)
+    bindings = reach.slicer.bindings(target) if target and isinstance(target.node, ast.Name) else []
+    values = [each.at(getattr(each.parent.node, "value", each.node)) for each in bindings]
+    found = [v for v in values if last_name(v.callee.node) in _EXPANDS]
+    return found[0] if len(found) == len(values) == 1 else None
+
+
+def _is_setup(write: Site) -> bool:
+    """An initialisation or an update, as far as the code around it shows."""
+    function = qualified_name(write.scope).rpartition(".")[2]
+    return function != "forward" and (
+        function == "__init__" or "grad" in Facts([write.node]).attributes
+    )

@@ -1,0 +1,209 @@
+"""Attributes of modules, classes and instances."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING
+
+from autofix.index.project import nearest_first
+from autofix.index.scopes import File, Scope, last_name
+from autofix.tracebacks.slicing import calls
+from autofix.tracebacks.slicing.syntax import argument, constant_index
+from autofix.tracebacks.slicing.values import MAY_BE_TENSORS, Definition, Frame, Site, Value, Values
+
+if TYPE_CHECKING:
+    from autofix.tracebacks.slicing.slicer import Slicer
+
+MAX_FILES = 12
+_NO_TENSORS = frozenset("shape ndim dtype device requires_grad training is_cuda".split())
+_VIEWS = frozenset("T mT H mH real imag".split())
+_REGISTERS = ("register_buffer", "register_parameter", "add_module", "register_module")
+
+
+def attribute(
+    slicer: "Slicer", owner: Value, name: str, site: Site, frame: Frame | None
+) -> Iterator[Value]:
+    unresolved = Value("unresolved", site, frame)
+    if owner.kind == "external":
+        yield owner._replace(site=site, name=f"{owner.name}.{name}")
+    elif owner.kind == "module":
+        yield from _of_module(slicer, owner.name, name, site) or [unresolved]
+    elif owner.kind == "plain" or (name in _NO_TENSORS and owner.kind != "instance"):
+        yield Value("plain", site)
+    elif owner.kind in ("instance", "class") and (found := list(of_object(slicer, owner, name))):
+        yield from found
+    elif name in ("weight", "bias"):
+        yield Value("weight", site, frame)
+    elif name in _VIEWS and owner.kind in MAY_BE_TENSORS:
+        yield owner.viewed()
+    elif name in ("data", "grad") and owner.kind != "instance":
+        yield Value("result", site, frame, "Tensor.clone")  # It has a version of its own.
+    else:
+        yield owner._replace(is_part=True) if owner.kind in ("result", "unresolved") else unresolved
+
+
+def assigned_from_outside(slicer: "Slicer", use: Site, name: str) -> Iterator[Value]:
+    """The tensors that code in the same file gives to any object's attribute of that name."""
+    for store in _stores_in(use.file).get(name, ()) if name not in ("data", "grad") else ():
+        values = slicer.remembered((store.node, "stored"), partial(slicer.stored, store, None))
+        yield from (each for each in values if each.kind in ("result", "unresolved"))
+
+
+@lru_cache(maxsize=256)
+def _stores_in(file: File) -> dict[str, list[Site]]:
+    found = defaultdict(list)
+    for node in file.parents:
+        if type(node) is ast.Attribute and type(node.ctx) is ast.Store:
+            if last_name(node.value) != "self":
+                found[node.attr].append(Site(file, node))
+    return found
+
+
+def imported(slicer: "Slicer", binding: Site) -> Iterator[Value]:
+    alias, statement = binding.node, binding.parent.node
+    assert isinstance(alias, ast.alias)
+    resolve, importer = slicer.index.imports.resolve, binding.file.path
+    if isinstance(statement, ast.ImportFrom):
+        dotted = f"{statement.module or ''}.{alias.name}"
+        path = resolve(importer, statement.module or "", statement.level)
+        found = _of_module(slicer, path, alias.name, binding) if path else []
+    else:
+        dotted = alias.name if alias.asname else alias.name.partition(".")[0]
+        path = resolve(importer, dotted)
+        found = [Value("module", binding, name=path)] if path else []
+    yield from found or [Value("external", binding, name=dotted)]
+
+
+def _of_module(slicer: "Slicer", path: str, name: str, site: Site) -> list[Value]:
+    file = slicer.index.file(path) if path.endswith(".py") else None
+    found = slicer.global_of(file, name) if file else []
+    inner = None if found else slicer.index.imports.submodule(path, name)
+    return [Value("module", site, name=inner)] if inner else found
+
+
+def star_imported(slicer: "Slicer", file: File, name: str) -> Values:
+    def search() -> Iterator[Value]:
+        index = slicer.index
+        is_own = index.project.owns(file.path)
+        for each in file.star_imports[: None if is_own else MAX_FILES]:
+            path = index.imports.resolve(file.path, each.module or "", each.level)
+            if path and index.may_provide(path, name) and (other := index.file(path)):
+                yield from slicer.global_of(other, name)
+
+    return slicer.remembered(("star", file, name), search) if file.star_imports else ()
+
+
+def lineage(slicer: "Slicer", kind: Site) -> tuple[Site, ...]:
+    """A class and those of its bases that have a source."""
+
+    def bases() -> Iterator[Site]:
+        assert isinstance(kind.node, ast.ClassDef)
+        for base in kind.node.bases:
+            for each in slicer.values(kind.at(base)):
+                if each.kind == "class":
+                    yield from lineage(slicer, each.site)
+
+    return tuple(dict.fromkeys([kind, *slicer.remembered(("bases", kind.node), bases)]))
+
+
+def subclasses(slicer: "Slicer", kind: Site) -> tuple[Site, ...]:
+    def search() -> Iterator[Site]:
+        for file in files_with(slicer, name, kind.file):
+            for node in file.scopes:
+                if isinstance(node, ast.ClassDef) and name in map(last_name, node.bases):
+                    if kind in lineage(slicer, Site(file, node))[1:]:
+                        yield Site(file, node)
+
+    name = getattr(kind.node, "name", "")
+    return slicer.remembered(("subclasses", kind.node), search)
+
+
+def files_with(slicer: "Slicer", word: str, home: File) -> list[File]:
+    """The nearest few that may use a name."""
+    index = slicer.index
+    paths = (each for each in index.files_with(word) if each.endswith((".py", ".ipynb")))
+    nearest = nearest_first(home.path, paths)[:MAX_FILES] if index.project.owns(home.path) else []
+    return list(dict.fromkeys([home, *filter(None, map(index.file, nearest))]))
+
+
+def of_object(
+    slicer: "Slicer", owner: Value, name: str, after: Site | None = None
+) -> Iterator[Value]:
+    """`after` is the class whose `super()` is asked."""
+    kinds = lineage(slicer, owner.site)
+    kinds = kinds[kinds.index(after) + 1 :] if after in kinds else kinds
+    found = list(_stored(slicer, owner, kinds, name)) if owner.kind == "instance" else []
+    found = found or list(_defined(slicer, owner, kinds, name))
+    if not found and after is None and owner.kind == "instance" and owner.owner is None:
+        for each in subclasses(slicer, owner.site):
+            found += _stored(slicer, owner._replace(site=each), (each,), name)
+            found += _defined(slicer, owner._replace(site=each), (each,), name)
+    return iter(found)
+
+
+def _defined(slicer: "Slicer", owner: Value, kinds: tuple[Site, ...], name: str) -> Iterator[Value]:
+    scope = next((s for k in kinds if name in (s := k.file.scopes[k.node]).bindings), None)
+    for node in scope.bindings[name] if scope else ():
+        assert scope is not None
+        site = Site(scope.file, node)
+        if not isinstance(node, Definition):
+            yield from _field(slicer, owner, scope, name) or slicer.values(site)
+            continue
+        marks = set(map(last_name, node.decorator_list))
+        is_bound = "classmethod" in marks or (
+            owner.kind == "instance" and "staticmethod" not in marks
+        )
+        method = Value("function", site, owner=owner if is_bound else None)
+        if marks.isdisjoint(("property", "cached_property")):
+            yield method
+        else:
+            yield from calls.returned(slicer, slicer.frame(method, None, None))
+
+
+def _field(slicer: "Slicer", owner: Value, scope: Scope, name: str) -> Values:
+    """What the constructor of a dataclass or a named tuple was given."""
+    assert isinstance(scope.node, ast.ClassDef)
+    fields = [last_name(each.target) for each in scope.node.body if isinstance(each, ast.AnnAssign)]
+    built = owner.owner
+    given = (
+        argument(built.site.node, fields.index(name), name) if built and name in fields else None
+    )
+    return slicer.values(built.site.at(given), built.frame) if built and given else ()
+
+
+def _stored(slicer: "Slicer", owner: Value, kinds: tuple[Site, ...], name: str) -> Iterator[Value]:
+    for kind in kinds:
+        for store in stores_of(kind).get(name, ()):
+            frame = frame_for(slicer, owner, store)
+            if isinstance(store.node, ast.Call):
+                yield from slicer.values(store.at(store.node.args[1]), frame)
+            else:
+                yield from slicer.remembered(
+                    (store.node, frame, "stored"), partial(slicer.stored, store, frame)
+                )
+
+
+def frame_for(slicer: "Slicer", owner: Value, store: Site) -> Frame:
+    """That of the method that holds a store. A constructor's has the instance's arguments."""
+    function = store.at(store.scope.node)
+    first = next(_defined(slicer, owner, lineage(slicer, owner.site), "__init__"), None)
+    built = owner.owner if first is not None and first.site == function else None
+    method = Value("function", function, owner=owner)
+    return (
+        slicer.frame(method, built.site, built.frame) if built else slicer.frame(method, None, None)
+    )
+
+
+@lru_cache(maxsize=1024)
+def stores_of(kind: Site) -> dict[str, list[Site]]:
+    """By name, the targets `self.name`, and the calls that register a buffer or a layer."""
+    found = defaultdict(list)
+    for node in ast.walk(kind.node):
+        match node:
+            case ast.Attribute(ast.Name("self"), name, ast.Store()):
+                found[name].append(kind.at(node))
+            case ast.Call(ast.Attribute(ast.Name("self"), method), [key, _, *_]):
+                if method in _REGISTERS:
+                    found[str(constant_index(key))].append(kind.at(node))
+    return found

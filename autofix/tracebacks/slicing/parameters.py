@@ -1,0 +1,103 @@
+"""What a parameter may be: the argument of the running call, or of any caller."""
+
+import ast
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from autofix.index.scopes import FunctionNode, last_name
+from autofix.tracebacks.slicing import calls, members
+from autofix.tracebacks.slicing.syntax import argument, class_of
+from autofix.tracebacks.slicing.values import Frame, Site, Value
+
+if TYPE_CHECKING:
+    from autofix.tracebacks.slicing.slicer import Slicer
+
+MAX_CALLERS = 6
+_PLAIN_TYPES = frozenset("int float str bool list dict List Dict ndarray".split())
+
+
+def values(slicer: "Slicer", parameter: Site, frame: Frame | None) -> Iterator[Value]:
+    function = parameter.parent.parent
+    assert isinstance(parameter.node, ast.arg) and isinstance(function.node, FunctionNode)
+    signature = function.node.args
+    if parameter.node.arg in ("self", "cls") and (kind := class_of(parameter.scope)):
+        frames = [frame] if frame else slicer.seen_calls.get(function.node, [])
+        own = Value("class" if parameter.node.arg == "cls" else "instance", parameter.at(kind.node))
+        yield from [each.receiver for each in frames if each.receiver] or [own]
+    elif parameter.node in (signature.vararg, signature.kwarg):
+        yield Value("argument", parameter)
+    else:
+        frames = [frame] if frame and frame.call else list(callers(slicer, function))
+        default = _default(parameter.node, signature)
+        for each in frames:
+            if (given := passed(parameter, each)) is not None:
+                yield from slicer.values(given, each.outer)
+            elif default is None or _spreads(each):
+                yield Value("argument", parameter)
+        if default is not None and not (frames and all(passed(parameter, f) for f in frames)):
+            yield from slicer.values(parameter.at(default))
+        if not frames and not _is_a_number(parameter.node, default):
+            yield Value("argument", parameter)
+
+
+def passed(parameter: Site, frame: Frame) -> Site | None:
+    assert isinstance(parameter.node, ast.arg) and isinstance(frame.function.node, FunctionNode)
+    signature = frame.function.node.args
+    positional = [*signature.posonlyargs, *signature.args][frame.receiver is not None :]
+    position = positional.index(parameter.node) if parameter.node in positional else None
+    given = argument(frame.call.node, position, parameter.node.arg) if frame.call else None
+    return frame.call.at(given) if frame.call and given else None
+
+
+def callers(slicer: "Slicer", function: Site) -> tuple[Frame, ...]:
+    """Those in the failing program, or else those nearby that name the function or its class."""
+    seen = [each for each in slicer.seen_calls.get(function.node, ()) if each.call]
+    found = seen or slicer.remembered(("callers", function.node), lambda: _search(slicer, function))
+    return tuple(found[:MAX_CALLERS])
+
+
+def _search(slicer: "Slicer", function: Site) -> Iterator[Frame]:
+    name, kind = getattr(function.node, "name", ""), class_of(function.scope)
+    is_implicit = kind is not None and name in ("forward", "__call__")
+    word = kind.name if kind and (is_implicit or name == "__init__") else name
+    for file in members.files_with(slicer, word, function.file) if word else ():
+        holders = {word, name, *_holders(file.calls, word, Site(file, file.tree))}
+        for call in file.calls:
+            callee = call.func.value if isinstance(call.func, ast.Subscript) else call.func
+            if last_name(callee) in holders or (is_implicit and isinstance(callee, ast.Name)):
+                frames = calls.entered(slicer, Site(file, call), None)
+                yield from (each for each in frames if each.function == function and each.call)
+
+
+def _holders(made: list[ast.Call], kind: str, home: Site) -> Iterator[str]:
+    """The names that an instance of the class is given."""
+    for call in made:
+        if last_name(call.func) == kind:
+            yield from map(last_name, getattr(home.at(call).statement.node, "targets", ()))
+
+
+def _default(parameter: ast.arg, signature: ast.arguments) -> ast.expr | None:
+    positional = [*signature.posonlyargs, *signature.args]
+    defaults: dict[ast.arg, ast.expr | None] = {
+        **dict(zip(reversed(positional), reversed(signature.defaults), strict=False)),
+        **dict(zip(signature.kwonlyargs, signature.kw_defaults, strict=True)),
+    }
+    return defaults.get(parameter)
+
+
+def _spreads(frame: Frame) -> bool:
+    call = frame.call.node if frame.call else None
+    return isinstance(call, ast.Call) and (
+        any(isinstance(each, ast.Starred) for each in call.args)
+        or any(each.arg is None for each in call.keywords)
+    )
+
+
+def _is_a_number(parameter: ast.arg, default: ast.expr | None) -> bool:
+    """Or a string or a list, to go by its default or its annotation."""
+    is_given = isinstance(default, ast.Constant) and default.value is not None
+    hint = parameter.annotation
+    return (
+        is_given
+        or last_name(hint.value if isinstance(hint, ast.Subscript) else hint) in _PLAIN_TYPES
+    )
