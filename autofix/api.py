@@ -31,7 +31,7 @@ def check(
     an entry in the report's `errors`.
 
     `traceback` is an exception, or a log that holds one. The finding that accounts for it comes
-    first and has `explains` set. If it is no error about an in-place write, `ValueError` is raised.
+    first and has `explains` set. If it is no error that autofix handles, `ValueError` is raised.
     """
     effort = commands.Effort(jobs, cache, progress)
     if traceback is not None:
@@ -58,10 +58,11 @@ def apply(
 
     With `verify`, the code around each fix is run in a guarded process, and a refuted fix is never
     written. With `write=False` the files stay as they are, and the report's `patch` has the edits.
-    `run` is a command that trains: it is run as it is, unguarded and more than once, to find what
-    reading cannot and to verify on real data. With a `traceback`, as in `check`, only the finding
-    that explains it is fixed. `prefer` names a strategy, such as `"recompute"`: where a finding has
-    such a fix, that one is taken, safe or not.
+    `run` is a command that trains: it is run more than once, to find what reading cannot and to
+    verify on real data. With a `traceback`, as in `check`, only the finding that explains it is
+    fixed, and with both, only what the command hits. `prefer` names a strategy, such as
+    `"recompute"`, to take where a finding has it. One that rests on an assumption still needs
+    `unsafe_fixes`.
     """
     from autofix.pipeline.apply import Choices, unknown_strategy
 
@@ -69,12 +70,12 @@ def apply(
         raise ValueError(f"`prefer`: {problem}")
     choices = Choices(write, unsafe_fixes, require_verified, prefer=prefer)
     effort = commands.Effort(jobs, cache, progress)
-    if traceback is not None:
-        if run is not None:
-            raise ValueError("give either `traceback` or `run`, which meets the error itself")
-        failure = _failure(traceback)
-        return commands.explain(_targets(paths, settings), effort, failure, choices, verify)
-    return commands.apply(_targets(paths, settings), effort, choices, verify, run)
+    found = _targets(paths, settings)
+    if traceback is None:
+        return commands.apply(found, effort, choices, verify, run)
+    if run is None:
+        return commands.explain(found, effort, _failure(traceback), choices, verify)
+    return commands.explain_with_run(found, effort, _failure(traceback), choices, verify, run)
 
 
 def _failure(traceback: str | BaseException) -> "Failure":

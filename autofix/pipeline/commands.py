@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from autofix.tracebacks.failure import Failure
     from autofix.verify.client import Worker
 
+_NOT_HIT = "the command did not hit this error, so only the traceback was used"
+
 
 class Effort(NamedTuple):
     """How the analysis is run, which never changes what it finds."""
@@ -72,8 +74,28 @@ def explain(
     return explanation.with_verdict(_joined(targets, reports), failure, found)
 
 
+def explain_with_run(
+    targets: Targets, effort: Effort, failure: "Failure", choices: "Choices", verify: bool, run: str
+) -> Report:
+    """Fix what the command hits. If that is not the failure, the traceback decides alone."""
+    ran = apply(targets, effort, choices, verify, run, failure)
+    if any(each.explains for each in ran.findings):
+        ordered = sorted(ran.findings, key=lambda each: not each.explains)
+        return replace(ran, findings=tuple(ordered), explained=True)
+    # A command that cannot run is a mistake to correct first, so then nothing is written.
+    read = explain(targets, effort, failure, None if ran.errors else choices, verify)
+    notes = (*ran.notes, *read.notes, _NOT_HIT)
+    errors = (*ran.errors, *read.errors)
+    return replace(read, notes=tuple(dict.fromkeys(notes)), errors=tuple(dict.fromkeys(errors)))
+
+
 def apply(
-    targets: Targets, effort: Effort, choices: "Choices", verify: bool, run: str | None = None
+    targets: Targets,
+    effort: Effort,
+    choices: "Choices",
+    verify: bool,
+    run: str | None = None,
+    failure: "Failure | None" = None,
 ) -> Report:
     from autofix.pipeline.apply import fix
     from autofix.verify.client import Worker
@@ -92,7 +114,7 @@ def apply(
                 inspection = _inspect(target, effort, environment)
                 reports.append(_naming_it(inspection, fix(inspection, worker, own, effort.tell)))
             else:
-                reports.append(_apply_with_run(target, effort, own, run, workers))
+                reports.append(_apply_with_run(target, effort, own, run, workers, failure))
     return _joined(targets, reports)
 
 
@@ -102,9 +124,12 @@ def _apply_with_run(
     choices: "Choices",
     run: str,
     workers: Callable[[str], "Worker | None"],
+    failure: "Failure | None",
 ) -> Report:
     """A command such as `conda run` or `sh train.sh` shows its environment only once it runs."""
+    from autofix.pipeline.explanation import Explanation
     from autofix.pipeline.traced.apply import fix_with_run
+    from autofix.tracebacks.program import Program
 
     def read_for(of_command: Environment | None) -> tuple["Inspection", "Worker | None"]:
         environment = choose_environment(target.settings, target.project.root, of_command)
@@ -116,9 +141,11 @@ def _apply_with_run(
         return read_for(used) if is_other else None
 
     inspection, worker = read_for(environment_of_command(run.split()))
-    return _naming_it(
-        inspection, fix_with_run(inspection, run, worker, choices, effort.tell, reopen)
-    )
+    fits = None
+    if failure is not None:
+        fits = Explanation(failure, inspection, Program(target.project, failure)).fits
+    report = fix_with_run(inspection, run, worker, choices, effort.tell, reopen, fits)
+    return _naming_it(inspection, report)
 
 
 def update_baselines(targets: Targets, effort: Effort) -> tuple[dict[str, int], list[FileError]]:

@@ -78,6 +78,10 @@ def _finding(report: Report, finding: Finding, first: Finding) -> Iterator[_Part
                 *(f"    {row.sign}{row.text}" for row in rows),
             ]
         yield _part(_Rank.PATCH, *lines)
+    if bug := finding.package:
+        release = f"{bug.name} {bug.version}" if bug.version else bug.name
+        patch = "; `--output-format full` has a patch for it" * bool(bug.patch)
+        yield _part(_Rank.FIX, f"  the write is in {release}, at {bug.path}:{bug.line}{patch}")
     if verification := unshown_verdict(finding, first):
         yield _part(_Rank.FIX, f"  {concise.verdict(verification)}")
     yield from (_part(_Rank.FIX, f"  note: {note}") for note in finding.notes)

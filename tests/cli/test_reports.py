@@ -121,3 +121,15 @@ def test_piped_output_stays_on_the_terminal():
         options = {"input": b"epoch 1", "stdout": subprocess.PIPE, "stderr": theirs}
         assert subprocess.run([sys.executable, "-c", code], **options).stdout == b"7\n"
         assert os.read(ours, 100) == b"epoch 1"
+
+
+def test_a_run_that_does_not_hit_the_error_leaves_it_to_the_traceback():
+    crash(WRITE)
+    other = write("other.py", "w = torch.ones(2, requires_grad=True)\nw -= 1\n")
+    arguments = "apply", "--no-verify", "--traceback", "job.log", "--run"
+    assert cli(*arguments, "no-such-program").exit_code == 2
+    assert "+=" in Path("main.py").read_text()
+    result = cli(*arguments, f"{sys.executable} other.py")
+    assert "did not hit this error" in result.stderr and "-=" in other.read_text()
+    assert "no_grad" not in other.read_text()
+    run_program()

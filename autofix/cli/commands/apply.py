@@ -86,8 +86,6 @@ def apply(
     if interactive and traceback == inputs.STDIN:
         output.fail("--interactive needs standard input for its answers")
     data, failure = inputs.read(context.params)
-    if run is not None and failure is not None:
-        output.fail("give either a traceback or --run, which meets the error itself")
     in_memory: list[FileUpdate] = []
     choices = Choices(not diff, unsafe_fixes, require_verified, prefer=prefer)
     if interactive:
@@ -101,8 +99,12 @@ def apply(
         targets = inputs.find(context.params, data)
         if failure is None:
             report = commands.apply(targets, effort, choices, not no_verify, run)
-        else:
+        elif run is None:
             report = commands.explain(targets, effort, failure, choices, not no_verify)
+        else:
+            report = commands.explain_with_run(
+                targets, effort, failure, choices, not no_verify, run
+            )
     report = replace(report, arguments=inputs.to_repeat(context.params))
     # A patch or a source has standard output to itself.
     output.emit(

@@ -26,6 +26,8 @@ from autofix.verify.client import Worker
 MAX_RERUNS = 6
 Reopen = Callable[[str], tuple[Inspection, Worker | None] | None]
 """Reads the project again for the interpreter that the command turned out to use, if need be."""
+Fits = Callable[[Hazard], bool]
+"""Whether a hazard can have caused the error in the user's traceback."""
 _UNREPEATABLE = "the command's results differ from run to run, so not all of them were compared"
 
 
@@ -36,7 +38,9 @@ def fix_with_run(
     choices: apply.Choices,
     progress: Progress,
     reopen: Reopen = lambda python: None,
+    fits: Fits | None = None,
 ) -> Report:
+    """With `fits`, only what the command hits is fixed, and nothing unless some of that fits."""
     try:
         words = split(command)
     except ValueError as error:
@@ -53,14 +57,17 @@ def fix_with_run(
             and (reopened := reopen(first.python))
         ):
             runs.read, verifier.worker = reopened
-        return _RunLoop(runs, verifier, choices).report()
+        return _RunLoop(runs, verifier, choices, fits).report()
 
 
 class _RunLoop:
-    def __init__(self, runs: Runs, verifier: RunVerifier, choices: apply.Choices) -> None:
+    def __init__(
+        self, runs: Runs, verifier: RunVerifier, choices: apply.Choices, fits: Fits | None
+    ) -> None:
         self.runs, self.verifier, self.choices = runs, verifier, choices
         self.read, self.command = runs.read, runs.command.words
         self.policy = choices.policy(self.read)
+        self.fits = fits
         self.traced: list[Hazard] = []
         self.evidence = Evidence(self.read, [], only_traced=False)
         self.misread: set[object] = set()
@@ -70,12 +77,14 @@ class _RunLoop:
     def report(self) -> Report:
         first = last = self.runs.of([])
         if first.failure and not first.sightings:
-            report = self.read.report(self.read.findings())
+            report = Report() if self.fits else self.read.report(self.read.findings())
             return with_outcome(report, self.command, first, DEFAULT_STEPS)
         hazards = hazards_of(first.sightings, Places(self.read.project))
         if first.sightings and not hazards:
             self.notes.append("the run hit a bug in code without a file; `trace` shows it")
         self._add(hazards)
+        if self.fits and not any(self.fits(each) for each, _ in self.evidence.inspection.claimed):
+            return Report(notes=tuple(self.notes))
         tried: list[TextEdit] = []
         if self.verifier.wants_arguments(self.evidence):
             self.runs.capturing(self.verifier.targets(self.evidence))
@@ -106,7 +115,8 @@ class _RunLoop:
                 where = f"{os.path.basename(span.path)}:{span.line}"
                 self.notes.append(f"the run also hit a bug at {where}; name that file to fix it")
         rejected = self.evidence.rejected
-        self.evidence = Evidence(self.read, self.traced, only_traced=False, misread=self.misread)
+        only_traced = self.fits is not None
+        self.evidence = Evidence(self.read, self.traced, only_traced, misread=self.misread)
         self.evidence.rejected = rejected
         self.verifier.learn(self.evidence)
 
@@ -221,7 +231,8 @@ class _RunLoop:
         ):
             reason = self.rejections.get(hazard.key) if finding.fix is None else None
             notes = [f"a fix was tried and not kept: {reason}"] if reason else []
-            findings.append(replace(finding, notes=(*finding.notes, *notes)))
+            explains = self.fits is not None and self.fits(hazard)
+            findings.append(replace(finding, notes=(*finding.notes, *notes), explains=explains))
         notes = list(dict.fromkeys([*report.notes, *self.notes]))
         report = replace(report, findings=tuple(findings), notes=tuple(notes))
         return with_outcome(report, self.command, last, DEFAULT_STEPS)
