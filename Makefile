@@ -17,6 +17,7 @@ test: $(VENV)/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
+	$(BIN)/python -m compileall -q autofix rules  # The worker may not write its own bytecode.
 	$(BIN)/pytest -n auto --dist worksteal
 
 test-old: $(VENV)/.installed $(OLD)

@@ -4,7 +4,8 @@
 
 Each FILE holds a bug, in a checkout of its repository. Nothing is written. The repository's
 definitions are loaded, so use code that you trust. The time is that of the command and its worker
-together, with no cache and the default budget. Needs a system with `resource`.
+together, with no cache and the default budget. It is
+held against that of `import torch`, which is measured before each file. Needs a system with `resource`.
 """
 
 import argparse
@@ -24,6 +25,12 @@ def spent() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def import_seconds() -> float:
+    start = spent()
+    subprocess.run([sys.executable, "-c", "import torch"], check=True)
+    return spent() - start
+
+
 def measure(file: Path) -> tuple[float, list[str]]:
     """CPU seconds, and the verdict on each fix."""
     start = spent()
@@ -41,9 +48,10 @@ def measure(file: Path) -> tuple[float, list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
-    files, times = parser.parse_args().files, []
+    files, times, imports = parser.parse_args().files, [], []
     print("| file | fixes | verified | CPU s |\n|---|---|---|---|")
     for file in files:
+        imports.append(import_seconds())
         seconds, verdicts = measure(file.resolve())
         verified = verdicts.count("verified")
         print(f"| {file.name} | {len(verdicts)} | {verified} | {seconds:.1f} |", flush=True)
@@ -51,9 +59,11 @@ def main() -> None:
             times.append(seconds)
     if not times:
         sys.exit("no file got a verified patch")
+    median, torch = statistics.median(times), statistics.median(imports)
     print(
         f"\n{len(times)} of {len(files)} files got a verified patch, in a median of "
-        f"{statistics.median(times):.1f} CPU seconds and at most {max(times):.1f}."
+        f"{median:.1f} CPU seconds and at most {max(times):.1f}.\n"
+        f"`import torch` takes {torch:.1f}, so the median is {median / torch:.1f} times that."
     )
 
 

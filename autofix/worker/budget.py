@@ -16,6 +16,7 @@ import torch
 # For each second of the `seconds` setting. A slow core does this many in about half a second.
 STEPS_PER_SECOND = 100_000
 RUN_STEPS, CALL_STEPS, ELEMENTS_PER_STEP = 500, 15, 100
+_LOOK_SECONDS = 0.05
 
 
 class OutOfBudget(BaseException):
@@ -29,7 +30,7 @@ class Budget:
     def start(self, seconds: float) -> None:
         """For a new job."""
         self._seconds = seconds
-        self.steps = 0
+        self.steps, self._next_look = 0, 0.0
         self._last_step = seconds * STEPS_PER_SECOND
         self._started = time.process_time()
         self._deadline = self._started + seconds
@@ -39,8 +40,12 @@ class Budget:
 
     def spend(self, steps: int = 1) -> None:
         self.steps += steps
-        if self.steps > self._last_step or time.process_time() > self._deadline:
+        if self.steps > self._last_step:
             raise OutOfBudget
+        if time.monotonic() > self._next_look:  # CPU time takes a system call to read.
+            if time.process_time() > self._deadline:
+                raise OutOfBudget
+            self._next_look = time.monotonic() + _LOOK_SECONDS
 
     def spend_on(self, result: object) -> None:
         """For a call of torch."""

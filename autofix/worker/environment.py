@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import copy
 import io
+import operator
 import os
 import types
 from typing import Any
@@ -30,7 +31,7 @@ def install() -> None:
     torch.Tensor.share_memory_ = _as_it_is  # type: ignore[method-assign, assignment]
     # Compiled code hides its saves from hooks, and takes longer to build than the budget allows.
     torch.compile = torch.jit.script = _as_it_is  # type: ignore[assignment]
-    _spare_dynamo()
+    _spare_slow_imports()
 
 
 def _open(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
@@ -58,14 +59,24 @@ class _TorchWithoutDynamo:
         return getattr(torch, name)
 
 
-def _spare_dynamo() -> None:
-    """The first optimizer imports dynamo, as slow as torch itself, only to switch it off."""
-    real, stub = builtins.__import__, _TorchWithoutDynamo()
+def _spare_slow_imports() -> None:
+    """Each takes about as long as torch itself, and does nothing for eager code.
 
-    def importing(name: str, globals: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if name == "torch._dynamo" and (globals or {}).get("__name__") in _ONLY_KEEP_DYNAMO_OUT:
-            if not any(args[1:2]):  # No `from ... import`.
-                return stub
-        return real(name, globals, *args, **kwargs)
+    The first optimizer imports dynamo only to switch it off. A backward pass that is given a
+    gradient imports SymPy to compare two shapes.
+    """
+    real, without_dynamo = builtins.__import__, _TorchWithoutDynamo()
+    shapes = types.SimpleNamespace(expect_true=bool, sym_eq=operator.eq)
+
+    def importing(
+        name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
+        importer = (globals or {}).get("__name__")
+        if name == "torch._dynamo" and importer in _ONLY_KEEP_DYNAMO_OUT and not fromlist:
+            return without_dynamo
+        if name == "torch.fx.experimental.symbolic_shapes" and importer == "torch.autograd":
+            if fromlist and vars(shapes).keys() >= set(fromlist):
+                return shapes
+        return real(name, globals, locals, fromlist, level)
 
     builtins.__import__ = importing

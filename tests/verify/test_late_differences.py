@@ -17,7 +17,7 @@ from autofix.report.concise import verdict
 from autofix.verify.revisions import of_paths
 
 # Too little to run the long loops to their ends, as with a real model.
-SHORT = Settings(budget=Budget(examples=1, seconds=3))
+SHORT = Settings(budget=Budget(examples=1, seconds=1.5))
 
 
 def judged(worker, before, after, settings=SHORT):

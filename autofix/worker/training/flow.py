@@ -14,8 +14,8 @@ from autofix.worker.budget import budget
 from autofix.worker.training import guesses
 from autofix.worker.training.plan import Finished, LoopPlan, Place, Stopped, Trace
 
-# Each statement here is followed by a look at the weights.
-STATEMENT_STEPS = 3
+# Here a statement sends each of its expressions through a hook, and the weights are looked at.
+STATEMENT_STEPS = 20
 
 
 class Flow:
