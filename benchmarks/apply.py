@@ -4,8 +4,8 @@
 
 Each FILE holds a bug, in a checkout of its repository. Nothing is written. The repository's
 definitions are loaded, so use code that you trust. The time is that of the command and its worker
-together, with no cache and the default budget. It is
-held against that of `import torch`, which is measured before each file. Needs a system with `resource`.
+together, with no cache and the default budget. It is held against that of `import torch`, which is
+measured before each file. Needs a system with `resource`.
 """
 
 import argparse

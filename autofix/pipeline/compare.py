@@ -20,7 +20,7 @@ from autofix.verify import revisions
 from autofix.verify.changes.change import Change
 from autofix.verify.changes.diff import Changes
 from autofix.verify.changes.evidence import doubt_about
-from autofix.verify.changes.loops import idle_cut, of_a_loop
+from autofix.verify.changes.loops import needless_cut, of_a_loop
 from autofix.verify.changes.writes import of_a_write
 from autofix.verify.client import Worker
 from autofix.verify.job_builder import allowance, job_for
@@ -31,6 +31,8 @@ from autofix.verify.versions import ChangedLine, Pair, pair
 
 MAX_SCRIPTS = 3
 NOT_REPRODUCED = "the original did not fail here, and both versions give the same results"
+USE_RUN = "pass --run with a command that runs it"
+MIXED = "it repairs a loop and other writes, and the loop ran only on stubs; verify each by itself"
 _SCOPES = ("slice", "function", "run")
 
 
@@ -80,7 +82,7 @@ class Comparison:
         reproduced = any(each.reproduced for each in passed)
         obstacle = self._obstacle(passed, left)
         if obstacle is None and errors and not reproduced:
-            obstacle = "the original's error could not be reproduced"
+            obstacle = f"the original's error could not be reproduced; {USE_RUN}"
         answers = [v.answer for v in self.verdicts if v.verification.status == "verified"]
         obstacle = obstacle or self.doubt(of_a_write(self.changes), answers)
         for path in sorted(self.changed):
@@ -119,11 +121,13 @@ class Comparison:
             return found
         is_mixed = found.scope == "slice" and len(loops) < len(errors)
         remaining = [e for e in left if found.scope == "slice" or not e.is_of_a_loop]
-        obstacle = "it also fixes writes that stubs cannot judge" if is_mixed else None
+        obstacle = MIXED if is_mixed else None
         obstacle = obstacle or self._unchecked(remaining)
         obstacle = obstacle or self.doubt(of_a_loop(self.changes), [verdict.answer])
-        if obstacle is None and (cut := idle_cut(self.worker, job, self.changes.cuts())):
-            obstacle = f"{self._place(cut)} {cut.what}, and the steps that ran did not bear it out"
+        if obstacle is None and (cut := needless_cut(self.worker, job, self.changes.cuts())):
+            obstacle = (
+                f"{self._place(cut)} {cut.what}, which the steps that ran did not need; check it"
+            )
         return replace(found, status="unverified", reason=obstacle) if obstacle else found
 
     def _obstacle(self, passed: list[Verification], left: list[Hazard]) -> str | None:
@@ -134,14 +138,15 @@ class Comparison:
             return self.verdicts[0].verification.reason
         for path, change in self._not_run():
             place = shown(self.twin(path) if change.added else path)
-            return f"{place}:{change.line} was changed and did not run"
+            return f"{place}:{change.line} was changed and did not run; {USE_RUN}"
         return self._unchecked(left) or (
-            None if passed else "no function or script runs the change"
+            None if passed else f"no function or script runs the change; {USE_RUN}"
         )
 
     def _unchecked(self, left: list[Hazard]) -> str | None:
         for span in (each.write.span for each in left):
-            return f"{shown(self.twin(span.path))}:{span.line} still has a hazard"
+            place = f"{shown(self.twin(span.path))}:{span.line}"
+            return f"{place} still has an in-place error; `autofix check` shows it"
         for path in self.revisions.changed_settings:
             return f"{shown(path)} differs too, and only the code was compared"
         return None

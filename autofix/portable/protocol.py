@@ -17,6 +17,8 @@ from autofix.portable.codec import decode, encode
 
 Status = Literal["verified", "refuted", "unverified"]
 Scope = Literal["run", "function", "slice"]
+# The two versions of the code.
+BEFORE, AFTER = 0, 1
 # The worker's exit statuses when it stops itself.
 OUT_OF_TIME, IDLE = 90, 91
 

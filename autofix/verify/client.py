@@ -155,7 +155,7 @@ class Worker:
             return self._cannot_start(error)
         except _Gone:
             self.close()
-            return f"the worker did not start in {self._python}; check that it can import torch"
+            return f"{self._python} stopped before it could verify; check that it can import torch"
         if missing is None:
             return None
         self.close()
@@ -185,8 +185,8 @@ def _why_gone(status: int | None, seconds: float) -> str:
     if status == protocol.OUT_OF_TIME:
         return f"the code did not finish in {seconds:g} seconds; allow more with --seconds"
     if status == protocol.IDLE:
-        return "the code waited for something that did not come; --run uses your own command"
-    return "the worker stopped while running the code; --run uses your own command"
+        return "the code waited for something that did not come; pass --run to use your own command"
+    return "Python stopped while running the code; pass --run to use your own command"
 
 
 def _executable(python: str) -> str:

@@ -15,7 +15,7 @@ import torch
 
 # For each second of the `seconds` setting. A slow core does this many in about half a second.
 STEPS_PER_SECOND = 100_000
-RUN_STEPS, CALL_STEPS, ELEMENTS_PER_STEP = 500, 15, 100
+RUN_STEPS, CALL_STEPS, ELEMENTS_PER_STEP = 500, 15, 1000
 _LOOK_SECONDS = 0.05
 
 

@@ -12,6 +12,7 @@ import warnings
 from autofix.portable.protocol import CONFINED, Answer, Greeting, Job
 from autofix.worker import isolation
 from autofix.worker.pipe import Pipe
+from autofix.worker.syntax.trees import NewerSyntax
 
 # The first with `saved_tensors_hooks`, on which the oracle rests.
 OLDEST_TORCH = (1, 10)
@@ -59,6 +60,8 @@ def _answer(job: Job, pipe: Pipe) -> Answer:
     try:
         module = importlib.import_module(f"autofix.worker.{job.judge}")
         answer: Answer = module.judge(job, Draws(pipe, job.budget))
+    except NewerSyntax as error:
+        return Answer("unverified", str(error))
     except Exception as error:
         return Answer("unverified", f"internal error: {type(error).__name__}: {error}")
     return answer

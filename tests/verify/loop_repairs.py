@@ -195,7 +195,7 @@ WRONG = {
     "step-only-at-first": (
         GAN,
         [(_G, _AGAIN + _G), ("    opt_d.step()", "    if step < 10:\n        opt_d.step()")],
-        "under a new test",
+        "under a new condition",
     ),
     "step-in-the-delayed-branch": (
         AGENT,

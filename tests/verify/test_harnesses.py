@@ -238,7 +238,7 @@ def judged(worker, path, *replacements):
         ("a backward that writes what it saved", "slope *= gradient", "slope = slope + gradient"),
     ],
 )
-def test_a_wrong_fix_is_refuted_among_stand_ins(name, old, new, shared_worker):
+def test_a_wrong_fix_is_refuted_among_stubs(name, old, new, shared_worker):
     path = write("model.py", PROGRAMS[name][1])
     assert judged(shared_worker, path, (old, new)).status == "refuted"
 

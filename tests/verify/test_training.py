@@ -65,7 +65,7 @@ def test_a_wrong_repair_is_never_verified(name, judged_loop):
 
 
 @pytest.mark.parametrize("name", LOOPS)
-def test_stand_ins_tell_a_right_repair_from_a_wrong_one(name, judged_loop):
+def test_stubs_tell_a_right_repair_from_a_wrong_one(name, judged_loop):
     loop, right, wrong = LOOPS[name]
     found = judged_loop(loop, replaced(loop, right))
     assert (found.status, found.scope) == ("verified", "slice"), found.reason
@@ -74,7 +74,7 @@ def test_stand_ins_tell_a_right_repair_from_a_wrong_one(name, judged_loop):
     assert found.status == ("unverified" if name == "language" else "refuted"), found.reason
 
 
-def test_stand_ins_do_not_vouch_for_what_they_ignore(judged_loop):
+def test_stubs_do_not_vouch_for_what_they_ignore(judged_loop):
     loop, right, _ = LOOPS["language"]
     found = judged_loop(loop, replaced(loop, [*right, ("width, 2, batch", "width, 1, batch")]))
     assert found.status == "unverified"

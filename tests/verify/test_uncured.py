@@ -123,7 +123,7 @@ def test_a_shared_patch_that_one_finding_refutes_is_written_for_none():
     assert [each.chosen for each in repairs] == [False, False]
 
 
-def test_a_loop_repair_that_fails_on_stand_ins_gives_way_to_the_next():
+def test_a_loop_repair_that_fails_on_stubs_gives_way_to_the_next():
     write("coach.py", """
         class Coach:
             def __init__(self, parts):

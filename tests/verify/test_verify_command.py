@@ -74,7 +74,7 @@ def test_the_forums_fixes_are_refuted(shared_worker, old, new, reason):
 def test_a_changed_line_that_did_not_run_is_never_verified(shared_worker, old, new, place):
     verification = judged(shared_worker, CLONED.replace(old, new))
     assert verification.status == "unverified"
-    assert verification.reason == f"{place} was changed and did not run"
+    assert verification.reason.startswith(f"{place} was changed and did not run; pass --run")
 
 
 def test_comments_change_nothing(shared_worker):

@@ -7,8 +7,8 @@ from autofix.config.settings import Settings
 from autofix.findings import Verification
 from autofix.pipeline.compare import Comparison
 from autofix.pipeline.traced.versions import Versions, overruling
-from autofix.portable.protocol import Answer, Coverage
-from autofix.portable.training.comparison import AFTER, BEFORE, WITH_BOTH, WITH_CUT_GRAPH
+from autofix.portable.protocol import AFTER, BEFORE, Answer, Coverage
+from autofix.portable.training.comparison import WITH_BOTH, WITH_CUT_GRAPH
 from autofix.probe import DEFAULT_STEPS
 from autofix.source.discovery import shown
 from autofix.tracing.command import Command, split
@@ -76,5 +76,5 @@ def _beyond_the_run(read: Comparison, real: Verification, is_loop: bool) -> str 
         return None
     replay = read.verdict
     if replay.status == "refuted" or any(v.answer.coverage.differs_inside for v in read.verdicts):
-        return f"the steps that the command took agree, but in the worker {replay.reason}"
+        return f"the steps that the command took agree, but on generated inputs {replay.reason}"
     return None if replay.status == "verified" else doubt

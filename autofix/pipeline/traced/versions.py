@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from autofix.findings import Status, Verification
+from autofix.portable.protocol import AFTER, BEFORE
 from autofix.portable.training import comparison
-from autofix.portable.training.comparison import AFTER, BEFORE, PLAIN, SNAPSHOT, Outcome
+from autofix.portable.training.comparison import PLAIN, SNAPSHOT, Outcome
 from autofix.portable.training.record import Record, Setup
 from autofix.probe.events import Request, Training
 from autofix.source.discovery import shown
@@ -71,7 +72,7 @@ class Versions:
         if after.sightings:
             frame = next(iter(after.sightings[0].write[::-1]), None)
             place = f" at {os.path.basename(frame.path)}:{frame.line}" if frame else ""
-            return _verdict("refuted", f"the command still meets a hazard{place}", failed)
+            return _verdict("refuted", f"the command still has an in-place error{place}", failed)
         if any(each.kind != "saved" for each in before.sightings):
             reason = "the original stops at a write that autograd refuses, so it gives no reference"
             return _verdict("unverified", after.failure or reason, failed)
@@ -115,7 +116,7 @@ class Versions:
         if not outcome.by_structure:
             calm = comparison.compare(self._runner(True), strategy)
             if calm.status == "verified" and before.torch_draws == after.torch_draws:
-                return Outcome("unverified", "the versions agree only if all draws are alike")
+                return Outcome("unverified", comparison.ONLY_WITH_SAME_NOISE)
             outcome = calm
         if outcome.status != "refuted":
             return outcome

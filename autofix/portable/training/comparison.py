@@ -8,12 +8,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Callable
 
-from autofix.portable.protocol import Status
+from autofix.portable.protocol import AFTER, BEFORE, Status
 from autofix.portable.training import differences
 from autofix.portable.training.differences import difference
 from autofix.portable.training.record import AT_SOURCE, Record, Setup
 
-BEFORE, AFTER = 0, 1
 Runner = Callable[[int, Setup], Record]
 """Runs a version. It is asked for the same run more than once, so it should remember them."""
 
@@ -22,6 +21,7 @@ EXACT = "each update matches the original's, run with a copy of every saved tens
 WITH_FROZEN_WEIGHTS = "with the weights frozen, each update matches the original's"
 WITH_CUT_GRAPH = "each update matches the original's with the carried graph cut"
 WITH_BOTH = f"{WITH_FROZEN_WEIGHTS} with the carried graph cut"
+ONLY_WITH_SAME_NOISE = "the versions agree only if every random draw gives the same numbers"
 ON_PURPOSE = "the loop restores its weights on purpose, so when they are read is part of its method"
 
 

@@ -14,9 +14,9 @@ class Needs(Enum):
     WHOLE_LOOPS = auto()
     """A run in which no loop was cut short."""
     SAME_GRAPH = auto()
-    """Each loss reaches each leaf by as many ways, and the cut is for an update or idle."""
+    """Each loss reaches each leaf by as many ways, and the cut is an update or has no effect."""
     REAL_TENSORS = auto()
-    """No stand-in, since what it stands for may keep the tensor or give another dtype."""
+    """No stub, since what it stands for may keep the tensor or give another dtype."""
 
 
 @dataclass(frozen=True, slots=True)

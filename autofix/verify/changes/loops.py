@@ -22,7 +22,7 @@ def of_a_loop(changes: Changes) -> list[Change]:
     return [*changes.in_values(may_repeat=True), *_crossings(changes), *_recomputations(changes)]
 
 
-def idle_cut(worker: Worker, job: Job, changes: Iterable[Change]) -> Change | None:
+def needless_cut(worker: Worker, job: Job, changes: Iterable[Change]) -> Change | None:
     """One that may act only later: on a term that has no weight yet, or on a frozen layer.
 
     `job` has been verified.

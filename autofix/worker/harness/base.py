@@ -13,24 +13,23 @@ from typing import Any
 
 import torch
 
-from autofix.portable.protocol import Frame, Job, Scope, Text, shared_depth
+from autofix.portable.protocol import BEFORE, Frame, Job, Scope, Text, shared_depth
 from autofix.worker.budget import RUN_STEPS, budget
 from autofix.worker.harness import builder
 from autofix.worker.harness.obstacles import USE_RUN
-from autofix.worker.loading.instrument import Instrumenter
+from autofix.worker.loading.for_writes import WriteInstrumenter
 from autofix.worker.loading.loader import Loader
 from autofix.worker.recording import readout
 from autofix.worker.recording.differences import difference
 from autofix.worker.recording.examples import Example
-from autofix.worker.recording.holders import outlines
+from autofix.worker.recording.holders import watched_scopes
 from autofix.worker.recording.interception import unseen
-from autofix.worker.recording.results import Place, Results
+from autofix.worker.recording.results import Results
 from autofix.worker.recording.session import Session
 from autofix.worker.runtime.plan import Plan
 from autofix.worker.stubs import guesses
 from autofix.worker.syntax.route import Route
-
-BEFORE, AFTER = 0, 1
+from autofix.worker.syntax.trees import Place
 
 
 def lines_in(path: str, job: Job, *stacks: tuple[Frame, ...]) -> set[int]:
@@ -39,10 +38,10 @@ def lines_in(path: str, job: Job, *stacks: tuple[Frame, ...]) -> set[int]:
 
 
 def make_loader(job: Job, texts: Mapping[str, Text], route: Route | None = None) -> Loader:
-    route, outlined, instrumenters = route or Route(job), outlines(job, texts), {}
+    route, scopes, instrumenters = route or Route(job), watched_scopes(job, texts), {}
     for path, text in texts.items():
-        watched = lines_in(path, job, job.write) | {n for file, n in outlined if file == path}
-        instrumenters[path] = Instrumenter(path, text.lines, watched, route.lines(path), route)
+        watched = lines_in(path, job, job.write) | {n for file, n in scopes if file == path}
+        instrumenters[path] = WriteInstrumenter(path, text.lines, watched, route.lines(path), route)
     loader = Loader(job.root, texts, instrumenters, route)
     loader.runtime.resolve = partial(builder.callee, loader)
     return loader
@@ -56,7 +55,7 @@ class Harness(ABC):
         self.job = job
         self.loaders = loaders
         self._texts = job.before, job.after
-        self._outlines = [outlines(job, each) for each in self._texts]
+        self._scopes = [watched_scopes(job, each) for each in self._texts]
         # As the last run of the original had them. The fixed code is read in the same places.
         self._globals: list[tuple[str, str]] = []
         self._outputs: list[str] = []
@@ -100,7 +99,7 @@ class Harness(ABC):
     def run(self, version: int, plan: Plan, example: Example, as_oracle: bool) -> Results:
         budget.spend(RUN_STEPS)
         loader = self.loaders[version]
-        session = Session(example, as_oracle, self._texts[version], self._outlines[version])
+        session = Session(example, as_oracle, self._texts[version], self._scopes[version])
         loader.reset()
         loader.runtime.begin(plan, session)
         results = Results(facts=session.facts, intermediates=session.intermediates)

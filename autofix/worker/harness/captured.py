@@ -5,15 +5,13 @@ from __future__ import annotations
 import copy
 import inspect
 from contextlib import nullcontext, suppress
-from functools import partial
 from typing import Any
 
 import torch
 
 from autofix.portable import captured
-from autofix.portable.protocol import Capture, Job, Scope
-from autofix.worker.harness.base import AFTER, Harness, make_loader
-from autofix.worker.loading.loader import Loader
+from autofix.portable.protocol import AFTER, Capture, Job, Scope
+from autofix.worker.harness.base import Harness, make_loader
 from autofix.worker.recording.session import Session
 from autofix.worker.recording.state import ARGUMENT, RESULT
 from autofix.worker.runtime.plan import Plan
@@ -38,7 +36,7 @@ class CapturedHarness(Harness):
     def execute(self, version: int, plan: Plan, session: Session) -> None:
         loader, capture = self.loaders[version], self.capture
         stored = self._stored = self._stored or captured.read(capture.file)
-        define = partial(_definition, loader)
+        define = loader.member
         tensors = _drawn(stored)
         arguments, variables, layers = captured.rebuild(stored, tensors, define)
         self._switch_off(layers, version)
@@ -69,14 +67,7 @@ def import_what_it_needs(job: Job, capture: Capture) -> None:
     """Before the clock starts: a package such as transformers can take most of the budget."""
     with suppress(Exception):  # The harness meets the same error, and reports it.
         stored, loader = captured.read(capture.file), make_loader(job, job.before)
-        captured.rebuild(stored, stored.tensors, partial(_definition, loader))
-
-
-def _definition(loader: Loader, path: str, qualified: str) -> Any:
-    found: Any = loader.module(path)
-    for name in qualified.split("."):
-        found = getattr(found, name)
-    return found
+        captured.rebuild(stored, stored.tensors, loader.member)
 
 
 def _call(function: Any, arguments: dict[str, Any]) -> Any:

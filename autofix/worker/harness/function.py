@@ -7,9 +7,9 @@ import itertools
 import types
 from contextlib import suppress
 
-from autofix.portable.protocol import Frame, Job, Scope
+from autofix.portable.protocol import BEFORE, Frame, Job, Scope
 from autofix.worker.harness import builder, layers
-from autofix.worker.harness.base import BEFORE, Harness
+from autofix.worker.harness.base import Harness
 from autofix.worker.loading.loader import Loader
 from autofix.worker.recording.session import Session
 from autofix.worker.recording.state import ARGUMENT, RESULT
@@ -34,8 +34,8 @@ class FunctionHarness(Harness):
 
     def is_faithful(self, plan: Plan) -> bool:
         is_root = self.frame == self.job.write[0] and self.frame.function.endswith(".forward")
-        is_steered = bool(self.job.branches or plan.settings)
-        return is_root and self.scope(plan) == "function" and not is_steered
+        is_forced = bool(self.job.branches or plan.settings)
+        return is_root and self.scope(plan) == "function" and not is_forced
 
     def has_wrapper(self, plan: Plan) -> bool:
         """Whether a decorator still stands between the harness and the function."""

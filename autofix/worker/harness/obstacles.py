@@ -8,7 +8,7 @@ import traceback
 from autofix.portable.protocol import Job
 
 USE_RUN = "pass --run with a command that trains, to verify on your own data"
-TOO_SLOW = f"the code took too long; raise `seconds` in the settings, or {USE_RUN}"
+TOO_SLOW = f"the code took too long; allow more with --seconds, or {USE_RUN}"
 NO_FUNCTION = f"no function or script holds both the save and the write; {USE_RUN}"
 NOT_REACHED = f"no generated input reached the write; {USE_RUN}"
 NO_GRADIENTS = f"the gradients were zero or not finite on generated inputs; {USE_RUN}"

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from autofix.worker.budget import OutOfBudget, budget
-from autofix.worker.recording.results import Place
 from autofix.worker.recording.session import Session
+from autofix.worker.syntax.trees import Place
 
 # The name by which the script's code knows this object.
 OPTIONAL = "__optional_for_autofix__"

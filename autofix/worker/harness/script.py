@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import ast
 import builtins
-import copy
 import types
-from typing import Any
 
-from autofix.portable.protocol import Job, Scope
+from autofix.portable.protocol import BEFORE, Job, Scope
 from autofix.worker.harness import slicer
-from autofix.worker.harness.base import BEFORE, Harness, lines_in, make_loader, spanning_depth
+from autofix.worker.harness.base import Harness, lines_in, make_loader, spanning_depth
 from autofix.worker.harness.optional import OPTIONAL, OptionalStatements
 from autofix.worker.loading.imports import bound_by
-from autofix.worker.loading.loader import Loader, compiled
+from autofix.worker.loading.instrument import compiled
+from autofix.worker.loading.loader import Loader
 from autofix.worker.recording.examples import Example
 from autofix.worker.recording.results import Results
 from autofix.worker.recording.session import Session
 from autofix.worker.runtime.plan import Plan
+from autofix.worker.syntax.trees import definition_named, parse_anew
 
 _LIGHT_PACKAGES = frozenset(
     "torch numpy einops tqdm collections contextlib copy dataclasses functools itertools json "
@@ -39,7 +39,7 @@ class ScriptHarness(Harness):
         drivers = dict.fromkeys([(self.path, ""), *((c.path, c.function) for c in job.backward)])
         paths = {path for path, _ in drivers if path in job.before}
         for path in paths:
-            trees = [copy.deepcopy(loader.tree(path)) for loader in self.loaders]
+            trees = [parse_anew(path, loader.finder.source(path)) for loader in self.loaders]
             for function in sorted((f for p, f in drivers if p == path), reverse=True):
                 self._cut(path, function, trees)
             for loader, tree in zip(self.loaders, trees):
@@ -55,7 +55,8 @@ class ScriptHarness(Harness):
         packages = _packages(self.loaders[BEFORE], path)
         foreign = set(packages)
         heavy = {name for name, package in packages.items() if package not in _LIGHT_PACKAGES}
-        found = [_scope_named(each, function) for each in trees]
+        found = [definition_named(each, function) for each in trees]
+        found = [None if isinstance(each, ast.ClassDef) else each for each in found]
         scopes = [(s, v[path].lines) for s, v in zip(found, (job.before, job.after)) if s]
         kept = set().union(*(slicer.needed_lines(s, n, anchors, foreign) for s, n in scopes))
         how = slicer.Cut(
@@ -95,11 +96,3 @@ def _packages(loader: Loader, path: str) -> dict[str, str]:
             if loader.is_foreign(path, module, getattr(node, "level", 0)):
                 found[bound_by(alias)] = module.partition(".")[0]
     return found
-
-
-def _scope_named(tree: ast.Module, qualified: str) -> slicer.Body | None:
-    scope: Any = tree
-    for name in filter(None, qualified.replace(".<locals>", "").split(".")):
-        inner = slicer.statements(scope.body) if scope is not None else ()
-        scope = next((each for each in inner if getattr(each, "name", None) == name), None)
-    return scope if not isinstance(scope, ast.ClassDef) else None

@@ -6,13 +6,22 @@ import ast
 import builtins
 import math
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Union
 
 from autofix.worker.harness.optional import OPTIONAL
-from autofix.worker.recording.holders import value_reads
-from autofix.worker.syntax.trees import DEFINITIONS, RUNTIME, blocks, dotted, parsed_like, words
+from autofix.worker.syntax.trees import (
+    DEFINITIONS,
+    RUNTIME,
+    blocks,
+    dotted,
+    filled,
+    header_nodes,
+    spans,
+    statements,
+    words,
+)
+from autofix.worker.syntax.uses import callee_name, names_bound, names_read, root_name, value_reads
 
 _ALWAYS_KEPT = (
     ast.Global,
@@ -32,55 +41,27 @@ _STORES = re.compile(r"(?i)(^|[._])(save|dump|write|log|plot|show|sleep)")
 _FILLS = (".append", ".extend", ".update", ".add")
 _BUILTINS = frozenset(vars(builtins)) - {"input", "filter", "id", "max", "min", "sum"}
 _SETS_A_MODE = ("set_default_dtype", "set_grad_enabled")
+_MAX_DEPTH = 5
 Body = Union[ast.Module, ast.FunctionDef, ast.AsyncFunctionDef]
-
-
-def statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """Every statement of one scope, the compound ones before their parts."""
-    for statement in body:
-        yield statement
-        if not isinstance(statement, DEFINITIONS):
-            for owner, name in blocks(statement):
-                yield from statements(getattr(owner, name))
-
-
-def _own_nodes(statement: ast.stmt) -> Iterator[ast.AST]:
-    """Without the statements within it, unless it is a definition."""
-    if isinstance(statement, DEFINITIONS):
-        yield from ast.walk(statement)
-        return
-    for child in ast.iter_child_nodes(statement):
-        if not isinstance(child, ast.stmt) and not isinstance(getattr(child, "body", 0), list):
-            yield from ast.walk(child)
-
-
-def reads(statement: ast.stmt) -> set[str]:
-    names = (node for node in _own_nodes(statement) if isinstance(node, ast.Name))
-    updates = isinstance(statement, ast.AugAssign)
-    return {node.id for node in names if updates or isinstance(node.ctx, ast.Load)}
-
-
-def _root(node: ast.AST) -> str:
-    while isinstance(node, (ast.Attribute, ast.Subscript, ast.Call)):
-        node = node.func if isinstance(node, ast.Call) else node.value
-    return node.id if isinstance(node, ast.Name) else ""
 
 
 def _changes(statement: ast.stmt, modules: set[str]) -> set[str]:
     """The names that a statement binds, or whose objects it may alter."""
     if isinstance(statement, DEFINITIONS):
         return {statement.name}
-    stored = (n for n in _own_nodes(statement) if isinstance(getattr(n, "ctx", None), ast.Store))
-    changed = {_root(node) for node in stored}
+    stored = (n for n in header_nodes(statement) if isinstance(getattr(n, "ctx", None), ast.Store))
+    changed = {root_name(node) for node in stored}
     call = statement.value if isinstance(statement, ast.Expr) else None
     if isinstance(call, ast.Call):
-        callee = call.func.attr if isinstance(call.func, ast.Attribute) else _root(call)
+        callee = callee_name(call) or root_name(call)
         in_place = callee.endswith("_") or any(k.arg in ("out", "inplace") for k in call.keywords)
         starts_training = callee == "train" and bool(call.args or isinstance(call.func, ast.Name))
         if not _BESIDE_THE_POINT.search(callee) and not starts_training:
-            changed |= {_root(call)} - modules
-            if in_place or _root(call) not in modules:
-                changed |= {_root(each) for each in (*call.args, *(k.value for k in call.keywords))}
+            changed |= {root_name(call)} - modules
+            if in_place or root_name(call) not in modules:
+                changed |= {
+                    root_name(each) for each in (*call.args, *(k.value for k in call.keywords))
+                }
     return changed - {""}
 
 
@@ -88,10 +69,7 @@ def needed_lines(scope: Body, lines: list[int], anchors: set[int], modules: set[
     """The first lines of the statements that the anchors depend on. `modules` are foreign names."""
     every = list(statements(scope.body))
 
-    def holds(statement: ast.stmt, wanted: set[int]) -> bool:
-        return not wanted.isdisjoint(lines[statement.lineno - 1 : statement.end_lineno])
-
-    anchored = [s for s in every if not isinstance(s, DEFINITIONS) and holds(s, anchors)]
+    anchored = [s for s in every if not isinstance(s, DEFINITIONS) and spans(s, lines, anchors)]
     simple = [s for s in anchored if isinstance(s, (ast.For, ast.While)) or not any(blocks(s))]
     end = max((each.end_lineno or 0 for each in simple), default=0)
     returns = [each for each in every if isinstance(each, ast.Return)]
@@ -106,8 +84,8 @@ def needed_lines(scope: Body, lines: list[int], anchors: set[int], modules: set[
     changes = {each: _changes(each, modules) for each in candidates}
     while True:
         inner = {lines[each.lineno - 1] for each in kept}
-        kept |= {s for s in every if not isinstance(s, DEFINITIONS) and holds(s, inner)}
-        needed = set().union(*map(reads, kept))
+        kept |= {s for s in every if not isinstance(s, DEFINITIONS) and spans(s, lines, inner)}
+        needed = set().union(*map(names_read, kept))
         more = {s for s in candidates if s not in kept and not needed.isdisjoint(changes[s])}
         if not more:
             return {lines[each.lineno - 1] for each in kept}
@@ -118,7 +96,7 @@ def optional_lines(scope: Body, lines: list[int], kept: set[int], modules: set[s
     """The other statements that use what the kept ones touch, and those that they need."""
     every = list(statements(scope.body))
     changes = {each: _changes(each, modules) for each in every}
-    used = {each: reads(each) - modules - _BUILTINS for each in every}
+    used = {each: names_read(each) - modules - _BUILTINS for each in every}
     needed = [each for each in every if lines[each.lineno - 1] in kept]
     live = set().union(*(changes[s] | used[s] for s in needed if not isinstance(s, DEFINITIONS)))
     found: set[ast.stmt] = set()
@@ -140,7 +118,7 @@ def unsafe_lines(scope: Body, lines: list[int], kept: set[int], heavy: set[str])
         if lines[statement.lineno - 1] not in kept:
             call = statement.value if isinstance(statement, ast.Expr) else None
             stores = isinstance(call, ast.Call) and _STORES.search(dotted(call.func))
-            if stores or not heavy.isdisjoint(reads(statement)):
+            if stores or not heavy.isdisjoint(names_read(statement)):
                 found.add(lines[statement.lineno - 1])
                 heavy |= set() if call else _changes(statement, set())
     return found
@@ -157,12 +135,12 @@ def results_of(scope: Body, lines: list[int], first_write: int) -> set[str]:
         call = statement.value if isinstance(statement, ast.Expr) else None
         filled = set()
         if isinstance(call, ast.Call) and dotted(call.func).endswith(_FILLS):
-            filled = {_root(call)}
+            filled = {root_name(call)}
         elif isinstance(statement, (ast.Assign, ast.AugAssign, ast.AnnAssign)):
             filled = _changes(statement, set())
         # A function may read it at any time, and a loop in its next round.
         until = math.inf if isinstance(statement, DEFINITIONS) else max(statement.lineno, loop_end)
-        for name in reads(statement) - filled:
+        for name in names_read(statement) - filled:
             last_read[name] = max(until, last_read.get(name, 0))
         if lines[max(statement.end_lineno or 0, loop_end) - 1] >= first_write:
             last_store.update(dict.fromkeys(filled, statement.lineno))
@@ -182,7 +160,7 @@ class Cut:
 def cut(path: str, scope: Body, lines: list[int], how: Cut) -> None:
     """Drop the other statements, and report the results and any model at the end."""
 
-    def pruned(body: list[ast.stmt], is_whole: bool = False) -> list[ast.stmt]:
+    def pruned(body: list[ast.stmt], is_whole: bool = False, depth: int = 0) -> list[ast.stmt]:
         remaining = []
         for statement in body:
             line = lines[statement.lineno - 1]
@@ -201,18 +179,19 @@ def cut(path: str, scope: Body, lines: list[int], how: Cut) -> None:
             )
             if is_kept or line in how.optional:
                 names = _values_read(statement)
+                # An `elif` nests as deeply as any block, and Python allows twenty.
+                is_kept |= depth > _MAX_DEPTH and line not in how.unsafe and any(blocks(statement))
                 for owner, name in [] if is_definition else list(blocks(statement)):
                     # Its handlers run only if all that they guard does.
                     is_guarded = name == "body" and not is_kept and hasattr(owner, "handlers")
-                    setattr(owner, name, pruned(getattr(owner, name), is_whole or is_guarded))
+                    inner = pruned(getattr(owner, name), is_whole or is_guarded, depth + 1)
+                    setattr(owner, name, inner)
                 wrapped = _optional(statement, (path, line), names, line not in how.unsafe)
                 remaining.append(statement if is_kept else wrapped)
         return remaining or [ast.copy_location(ast.Pass(), body[0])]
 
     body = pruned(scope.body)
-    report = parsed_like(
-        f"{RUNTIME}.observe({tuple(sorted(how.results))!r}, locals())", _start(body[0])
-    )
+    report = filled(f"{RUNTIME}.observe({tuple(sorted(how.results))!r}, locals())", _start(body[0]))
     whole = ast.copy_location(ast.Try(body, [], [], [report]), body[0])
     whole.end_lineno = body[-1].end_lineno
     scope.body = [whole]
@@ -220,13 +199,8 @@ def cut(path: str, scope: Body, lines: list[int], how: Cut) -> None:
 
 def _values_read(statement: ast.stmt) -> tuple[str, ...]:
     """Without those that it sets first, which a loop's variable is."""
-    stored = {
-        n.id
-        for n in ast.walk(statement)
-        if isinstance(getattr(n, "ctx", 0), ast.Store) and isinstance(n, ast.Name)
-    }
-    own = stored if any(blocks(statement)) else set()
-    return tuple(sorted({name for name, _ in value_reads(statement)} - own))
+    own = names_bound(ast.walk(statement)) if any(blocks(statement)) else set()
+    return tuple(sorted({path.partition(".")[0] for path, _ in value_reads(statement)} - own))
 
 
 def _optional(
@@ -234,9 +208,7 @@ def _optional(
 ) -> ast.stmt:
     binds = isinstance(statement, (ast.Assign, ast.AnnAssign))
     header = f"with {OPTIONAL}.optional({place!r}, {names!r}, {binds}, locals()):"
-    wrapper: Any = parsed_like(
-        f"{header}\n {OPTIONAL}.enter({place!r}, {is_safe})", _start(statement)
-    )
+    wrapper: Any = filled(f"{header}\n {OPTIONAL}.enter({place!r}, {is_safe})", _start(statement))
     wrapper.end_lineno = statement.end_lineno
     wrapper.body.append(statement)
     return wrapper  # type: ignore[no-any-return]

@@ -6,13 +6,13 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from autofix.portable.protocol import Job
-from autofix.worker.harness.base import BEFORE
+from autofix.portable.protocol import BEFORE, Job
 from autofix.worker.harness.obstacles import USE_RUN
 from autofix.worker.judging.trial import Comparison, Trials
 from autofix.worker.planning.search import flaw
 from autofix.worker.recording.examples import LONG_RUN, Example
-from autofix.worker.recording.results import Place, RunFacts
+from autofix.worker.recording.results import RunFacts
+from autofix.worker.syntax.trees import Place
 
 MAX_WRITES = 6
 # A clamp or a mask may act only on large, small or zero inputs, or in a later step.
@@ -28,7 +28,7 @@ _PROBES = (
 )
 
 
-def telling_examples(
+def sensitive_examples(
     trials: Trials, first: Comparison, counts_arguments: bool
 ) -> Iterator[Example | str]:
     """For each write, an example on which it matters, or else why there is none."""

@@ -6,12 +6,11 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from autofix.portable.protocol import Answer, InvalidatedSave, Job, Status, Trial
+from autofix.portable.protocol import AFTER, BEFORE, Answer, InvalidatedSave, Job, Status, Trial
 from autofix.worker.budget import OutOfBudget, budget
-from autofix.worker.harness.base import AFTER, BEFORE
 from autofix.worker.harness.obstacles import NOT_REPEATABLE, USE_RUN
 from autofix.worker.judging import coverage
-from autofix.worker.judging.control import telling_examples
+from autofix.worker.judging.control import sensitive_examples
 from autofix.worker.judging.trial import Comparison, Trials
 from autofix.worker.planning.search import Found, search
 from autofix.worker.recording.differences import difference, other_dtype
@@ -24,20 +23,18 @@ from autofix.worker.recording.examples import (
     Draws,
     Example,
 )
-from autofix.worker.recording.results import Place, RunFacts
+from autofix.worker.recording.results import RunFacts
 from autofix.worker.runtime.plan import is_in_place_error
 from autofix.worker.runtime.recipes import RESOLVED
 from autofix.worker.stubs.objects import LayerStub
+from autofix.worker.syntax.trees import Place
 
 NOT_ON_THIS_TORCH = "the original does not fail on this torch, so only the results were compared"
 DID_NOT_FAIL = f"the original did not fail here; {USE_RUN}"
 NO_TIME = "the comparison did not finish in time; allow more with --seconds"
-NO_BACKWARD = (
-    "no backward pass through this code was seen, and one of our own would prove nothing; "
-    + USE_RUN
-)
+NO_BACKWARD = "no backward pass through this code was seen, so it may never be trained; " + USE_RUN
 ONLY_OTHERS_FAIL = f"the original fails here only because of another write; {USE_RUN}"
-NO_AUTOCAST = "the autocast of a GPU cannot be imitated; check the dtypes, or pass --run"
+NO_AUTOCAST = "the autocast of a GPU cannot be run on the CPU; check the dtypes, or pass --run"
 # Every so many examples are also run in evaluation mode and under the other conditions.
 VARIED_EVERY = 8
 # Hypothesis draws moderate inputs. One example is large, to reach a bound that was changed.
@@ -113,7 +110,7 @@ class _Verification:
         self._failure: Comparison | None = None
         self._obstacle: str | None = NO_TIME
         """Why the checks that come before the drawn examples were not all made."""
-        self._blind: str | None = None
+        self._insensitive: str | None = None
         self._is_quick = False
 
     def run(self, draws: Draws) -> None:
@@ -141,10 +138,10 @@ class _Verification:
                 return ONLY_OTHERS_FAIL
         self._check_autocast(first.example)
         in_argument = self.trials.evidence.in_argument
-        for telling in telling_examples(self.trials, first, counts_arguments=not in_argument):
-            if isinstance(telling, str):
-                self._blind = telling
-            elif telling != first.example and self._fails(telling):
+        for sensitive in sensitive_examples(self.trials, first, counts_arguments=not in_argument):
+            if isinstance(sensitive, str):
+                self._insensitive = sensitive
+            elif sensitive != first.example and self._fails(sensitive):
                 return None
         if self.job.whole:
             self._look_further(first.example)
@@ -204,7 +201,7 @@ class _Verification:
             excuse = self._excuse(self._failure)
             refutation = f"{self._failure.refutation} ({self._failure.example})"
             return ("unverified", excuse) if excuse else ("refuted", refutation)
-        if self._blind and evidence.in_argument:
+        if self._insensitive and evidence.in_argument:
             return "refuted", evidence.in_argument  # The write was for the caller alone.
         unrun = None if job.whole else self.found.harness.unrun_change(evidence.ran_after)
         obstacle = (
@@ -212,7 +209,7 @@ class _Verification:
             or (None if did_fail else DID_NOT_FAIL)
             or evidence.doubt
             or unrun
-            or self._blind
+            or self._insensitive
             or (NO_AUTOCAST if self.facts.lacked_autocast else None)
             or (NO_BACKWARD if job.assumes_backward and self.facts.assumed_backward else None)
         )
@@ -249,7 +246,7 @@ class _Verification:
         except OutOfBudget:
             return None
         if plain.error is None and not relaxed.invalidated and difference(original, plain):
-            return "snapshots change this code's gradients and cannot judge it; check it by hand"
+            return "copying saved tensors changes this code's gradients; check the fix by hand"
         return None
 
 

@@ -6,14 +6,14 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from autofix.portable.protocol import Argument, Job
-from autofix.worker.harness.base import AFTER, BEFORE
+from autofix.portable.protocol import AFTER, BEFORE, Argument, Job
 from autofix.worker.harness.obstacles import USE_RUN, describe
 from autofix.worker.planning.search import Found, flaw
 from autofix.worker.recording.differences import Difference, differences
 from autofix.worker.recording.examples import LONG_RUN, Example
-from autofix.worker.recording.results import Place, Results
+from autofix.worker.recording.results import Results
 from autofix.worker.runtime.plan import is_in_place_error
+from autofix.worker.syntax.trees import Place
 
 OTHER_DRAWS = (
     "the two versions draw random numbers in another order; keep the order to compare them"

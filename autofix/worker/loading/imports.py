@@ -9,6 +9,9 @@ import sysconfig
 from collections.abc import Iterator, Mapping
 from importlib.machinery import PathFinder
 
+from autofix.worker.syntax.trees import DEFINITIONS
+from autofix.worker.syntax.uses import targets
+
 STAR_IMPORTS = "*"
 _NEVER_THE_PROJECTS = ("torch", "numpy")
 
@@ -100,7 +103,7 @@ def bindings_of(body: list[ast.stmt], fallbacks: bool = False) -> dict[str, list
     """
     found: dict[str, list[ast.stmt]] = {}
     for statement in _flattened(body, fallbacks):
-        if isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+        if isinstance(statement, DEFINITIONS):
             found[statement.name] = [statement]
         elif isinstance(statement, (ast.Import, ast.ImportFrom)):
             for alias in statement.names:
@@ -123,19 +126,14 @@ def bound_by(alias: ast.alias) -> str:
 
 def _changed(statement: ast.stmt) -> Iterator[tuple[str, bool]]:
     """Each name, and whether the statement only adds to its value."""
-    targets: list[ast.expr] = list(statement.targets) if isinstance(statement, ast.Assign) else []
-    if isinstance(statement, ast.AnnAssign) and statement.value:
-        targets = [statement.target]
-    elif isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
         method = statement.value.func
         if isinstance(method, ast.Attribute) and method.attr in ("update", "append", "extend"):
             if isinstance(method.value, ast.Name):
                 yield method.value.id, True
-    for target in targets:
+    for target in targets(statement):
         if isinstance(target, ast.Name):
             yield target.id, False
-        elif isinstance(target, (ast.Tuple, ast.List)):
-            targets.extend(target.elts)
         elif isinstance(target, ast.Subscript) and isinstance(target.value, ast.Name):
             yield target.value.id, True
 

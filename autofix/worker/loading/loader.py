@@ -1,7 +1,6 @@
 """Load a project's definitions one at a time, as they are needed. No file is ever run whole."""
 
 from __future__ import annotations
-import __future__
 
 import ast
 import builtins
@@ -16,26 +15,17 @@ from typing import Any, Dict
 import torch
 
 from autofix.portable.protocol import Text
+from autofix.worker.loading.for_writes import WriteInstrumenter
 from autofix.worker.loading.imports import STAR_IMPORTS, Finder, bindings_of, bound_by
-from autofix.worker.loading.instrument import Instrumenter
+from autofix.worker.loading.instrument import compiled
 from autofix.worker.runtime.hooks import Runtime
 from autofix.worker.stubs.objects import Base
 from autofix.worker.syntax.route import Route
 from autofix.worker.syntax.trees import RUNTIME, NewerSyntax, definition_named, filled, parse, words
 
 
-def compiled(path: str, body: list[ast.stmt]) -> types.CodeType:
-    return _compiled(path, ast.fix_missing_locations(ast.Module(body, [])))
-
-
-def _compiled(path: str, tree: ast.Module) -> types.CodeType:
-    """Annotations stay unevaluated, so that they need nothing imported."""
-    code: types.CodeType = compile(tree, path, "exec", __future__.annotations.compiler_flag, True)
-    return code
-
-
-class _Lookup(Dict[str, Any]):
-    """Stands in for `__builtins__`, which Python asks for every name that is not yet defined."""
+class Builtins(Dict[str, Any]):
+    """Replaces `__builtins__`, which Python asks for every name that is not yet defined."""
 
     def __init__(self, find: Callable[[str], Any]) -> None:
         super().__init__()
@@ -52,7 +42,7 @@ class Loader:
         self,
         root: str,
         texts: Mapping[str, Text],
-        instrumenters: Mapping[str, Instrumenter],
+        instrumenters: Mapping[str, WriteInstrumenter],
         route: Route | None = None,
     ) -> None:
         self.finder = Finder(root, {path: text.code for path, text in texts.items()})
@@ -110,10 +100,12 @@ class Loader:
         route, instrumenter = self.runtime.route, self.instrumenters.get(path)
         known = route.compiled if route and not instrumenter else self._code
         if (statement, lenient) not in known:
-            # In any other file, only constructors may have holes.
-            own = instrumenter or Instrumenter(path, range(1, sys.maxsize), set(), set(), route)
+            # In any other file, only constructors may have stubs.
+            own = instrumenter or WriteInstrumenter(
+                path, range(1, sys.maxsize), set(), set(), route
+            )
             body = own.definition(_lenient(statement) if lenient else statement)
-            known[statement, lenient] = _compiled(path, ast.Module(body, []))
+            known[statement, lenient] = compiled(path, body)
         code: types.CodeType = known[statement, lenient]
         return code
 
@@ -176,7 +168,7 @@ class LazyModule(types.ModuleType):
         self._bindings = bindings_of(loader.tree(path).body)
         self._loading: set[str] = set()
         self._stateful: set[str] = set()
-        lookup = _Lookup(self._find)
+        lookup = Builtins(self._find)
         lookup.update({RUNTIME: loader.runtime, "__import__": self._import})
         lookup["__loader_of_autofix__"] = loader
         vars(self).update(__builtins__=lookup, __file__=path)

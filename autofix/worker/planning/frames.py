@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
-from typing import Any
 
 from autofix.portable.protocol import Frame, Job
-from autofix.worker.syntax.trees import DEFINITIONS, blocks, definition_named, parse
+from autofix.worker.syntax.outline import holding
+from autofix.worker.syntax.trees import FUNCTIONS, definition_named, parse
 
 MAX_SAVES = 3
 
@@ -29,21 +29,13 @@ def spanning_frames(job: Job) -> list[tuple[Job, list[Frame]]]:
 
 def frame_at(job: Job, path: str, line: int) -> Frame | None:
     """Of the function around a line. One from the hazard's stacks knows more about its object."""
-    text = job.before[path]
-    names: list[str] = []
-    owner, function = None, ""
-    parent: Any = parse(path, text.code)
-    while parent is not None and not function:
-        inner = (each for block, name in blocks(parent) for each in getattr(block, name))
-        parent = next((s for s in inner if line in text.lines[s.lineno - 1 : s.end_lineno]), None)
-        if isinstance(parent, DEFINITIONS):
-            names.append(parent.name)
-            if isinstance(parent, ast.ClassDef):
-                owner = path, ".".join(names)
-            else:
-                function = ".".join(names)
+    around = holding(path, job.before[path], {line})
+    found = next((each for each in around if isinstance(each.node, FUNCTIONS)), None)
+    if found is None:
+        return None
+    function, owner = found.defines, (path, found.function) if found.function else None
     seen = (f for stack in job.saves for f in stack if (f.path, f.function) == (path, function))
-    return next(seen, Frame(path, function, line, owner)) if function else None
+    return next(seen, Frame(path, function, line, owner))
 
 
 def _shared(write: tuple[Frame, ...], save: tuple[Frame, ...]) -> list[Frame]:

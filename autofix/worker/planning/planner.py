@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from autofix.portable.protocol import Frame, Job
+from autofix.portable.protocol import BEFORE, Frame, Job
 from autofix.worker.budget import OutOfBudget, budget
-from autofix.worker.harness.base import BEFORE, Harness, make_loader
+from autofix.worker.harness.base import Harness, make_loader
 from autofix.worker.harness.function import FunctionHarness
 from autofix.worker.loading.loader import Loader
 from autofix.worker.planning.frames import frame_at, spanning_frames
@@ -18,11 +18,12 @@ from autofix.worker.planning.options import settings_for
 from autofix.worker.recording.differences import differences
 from autofix.worker.recording.examples import Example
 from autofix.worker.recording.results import Results
+from autofix.worker.runtime.control import missed_branches
 from autofix.worker.runtime.plan import Plan, Restart, is_in_place_error
 from autofix.worker.stubs import guesses
 from autofix.worker.stubs.usage import rank_in
-from autofix.worker.syntax.route import Key, Route
-from autofix.worker.syntax.trees import definition_named
+from autofix.worker.syntax.route import Route
+from autofix.worker.syntax.trees import Place, definition_named
 
 MAX_FRAMES = 3
 MAX_RUNS = 12  # For one plan.
@@ -37,23 +38,23 @@ class Attempt:
     plan: Plan
     runs: bool
     """To the end, through the write and the changed lines."""
-    shows_hazard: bool
+    reproduces: bool
     has_gradients: bool
     write_matters: bool = False
     """Deleting it changes the results, as it would not for an empty slice."""
 
     @property
     def rank(self) -> tuple[int, ...]:
-        merits = self.runs, self.shows_hazard, self.has_gradients, self.write_matters
+        merits = self.runs, self.reproduces, self.has_gradients, self.write_matters
         return (*(not each for each in merits), self.plan.departures)
 
     @property
     def serves(self) -> bool:
-        return self.runs and self.shows_hazard and self.has_gradients and self.write_matters
+        return self.runs and self.reproduces and self.has_gradients and self.write_matters
 
 
 def refine(harness: Harness, start: Plan) -> Attempt:
-    """Run until nothing more has to be mended, steering further while the hazard does not show."""
+    """Run until nothing more fails, and force more branches while the bug does not show."""
     with budget.share(ATTEMPT_SHARE):
         return _refined(harness, start)
 
@@ -61,6 +62,7 @@ def refine(harness: Harness, start: Plan) -> Attempt:
 def _refined(harness: Harness, start: Plan) -> Attempt:
     job = harness.job
     runtime = harness.loaders[BEFORE].runtime
+    wanted = runtime.route.wanted.items() if runtime.route else ()
     plan = replace(_fresh(start), is_sizing=not start.skipped)
     outcome = Attempt(plan, False, False, False)
     for _ in range(MAX_RUNS):
@@ -77,8 +79,8 @@ def _refined(harness: Harness, start: Plan) -> Attempt:
         plan.is_sizing = False
         if plan.departures > departures and results.error is None:
             continue  # What was left out can change what follows.
-        missed = _missed(runtime.route, runtime.outcomes, plan)
-        runs = results.error is None and _ran_the_write(job, results)
+        missed = dict(missed_branches(wanted, runtime.outcomes, plan.forced))
+        runs = results.error is None and ran_the_write(job, results)
         runs = runs and (job.whole or harness.ran_changes(results))
         shows = runs and (not job.must_fail or _fails(harness, plan, results))
         latest = Attempt(plan, runs, shows, runs and results.can_be_judged())
@@ -87,7 +89,7 @@ def _refined(harness: Harness, start: Plan) -> Attempt:
         is_function = isinstance(harness, FunctionHarness)
         elsewhere = [] if runs or results.error else _elsewhere(harness, results, plan)
         if missed and not shows and runtime.route is not None:
-            plan = _steered(plan, missed, runtime.route, is_function)
+            plan = _redirected(plan, missed, runtime.route, is_function)
         elif elsewhere and is_function:
             plan = _fresh(replace(plan, also=(*plan.also, *elsewhere)))
         elif isinstance(harness, FunctionHarness) and results.error and harness.has_wrapper(plan):
@@ -121,13 +123,13 @@ def _plans(harness: FunctionHarness, may_resolve: bool) -> Iterator[Plan]:
     tried = sorted(_on_shapes(harness, Plan(rate=rate)), key=lambda each: each.rank)
     best = tried[0]
     yield from (each.plan for each in tried[:2] if each.serves)
-    if not best.shows_hazard:
+    if not best.reproduces:
         yield best.plan
     for varied in _variations(harness, best, may_resolve):
         best = min(best, varied, key=lambda each: each.rank)
         if varied.serves:
             yield varied.plan
-    if best.shows_hazard and not best.serves:
+    if best.reproduces and not best.serves:
         yield best.plan
 
 
@@ -141,12 +143,12 @@ def _variations(harness: FunctionHarness, best: Attempt, may_resolve: bool) -> I
     narrower = [{"positive": True}, ending, {"positive": True, **ending}]
     others: list[dict[str, Any]] = [{"rate": guesses.DROPOUT_RATE - start.rate}]
     others += [{"resolves": True}] * may_resolve + [{"own_sizes": True}, {"rising": True}]
-    order = [*narrower, *others] if best.shows_hazard else [*others, ending]
-    is_blind = best.shows_hazard and best.has_gradients and not best.write_matters
-    for changes in [others[-1], others[0], ending] if is_blind else order:
+    order = [*narrower, *others] if best.reproduces else [*others, ending]
+    is_insensitive = best.reproduces and best.has_gradients and not best.write_matters
+    for changes in [others[-1], others[0], ending] if is_insensitive else order:
         outcome = varied(start, changes)
         yield outcome
-        if outcome.shows_hazard and not outcome.has_gradients and not best.shows_hazard:
+        if outcome.reproduces and not outcome.has_gradients and not best.reproduces:
             yield from (varied(outcome.plan, each) for each in narrower)
     # Narrowest: the statements from the save to the write, with all else generated.
     for shape in guesses.SHAPES[:3] if head or tail else ():
@@ -170,10 +172,10 @@ def _on_shapes(harness: FunctionHarness, plan: Plan) -> Iterator[Attempt]:
         if outcome.runs and outcome.has_gradients and outcome.plan.is_faithful:
             return
         plan = replace(plan, shrunk=outcome.plan.shrunk, skipped=outcome.plan.skipped)
-        left = min(left - 1, WIDENINGS) if outcome.shows_hazard else left - 1
+        left = min(left - 1, WIDENINGS) if outcome.reproduces else left - 1
 
 
-def _around(harness: FunctionHarness) -> tuple[frozenset[Key], frozenset[Key]]:
+def _around(harness: FunctionHarness) -> tuple[frozenset[Place], frozenset[Place]]:
     """What precedes the hazard in the function, and what follows it."""
     route, frame = harness.loaders[BEFORE].runtime.route, harness.frame
     place = frame.path, frame.line
@@ -182,7 +184,7 @@ def _around(harness: FunctionHarness) -> tuple[frozenset[Key], frozenset[Key]]:
 
 
 def _fresh(plan: Plan) -> Plan:
-    """Holes and substitutes belong to the sizes and branches that they were found with."""
+    """Stubs and substitutes belong to the sizes and branches that they were found with."""
     own: dict[str, Any] = {"forced": dict(plan.forced), "settings": dict(plan.settings)}
     return replace(plan, stubbed=set(plan.skipped), substitutes={}, fitted=False, **own)
 
@@ -191,7 +193,7 @@ def _example(harness: Harness) -> Example:
     return Example(moves_copy=not harness.makes_its_inputs)
 
 
-def _ran_the_write(job: Job, results: Results) -> bool:
+def ran_the_write(job: Job, results: Results) -> bool:
     write = next((each for each in reversed(job.write) if each.path in job.before), job.write[-1])
     return (write.path, write.line) in results.ran
 
@@ -199,7 +201,7 @@ def _ran_the_write(job: Job, results: Results) -> bool:
 def _elsewhere(harness: Harness, results: Results, plan: Plan) -> list[Frame]:
     """Once the write runs, the functions that hold the changed lines which did not."""
     job = harness.job
-    if job.whole or not _ran_the_write(job, results):
+    if job.whole or not ran_the_write(job, results):
         return []
     frames = [frame_at(job, *key) for key in job.changed if key not in results.ran]
     called = {(each.path, each.function) for each in plan.also}
@@ -229,17 +231,7 @@ def _matters(harness: Harness, plan: Plan, oracle: Results) -> bool:
     return True
 
 
-def _missed(route: Route | None, outcomes: Any, plan: Plan) -> dict[Key, bool]:
-    """The tests on the way that were evaluated, and never came out as the hazard needs."""
-    wanted = route.wanted.items() if route else ()
-    return {
-        key: outcome
-        for key, outcome in wanted
-        if outcomes.get(key) and outcome not in outcomes[key] and key not in plan.forced
-    }
-
-
-def _steered(plan: Plan, missed: dict[Key, bool], route: Route, sets: bool) -> Plan:
+def _redirected(plan: Plan, missed: dict[Place, bool], route: Route, sets: bool) -> Plan:
     """By the settings that the tests name if that is new, and otherwise by force."""
     tests = [(route.tests[key], outcome) for key, outcome in missed.items() if key in route.tests]
     asked = {name: value for test in tests for name, value in settings_for(*test, route.assigned)}

@@ -5,21 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from autofix.portable.protocol import Job
+from autofix.portable.protocol import BEFORE, Job
 from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.harness import obstacles
-from autofix.worker.harness.base import (
-    BEFORE,
-    Harness,
-)
+from autofix.worker.harness.base import Harness
 from autofix.worker.harness.script import ScriptHarness
-from autofix.worker.planning.planner import ATTEMPT_SHARE, function_plans, refine
+from autofix.worker.planning.planner import ATTEMPT_SHARE, function_plans, ran_the_write, refine
 from autofix.worker.recording.differences import difference
 from autofix.worker.recording.examples import Example
 from autofix.worker.recording.results import Results
 from autofix.worker.runtime.plan import Plan, is_in_place_error
 from autofix.worker.stubs import guesses
-from autofix.worker.syntax.trees import NewerSyntax
 
 # Of the whole budget: what all attempts may take.
 SEARCH_SHARE = 0.7
@@ -45,8 +41,7 @@ def flaw(job: Job, expected: Results) -> str | None:
     """Why a run of the oracle cannot serve as an example."""
     if expected.error is not None:
         return obstacles.could_not_run(job, expected.error)
-    write = next((c for c in reversed(job.write) if c.path in job.before), job.write[-1])
-    if (write.path, write.line) not in expected.ran:
+    if not ran_the_write(job, expected):
         return obstacles.NOT_REACHED
     if not expected.can_be_judged():
         return obstacles.NO_GRADIENTS
@@ -55,11 +50,8 @@ def flaw(job: Job, expected: Results) -> str | None:
 
 def search(job: Job) -> Search:
     state = Search()
-    try:
-        with budget.until(SEARCH_SHARE):
-            _search(job, state)
-    except NewerSyntax as error:
-        state.obstacle = str(error)
+    with budget.until(SEARCH_SHARE):
+        _search(job, state)
     state.obstacle = state.obstacle or obstacles.NO_FUNCTION
     return state
 
@@ -103,17 +95,17 @@ def _attempt(harness: Harness, plan: Plan) -> Found | str:
 
 
 def _attempts(job: Job, state: Search) -> Iterator[tuple[Harness, Plan]]:
-    """The most faithful first: as written, then steered to the hazard, then with holes."""
+    """The most faithful first: as written, then with branches forced, then with stubs."""
     if job.capture is not None:
         from autofix.worker.harness.captured import CapturedHarness  # Slow to import.
 
         yield CapturedHarness(job, job.capture), Plan()
         return
     forced = {(path, line): outcome for path, line, outcome in job.branches}
-    steerings = [{}, forced] if forced else [{}]
+    choices = [{}, forced] if forced else [{}]
     script = ScriptHarness(job) if job.write and not job.write[0].function else None
     if script is not None:
-        yield from ((script, Plan(forced=each)) for each in steerings)
+        yield from ((script, Plan(forced=each)) for each in choices)
     # Where the script has built the layers itself, no belief of the analysis replaces them.
     yield from function_plans(job, may_resolve=state.harmless is None)
     for shape in guesses.SHAPES if script is not None else ():

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import random
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Callable
 
@@ -42,12 +44,21 @@ class Example(Drawn):
     locates_saves: bool = False
     keeps_intermediates: bool = False
 
-    def start(self) -> None:
+    @contextmanager
+    def started(self) -> Iterator[None]:
+        """Each run begins with the same files, random state and modes."""
         isolation.forget_writes()
         torch.default_generator.manual_seed(self.seed)
         random.seed(self.seed)
         if "numpy.random" in sys.modules:
             sys.modules["numpy.random"].seed(self.seed)
+        dtype = torch.get_default_dtype()
+        try:
+            with torch.enable_grad():
+                yield
+        finally:
+            torch.set_default_dtype(dtype)
+            torch.autograd.set_detect_anomaly(False)
 
     def shaped(self, noise: torch.Tensor, position: int) -> torch.Tensor:
         """Turn standard normal noise into this example's tensor number `position`."""

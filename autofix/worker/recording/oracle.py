@@ -14,8 +14,9 @@ from torch.nn.modules._functions import BackwardHookFunction
 
 from autofix.portable.protocol import InvalidatedSave
 from autofix.worker.recording.interception import unseen
-from autofix.worker.recording.results import Place, RunFacts
+from autofix.worker.recording.results import RunFacts
 from autofix.worker.recording.writes import memory_of
+from autofix.worker.syntax.trees import Place
 
 _FILLS_ITS_SAVES = re.compile("Rrelu|BatchNorm")
 _HOOKS_NEST = not torch.__version__.startswith("1.10.")

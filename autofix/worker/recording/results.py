@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Tuple
+from typing import Any
 
 import torch
 
 from autofix.portable.protocol import Argument, InvalidatedSave
 from autofix.worker.recording.intermediates import Intermediates
 from autofix.worker.recording.state import ARGUMENT
+from autofix.worker.syntax.trees import Place
 
-# A statement's file, and its first line in the text as it was read.
-Place = Tuple[str, int]
 MAYBE_KEPT = "as a line that could not run may have kept it,"
 THROUGH_ARGUMENTS = f" through {ARGUMENT}s"
 

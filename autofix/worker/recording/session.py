@@ -6,7 +6,7 @@ import itertools
 import re
 import sys
 import types
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, ClassVar
@@ -19,14 +19,15 @@ from autofix.worker.budget import budget
 from autofix.worker.recording import oracle
 from autofix.worker.recording.devices import Devices, inherit_device
 from autofix.worker.recording.examples import Example
-from autofix.worker.recording.holders import Holders, Outline
+from autofix.worker.recording.holders import Holders, WatchedScope
 from autofix.worker.recording.interception import Mode, install, seeing_indexing, unseen
 from autofix.worker.recording.intermediates import Intermediates
 from autofix.worker.recording.leaves import REFUSALS, RefusedWrites
-from autofix.worker.recording.results import Place, RunFacts, copy_of
+from autofix.worker.recording.results import RunFacts, copy_of
 from autofix.worker.recording.state import Walk
 from autofix.worker.recording.steps import Steps
 from autofix.worker.recording.writes import memory_of, rectifies_twice, target_of, tensors_in
+from autofix.worker.syntax.trees import Place
 
 _RANDOM = re.compile(r"rand|normal_?$|uniform_$|bernoulli|dropout|multinomial|exponential_|gumbel")
 # By these a value leaves torch, to be printed, logged or stored.
@@ -46,7 +47,7 @@ class Session(Mode):  # type: ignore[misc]
         example: Example,
         as_oracle: bool,
         texts: Mapping[str, Text],
-        outlines: Mapping[Place, Outline],
+        scopes: Mapping[Place, WatchedScope],
     ) -> None:
         super().__init__()
         self.example, self.as_oracle = example, as_oracle
@@ -54,7 +55,7 @@ class Session(Mode):  # type: ignore[misc]
         self.snapshots = oracle.Snapshots(self.facts, example.excused, self._locate)
         self.snapshots.is_strict = not as_oracle
         self.refused = RefusedWrites(self.facts, example.other_reading)
-        self.holders = Holders(outlines, self.facts)
+        self.holders = Holders(scopes, self.facts)
         self.steps = Steps()
         self.intermediates = Intermediates()
         self.losses: list[torch.Tensor] = []
@@ -71,7 +72,6 @@ class Session(Mode):  # type: ignore[misc]
         self._changes = ExitStack()
         self._devices = Devices(self.facts, example.moves_copy)
         self._jitter = torch.Generator().manual_seed(1) if example.jitter else None
-        self._whiles: dict[Place, tuple[int, int]] = {}
         self._drawn = self._passes_within = 0
 
     @contextmanager
@@ -96,7 +96,6 @@ class Session(Mode):  # type: ignore[misc]
 
         install()
         Session.current = self
-        self.example.start()
         seen_engine = types.SimpleNamespace(
             run_backward=run_backward,
             queue_callback=engine.queue_callback,
@@ -104,9 +103,7 @@ class Session(Mode):  # type: ignore[misc]
         )
         training = property(is_training, lambda module, value: vars(module).update(training=value))
         with self._changes as stack:
-            stack.callback(torch.set_default_dtype, torch.get_default_dtype())
-            stack.callback(torch.autograd.set_detect_anomaly, False)
-            stack.enter_context(torch.enable_grad())
+            stack.enter_context(self.example.started())
             for owner, name, value in (
                 (torch.nn.Parameter, "__new__", recorded),
                 (torch.nn.Module, "training", training),
@@ -128,29 +125,6 @@ class Session(Mode):  # type: ignore[misc]
         frame = self._users_frame()
         if frame is not None:
             self.holders.reached(place, frame)
-
-    def rounds(self, items: Iterable[Any]) -> Iterator[Any]:
-        """A loop that trains ends early: a second step, but no training."""
-        trained = 0
-        for item in items:
-            began = len(self.losses)
-            yield item
-            trained += len(self.losses) > began
-            if not self._may_go_on(trained):
-                return
-
-    def goes_on(self, place: Place) -> bool:
-        """The same for a `while`."""
-        began, trained = self._whiles.pop(place, (len(self.losses), 0))
-        trained += len(self.losses) > began
-        if self._may_go_on(trained):
-            self._whiles[place] = len(self.losses), trained
-        return place in self._whiles
-
-    def _may_go_on(self, trained: int) -> bool:
-        budget.spend()
-        self.facts.loops_cut += trained >= self.example.rounds
-        return trained < self.example.rounds
 
     def note_read(self, place: Place, name: str, value: Any) -> None:
         """Keep what a line reads, as it is now. Weights are compared at the end."""

@@ -1,11 +1,10 @@
-"""What instrumented code calls: coverage, holes, mended operands, forced tests and capped loops."""
+"""What instrumented code calls: around a write: coverage, stubs, and the headers of loops."""
 
 from __future__ import annotations
 
 import itertools
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -14,10 +13,12 @@ from autofix.portable.protocol import Frame
 from autofix.worker.budget import budget
 from autofix.worker.recording.session import Session
 from autofix.worker.recording.writes import memory_of
+from autofix.worker.runtime.control import Control
 from autofix.worker.runtime.plan import Plan, is_in_place_error
 from autofix.worker.runtime.substitution import Substituter, TooBig
 from autofix.worker.stubs.objects import LayerStub
-from autofix.worker.syntax.route import Key, Route
+from autofix.worker.syntax.route import Route
+from autofix.worker.syntax.trees import Place
 
 # The parts of an object that would take it past this many parameters are left out.
 MAX_PARAMETERS = 48
@@ -27,7 +28,7 @@ class _Stubbed(Exception):
     pass
 
 
-class Runtime:
+class Runtime(Control[Place]):
     def __init__(self, route: Route | None = None) -> None:
         self.route = route
         self.resolve: Callable[[Frame | str, Plan], Any] = lambda callee, plan: None
@@ -35,15 +36,15 @@ class Runtime:
         self.begin(Plan(), None)
 
     def begin(self, plan: Plan, session: Session | None) -> None:
+        super().__init__(plan.forced)
         self.plan, self.session = plan, session
-        self.ran: set[Key] = set()
-        self.outcomes: dict[Key, set[bool]] = defaultdict(set)
+        self.ran: set[Place] = set()
         self.observed: list[tuple[str, Any]] = []
         self.building: Any = None
         self.most_parameters = MAX_PARAMETERS
         self.substituter = Substituter(self)
 
-    def reached(self, key: Key) -> None:
+    def reached(self, key: Place) -> None:
         self.ran.add(key)
         if self.session is not None:
             self.session.reached(key)
@@ -54,9 +55,9 @@ class Runtime:
             if name in names or isinstance(value, torch.nn.Module):
                 self.observed.append((f"`{name}`", value))
 
-    # Holes
+    # Stubs
 
-    def enter(self, key: Key, is_used: bool = False) -> None:
+    def enter(self, key: Place, is_used: bool = False) -> None:
         """`is_used` if the statement builds something that an essential one uses."""
         budget.spend()
         if key in self.plan.stubbed:
@@ -68,11 +69,12 @@ class Runtime:
             elif built > self.most_parameters:
                 raise TooBig
 
-    def forgive(self, key: Key, read: Iterable[str], variables: Mapping[str, Any]) -> None:
+    def recover(self, key: Place, read: Iterable[str], variables: Mapping[str, Any]) -> None:
         """Called while handling the statement's exception. What it would have read is a result."""
         error = sys.exc_info()[1]
         if key not in self.plan.stubbed:
-            if not self.plan.is_searching or is_in_place_error(error):
+            is_fatal = isinstance(error, SystemExit) or is_in_place_error(error)
+            if is_fatal or not self.plan.is_searching:
                 raise
             if isinstance(error, TooBig):
                 if variables.get("self") is not self.building:
@@ -101,7 +103,7 @@ class Runtime:
             return inputs.tensor(tuple(old.shape)) if old.is_floating_point() else old.clone()
         return inputs.argument(name, "list[]" if kind == "list" else "")
 
-    def show(self, key: Key, read: Iterable[str], variables: Mapping[str, Any]) -> None:
+    def show(self, key: Place, read: Iterable[str], variables: Mapping[str, Any]) -> None:
         for path in read:
             name, *attributes = path.split(".")
             value = variables.get(name)
@@ -115,40 +117,36 @@ class Runtime:
 
     # The headers of essential statements
 
-    def items(self, key: Key, items: Iterable[Any]) -> Iterable[Any]:
+    def items(self, key: Place, items: Iterable[Any]) -> Iterable[Any]:
         """Of a loop that holds an essential statement."""
         rest = iter(items)
         first = list(itertools.islice(rest, 1))
         if not self.tested(key, first) and key in self.plan.forced:
-            raise LookupError("the loop around the hazard has nothing to go over")
+            raise LookupError("the loop around the write has nothing to go over")
         return itertools.chain(first, rest)
 
-    def manager(self, key: Key, value: Any) -> Any:
+    def manager(self, key: Place, value: Any) -> Any:
         if not hasattr(type(value), "__enter__"):
             raise TypeError(f"{type(value).__name__} is not a context manager")
         return value
 
     # Tests and loops
 
-    def forces(self, key: Key) -> bool:
-        return key in self.plan.forced
-
-    def outcome(self, key: Key) -> bool:
-        return self.plan.forced[key]
-
-    def tested(self, key: Key, value: Any) -> bool:
-        outcome = bool(value)
-        self.outcomes[key].add(outcome)
-        return outcome
-
-    def undecided(self, key: Key) -> bool:
+    def undecided(self, key: Place) -> bool:
         """Called while handling the exception of a test."""
         if not self.plan.is_searching or is_in_place_error(sys.exc_info()[1]) or self.route is None:
             raise
         return self.plan.forced.setdefault(key, self.route.wanted.get(key, False))
 
-    def rounds(self, items: Iterable[Any]) -> Iterable[Any]:
-        return items if self.session is None else self.session.rounds(items)
-
-    def goes_on(self, key: Key) -> bool:
-        return self.session is None or self.session.goes_on(key)
+    def rounds(self, key: Place, items: Iterable[Any]) -> Iterator[Any]:
+        """A loop that trains ends early: a second step, but no training."""
+        session, trained = self.session, 0
+        losses = session.losses if session else []
+        for item in items:
+            began = len(losses)
+            yield item
+            budget.spend()
+            trained += len(losses) > began
+            if session and trained >= session.example.rounds:
+                session.facts.loops_cut += 1
+                return

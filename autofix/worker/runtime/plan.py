@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from autofix.portable.protocol import Frame
-from autofix.worker.runtime.recipes import Place, Recipe
+from autofix.worker.runtime.recipes import Recipe, Slot
 from autofix.worker.stubs import guesses
-from autofix.worker.syntax.route import Key
+from autofix.worker.syntax.trees import Place
 
 IN_PLACE_ERROR = re.compile(r"in-?place|written-to tensor|Inference tensors", re.IGNORECASE)
 
@@ -25,19 +25,19 @@ class Restart(BaseException):
 @dataclass
 class Plan:
     shape: guesses.Shape = guesses.SHAPES[0]
-    forced: dict[Key, bool] = field(default_factory=dict)
-    stubbed: set[Key] = field(default_factory=set)
+    forced: dict[Place, bool] = field(default_factory=dict)
+    stubbed: set[Place] = field(default_factory=set)
     is_searching: bool = False
-    """While the plan is being found, what fails is mended or becomes a hole."""
-    substitutes: dict[Place, Recipe] = field(default_factory=dict)
+    """While the plan is being found, what fails gets other operands, or is stubbed."""
+    substitutes: dict[Slot, Recipe] = field(default_factory=dict)
     fitted: bool = False
     """Layers take whatever width arrives."""
     shrunk: bool = False
     """Wide layers are built narrow."""
     resolves: bool = False
     """What leads to the save is what the analysis found, whatever the constructor built."""
-    skipped: frozenset[Key] = frozenset()
-    """Statements that are holes from the start."""
+    skipped: frozenset[Place] = frozenset()
+    """Statements that are stubbed from the start."""
     is_sizing: bool = False
     """In a plan's first run, the parts of an object that make it too big are skipped."""
     also: tuple[Frame, ...] = ()

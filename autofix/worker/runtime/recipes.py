@@ -13,8 +13,8 @@ from autofix.worker.stubs.guesses import WIDTH, Shape
 from autofix.worker.stubs.objects import LayerStub, mask, positions
 from autofix.worker.syntax.operands import Part
 
-# A statement's key, and the text of one of its parts.
-Place = Tuple[str, int, str]
+# A statement's place, and the text of one of its parts.
+Slot = Tuple[str, int, str]
 MAX_TRIALS = 150  # For one expression.
 
 
@@ -58,7 +58,7 @@ class OperandSearch:
         self.error: BaseException | None = None
         self._stuck_at = -1
         self._trials: Iterator[_Trial] = iter(())
-        self._before: dict[Place, Recipe] = {}
+        self._before: dict[Slot, Recipe] = {}
 
     def keep(self, shared: set[str]) -> None:
         """Never replace one of these variables, if the write may go through it."""
@@ -67,7 +67,7 @@ class OperandSearch:
                 self.parts[number] = part._replace(replaceable=False)
 
     def advance(
-        self, substitutes: dict[Place, Recipe], shape: Shape, callees: Mapping[str, object]
+        self, substitutes: dict[Slot, Recipe], shape: Shape, callees: Mapping[str, object]
     ) -> bool:
         """After a failure, put the next trial into `substitutes`. False if there is none."""
         failed = self.begun[-1] if self.begun else len(self.parts) - 1
@@ -84,7 +84,7 @@ class OperandSearch:
             self.tried.add(self.parts[number].text)
         return trial is not None
 
-    def _own(self, substitutes: Mapping[Place, Recipe]) -> dict[Place, Recipe]:
+    def _own(self, substitutes: Mapping[Slot, Recipe]) -> dict[Slot, Recipe]:
         return {place: recipe for place, recipe in substitutes.items() if place[:2] == self.key}
 
     def _trials_at(

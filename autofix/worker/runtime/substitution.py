@@ -10,9 +10,10 @@ from typing import Any, Protocol
 import torch
 
 from autofix.worker.runtime.plan import Plan, is_in_place_error
-from autofix.worker.runtime.recipes import RESOLVED, OperandSearch, Place, make
+from autofix.worker.runtime.recipes import RESOLVED, OperandSearch, Slot, make
 from autofix.worker.stubs.objects import LayerStub, Size
-from autofix.worker.syntax.route import Key, Route
+from autofix.worker.syntax.route import Route
+from autofix.worker.syntax.trees import Place
 
 MAX_TRIES = 400  # In one run.
 
@@ -27,7 +28,7 @@ class _Run(Protocol):
     most_parameters: int
     resolve: Any
 
-    def show(self, key: Key, read: Iterable[str], variables: Mapping[str, Any]) -> None: ...
+    def show(self, key: Place, read: Iterable[str], variables: Mapping[str, Any]) -> None: ...
 
 
 class Substituter:
@@ -36,10 +37,10 @@ class Substituter:
     def __init__(self, run: _Run) -> None:
         self._run, self._plan = run, run.plan
         self._searches: dict[Any, OperandSearch] = {}  # By the frame that runs the statement.
-        self._given: dict[Place, Any] = {}
+        self._given: dict[Slot, Any] = {}
         self._tries = 0
 
-    def prepare(self, key: Key, parts: Any, variables: Mapping[str, Any], is_first: bool) -> None:
+    def prepare(self, key: Place, parts: Any, variables: Mapping[str, Any], is_first: bool) -> None:
         """Make the statement's stubs ahead, in an order that no fix can change."""
         earlier: Mapping[str, Any] = {}
         if self._plan.is_searching:
@@ -62,16 +63,16 @@ class Substituter:
                 self._run.show(key, route.reads[place[2]], earlier or variables)
                 self._given[place] = make(self._plan.substitutes[place], self._plan.inputs)
 
-    def rebinds(self, place: Place) -> bool:
+    def rebinds(self, place: Slot) -> bool:
         search = self._searches.get(sys._getframe(1))
         return place in self._plan.substitutes or bool(search and place[2] in search.tried)
 
-    def replaces(self, number: int, place: Place | None) -> bool:
+    def replaces(self, number: int, place: Slot | None) -> bool:
         if self._plan.is_searching:
             self._current().begun.append(number)
         return place in self._plan.substitutes
 
-    def given(self, place: Place) -> Any:
+    def given(self, place: Slot) -> Any:
         return self._given[place]
 
     def finished(self, number: int, value: Any) -> Any:
@@ -88,7 +89,7 @@ class Substituter:
         search.values[number] = value
         return value
 
-    def failed(self, key: Key, variables: Mapping[str, Any]) -> None:
+    def failed(self, key: Place, variables: Mapping[str, Any]) -> None:
         """Called while handling the statement's exception. Returns if it is to be tried again."""
         search, error = self._searches.get(sys._getframe(1)), sys.exc_info()[1]
         self._tries += 1
@@ -110,10 +111,10 @@ class Substituter:
                 raise search.error
         search.retrying = True
 
-    def succeeded(self, key: Key) -> None:
+    def succeeded(self, key: Place) -> None:
         self._searches.pop(sys._getframe(1), None)
 
-    def _shared(self, key: Key, variables: Mapping[str, Any]) -> set[str]:
+    def _shared(self, key: Place, variables: Mapping[str, Any]) -> set[str]:
         """The tensors that something else holds too. A stub would hide a write from it."""
         tensors = {n: each for n, each in variables.items() if isinstance(each, torch.Tensor)}
         bases = {n: id(each if each._base is None else each._base) for n, each in tensors.items()}
@@ -128,5 +129,5 @@ class Substituter:
             frame = frame.f_back
         return self._searches[frame]
 
-    def _callees(self, key: Key) -> Mapping[str, object]:
+    def _callees(self, key: Place) -> Mapping[str, object]:
         return self._run.route.callees[key] if self._run.route else {}

@@ -62,12 +62,40 @@ class LayerStub(nn.Module):
 
 
 class Base(nn.Module):
-    """For a base class that cannot be loaded. It keeps what its constructor is given by name."""
+    """For a base class that cannot be loaded.
+
+    It keeps what its constructor is given by name, and has what a Lightning loop relies on.
+    """
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        made = super().__new__(cls)
+        nn.Module.__init__(made)
+        return made
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        if "_modules" not in vars(self):
-            super().__init__()
         vars(self).update(kwargs)
+
+    def optimizers(self, *args: Any, **kwargs: Any) -> Any:
+        if "_optimizers" not in vars(self):
+            given = self.configure_optimizers()  # type: ignore[operator]
+            given = list(given) if isinstance(given, (list, tuple)) else [given]
+            given = given[0] if isinstance(given[0], list) else given
+            found = [each["optimizer"] if isinstance(each, dict) else each for each in given]
+            vars(self)["_optimizers"] = found if found[1:] else found[0]
+        return vars(self)["_optimizers"]
+
+    def manual_backward(self, loss: Any, *args: Any, **kwargs: Any) -> None:
+        kwargs.setdefault("gradient", torch.ones_like(loss))
+        loss.backward(**kwargs)
+
+    def toggle_optimizer(self, optimizer: Any, *args: Any) -> None:
+        own = {id(each) for group in optimizer.param_groups for each in group["params"]}
+        others = [each for each in self.parameters() if id(each) not in own and each.requires_grad]
+        vars(self)["_toggled"] = [each.requires_grad_(False) for each in others]
+
+    def untoggle_optimizer(self, optimizer: Any) -> None:
+        for each in vars(self).pop("_toggled", ()):
+            each.requires_grad_(True)
 
 
 class Size(int):

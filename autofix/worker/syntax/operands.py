@@ -6,8 +6,8 @@ import ast
 import copy
 from typing import Any, NamedTuple
 
-from autofix.worker.syntax.route import Key, Route, text_of
-from autofix.worker.syntax.trees import RUNTIME, dotted, filled, words
+from autofix.worker.syntax.route import Route, text_of
+from autofix.worker.syntax.trees import RUNTIME, Place, dotted, filled, words
 
 SUBSTITUTER = f"{RUNTIME}.substituter"
 _WATCHED = (
@@ -35,7 +35,7 @@ class Part(NamedTuple):
 
 
 class Operands:
-    def __init__(self, key: Key, route: Route) -> None:
+    def __init__(self, key: Place, route: Route) -> None:
         self.key, self.route = key, route
         self.parts: list[tuple[Any, ...]] = []
 

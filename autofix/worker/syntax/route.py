@@ -1,22 +1,25 @@
-"""The statements that a harness must run to show a hazard, and the tests that lead to them."""
+"""The statements that a harness must run to reproduce a bug, and the tests that lead to them."""
 
 from __future__ import annotations
 
 import ast
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
-from typing import Any, Tuple
+from typing import Any
 
 from autofix.portable.protocol import Frame, Job, Text
-from autofix.worker.syntax.statements import kind_of, values_read, viewed
-from autofix.worker.syntax.trees import DEFINITIONS, blocks, dotted, header_lines, parse
-
-# A statement's file, and its first line in the text as it was read.
-Key = Tuple[str, int]
-_EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
-_Function = (ast.FunctionDef, ast.AsyncFunctionDef)
+from autofix.worker.syntax.outline import Statement, holding, outline
+from autofix.worker.syntax.statements import kind_of, viewed
+from autofix.worker.syntax.trees import (
+    DEFINITIONS,
+    Place,
+    dotted,
+    header_lines,
+    header_nodes,
+    parse,
+)
+from autofix.worker.syntax.uses import local_variables, parameters, values_read
 
 
 class Route:
@@ -25,27 +28,27 @@ class Route:
         stacks = [each for each in (job.write, *job.saves[:1]) if each]
         self.essential = {(each.path, each.line) for stack in stacks for each in stack}
         self.essential |= self.changed | ({job.origin} if job.origin else set())
-        self.callees: dict[Key, dict[str, Frame | str]] = defaultdict(dict)
+        self.callees: dict[Place, dict[str, Frame | str]] = defaultdict(dict)
         """For each call on the way, the frame that it enters, or the layer that saves, if any."""
         self.reads: dict[str, list[str]] = {}
         """The values that each expression of an essential statement uses."""
-        self.heads: dict[Key, list[int]] = {}
+        self.heads: dict[Place, list[int]] = {}
         """For each essential line, those of its function that compute before the first one."""
-        self.tails: dict[Key, range] = {}
+        self.tails: dict[Place, range] = {}
         """For each essential line, those of its function that follow the last essential one."""
-        self.wanted: dict[Key, bool] = {(path, n): outcome for path, n, outcome in job.branches}
-        self.tests: dict[Key, ast.expr] = {}
+        self.wanted: dict[Place, bool] = {(path, n): outcome for path, n, outcome in job.branches}
+        self.tests: dict[Place, ast.expr] = {}
         self.assigned: dict[str, ast.expr] = {}
         """What the functions on the way, and their constructors, assign to each name."""
         self.attributes: set[str] = set()
         """Those of `self` that essential statements use."""
         self.written: set[str] = set()
         """The names that the write may go through."""
-        self.kept: dict[Key, set[str]] = defaultdict(set)
+        self.kept: dict[Place, set[str]] = defaultdict(set)
         """The expressions of each essential statement that the fix leaves as they are."""
-        self.variables: dict[Key, list[str]] = {}
+        self.variables: dict[Place, list[str]] = {}
         """Those of them that are local variables."""
-        self.borrowed: dict[Key, set[str]] = {}
+        self.borrowed: dict[Place, set[str]] = {}
         """The parameters that still hold the caller's values there."""
         self.compiled: dict[tuple[ast.stmt, bool], Any] = {}
         """The definitions of other files, which both versions share."""
@@ -62,47 +65,48 @@ class Route:
     def _read(self, path: str, before: Text, after: Text) -> None:
         lines = self.lines(path)
         tree = parse(path, before.code)
-        self._guards(path, tree.body, before.lines, lines)
+        held = holding(path, before, lines)
+        self._note_branches(path, before, held)
         remaining = {
             text_of(node)
-            for statement, _ in _holding(parse(path, after.code), after.lines, lines)
-            for node in own_expressions(statement)
+            for each in holding(path, after, lines)
+            for node in _own_expressions(each.node)
         }
-        scopes: dict[Any, list[tuple[set[Key], int]]] = defaultdict(list)
-        for statement, scope in _holding(tree, before.lines, lines):
+        scopes: dict[Any, list[tuple[set[Place], int]]] = defaultdict(list)
+        for each in (each for each in held if not isinstance(each.node, DEFINITIONS)):
+            statement, scope = each.node, each.scope or tree
             key = path, before.lines[statement.lineno - 1]
             own = {(path, before.lines[n - 1]) for n in header_lines(statement)}
-            nodes = list(own_expressions(statement))
+            nodes = list(_own_expressions(statement))
             self.kept[key] |= remaining.intersection(map(text_of, nodes))
             self.reads.update({text_of(each): values_read(each) for each in nodes})
             kept = (n for n in nodes if isinstance(n, ast.Name) and text_of(n) in self.kept[key])
-            local = (_parameters(scope).union(_locals(scope))) - {"self"}
+            local = parameters(scope).union(local_variables(scope)) - {"self"}
             self.variables[key] = sorted({each.id for each in kept} & local)
-            rebound = {name for name, line in _locals(scope).items() if line < statement.lineno}
-            self.borrowed[key] = _parameters(scope) - rebound
-            self._note_callees(key, own)
-            self.attributes |= {
-                each.attr
-                for each in nodes
-                if isinstance(each, ast.Attribute) and dotted(each.value) == "self"
+            rebound = {
+                name for name, line in local_variables(scope).items() if line < statement.lineno
             }
-            end = before.lines[statement.end_lineno - 1]
+            self.borrowed[key] = parameters(scope) - rebound
+            self._note_callees(key, own)
+            attributes = (n for n in nodes if isinstance(n, ast.Attribute))
+            self.attributes |= {n.attr for n in attributes if dotted(n.value) == "self"}
+            end = before.lines[(statement.end_lineno or 0) - 1]
             scopes[scope].append((own, end))
             if not own.isdisjoint(self._writes):
                 self.written |= set(_written(statement))
         for function in _with_constructors(tree, set(scopes)):
             self.assigned = {**dict(_assignments(function)), **self.assigned}
-        for scope, held in scopes.items():
+        for scope, extents in scopes.items():
             last = before.lines[scope.body[-1].end_lineno - 1]
-            tail = range(max(end for _, end in held) + 1, last + 1)
-            simple = (own for own, _ in held if not own.isdisjoint(self.essential))
+            tail = range(max(end for _, end in extents) + 1, last + 1)
+            simple = (own for own, _ in extents if not own.isdisjoint(self.essential))
             first = min((line for own in simple for _, line in own), default=0)
             computing = (s for s in ast.walk(scope) if isinstance(s, ast.Assign) and _computes(s))
             head = [n for n in (before.lines[s.lineno - 1] for s in computing) if n < first]
-            self.heads.update({key: head for own, _ in held for key in own})
-            self.tails.update({key: tail for own, _ in held for key in own})
+            self.heads.update({key: head for own, _ in extents for key in own})
+            self.tails.update({key: tail for own, _ in extents for key in own})
 
-    def _note_callees(self, key: Key, own: set[Key]) -> None:
+    def _note_callees(self, key: Place, own: set[Place]) -> None:
         for stack in self._stacks:
             callees: list[Frame | str] = [*stack[1:], _layer(stack)]
             for frame, entered in zip(stack, callees):
@@ -111,26 +115,19 @@ class Route:
                         callee = ast.parse(f"({frame.callee})", mode="eval").body
                         self.callees[key].setdefault(text_of(callee), entered)
 
-    def _guards(self, path: str, body: list[ast.stmt], lines: list[int], goal: set[int]) -> None:
-        def leads(block: list[ast.stmt]) -> bool:
-            extent = lines[block[0].lineno - 1 : block[-1].end_lineno] if block else ()
-            return not goal.isdisjoint(extent)
+    def _note_branches(self, path: str, text: Text, held: list[Statement]) -> None:
+        def place(node: ast.stmt) -> Place:
+            return path, text.lines[node.lineno - 1]
 
-        for position, statement in enumerate(body):
-            key = path, lines[statement.lineno - 1]
-            if isinstance(statement, ast.If):
-                self.tests[key] = statement.test
-                ways = leads(statement.body), leads(statement.orelse)
-                if ways[0] != ways[1]:
-                    self.wanted[key] = ways[0]
-                elif not ways[0] and leads(body[position + 1 :]):
-                    if isinstance(statement.body[-1], _EXITS):
-                        self.wanted.setdefault(key, False)
-            elif isinstance(statement, ast.For) and leads(statement.body):
-                self.wanted[key] = True
-            if leads([statement]):
-                for owner, name in blocks(statement):
-                    self._guards(path, getattr(owner, name), lines, goal)
+        every = (each.node for each in outline(path, text.code))
+        self.tests.update({place(each): each.test for each in every if isinstance(each, ast.If)})
+        branches = {b for each in held for b in each.branches if not isinstance(b.node, ast.While)}
+        enclosing = Counter(each.node for each in branches if each.encloses)
+        for node, outcome, encloses in sorted(branches, key=lambda each: each.node.lineno):
+            if encloses and enclosing[node] == 1:
+                self.wanted[place(node)] = outcome
+            elif node not in enclosing:
+                self.wanted.setdefault(place(node), outcome)
 
 
 def text_of(node: ast.AST) -> str:
@@ -144,22 +141,9 @@ def _layer(stack: tuple[Frame, ...]) -> str:
     return "" if is_named and not stack[-1].callee.startswith("self.") else stack[-1].operation
 
 
-def own_expressions(statement: ast.AST) -> Iterator[ast.expr]:
-    """Without those of the statements within it."""
-    for child in ast.iter_child_nodes(statement):
-        if isinstance(child, (ast.expr, ast.withitem)):
-            yield from (each for each in ast.walk(child) if isinstance(each, ast.expr))
-
-
-def _holding(parent: Any, lines: list[int], goal: set[int], scope: Any = None) -> Iterator[Any]:
-    """Each statement that holds one of the lines, with its function or module."""
-    scope = parent if scope is None or isinstance(parent, _Function) else scope
-    for owner, name in blocks(parent):
-        for statement in getattr(owner, name):
-            if not goal.isdisjoint(lines[statement.lineno - 1 : statement.end_lineno]):
-                if not isinstance(statement, DEFINITIONS):
-                    yield statement, scope
-                yield from _holding(statement, lines, goal, scope)
+def _own_expressions(statement: ast.stmt) -> Iterator[ast.expr]:
+    nodes = () if isinstance(statement, DEFINITIONS) else header_nodes(statement)
+    return (each for each in nodes if isinstance(each, ast.expr))
 
 
 def _computes(statement: ast.Assign) -> bool:
@@ -185,28 +169,10 @@ def _assignments(function: ast.AST) -> Iterator[tuple[str, ast.expr]]:
             yield dotted(target).split(".")[-1], value
 
 
-def _parameters(scope: ast.AST) -> set[str]:
-    arguments = ast.walk(scope.args) if isinstance(scope, _Function) else ()
-    return {each.arg for each in arguments if isinstance(each, ast.arg)}
-
-
-@lru_cache(maxsize=64)
-def _locals(scope: ast.AST) -> dict[str, int]:
-    """The line that first binds each. A script has none: its functions may share its variables."""
-    lines: dict[str, int] = {}
-    pending: list[ast.AST] = list(scope.body) if isinstance(scope, _Function) else []
-    for node in pending:
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            lines[node.id] = min(lines.get(node.id, node.lineno), node.lineno)
-        elif not isinstance(node, (ast.comprehension, ast.Lambda, *DEFINITIONS)):
-            pending += ast.iter_child_nodes(node)
-    return lines
-
-
 def _written(statement: ast.stmt) -> Iterator[str]:
     """The target of an assignment, the receiver of an in-place method, or a call's arguments."""
     targets: list[ast.expr] = [statement.target] if isinstance(statement, ast.AugAssign) else []
-    nodes = list(own_expressions(statement))
+    nodes = list(_own_expressions(statement))
     for node in nodes:
         is_stored = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
         if is_stored or getattr(node, "attr", "").endswith("_"):

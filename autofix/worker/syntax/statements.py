@@ -1,14 +1,13 @@
-"""What takes the place of a statement that cannot run, judging by its text."""
+"""What kind of stub stands for the result of a statement that cannot run, by its syntax."""
 
 from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
 
 from autofix.worker.syntax.trees import dotted, index_of, words
+from autofix.worker.syntax.uses import callee_name
 
-_METADATA = frozenset("shape size dim ndim numel dtype device new_zeros new_ones new_full".split())
 _COUNTING = frozenset("size dim len int float min max ceil floor getattr round".split())
 _VIEWS = frozenset("view view_as transpose permute squeeze unsqueeze narrow unflatten t T".split())
 # These give a view as long as nothing before them has reordered the axes.
@@ -16,39 +15,11 @@ _VIEWS_OF_CONTIGUOUS = frozenset("reshape flatten contiguous".split())
 _BUILDS_A_LAYER = re.compile(r"[A-Z]|(?i:layer|conv|norm|block|act|make|build|create|get_|clone)")
 
 
-def values_read(node: ast.AST) -> list[str]:
-    """The variables and attributes whose elements it may use, as opposed to their shapes."""
-    found, pending = set(), [node]
-    for each in pending:
-        callee = dotted(each.func) if isinstance(each, ast.Call) else ""
-        if getattr(each, "attr", None) in _METADATA or callee == "len" or callee.endswith("_like"):
-            continue
-        if dotted(each):
-            found.add(dotted(each))
-        elif isinstance(each, ast.Assign):
-            pending += [each.value, *(t for t in each.targets if isinstance(t, ast.Subscript))]
-        else:
-            pending += ast.iter_child_nodes(each)
-    return sorted(found - {"self"})
-
-
-def targets(statement: ast.stmt) -> Iterator[str]:
-    """The variables and attributes of `self` that it binds."""
-    pending = list(statement.targets) if isinstance(statement, ast.Assign) else []
-    pending += [statement.target] if isinstance(statement, ast.AnnAssign) else []
-    for target in pending:
-        if isinstance(target, (ast.Tuple, ast.List)):
-            pending += target.elts
-        elif re.fullmatch(r"(self\.)?\w+", dotted(target)):
-            yield dotted(target)
-
-
 def kind_of(value: ast.expr | None, in_constructor: bool) -> str:
     """`layer`, `setting`, `scalar`, `list` or `tensor`."""
     if value is None:
         return "tensor"
-    callees = [each.func for each in ast.walk(value) if isinstance(each, ast.Call)]
-    names = {getattr(each, "attr", None) or dotted(each) for each in callees}
+    names = {callee_name(each) for each in ast.walk(value) if isinstance(each, ast.Call)}
     if not in_constructor:
         if names <= _COUNTING and words(value) & {"shape", "size", "len", "int"}:
             return "setting"

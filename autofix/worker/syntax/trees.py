@@ -5,24 +5,33 @@ from __future__ import annotations
 import ast
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from importlib.util import decode_source
-from typing import Any
+from typing import Any, Tuple
 
 from autofix.portable.keywords import STAND_IN, without_async_names
 
 # The name under which instrumented code finds its `Runtime`.
 RUNTIME = "__autofix__"
-DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
+_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
+# A statement's file, and its first line in the text as it was read.
+Place = Tuple[str, int]
 
 
 class NewerSyntax(BaseException):
-    """The worker's Python cannot parse a file. Not an Exception, so that nothing forgives it."""
+    """The worker's Python cannot parse a file. Not an Exception, so that no stub hides it."""
 
 
 @lru_cache(maxsize=256)
 def parse(path: str, source: str | bytes) -> ast.Module:
+    """The tree is shared, so it must not be changed."""
+    return parse_anew(path, source)
+
+
+def parse_anew(path: str, source: str | bytes) -> ast.Module:
     try:
         return _tree(path, source)
     except (SyntaxError, ValueError) as error:
@@ -48,11 +57,6 @@ def _tree(path: str, source: str | bytes) -> ast.Module:
             for keyword in node.keywords:
                 keyword.arg = "non_blocking" if keyword.arg == STAND_IN else keyword.arg
     return tree
-
-
-def parsed_like(code: str, like: ast.AST) -> ast.stmt:
-    """A statement of ours, at the position of one of the user's."""
-    return filled(code, like)  # type: ignore[no-any-return]
 
 
 def words(node: ast.AST) -> set[str]:
@@ -83,9 +87,35 @@ def index_of(node: ast.Subscript) -> ast.AST:
 def blocks(statement: ast.AST) -> Iterator[tuple[ast.AST, str]]:
     """Each list of statements directly within a statement, as its owner and field."""
     for owner in (statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())):
-        for name in ("body", "orelse", "finalbody"):
+        for name in _BLOCKS[:3]:
             if isinstance(getattr(owner, name, None), list) and getattr(owner, name):
                 yield owner, name
+
+
+def statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """Every statement of one scope, the compound ones before their parts."""
+    for statement in body:
+        yield statement
+        for owner, name in () if isinstance(statement, DEFINITIONS) else blocks(statement):
+            yield from statements(getattr(owner, name))
+
+
+def header(statement: ast.stmt) -> list[ast.AST]:
+    """A simple statement itself, or a compound one's parts outside its blocks."""
+    if not any(blocks(statement)):
+        return [statement]
+    fields = (value for name, value in ast.iter_fields(statement) if name not in _BLOCKS)
+    parts = (each for value in fields for each in (value if isinstance(value, list) else [value]))
+    return [each for each in parts if isinstance(each, ast.AST)]
+
+
+def header_nodes(statement: ast.stmt) -> Iterator[ast.AST]:
+    return (node for part in header(statement) for node in ast.walk(part))
+
+
+def spans(statement: ast.stmt, lines: Sequence[int], wanted: set[int]) -> bool:
+    """Whether it holds a wanted line. `lines` are the numbers in the text as it was read."""
+    return not wanted.isdisjoint(lines[statement.lineno - 1 : statement.end_lineno])
 
 
 def header_lines(statement: ast.stmt) -> range:
@@ -96,7 +126,7 @@ def header_lines(statement: ast.stmt) -> range:
 
 
 def filled(template: str, like: ast.AST, **parts: Any) -> Any:
-    """Like `parsed_like`, with an expression or a list of statements for each name in `parts`."""
+    """A statement of ours at the position of `like`, with nodes for the names in `parts`."""
     position = {name: getattr(like, name) for name in ast.stmt._attributes}
 
     # By hand, since `ast.NodeTransformer` would double the time that loading takes.
@@ -122,12 +152,7 @@ def filled(template: str, like: ast.AST, **parts: Any) -> Any:
 def definition_named(tree: ast.AST, qualified: str) -> Any:
     """The last one of that name, however deep in classes, functions and branches it lies."""
     found: Any = tree
-    for name in qualified.replace(".<locals>", "").split("."):
-        pending, found = [found] if found else [], None
-        for parent in pending:
-            for statement in (s for owner, block in blocks(parent) for s in getattr(owner, block)):
-                if not isinstance(statement, DEFINITIONS):
-                    pending.append(statement)
-                elif statement.name == name:
-                    found = statement
+    for name in filter(None, qualified.replace(".<locals>", "").split(".")):
+        inner = (s for s in statements(found.body if found else []) if isinstance(s, DEFINITIONS))
+        found = next((each for each in reversed(list(inner)) if each.name == name), None)
     return found

@@ -1,29 +1,30 @@
-"""What rewritten code calls at each statement, test and loop: coverage, steering and limits."""
+"""What a loop's instrumented code calls at each statement: coverage, failures and limits."""
 
 from __future__ import annotations
 
-import itertools
 import sys
 from collections import Counter
-from typing import Any, Callable, Iterable, Iterator
+from typing import Any, Iterable, Iterator
 
 import torch
 
 from autofix.portable.training.recorder import Recorder
 from autofix.worker.budget import budget
+from autofix.worker.runtime.control import Control
 from autofix.worker.training import guesses
-from autofix.worker.training.plan import Finished, LoopPlan, Place, Stopped, Trace
+from autofix.worker.training.plan import Finished, LoopPlan, Position, Stopped, Trace
 
 # Here a statement sends each of its expressions through a hook, and the weights are looked at.
 STATEMENT_STEPS = 20
 
 
-class Flow:
+class Flow(Control[int]):
     def __init__(self, plan: LoopPlan, recorder: Recorder) -> None:
+        super().__init__(dict(plan.forced))
         self.plan, self.recorder = plan, recorder
-        self.trace = Trace(recorder.record)
-        self.statement: tuple[Place, int] = (("", 0, 0), 0)
-        self._forced = dict(plan.forced)
+        self.most_repeats = guesses.MAX_ITERATIONS if plan.stubs else None
+        self.trace = Trace(recorder.record, outcomes=self.outcomes)
+        self.statement: tuple[Position, int] = (("", 0, 0), 0)
         self._statements = self._progress = 0
         self._last_statement: int | None = None
         self._writer: int | None = None
@@ -34,7 +35,7 @@ class Flow:
         self._stop = self._stop or reason
         return Stopped(self._stop)
 
-    def at(self, place: Place, key: int) -> None:
+    def enter(self, place: Position, key: int) -> None:
         self._statements += 1
         budget.spend(STATEMENT_STEPS)
         if self._stop or self.recorder.record.stale or self._statements > guesses.MAX_STATEMENTS:
@@ -64,13 +65,10 @@ class Flow:
         self._writer = self.statement[1]
         return value
 
-    def forgivable(self) -> Any:
-        """What a statement may raise and be skipped."""
-        if self.plan.stubs and not self.recorder.record.stale:
-            return (Exception, SystemExit)
-        return ()
-
-    def forgive(self, key: int) -> None:
+    def recover(self, key: int) -> None:
+        """Called while handling the statement's exception."""
+        if not self.plan.stubs or self.recorder.record.stale:
+            raise
         error = sys.exc_info()[1]
         self.trace.failures.add(key)
         if isinstance(error, NameError):
@@ -79,25 +77,20 @@ class Flow:
     def asserted(self, value: Any) -> Any:
         return self.plan.stubs or value
 
-    def test(self, key: int, value: Any) -> bool:
-        outcome = self._forced[key] if key in self._forced else self.truth(value)
-        self.trace.outcomes.add((key, outcome))
-        return outcome
-
     def truth(self, value: Any) -> bool:
         if self.plan.stubs and isinstance(value, torch.Tensor):
             return bool(value.all()) and value.numel() == 1
         return bool(value)
 
-    def rounds(self, key: int | None, items: Iterable[Any]) -> Iterator[Any]:
+    def rounds(self, key: int, items: Iterable[Any]) -> Iterator[Any]:
         """The items, until the loop has trained for a few steps."""
-        self.trace.outcomes.add((key or 0, False))
+        self.outcomes.add((key, False))
         updated = self.recorder.updated
         iterations: Counter[int] = Counter()
         is_empty = True
         for item in items:
             is_empty, start = False, len(updated)
-            self.trace.outcomes.add((key or 0, True))
+            self.outcomes.add((key, True))
             yield item
             self.settle()
             own = Counter(map(id, updated[start:]))
@@ -111,10 +104,5 @@ class Flow:
                 if self.plan.stubs and self._last_statement is None:
                     self._last_statement = self._statements + guesses.AFTER_TRAINING
                 return
-        if is_empty and self._forced.get(key or 0):
+        if is_empty and self.forced.get(key):
             yield from self.rounds(key, range(guesses.ROUNDS))
-
-    def repeats(self, key: int, test: Callable[[], Any]) -> Iterator[Any]:
-        """The iterations of a `while`."""
-        counts = range(guesses.MAX_ITERATIONS) if self.plan.stubs else itertools.count()
-        return self.rounds(key, itertools.takewhile(lambda _: self.truth(test()), counts))

@@ -4,10 +4,6 @@ from __future__ import annotations
 
 import re
 
-# With stubs, every tensor is a scalar or a square of this side.
-SIDE = 4
-# What an unknown number, length or count is taken to be.
-NUMBER = 3
 LEARNING_RATE = 0.01
 # A loop ends once one optimizer has stepped in this many of its iterations.
 ROUNDS, OUTER_ROUNDS = 3, 2
@@ -20,7 +16,7 @@ AFTER_TRAINING = 500
 MAX_MODULES = 200
 # A script with more weights than this runs with stubs.
 MAX_REAL_WEIGHTS = 1_500_000
-MAX_STEERING_RUNS = 10
+MAX_PLANNING_RUNS = 10
 MAX_EXTRA_PLANS = 6
 MAX_GUESSED_ENTRIES = 3
 
@@ -82,6 +78,6 @@ def is_optimizer(name: str) -> bool:
 
 
 def holds(optimizer: str, model: str) -> bool:
-    """Whether an optimizer that was built out of sight is named after the model."""
+    """Whether an optimizer whose constructor is unresolved is named after the model."""
     own, other = role(optimizer), role(model)
     return not NO_MODEL.search(model) and (bool(own & other) or own == other)

@@ -7,20 +7,21 @@ from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
 
-from autofix.portable.protocol import Answer, Coverage, Job
+from autofix.portable.protocol import AFTER, BEFORE, Answer, Coverage, Job
 from autofix.portable.training import comparison
-from autofix.portable.training.comparison import AFTER, BEFORE, SNAPSHOT, Outcome, Runner
+from autofix.portable.training.comparison import SNAPSHOT, Outcome, Runner
 from autofix.portable.training.record import Setup
 from autofix.worker.budget import OutOfBudget, budget
+from autofix.worker.harness.obstacles import TOO_SLOW
 from autofix.worker.loading.imports import Finder
 from autofix.worker.recording.examples import Draws
-from autofix.worker.syntax.trees import NewerSyntax
+from autofix.worker.syntax.outline import Condition
 from autofix.worker.training import guesses, program
-from autofix.worker.training.outline import Condition
-from autofix.worker.training.plan import LoopPlan, Place, Trace
+from autofix.worker.training.plan import LoopPlan, Position, Trace
 from autofix.worker.training.planner import Planner
 
 NOT_REPRODUCED = "the original did not fail here"
+NEXT_STEP = "check the repair by hand, or pass --run with a command that trains"
 WITH_STUBS = "on small stubs for the layers and the data"
 # Of the budget: what the user's real networks may take before stubs take over.
 REAL_SHARE = 0.4
@@ -32,10 +33,10 @@ SHORT_RUN = 500
 def judge(job: Job, draws: Draws) -> Answer:
     """The examples differ by their seed alone, so there is nothing for Hypothesis to shrink."""
     budget.start(job.budget.seconds)
-    try:
-        return _Judge(job).answer()
-    except NewerSyntax as error:
-        return Answer("unverified", str(error))
+    answer = _Judge(job).answer()
+    if answer.status == "unverified" and answer.reason != TOO_SLOW:
+        return replace(answer, reason=f"{answer.reason}; {NEXT_STEP}")
+    return answer
 
 
 class _Judge:
@@ -66,11 +67,11 @@ class _Judge:
                 if plan is not None:
                     return self._verdict(plan)
             except OutOfBudget:
-                self._obstacle = "the loop takes too long to run; allow more with --seconds"
+                self._obstacle = TOO_SLOW
         return Answer("unverified", self._obstacle or "no script or function runs the loop")
 
     def _reproducing(self, entry: LoopPlan) -> LoopPlan | None:
-        for plan in self._planner.toward_hazard(entry, lambda each: self._trace(BEFORE, each)):
+        for plan in self._planner.toward_bug(entry, lambda each: self._trace(BEFORE, each)):
             unfit = comparison.unfit(self._runner(plan))
             if unfit is None and comparison.reproduces(self._runner(plan)):
                 return plan
@@ -134,19 +135,22 @@ class _Judge:
 
     def _not_run(self, plans: list[LoopPlan]) -> Outcome | None:
         for version in (AFTER, BEFORE):
-            ran: set[Place] = {p for plan in plans for p in self._trace(version, plan).ran}
-            keys = {each.key for each in self._planner.statements[version] if each.place in ran}
+            ran: set[Position] = {p for plan in plans for p in self._trace(version, plan).ran}
+            keys = {each.key for each in self._planner.statements[version] if each.position in ran}
             for each in self._planner.changed[version]:
-                if each.place not in ran and (version == AFTER or each.key not in keys):
+                if each.position not in ran and (version == AFTER or each.key not in keys):
                     return Outcome("unverified", f"{each.shown} was changed and did not run")
         known = {each.key for each in self._planner.statements[BEFORE]}
         for each in self._planner.changed[AFTER] if self._job.strategy is None else ():
-            if each.place in self._trace(AFTER, plans[0]).afterwards and each.key not in known:
+            if each.position in self._trace(AFTER, plans[0]).afterwards and each.key not in known:
                 return Outcome("unverified", f"{each.shown} changes what happens after training")
         seen = {condition for plan in plans for condition in self._trace(AFTER, plan).outcomes}
         for each, (key, outcome) in self._planner.newly_guarded():
             if (key, not outcome) not in seen:
-                return Outcome("unverified", f"{each.shown} is under a new test that no run failed")
+                return Outcome(
+                    "unverified",
+                    f"{each.shown} is under a new condition, whose other branch never ran",
+                )
         return None
 
     def _outcome(self, plan: LoopPlan) -> Outcome:
@@ -162,7 +166,7 @@ class _Judge:
             varied = frozenset(s for s in old if s not in extra and late.get(s) not in kinds)
             calm = self._compared(replace(plan, varied=varied))
             if calm.status == "verified" and not repeated:
-                return Outcome("unverified", "the versions agree only if all draws are alike")
+                return Outcome("unverified", comparison.ONLY_WITH_SAME_NOISE)
             return calm
         return outcome
 

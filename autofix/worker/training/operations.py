@@ -1,4 +1,4 @@
-"""What rewritten code calls for its calls, operators, attributes and subscripts.
+"""What instrumented code calls for its calls, operators, attributes and subscripts.
 
 These run the code as it is written. Only what it imports from outside torch and NumPy is inert.
 """
@@ -14,14 +14,14 @@ import torch
 from torch import Tensor, nn
 
 from autofix.worker.budget import budget
+from autofix.worker.stubs.any_value import AnyStub, facts, key_for
+from autofix.worker.stubs.scaler import Scaler
+from autofix.worker.stubs.squares import leaves
+from autofix.worker.syntax.trees import RUNTIME
 from autofix.worker.training import guesses
 from autofix.worker.training.flow import Flow
 from autofix.worker.training.noise import Noise
 from autofix.worker.training.ranks import Ranks
-from autofix.worker.training.rewriting import FLOW
-from autofix.worker.training.scaling import Scaler
-from autofix.worker.training.tensors import leaves
-from autofix.worker.training.unknowns import AnyStub, facts, key_for
 
 # The keys of the call and of its statement, the callee's name, and whether the result is unused.
 CallSite = Tuple[int, int, str, bool]
@@ -30,7 +30,7 @@ _ACCELERATORS = ("cuda", "mps", "xpu")
 
 
 def is_users(callee: Any) -> bool:
-    """Whether calling it runs rewritten code."""
+    """Whether calling it runs instrumented code."""
     if isinstance(callee, type):
         callee = callee.__init__  # type: ignore[misc]
     elif isinstance(callee, nn.Module):
@@ -38,7 +38,7 @@ def is_users(callee: Any) -> bool:
     elif not isinstance(callee, (types.FunctionType, types.MethodType, AnyStub)):
         callee = type(callee).__call__
     while isinstance(callee, (types.FunctionType, types.MethodType)):
-        if FLOW in callee.__code__.co_names if hasattr(callee, "__code__") else False:
+        if RUNTIME in callee.__code__.co_names if hasattr(callee, "__code__") else False:
             return True
         callee = getattr(callee, "__wrapped__", None)
     return False

@@ -8,9 +8,9 @@ from typing import Tuple
 
 from autofix.portable.protocol import Frame
 from autofix.portable.training.record import Record
-from autofix.worker.training.outline import Condition
+from autofix.worker.syntax.outline import Condition
 
-Place = Tuple[str, int, int]
+Position = Tuple[str, int, int]
 # For each call under way, outermost first: the keys of its expression and of its statement.
 Site = Tuple[Tuple[int, int], ...]
 
@@ -23,7 +23,7 @@ class LoopPlan:
     """Small stubs take the place of layers, data and whatever fails."""
     forced: frozenset[Condition] = frozenset()
     models: frozenset[str] = frozenset()
-    """The names of the values from out of sight that have weights."""
+    """The names of the unresolved values that have weights."""
     updates: frozenset[int] = frozenset()
     """The statements that update weights by hand."""
     is_brief: bool = False
@@ -39,8 +39,8 @@ class LoopPlan:
 @dataclass
 class Trace:
     record: Record = field(default_factory=Record)
-    ran: Counter[Place] = field(default_factory=Counter)
-    afterwards: set[Place] = field(default_factory=set)
+    ran: Counter[Position] = field(default_factory=Counter)
+    afterwards: set[Position] = field(default_factory=set)
     """The statements that did not run until training was over."""
     outcomes: set[Condition] = field(default_factory=set)
     updates: set[int] = field(default_factory=set)
@@ -49,7 +49,7 @@ class Trace:
     """The sites that drew once training had started, and whether in a layer, as dropout does."""
     effects: Counter[str] = field(default_factory=Counter)
     """The calls out of the project that were made for their effect, by name."""
-    constants: Counter[tuple[Place, int]] = field(default_factory=Counter)
+    constants: Counter[tuple[Position, int]] = field(default_factory=Counter)
     """By statement and its key, the passes through a model that no backward pass came back to."""
     differentiated: set[int] = field(default_factory=set)
     """The keys of the statements with a pass that one did come back to."""
@@ -60,7 +60,7 @@ class Trace:
     """The keys of the statements that failed, and were skipped."""
     called: set[str] = field(default_factory=set)
     unpaired: set[str] = field(default_factory=set)
-    """The names of the values from out of sight that were called, and of those that stepped."""
+    """The names of the unresolved values that were called, and of those that stepped."""
     layers: set[str] = field(default_factory=set)
     """The names of those that a module holds and calls."""
     was_cut: bool = False

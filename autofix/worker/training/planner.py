@@ -1,24 +1,29 @@
-"""Find a way through the original that reaches its hazard, and ways through a whole repair."""
+"""Choose branch outcomes that reproduce the bug, and then others that cover the whole repair."""
 
 from __future__ import annotations
 
+import ast
+import difflib
 from collections import Counter
 from dataclasses import replace
 from typing import Callable, Iterator, Sequence
 
 from autofix.portable.protocol import Frame, Job
+from autofix.worker.runtime.control import missed_branches
+from autofix.worker.syntax.outline import Condition, Statement, outline
 from autofix.worker.training import guesses
-from autofix.worker.training.outline import Condition, Statement, changes, outline
 from autofix.worker.training.plan import LoopPlan, Trace
+
+_INERT = (ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal, ast.Pass)
 
 
 class Planner:
     def __init__(self, job: Job) -> None:
         self._job = job
-        old = {path: outline(path, text.code) for path, text in job.before.items()}
-        new = {path: outline(path, text.code) for path, text in job.after.items()}
+        old = {path: _acting(path, text.code) for path, text in job.before.items()}
+        new = {path: _acting(path, text.code) for path, text in job.after.items()}
         self.statements = tuple([s for each in side.values() for s in each] for side in (old, new))
-        pairs = [changes(old.get(path, ()), new.get(path, ())) for path in sorted({*old, *new})]
+        pairs = [_changes(old.get(path, ()), new.get(path, ())) for path in sorted({*old, *new})]
         self.changed = tuple([s for pair in pairs for s in pair[side]] for side in (0, 1))
         tests = [{key for s in side for key, _ in s.conditions} for side in self.statements]
         # To force a test that one version lacks would be to skip a part of the change.
@@ -32,7 +37,7 @@ class Planner:
         if statement.path != frame.path:
             return False
         lines = self._job.before[frame.path].lines
-        return frame.line in lines[statement.line - 1 : statement.last_line]
+        return any(lines[each - 1] == frame.line for each in statement.lines)
 
     def entries(self) -> Iterator[LoopPlan]:
         """From the most faithful on."""
@@ -58,9 +63,9 @@ class Planner:
         callers = _callers(own, {root.function})
         return not root.function or any(not each.function for each in callers)
 
-    def toward_hazard(self, plan: LoopPlan, run: Callable[[LoopPlan], Trace]) -> Iterator[LoopPlan]:
-        """The plan, then ever more steered ones while a statement of the hazard has not run."""
-        for _ in range(guesses.MAX_STEERING_RUNS):
+    def toward_bug(self, plan: LoopPlan, run: Callable[[LoopPlan], Trace]) -> Iterator[LoopPlan]:
+        """The plan, then ones that force more branches while a statement of the bug has not run."""
+        for _ in range(guesses.MAX_PLANNING_RUNS):
             trace = run(plan)
             is_long = sum(trace.ran.values()) > guesses.LONG_RUN
             learned = replace(
@@ -107,20 +112,41 @@ class Planner:
     def _with_callers(
         self, statements: Sequence[Statement], version: int, trace: Trace
     ) -> list[Statement]:
-        missed = {each.function for each in statements if each.place not in trace.ran} - {""}
+        missed = {each.function for each in statements if each.position not in trace.ran} - {""}
         return [*statements, *_callers(self.statements[version], missed)]
 
     def _blocking(
         self, statements: Sequence[Statement], version: int, trace: Trace, plan: LoopPlan
     ) -> Condition | None:
         """A test that was reached, and never went the way of a statement that has not run."""
-        forced = {key for key, _ in plan.forced}
-        for statement in self._with_callers(statements, version, trace):
-            for key, outcome in () if statement.place in trace.ran else statement.conditions:
-                is_reached = (key, not outcome) in trace.outcomes
-                if is_reached and (key, outcome) not in trace.outcomes and key not in forced:
-                    return key, outcome
-        return None
+        unrun = (
+            s for s in self._with_callers(statements, version, trace) if s.position not in trace.ran
+        )
+        wanted = (each for statement in unrun for each in statement.conditions)
+        return next(missed_branches(wanted, trace.outcomes, dict(plan.forced)), None)
+
+
+def _acting(path: str, code: str) -> list[Statement]:
+    """Without imports and docstrings, which do nothing that other statements would not show."""
+
+    def is_inert(node: ast.stmt) -> bool:
+        is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        return is_docstring or isinstance(node, _INERT)
+
+    return [each for each in outline(path, code) if not is_inert(each.node)]
+
+
+def _changes(
+    before: Sequence[Statement], after: Sequence[Statement]
+) -> tuple[list[Statement], list[Statement]]:
+    """Each version's statements that the other lacks, or has in another place."""
+    old, new = ([(each.context, each.key) for each in side] for side in (before, after))
+    opcodes = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    ends = [each[1:] for each in opcodes if each[0] != "equal"]
+    return (
+        [each for start, end, _, _ in ends for each in before[start:end]],
+        [each for _, _, start, end in ends for each in after[start:end]],
+    )
 
 
 def _callers(statements: Sequence[Statement], functions: set[str]) -> list[Statement]:
@@ -135,6 +161,6 @@ def _callers(statements: Sequence[Statement], functions: set[str]) -> list[State
 
 
 def _models(trace: Trace) -> frozenset[str]:
-    """Which values from out of sight the optimizers from out of sight are taken to hold."""
+    """Which unresolved values the unresolved optimizers are taken to hold."""
     named = {m for m in trace.called for each in trace.unpaired if guesses.holds(each, m)}
     return frozenset(named | trace.layers)

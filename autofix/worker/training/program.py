@@ -11,7 +11,7 @@ import sys
 import types
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any, Callable, Sequence
+from typing import Any, Sequence
 
 import torch
 
@@ -19,27 +19,24 @@ from autofix.portable.protocol import Frame
 from autofix.portable.training.record import Setup
 from autofix.portable.training.recorder import Recorder
 from autofix.worker.budget import RUN_STEPS, budget
+from autofix.worker.loading.for_loops import OPERATIONS, instrumented
 from autofix.worker.loading.imports import Finder
+from autofix.worker.loading.loader import Builtins
 from autofix.worker.recording.examples import Example
+from autofix.worker.stubs.any_value import facts
+from autofix.worker.syntax.trees import RUNTIME
 from autofix.worker.training import guesses
 from autofix.worker.training.flow import Flow
 from autofix.worker.training.operations import Operations
 from autofix.worker.training.plan import Finished, LoopPlan, Stopped, Trace
-from autofix.worker.training.rewriting import FLOW, OPERATIONS, rewritten
 from autofix.worker.training.stub_operations import StubOperations
-from autofix.worker.training.unknowns import facts
 
 
 def run(finder: Finder, plan: LoopPlan, setup: Setup) -> Trace:
     budget.spend(RUN_STEPS)
     recorder = Recorder(replace(setup, counts_paths=plan.stubs or plan.counts_paths))
     flow = Flow(plan, recorder)
-    Example(plan.seed).start()
-    with ExitStack() as stack:
-        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
-        stack.callback(torch.autograd.set_detect_anomaly, False)
-        stack.enter_context(torch.enable_grad())
-        stack.enter_context(recorder.recording())
+    with Example(plan.seed).started(), recorder.recording(), ExitStack() as stack:
         try:
             _Program(finder, flow, stack).start(plan.entry)
         except (SystemExit, Finished):
@@ -51,17 +48,6 @@ def run(finder: Finder, plan: LoopPlan, setup: Setup) -> Trace:
         flow.settle()
         recorder.finish()
     return flow.trace
-
-
-class _Builtins(dict):  # type: ignore[type-arg]
-    """Python asks it for each name that a module does not define."""
-
-    def __init__(self, missing: Callable[[str], Any]) -> None:
-        super().__init__(vars(builtins))
-        self._missing = missing
-
-    def __missing__(self, name: str) -> Any:
-        return self.setdefault(name, self._missing(name))
 
 
 class _Program:
@@ -87,7 +73,7 @@ class _Program:
             owner = operations.call((0, 0, kind, False), owner, **given)
         function = getattr(owner, name)
         arguments = self._arguments(function)
-        for number in self._flow.rounds(None, range(guesses.ROUNDS)):
+        for number in self._flow.rounds(0, range(guesses.ROUNDS)):
             # A batch is new each time, where a model stays.
             fresh = {k: v[number] for k, v in arguments.items() if guesses.BATCH.fullmatch(k)}
             operations.call((0, 0, name, False), function, **{**arguments, **fresh})
@@ -104,8 +90,8 @@ class _Program:
             return self._modules[key]
         module = types.ModuleType(name or f"autofix_trained_{len(self._modules)}")
         self._modules[key] = module
-        scope = _Builtins(self._undefined)
-        scope.update({FLOW: self._flow, OPERATIONS: self._operations})
+        scope: Builtins = Builtins(lambda each: scope.setdefault(each, self._undefined(each)))
+        scope.update({**vars(builtins), RUNTIME: self._flow, OPERATIONS: self._operations})
         scope["__import__"] = lambda *args, **kwargs: self._import(path, *args, **kwargs)
         vars(module).update(
             __builtins__=scope, __file__=path, __getattr__=lambda each: self._member(path, each)
@@ -116,7 +102,7 @@ class _Program:
         noise = self._operations.noise
         site, noise.site = noise.site, ()
         try:
-            exec(rewritten(path, self._finder.source(path)), vars(module))
+            exec(instrumented(path, self._finder.source(path)), vars(module))
         finally:
             noise.site = site
         return module

@@ -12,10 +12,10 @@ from typing import Any
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from autofix.worker.stubs.any_value import AnyStub, facts
+from autofix.worker.stubs.squares import leaves
 from autofix.worker.training import guesses
 from autofix.worker.training.flow import Flow
-from autofix.worker.training.tensors import leaves
-from autofix.worker.training.unknowns import AnyStub, facts
 
 
 class Ranks:

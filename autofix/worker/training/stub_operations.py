@@ -12,12 +12,13 @@ from typing import Any, Callable, Iterable
 import torch
 from torch import Tensor, nn
 
-from autofix.worker.training import guesses, tensors
+from autofix.worker.stubs import squares
+from autofix.worker.stubs.any_value import NUMBER, AnyStub, facts, key_for
+from autofix.worker.stubs.scaler import Scaler
+from autofix.worker.stubs.squares import SHAPE, Layer, leaves
+from autofix.worker.training import guesses
 from autofix.worker.training.flow import Flow
 from autofix.worker.training.operations import Operations
-from autofix.worker.training.scaling import Scaler
-from autofix.worker.training.tensors import SHAPE, Layer, leaves
-from autofix.worker.training.unknowns import AnyStub, facts, key_for
 from autofix.worker.training.unresolved import Unresolved, as_tensor, blend, ingredients, spread
 
 _COUNTING = ("mod", "floordiv", "imod", "ifloordiv", "lt", "le", "gt", "ge")
@@ -54,7 +55,7 @@ class StubOperations(Operations):
             return blend(self, name, parts)
 
     def call_own(self, name: str, callee: Any, args: Any, kwargs: Any) -> Any:
-        """Its statements are forgiven one by one, so only the call itself can fail."""
+        """Its statements are stubbed one by one, so only the call itself can fail."""
         try:
             result = callee(*spread(callee, args, kwargs), **kwargs)
         except Exception:
@@ -76,7 +77,7 @@ class StubOperations(Operations):
             self._unresolved.adopt_layers(owner)
         if isinstance(owner, Scaler):
             return callee(*args, **kwargs)
-        if isinstance(callee, Tensor):  # A method of what a model from out of sight returned.
+        if isinstance(callee, Tensor):  # A method of what an unresolved model returned.
             return blend(self, name, [callee, args, kwargs])
         module = getattr(callee, "__module__", None) or ""
         if any(callee is each for each in _OUT_OF_REACH) or guesses.EXTERNAL_TORCH.match(module):
@@ -98,8 +99,8 @@ class StubOperations(Operations):
             model = args[0] if args else kwargs["module"]
             if isinstance(model, AnyStub):
                 model.module = model
-            return model if isinstance(model, AnyStub) else tensors.Parallel(model)
-        if tensors.has_weights(kind):
+            return model if isinstance(model, AnyStub) else squares.Parallel(model)
+        if squares.has_weights(kind):
             return self.noise.seeded(Layer, kind)
         if issubclass(kind, torch.optim.Optimizer):
             return self._unresolved.optimizer(kind, args, kwargs)
@@ -121,7 +122,7 @@ class StubOperations(Operations):
             for position, layer in enumerate(module):
                 value = self.call((position, 0, type(layer).__name__, False), layer, value)
             return value
-        if isinstance(module, tensors.Parallel):
+        if isinstance(module, squares.Parallel):
             return self.call((0, 0, "module", False), module.module, *args, **kwargs)
         name, parts = type(module).__name__, [module, args, kwargs]
         if isinstance(module, Layer):
@@ -216,7 +217,7 @@ class StubOperations(Operations):
             if isinstance(index, str) and index in vars(owner).get(_STORED, ()):
                 return vars(owner)[_STORED][index]
             if type(index) is int and index in (0, 1) and owner.dim():
-                return tensors.halves(owner)[index]
+                return squares.halves(owner)[index]
             if any(isinstance(each, (AnyStub, str)) for each in leaves(index)):
                 return blend(self, "item", [owner, index])
             return self._or_blend("item", [owner, index], lambda: _fitted(owner[index]))
@@ -247,8 +248,8 @@ class StubOperations(Operations):
         if not isinstance(shape, tuple):
             return value
         if isinstance(value, Tensor):
-            many = [tensors.mixed(("part", n), [value]) for n in range(len(shape))]
-            parts: list[Any] = list(tensors.halves(value)) if len(shape) == 2 else many
+            many = [squares.mixed(("part", n), [value]) for n in range(len(shape))]
+            parts: list[Any] = list(squares.halves(value)) if len(shape) == 2 else many
         elif isinstance(value, AnyStub):
             parts = [value[position] for position in range(len(shape))]
         else:
@@ -262,7 +263,7 @@ class StubOperations(Operations):
 
     def items(self, value: Any, shape: Any) -> Iterable[Any]:
         if isinstance(value, Tensor):
-            value = tensors.halves(value)
+            value = squares.halves(value)
         elif not isinstance(value, Iterable) and not hasattr(value, "__getitem__"):
             value = self.name("items")
         return (self._unpacked(each, shape) for each in value)
@@ -287,7 +288,7 @@ def _fitted(result: Any) -> Any:
     if isinstance(result, Tensor):
         if result.is_floating_point() and not result.detach().sum().isfinite():
             raise ValueError("not finite")
-        return tensors.fitted(result)
+        return squares.fitted(result)
     if isinstance(result, tuple) and any(isinstance(each, Tensor) for each in result):
         parts = [_fitted(each) for each in result]
         return tuple(parts) if type(result) is tuple else type(result)(parts)
@@ -297,7 +298,7 @@ def _fitted(result: Any) -> Any:
 def _shortened(bounds: Any) -> range:
     if any(isinstance(each, AnyStub) for each in bounds):
         start = bounds[0] if bounds[1:] and isinstance(bounds[0], int) else 0
-        return range(start, start + guesses.NUMBER)
+        return range(start, start + NUMBER)
     return range(*bounds)[: guesses.MAX_ITERATIONS]
 
 

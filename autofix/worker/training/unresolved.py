@@ -1,4 +1,4 @@
-"""Calls of what is out of sight. A model gets a real weight, and an optimizer is made real."""
+"""Calls of unresolved values. A model gets a real weight, and an optimizer is made real."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from autofix.worker.training import guesses, tensors
+from autofix.worker.stubs import squares
+from autofix.worker.stubs.any_value import NUMBER, AnyStub, facts, family, key_for
+from autofix.worker.stubs.squares import leaves
+from autofix.worker.training import guesses
 from autofix.worker.training.operations import Operations
-from autofix.worker.training.tensors import leaves
-from autofix.worker.training.unknowns import AnyStub, facts, family, key_for
 
 _PLAIN = (bool, int, float, str, slice, type(None), type(...))
 _OPTIMIZER_METHODS = ("step", "zero_grad")
@@ -20,7 +21,7 @@ _OPTIMIZER_METHODS = ("step", "zero_grad")
 def as_tensor(value: Any) -> Tensor:
     if not isinstance(value, AnyStub):
         return torch.as_tensor(value)
-    return tensors.generated(facts(value).key)
+    return squares.generated(facts(value).key)
 
 
 def ingredients(parts: Any) -> tuple[list[Tensor], list[Tensor], list[Any]]:
@@ -50,13 +51,13 @@ def blend(operations: Operations, name: str, parts: Any) -> Any:
         facts(made).is_result = True
         return made
     inputs, weights, constants = ingredients(found)
-    return tensors.mixed(key_for(name, *constants), inputs, weights)
+    return squares.mixed(key_for(name, *constants), inputs, weights)
 
 
 def spread(callee: Any, args: Any, kwargs: Any) -> Any:
-    """Where the arguments end in `*batch` from out of sight, as many of it as the callee needs."""
+    """Where the arguments end in an unresolved `*batch`, as many of it as the callee needs."""
     last = facts(args[-1]) if args and isinstance(args[-1], AnyStub) else None
-    if last is None or last.parent is None or last.position != guesses.NUMBER - 1:
+    if last is None or last.parent is None or last.position != NUMBER - 1:
         return args
     own = inspect.signature(callee.forward if isinstance(callee, nn.Module) else callee)
     if any(each.kind == each.VAR_POSITIONAL for each in own.parameters.values()):
@@ -67,16 +68,16 @@ def spread(callee: Any, args: Any, kwargs: Any) -> Any:
         and name not in kwargs
         for name, each in own.parameters.items()
     )
-    more = (last.parent[guesses.NUMBER + n] for n in range(needed - len(args)))
+    more = (last.parent[NUMBER + n] for n in range(needed - len(args)))
     return [*args, *more][: len(own.parameters)]
 
 
 class Wrapped(nn.Module):
-    """A layer from out of sight, in one of torch's containers."""
+    """An unresolved layer, in one of torch's containers."""
 
     def __init__(self, operations: Operations) -> None:
         super().__init__()
-        self.layer = operations.noise.seeded(tensors.Layer)
+        self.layer = operations.noise.seeded(squares.Layer)
 
     def forward(self, *inputs: Any) -> Any:
         return self.layer(*ingredients(inputs)[0])
@@ -96,7 +97,7 @@ class Unresolved:
         return Wrapped(self._operations) if isinstance(value, (AnyStub, Tensor)) else value
 
     def adopt_layers(self, module: nn.Module) -> None:
-        """A module's attribute from out of sight is one of its layers, if it is ever called."""
+        """A module's unresolved attribute is one of its layers, if it is ever called."""
         for name, value in list(vars(module).items()):
             if isinstance(value, AnyStub):
                 facts(value).is_member = True
@@ -149,7 +150,7 @@ class Unresolved:
     def _computed(self, callee: AnyStub, args: Any, kwargs: Any) -> Any:
         own, operations = facts(callee), self._operations
         model = self._model(callee)
-        parts = [tensors.joined(*each) if _is_pair(each) else each for each in args]
+        parts = [squares.joined(*each) if _is_pair(each) else each for each in args]
         given = list(leaves([parts, kwargs]))
         has_input = any(isinstance(each, (Tensor, AnyStub)) for each in given)
         if has_input and model is not None:
@@ -165,7 +166,7 @@ class Unresolved:
             inputs, more, constants = ingredients(given)
             key = key_for(own.key, *constants)
             # Twice, since a first layer saves no weight unless its input needs a gradient.
-            return tensors.mixed(key, inputs, [*weights, *more] * 2)
+            return squares.mixed(key, inputs, [*weights, *more] * 2)
         is_pure = own.is_pure or any(isinstance(each, Tensor) for each in given)
         if is_pure or (own.parent is not None and hasattr(Tensor, own.name)):
             if not any(isinstance(each, nn.Module) for each in given):
@@ -183,7 +184,7 @@ class Unresolved:
     def _weights(self, model: AnyStub) -> list[nn.Parameter]:
         own = facts(model)
         if own.weight is None:
-            own.weight = nn.Parameter(tensors.generated((own.key, "weight")) * 6 - 3)
+            own.weight = nn.Parameter(squares.generated((own.key, "weight")) * 6 - 3)
             self._models.append(model)
             recorder = self._operations.flow.recorder
             recorder.weights.add(own.weight).key = key = f"unseen {own.key}"

@@ -13,8 +13,9 @@ import torch
 from torch import Tensor, nn
 
 from autofix.portable.training.sketches import noise
-from autofix.worker.training.guesses import SIDE
 
+# Every tensor is a scalar or a square of this side.
+SIDE = 4
 SHAPE = (SIDE, SIDE)
 # With this, a change of the input neither fades nor grows from layer to layer.
 _GAIN = 2.2

@@ -1,4 +1,4 @@
-"""A stub for any value from out of sight: a model, an optimizer, a batch or a logger."""
+"""A stub for any unresolved value: a model, an optimizer, a batch or a logger."""
 
 from __future__ import annotations
 
@@ -10,7 +10,10 @@ from typing import Any, Callable, Iterator, Protocol
 import torch
 from torch import nn
 
-from autofix.worker.training.guesses import NUMBER
+from autofix.worker.stubs.objects import Base
+
+# What an unresolved number, length or count is taken to be.
+NUMBER = 3
 
 
 class Host(Protocol):
@@ -155,37 +158,3 @@ for _name in "add sub mul truediv floordiv mod pow neg abs lt le gt ge".split():
     setattr(AnyStub, f"__{_name}__", _operator(_name, False))
     if hasattr(operator, f"i{_name}"):
         setattr(AnyStub, f"__r{_name}__", _operator(_name, True))
-
-
-class Base(nn.Module):
-    """For a base class from out of sight. It has what a Lightning module's own loop relies on."""
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        made = super().__new__(cls)
-        nn.Module.__init__(made)
-        return made
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        pass
-
-    def optimizers(self, *args: Any, **kwargs: Any) -> Any:
-        if "_optimizers" not in vars(self):
-            given = self.configure_optimizers()  # type: ignore[operator]
-            given = list(given) if isinstance(given, (list, tuple)) else [given]
-            given = given[0] if isinstance(given[0], list) else given
-            found = [each["optimizer"] if isinstance(each, dict) else each for each in given]
-            vars(self)["_optimizers"] = found if found[1:] else found[0]
-        return vars(self)["_optimizers"]
-
-    def manual_backward(self, loss: Any, *args: Any, **kwargs: Any) -> None:
-        kwargs.setdefault("gradient", torch.ones_like(loss))
-        loss.backward(**kwargs)
-
-    def toggle_optimizer(self, optimizer: Any, *args: Any) -> None:
-        own = {id(each) for group in optimizer.param_groups for each in group["params"]}
-        others = [each for each in self.parameters() if id(each) not in own and each.requires_grad]
-        vars(self)["_toggled"] = [each.requires_grad_(False) for each in others]
-
-    def untoggle_optimizer(self, optimizer: Any) -> None:
-        for each in vars(self).pop("_toggled", ()):
-            each.requires_grad_(True)

@@ -1,7 +1,6 @@
-"""Rewrite a module so that each statement, call, operator and test goes through the harness."""
+"""Instrument a training loop: each statement, call, operator and test goes through a hook."""
 
 from __future__ import annotations
-import __future__
 
 import ast
 import copy
@@ -9,12 +8,12 @@ import types
 from functools import lru_cache
 from typing import Any
 
-from autofix.worker.syntax.trees import dotted, parse
-from autofix.worker.training.outline import bare_test, header, key_of
+from autofix.worker.loading.instrument import Instrumenter, compiled, forceable
+from autofix.worker.syntax.outline import bare_test, key_of, statement_key
+from autofix.worker.syntax.trees import RUNTIME, dotted, filled, parse_anew
+from autofix.worker.syntax.uses import callee_name, targets
 
-FLOW, OPERATIONS = "__autofix_flow__", "__autofix_operations__"
-# Python allows twenty nested blocks. Deeper than this, only simple statements are forgiven.
-_FORGIVEN_DEPTH = 6
+OPERATIONS = "__autofix_operations__"
 _OPERATORS = {
     "Add": "add", "Sub": "sub", "Mult": "mul", "Div": "truediv", "FloorDiv": "floordiv",
     "Mod": "mod", "Pow": "pow", "MatMult": "matmul", "BitAnd": "and", "BitOr": "or",
@@ -26,11 +25,32 @@ _CALLED_DIRECTLY = ("super", "locals", "globals", "vars")
 
 
 @lru_cache(maxsize=512)
-def rewritten(path: str, source: str | bytes) -> types.CodeType:
-    parse(path, source)  # For its error. That tree is shared, and this one is changed.
-    tree = ast.fix_missing_locations(_Rewriter(path).visit(ast.parse(source, path)))
-    code: types.CodeType = compile(tree, path, "exec", __future__.annotations.compiler_flag, True)
-    return code
+def instrumented(path: str, source: str | bytes) -> types.CodeType:
+    body = LoopInstrumenter(path).block(parse_anew(path, source).body)
+    return compiled(path, [ast.fix_missing_locations(each) for each in body])
+
+
+class LoopInstrumenter(Instrumenter):
+    """It changes the tree that it is given."""
+
+    _class = ""
+
+    def statement(self, original: ast.stmt) -> list[ast.stmt]:
+        if isinstance(original, ast.ImportFrom) and original.module == "__future__":
+            return [filled("pass", original)]
+        if isinstance(original, (ast.Global, ast.Nonlocal, ast.Pass)):
+            return [original]
+        key, position = statement_key(original), (self.path, original.lineno, original.col_offset)
+        names = (each.id for each in targets(original) if isinstance(each, ast.Name))
+        stubs = [f"{name} = {OPERATIONS}.name({name!r})" for name in names]
+        outer, is_guarded = self._class, self.can_guard(original)
+        self._class = original.name.lstrip("_") if isinstance(original, ast.ClassDef) else outer
+        statement = _Expressions(original, key, outer).visit(original)
+        statement = self.with_blocks(statement, is_guarded)
+        self._class = outer
+        enter = filled(f"{RUNTIME}.enter({position!r}, {key})", original)
+        body = [enter, *self.with_rounds(statement, key)]
+        return [self.guarded(original, body, str(key), stubs)] if is_guarded else body
 
 
 def _hook(owner: str, method: str, *args: Any) -> ast.Call:
@@ -50,64 +70,22 @@ def _labels(target: ast.expr) -> tuple[str, ...]:
     return tuple(dotted(each).rpartition(".")[2] for each in parts)
 
 
-class _Rewriter(ast.NodeTransformer):
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._class = ""
-        self._depth = 0
-        self._statement = 0
-        self._unused: ast.AST | None = None
+class _Expressions(ast.NodeTransformer):
+    """Rewrites those of one statement, outside its blocks."""
+
+    def __init__(self, statement: ast.stmt, key: int, class_name: str) -> None:
+        self._statement, self._key, self._class = statement, key, class_name
 
     def visit(self, node: ast.AST) -> Any:
-        if not isinstance(node, ast.stmt):
-            new = super().visit(node)
-            return ast.copy_location(new, node) if hasattr(node, "lineno") else new
-        if isinstance(node, ast.ImportFrom) and node.module == "__future__":
-            return ast.copy_location(ast.Pass(), node)
-        if isinstance(node, (ast.Global, ast.Nonlocal, ast.Pass)):
+        is_inner = isinstance(node, ast.stmt) and node is not self._statement
+        if is_inner or type(node).__name__ in ("arg", "match_case"):
             return node
-        is_compound = header(node) != [node]
-        self._statement = key_of(*header(node))
-        start = _hook(FLOW, "at", (self._path, node.lineno, node.col_offset), self._statement)
-        fallback = self._fallback(node)
-        self._depth += is_compound
-        body = [ast.copy_location(each, node) for each in (ast.Expr(start), super().visit(node))]
-        self._depth -= is_compound
-        if is_compound and self._depth > _FORGIVEN_DEPTH:
-            return body
-        handler = ast.ExceptHandler(_hook(FLOW, "forgivable"), None, fallback)
-        return ast.copy_location(ast.Try(body, [handler], [], []), node)
-
-    def _fallback(self, node: ast.stmt) -> list[ast.stmt]:
-        """What a statement does if it fails: give its names stubs."""
-        targets = node.targets if isinstance(node, ast.Assign) else []
-        names = (each for target in targets for each in ast.walk(target))
-        stored = [n.id for n in names if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
-        body: list[ast.stmt] = [ast.Expr(_hook(FLOW, "forgive", self._statement))]
-        for name in stored:
-            body.append(ast.Assign([ast.Name(name, ast.Store())], _hook(OPERATIONS, "name", name)))
-        return body
-
-    def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
-        outer, self._class = self._class, node.name.lstrip("_")
-        self.generic_visit(node)
-        self._class = outer
-        return node
+        new = super().visit(node)
+        return ast.copy_location(new, node) if hasattr(node, "lineno") else new
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         node.returns = None
-        depth, self._depth = self._depth, 0
-        self.generic_visit(node)
-        self._depth = depth
-        return node
-
-    def visit_arg(self, node: ast.arg) -> ast.AST:
-        return node
-
-    def visit_match_case(self, node: Any) -> Any:
-        node.body = [self.visit(each) for each in node.body]
-        node.body = [s for each in node.body for s in (each if isinstance(each, list) else [each])]
-        return node
+        return self.generic_visit(node)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
         node.value = node.value and self.visit(node.value)
@@ -121,14 +99,14 @@ class _Rewriter(ast.NodeTransformer):
         if len(node.targets) == 1 and not isinstance(node.value, ast.Constant):
             node.value = _hook(OPERATIONS, "bound", node.value, shape, labels)
         if sets_data:
-            node.value = _hook(FLOW, "written", node.value)
+            node.value = _hook(RUNTIME, "written", node.value)
         return node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
         target = node.target
         if any(isinstance(each, ast.Call) for each in ast.walk(target)):
             self.generic_visit(node)
-            node.value = _hook(FLOW, "written", node.value)
+            node.value = _hook(RUNTIME, "written", node.value)
             return node
         read = _as_load(target)
         name = "i" + _OPERATORS[type(node.op).__name__]
@@ -136,57 +114,40 @@ class _Rewriter(ast.NodeTransformer):
         return ast.Assign([self.visit(target)], value)
 
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
-        node.test = _hook(FLOW, "asserted", self.visit(node.test))
+        node.test = _hook(RUNTIME, "asserted", self.visit(node.test))
         return node
-
-    def visit_Expr(self, node: ast.Expr) -> ast.AST:
-        self._unused = node.value
-        return self.generic_visit(node)
 
     def _truth(self, test: ast.expr) -> ast.expr:
         if isinstance(test, ast.BoolOp):
-            return ast.BoolOp(test.op, [self._truth(each) for each in test.values])
-        return _hook(FLOW, "truth", self.visit(test))
-
-    def _test(self, test: ast.expr) -> ast.expr:
-        inner, is_kept = bare_test(test)
-        call = _hook(FLOW, "test", key_of(inner), self._truth(inner))
-        return call if is_kept else ast.UnaryOp(ast.Not(), call)
+            return ast.copy_location(ast.BoolOp(test.op, list(map(self._truth, test.values))), test)
+        return ast.copy_location(_hook(RUNTIME, "truth", self.visit(test)), test)
 
     def visit_If(self, node: ast.If | ast.IfExp) -> ast.AST:
-        test, node.test = self._test(node.test), ast.Constant(True)
+        (inner, is_kept), node.test = bare_test(node.test), ast.Constant(True)
+        test = forceable(key_of(inner), self._truth(inner))
         self.generic_visit(node)
-        node.test = test
+        node.test = test if is_kept else ast.UnaryOp(ast.Not(), test)
         return node
 
     visit_IfExp = visit_If
 
-    def visit_For(self, node: ast.For) -> ast.AST:
-        key, shape = key_of(*header(node)), _shape(node.target)
-        self.generic_visit(node)
-        node.iter = _hook(FLOW, "rounds", key, _hook(OPERATIONS, "items", node.iter, shape))
+    def visit_While(self, node: ast.While) -> ast.AST:
+        node.test = self._truth(node.test)
         return node
 
-    def visit_While(self, node: ast.While) -> ast.AST:
-        key = key_of(*header(node))
-        self.generic_visit(node)
-        nothing = ast.arguments([], [], None, [], [], None, [])
-        if any(isinstance(each, ast.NamedExpr) for each in ast.walk(node.test)):
-            return node
-        rounds = _hook(FLOW, "repeats", key, ast.Lambda(nothing, node.test))
-        return ast.For(ast.Name("__autofix_round__", ast.Store()), rounds, node.body, node.orelse)
-
-    def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
+    def visit_For(self, node: ast.For | ast.comprehension) -> ast.AST:
         shape = _shape(node.target)
         self.generic_visit(node)
-        node.iter = _hook(OPERATIONS, "items", node.iter, shape)
+        node.iter = ast.copy_location(_hook(OPERATIONS, "items", node.iter, shape), node.iter)
         return node
+
+    visit_comprehension = visit_For
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         if dotted(node.func) in _CALLED_DIRECTLY:
             return node
-        name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
-        site = key_of(node), self._statement, name, self._unused is node
+        is_unused = isinstance(self._statement, ast.Expr) and self._statement.value is node
+        site = key_of(node), self._key, callee_name(node), is_unused
         self.generic_visit(node)
         call = _hook(OPERATIONS, "call", site, node.func, *node.args)
         call.keywords = node.keywords
