@@ -145,6 +145,8 @@ class Report:
     """The notes about code that was left out, as data."""
     explained: bool | None = None
     """With a traceback: whether a finding accounts for its error."""
+    traceable: bool = True
+    """With a traceback: whether watching a real run could find the cause of such an error."""
     arguments: tuple[str, ...] = field(default=(), compare=False)
     """From the command: the arguments with which `autofix apply` would find the same again."""
     patch: str = ""

@@ -40,7 +40,10 @@ def _autofix(
         ),
     ] = False,
 ) -> None:
-    """Find, fix and verify the in-place write that breaks PyTorch's backward()."""
+    """Find, fix and verify the line that breaks PyTorch's backward().
+
+    Start from the error: python train.py 2>&1 | autofix apply --traceback -
+    """
 
 
 def _clean_up_when_terminated() -> None:

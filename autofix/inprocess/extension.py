@@ -8,14 +8,17 @@ from typing import Any
 
 from autofix.findings import Report
 from autofix.inprocess.session import CELLS, imported_files, running_code
+from autofix.pipeline.commands import is_traceable
 from autofix.probe.events import TracedFrame
+from autofix.report.concise import LOOK_AT_GRAD_FN
 from autofix.source.project import Project
 from autofix.tracebacks.failure import Failure, PrintedFrame, failure_in
 from autofix.tracing.cells import Cells
 
-_UNEXPLAINED = (
-    "autofix: reading the code does not show which write this is. Put %%autofix on the first line "
-    "of a cell that runs both the forward and the backward pass, and run it."
+_UNEXPLAINED = "autofix: reading the code does not settle what caused this."
+_WATCH = (
+    "Put %%autofix on the first line of a cell that runs both the forward and the backward pass, "
+    "and run it."
 )
 
 
@@ -51,7 +54,7 @@ class _Extension:
             if report.findings:
                 _display(report)
             if not any(each.explains for each in report.findings):
-                print(_UNEXPLAINED)
+                print(_UNEXPLAINED, _WATCH if is_traceable(failure) else LOOK_AT_GRAD_FN)
 
     def _watch_cell(self, line: str, cell: str) -> Any:
         """Run the cell, and report each in-place write that breaks one of its backward passes.
@@ -108,7 +111,7 @@ def _explained(failure: Failure, project: Project, files: list[str]) -> Report:
 
     environment = own_environment()
     failure = replace(failure, oldest_release=environment.torch or failure.oldest_release)
-    (found,) = explain(failure, [inspect(project, files, environment=environment)], jobs=1)
+    (found,) = explain(failure, [inspect(project, files, environment=environment)])
     return found.report(with_others=False)
 
 

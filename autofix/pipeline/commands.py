@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from autofix.tracebacks.failure import Failure
     from autofix.verify.client import Worker
 
+_NOT_RUN = "the command was not run, since a run cannot show where a loss lost its graph"
 _NOT_HIT = "the command did not hit this error, so only the traceback was used"
 
 
@@ -69,15 +70,24 @@ def explain(
     for target in targets.found if choices else ():
         target.project.pin_all(target.files)
     reads = [_inspect(target, effort) for target in targets.found]
-    found = explanation.explain(failure, reads, effort.jobs)
+    found = explanation.explain(failure, reads)
     reports = [_naming_it(each.read, each.report(repair if choices else None)) for each in found]
-    return explanation.with_verdict(_joined(targets, reports), failure, found)
+    report = explanation.with_verdict(_joined(targets, reports), failure, found)
+    return replace(report, traceable=is_traceable(failure))
+
+
+def is_traceable(failure: "Failure") -> bool:
+    """The tracer watches saves and writes, and a loss that lost its graph has neither."""
+    return failure.kind != "no-graph"
 
 
 def explain_with_run(
     targets: Targets, effort: Effort, failure: "Failure", choices: "Choices", verify: bool, run: str
 ) -> Report:
     """Fix what the command hits. If that is not the failure, the traceback decides alone."""
+    if not is_traceable(failure):
+        report = explain(targets, effort, failure, choices, verify)
+        return replace(report, notes=(*report.notes, _NOT_RUN))
     ran = apply(targets, effort, choices, verify, run, failure)
     if any(each.explains for each in ran.findings):
         ordered = sorted(ran.findings, key=lambda each: not each.explains)

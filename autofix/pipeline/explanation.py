@@ -106,7 +106,7 @@ class Explanation:
         return f"{place.path}:{f'cell {place.cell}:' if place.cell else ''}{place.line}"
 
 
-def explain(failure: Failure, reads: Sequence[Inspection], jobs: int | None) -> list[Explanation]:
+def explain(failure: Failure, reads: Sequence[Inspection]) -> list[Explanation]:
     """One for each inspection. The suspects of them all are ranked together."""
     found = [Explanation(failure, each, Program(each.project, failure)) for each in reads]
     has_frames = any(each.program.places for each in found)

@@ -20,6 +20,7 @@ _OMITTED = {
     "caller": "could not be followed",
     "submodule": "could not be read",
 }
+LOOK_AT_GRAD_FN = "Print `.grad_fn` of each tensor behind the loss, to see where it becomes None."
 _SETTLE = 'A real run will tell: `autofix apply --run "COMMAND"`, with the command that failed.'
 
 
@@ -108,7 +109,9 @@ def _about_the_traceback(report: Report) -> list[str]:
         sentences = [f"Nothing in {counted(report.files, 'file')} explains the traceback."]
     acted_on = [each for each in shown if each.explains or each.applied]
     sentences += _about_the_fixes(report, acted_on)
-    if not causes and "--run" not in report.arguments:
+    if not causes and not report.traceable:
+        sentences.append(LOOK_AT_GRAD_FN)
+    elif not causes and "--run" not in report.arguments:
         sentences.append(_SETTLE)
     if others := len(report.findings) - len(shown):
         sentences.append(f"`autofix check` lists {counted(others, 'other finding')}.")

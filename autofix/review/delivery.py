@@ -21,7 +21,7 @@ from autofix.review.report_paths import reworded, with_paths
 from autofix.source.discovery import shown
 
 DEFAULT_API = "https://api.github.com"
-NOTHING_NEW = "The change brings in no write that breaks backward()."
+NOTHING_NEW = "The change brings in nothing that breaks backward()."
 
 
 @dataclass(frozen=True, slots=True)

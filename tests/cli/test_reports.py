@@ -92,6 +92,7 @@ def test_an_unexplained_error_fails_and_says_what_to_do():
         report = Report(findings=findings, explained=False)
         assert output.status(report, strict=False) == output.FINDINGS
         assert "autofix apply --run" in concise.render(report)
+    assert "--run" not in concise.render(replace(report, traceable=False))
     assert "[suspect]" in concise.render(report)
 
 

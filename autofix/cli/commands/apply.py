@@ -33,7 +33,7 @@ Prefer = Annotated[
     typer.Option(
         "--prefer",
         metavar="STRATEGY",
-        help="Apply this kind of fix where there is one: reorder, recompute, detach-state, ...",
+        help="Apply this kind of fix where there is one: recompute, detach-input, ...",
     ),
 ]
 
@@ -70,7 +70,7 @@ def apply(
     seconds: options.Seconds = None,
     seed: options.Seed = None,
 ) -> None:
-    """Fix the writes, check values and gradients, and save the files."""
+    """Fix what is found, check values and gradients, and save the files."""
     from autofix.pipeline.apply import Choices, unknown_strategy
     from autofix.source.atomic import FileUpdate
 

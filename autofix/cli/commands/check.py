@@ -52,7 +52,7 @@ def check(
     baseline: options.BaselineFile = None,
     python: options.Python = None,
 ) -> None:
-    """Report in-place writes that break backward(). Runs none of your code."""
+    """Report what breaks backward(), such as an in-place write. Runs none of your code."""
     if statistics and output_format not in (*_FOR_PEOPLE, output.Format.json):
         output.fail(f"--statistics cannot be printed as {output_format}; use full or json")
     data, failure = inputs.read(context.params)
