@@ -37,7 +37,7 @@ What is compared
       to 256 items a container and 8 levels deep.
     - Each leaf's gradient, at each step or else at the end. Without a backward pass in the code,
       one is made with random cotangents.
-    - What a script's later statements print or leave. For one that fails or is slow, and for a
+    - What a script's later statements print or leave. For one that fails or is long, and for a
       branch that no example took, the variables that it would read.
     - The same in evaluation mode, on inputs 30 times as large, and over 12 iterations of a quick
       loop. Another loop that trains ends after two.
@@ -59,7 +59,7 @@ A training loop
     must still learn. Each call draws its own random numbers, so that moving one changes no other's.
     Clipping thresholds are divided by 100, so that a misplaced clip shows.
 
-    Stubs take over if the script fails, is slow, or has over 1.5 million weights. Tensors are then
+    Stubs take over if the script fails, is long, or has over 1.5 million weights. Tensors are then
     4 x 4, layers are small, and an unresolved model is one weight. That keeps the paths of the
     gradients but not the numbers, so it refutes only an error that remains, a missing update, a
     lost gradient or a leak. Any other difference is unverified. So is a loop that restores its

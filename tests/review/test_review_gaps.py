@@ -79,7 +79,7 @@ def test_configs_are_copied_and_data_is_not():
     checkout = Repository()
     for tree in (checkout.since("main").head, checkout.tree("HEAD")):
         assert sorted(tree) == ["main.py", "model.py", "net.json", "net.yaml"]
-    assert "brings in no write" in review(*GITHUB).stdout
+    assert "brings in nothing" in review(*GITHUB).stdout
 
 
 def test_a_merge_under_way_does_not_blame_the_branch_for_the_base():

@@ -67,7 +67,7 @@ def test_a_workflow_run_posts_a_suggestion_that_cures_the_program(github, tmp_pa
     assert "verified" not in comment["body"] + posted["body"]
     assert git("status", "--porcelain", "--ignored") == ""
     assert_cured_by(posted)
-    assert "brings in no write" in review(*GITHUB).stdout
+    assert "brings in nothing" in review(*GITHUB).stdout
     assert len(github.posts) == 1
 
 
@@ -187,7 +187,7 @@ def test_an_old_finding_stays_out(github, head):
     assert autofix.check(cache=False).findings
     review(*GITHUB)
     assert github.posts == []
-    assert "brings in no write" in review("review", "--base", "main").stdout
+    assert "brings in nothing" in review("review", "--base", "main").stdout
 
 
 def test_a_copy_of_an_old_bug_is_new(github):
