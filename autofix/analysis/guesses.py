@@ -26,6 +26,10 @@ INFERENCE_NAME = re.compile(
 NORM_NAME = re.compile(r"[`.](\w+_)?(norm|bn|ln)\d*`")
 # An option that takes an activation.
 ACTIVATION_NAME = re.compile(r"(^|_)(act|activation|nonlin\w*)(_|$)")
+# An activation whose backward reads its result.
+KEEPS_ITS_RESULT = re.compile(r"(?i)(^|\.)(relu|sigmoid|tanh|softmax)$")
+# What holds the name of one of torch's layers or functions, where that is no activation.
+NO_ACTIVATION = re.compile(r"(?i)norm|bn|pool|conv|pad|drop|loss|crit|rnn|cell|reduc|agg|op$")
 # Part of the name of a method that a constructor calls to fill its weights.
 INITIALISES = "init"
 # Annotations of a tensor, and of what is none.
@@ -108,9 +112,10 @@ def makes_a_layer(dotted: str) -> bool:
     return name[:1].isupper() and names_a_layer(name) and not dotted.startswith("torch.")
 
 
-def is_test(path: str) -> bool:
+def is_test(path: str, definition: str = "") -> bool:
     name = os.path.basename(path)
-    return name.startswith("test_") or name.endswith(("_test.py", "_tests.py"))
+    is_named_so = name.startswith("test_") or definition.startswith("test_")
+    return is_named_so or name.endswith(("_test.py", "_tests.py"))
 
 
 # --- What a function is for

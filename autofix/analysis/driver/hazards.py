@@ -1,11 +1,13 @@
 """Combine what the roots found into one hazard for each write."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
 from autofix.analysis import guesses
 from autofix.analysis.interpreter.outcome import Outcome, Suspicion, Visit, distinct
+from autofix.analysis.selection.survey import SCRIPT
 from autofix.hazard import Effects, Hazard, Span
 
 WriteKey = tuple[Span, Span | None]
@@ -34,7 +36,7 @@ def _is_overruled(suspicion: Suspicion, visits: list[tuple[Outcome, Visit]]) -> 
         (outcome, visit)
         for outcome, visit in visits
         if suspicion.entry in visit.callers
-        and (outcome.trains or not guesses.is_test(outcome.path))
+        and (outcome.trains or not _is_a_trial(outcome))
         and not visit.is_blind
     ]
     if not called:
@@ -43,6 +45,13 @@ def _is_overruled(suspicion: Suspicion, visits: list[tuple[Outcome, Visit]]) -> 
         return True
     # A model can be trained by code that is out of sight, unless the project shows how it is used.
     return all((o.trains or visit.frozen) and not visit.differentiable for o, visit in called)
+
+
+def _is_a_trial(outcome: Outcome) -> bool:
+    """A test, or the demonstration at the end of a package's module."""
+    package = os.path.join(os.path.dirname(outcome.path), "__init__.py")
+    is_demonstration = outcome.unit == SCRIPT and os.path.isfile(package)
+    return is_demonstration or guesses.is_test(outcome.path, outcome.unit)
 
 
 def _combined(

@@ -15,7 +15,7 @@ from autofix.analysis.python.definitions import decorator_name
 from autofix.analysis.python.demand import CALLERS_CHOICE, wanted_calls
 from autofix.analysis.selection.entries import as_a_model, callers_in, open_functions
 from autofix.analysis.selection.survey import Definition, Survey
-from autofix.index.facts import Facts
+from autofix.index.facts import Facts, dotted
 
 
 def run_unit(
@@ -94,6 +94,7 @@ def _ask_for_callers(outcome: Outcome, vm: Machine, overview: Survey, node: Defi
         or (hands_out_a_flag and not any(each.configured for each in graph.writes))
         or _passes_an_activation_on(vm)
         or (is_class and _writes_what_a_subclass_makes(vm, overview.facts(node)))
+        or (is_class and not graph.writes and _is_extended(overview, node.name))
         or _wraps_or_is_wrapped(overview, node, vm, callees)
     )
     if outcome.needs_callers:
@@ -110,6 +111,12 @@ def _ask_for_callers(outcome: Outcome, vm: Machine, overview: Survey, node: Defi
 def _writes_what_a_subclass_makes(vm: Machine, code: Facts) -> bool:
     is_abstract = guesses.is_abstract(code)
     return is_abstract and any(each.tensor.memory.origin == FOREIGN for each in vm.graph.writes)
+
+
+def _is_extended(overview: Survey, kind: str) -> bool:
+    """By a class of its own file, which may supply what a write that never ran was lacking."""
+    classes = (each for each in overview.units.values() if isinstance(each, ast.ClassDef))
+    return any(dotted(base) == kind for each in classes for base in each.bases)
 
 
 def _is_unrecorded(event: WriteEvent) -> bool:

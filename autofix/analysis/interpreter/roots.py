@@ -1,6 +1,7 @@
 """Where interpretation starts: a script's top level, a class, or a function."""
 
 import ast
+from functools import partial
 
 from autofix.analysis import guesses
 from autofix.analysis.domain.frames import Frame
@@ -23,7 +24,7 @@ from autofix.analysis.domain.values import (
 )
 from autofix.analysis.execution.machine import Machine, OutOfWork
 from autofix.analysis.execution.modules import Modules
-from autofix.analysis.interpreter import sequentials
+from autofix.analysis.interpreter import recurrence, sequentials
 from autofix.analysis.interpreter.arguments import rests_on_names, unknown_arguments
 from autofix.analysis.interpreter.wiring import Interpreter
 from autofix.analysis.limits import BUDGET, BUDGET_PER_STATEMENT, MAX_UNCALLED_MODELS
@@ -218,8 +219,10 @@ def _enter(vm: Machine, function: Function, receiver: Instance | None) -> Value:
             # Only its name speaks against the others, so its callers decide.
             vm.demand.outside_writes |= len(kept) < len(graph.conflicts) - conflicts
             graph.conflicts[conflicts:] = kept
-        elif graph.any_spoiled:
-            for guard, found in held(result):
+        else:
+            call = partial(vm.call, function, first, arguments)
+            results = [result, *recurrence.later_results(vm, call, receiver, result, writes)]
+            for guard, found in (e for each in results if graph.any_spoiled for e in held(each)):
                 graph.backward(list(nodes_of(found)), guard, True, None)
     for conflict in graph.conflicts[conflicts:]:
         conflict.entry = function

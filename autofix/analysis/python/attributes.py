@@ -35,6 +35,7 @@ from autofix.analysis.domain.values import (
 )
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.python import names
+from autofix.analysis.python.containers import absorb
 from autofix.analysis.python.definitions import class_member
 from autofix.analysis.pytorch import autograd, layers, methods, module_methods, optimizers, weights
 from autofix.analysis.pytorch.tensors import (
@@ -279,3 +280,5 @@ def set_attribute(vm: Machine, owner: Value, name: str, value: Value) -> None:
         vm.paths.store(owner, int(name), value)
     elif type(owner) is Unknown and owner.option is None:
         owner.derived = {**(owner.derived or {}), name: value}
+        if owner.origin == ARGUMENT:
+            absorb(vm, owner, [value])

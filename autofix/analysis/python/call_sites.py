@@ -42,7 +42,7 @@ def evaluate_call(vm: Machine, node: ast.Call) -> Value:
     result = same or vm.call(callee, args, kwargs)
     if type(result) is Unknown:
         vm.node, vm.operands = node, operands
-        foreign_layers.note_call(vm, node, callee, args, result)
+        foreign_layers.note_call(vm, node, callee, args, kwargs, result)
         if not vm.frame.in_forward:
             result = factories.instead_of(vm, node, args, kwargs) or result
     if vm.demand.steps_an_optimizer:

@@ -8,6 +8,7 @@ from autofix.analysis.domain.frames import Args, Frame, Kwargs
 from autofix.analysis.domain.graph import MAYBE
 from autofix.analysis.domain.scopes import Scope
 from autofix.analysis.domain.values import (
+    ARGUMENT,
     NONE,
     Choice,
     Class,
@@ -109,6 +110,9 @@ def call(vm: Machine, callee: Value, args: Args, kwargs: Kwargs) -> Value:
         autograd.step(vm, args[0])  # As a gradient scaler does.
     receiver = (callee.derived or {}).get("receiver") if type(callee) is Unknown else None
     inputs = [receiver or NONE, *args, *kwargs.values()]
+    if type(receiver) is Unknown and receiver.origin == ARGUMENT and vm.frame.in_forward:
+        if _method_name(vm.node) in ("update", "append", "extend"):
+            containers.absorb(vm, receiver, inputs[1:])
     if _method_name(vm.node) in methods.DESCRIPTIONS and not args[1:]:
         return opaque_result(vm, inputs, may_learn=True) if not _is_plain(callee) else Unknown(True)
     if _is_plain(callee):

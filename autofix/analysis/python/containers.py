@@ -180,10 +180,15 @@ def set_item(vm: Machine, owner: Value, index: Value, value: Value) -> None:
             vm.demand.outside_writes = True
         if not isinstance(key, str) and (owner.origin != STATE or vm.frame.in_forward):
             vm.demand.wanted |= owner.pending
-        merged = opaque_result(vm, [owner, value])
-        owner.grad, owner.nodes = max(owner.grad, merged.grad), merged.nodes
+        absorb(vm, owner, [value])
         others = {} if key is UNKNOWN_KEY else owner.derived or {}
         owner.derived = others | {("item", index if key is UNKNOWN_KEY else key): value}
+
+
+def absorb(vm: Machine, container: Unknown, values: list[Value]) -> None:
+    """A gradient that reaches the container reaches what was put into it."""
+    merged = opaque_result(vm, [container, *values])
+    container.grad, container.nodes = max(container.grad, merged.grad), merged.nodes
 
 
 def delete_items(vm: Machine, owner: Value, index: Value) -> None:

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from autofix.analysis.domain.graph import ARRAY, MAYBE
+from autofix.analysis.domain.graph import ARRAY, MAYBE, TENSOR
 from autofix.analysis.domain.values import (
     ARGUMENT,
     FALSE,
@@ -39,7 +39,14 @@ from autofix.analysis.pytorch import methods
 from autofix.analysis.pytorch.iteration import items_of, visible
 from autofix.analysis.pytorch.operations import apply
 from autofix.analysis.pytorch.subscripts import table_entry
-from autofix.analysis.pytorch.tensors import DISCRETE, derived_result, nodes_of, promote, sureness
+from autofix.analysis.pytorch.tensors import (
+    DISCRETE,
+    derived_result,
+    nodes_of,
+    promote,
+    sureness,
+    tensors_of,
+)
 
 _ARITHMETIC: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul,
@@ -126,6 +133,8 @@ def augmented(vm: Machine, op: type[ast.AST], target: Value, operand: Value) -> 
     if type(target) is Seq and target.kind != "tuple" and op is ast.Add:
         sequence_method(vm, target, "extend", [operand], {})
         return target
+    if type(target) is Choice and sureness(target) == TENSOR:
+        tensors_of(vm, target, TENSOR)  # What is a tensor on one path is no number on another.
     if type(target) is Choice and any(sureness(each) <= MAYBE for _, each in target.alternatives):
         return vm.each(target, lambda each: augmented(vm, op, each, operand))
     if sureness(target) > MAYBE:

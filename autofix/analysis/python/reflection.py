@@ -1,7 +1,9 @@
 """The built-in functions that ask an object about itself, such as `getattr` and `isinstance`."""
 
+from autofix.analysis import guesses
 from autofix.analysis.domain.frames import Args, Kwargs
 from autofix.analysis.domain.graph import MAYBE, TENSOR
+from autofix.analysis.domain.syntax import unparsed
 from autofix.analysis.domain.values import (
     FRESH,
     NONE,
@@ -28,13 +30,15 @@ from autofix.analysis.domain.values import (
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.python import attributes
 from autofix.analysis.pytorch import weights
+from autofix.analysis.pytorch.foreign_layers import MAY_ACTIVATE
 from autofix.analysis.pytorch.tensors import some_of_torch, sureness
+from autofix.index.project import known_prefix
 
 
 def call_getattr(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     name = constant(args[1])
     if not isinstance(name, str) and type(args[0]) is External and args[0].name.startswith("torch"):
-        return chosen_by(args[1], some_of_torch())
+        return chosen_by(args[1], _picked_by_name(vm))
     if not isinstance(name, str):
         return chosen_by(args[1], Unknown())
     owner = args[0]
@@ -44,6 +48,14 @@ def call_getattr(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
         if type(owner) is Instance and name not in owner.slots:
             return option(name, args[2])
     return vm.attribute(owner, name)
+
+
+def _picked_by_name(vm: Machine) -> Unknown:
+    """A whole name that comes from a setting is mostly an activation's."""
+    picked, name = some_of_torch(), getattr(vm.node, "args", [])[1:2]
+    if name and not known_prefix(name[0]) and not guesses.NO_ACTIVATION.search(unparsed(name[0])):
+        picked.derive(MAY_ACTIVATE, lambda: NONE)
+    return picked
 
 
 def call_setattr(vm: Machine, args: Args, kwargs: Kwargs) -> Value:

@@ -1,39 +1,95 @@
-"""Layers without source: from a package that is not installed, or set by code out of sight.
+"""Layers without source: not installed, picked by a computed name, or set by unresolved code.
 
-One whose name says that it has weights is taken to save its input, which can give a warning.
+Two guesses can give a warning. One whose name says that it has weights saves its input. One that
+may end in an activation saves its result.
 """
 
 import ast
+from typing import Literal
 
 from autofix.analysis import guesses
-from autofix.analysis.domain.frames import Args
-from autofix.analysis.domain.graph import Node, SaveEvent
-from autofix.analysis.domain.values import NONE, YES, External, Seq, Unknown, Value
+from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.graph import TENSOR, Node, SaveEvent
+from autofix.analysis.domain.values import (
+    FRESH,
+    NONE,
+    YES,
+    Const,
+    Dict,
+    External,
+    Guard,
+    Layer,
+    Seq,
+    Tensor,
+    Unknown,
+    Value,
+    usual,
+)
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch.tensors import tensors_of
+from autofix.analysis.pytorch.tensors import promote, tensors_of
 
-_LAYER = "foreign layer"
+_HAS_WEIGHTS, MAY_ACTIVATE = "has weights", "may end in an activation"
 
 
-def note_call(vm: Machine, node: ast.Call, callee: Value, args: Args, result: Unknown) -> None:
+def note_call(
+    vm: Machine, node: ast.Call, callee: Value, args: Args, kwargs: Kwargs, result: Unknown
+) -> None:
     if type(callee) is External:
         if vm.frame.in_constructor and guesses.makes_a_layer(callee.name):
-            result.derived = {_LAYER: NONE}
-    elif type(callee) is Unknown and callee.derived and args and not callee.pending:
-        is_absent = "absent" in callee.derived and guesses.names_a_layer(_name(node.func))
-        if (is_absent or _LAYER in callee.derived) and vm.frame.in_forward and result.grad:
-            _save_input(vm, ast.unparse(node.func), args[0], result)
+            result.derive(_HAS_WEIGHTS, lambda: NONE)
+        if vm.frame.in_constructor and _is_given_an_activation(kwargs):
+            if not callee.name.startswith("torch."):
+                result.derive(MAY_ACTIVATE, lambda: NONE)
+    elif type(callee) is Unknown and callee.derived and not callee.pending:
+        if args and vm.frame.in_forward and result.grad:
+            _note_saves(vm, node.func, callee.derived, args, result)
+        elif not args and MAY_ACTIVATE in callee.derived and result.derived:
+            result.derived[MAY_ACTIVATE] = NONE  # A class, and one of its layers.
 
 
-def _name(callee: ast.expr) -> str:
-    return callee.attr if isinstance(callee, ast.Attribute) else ""
+def _is_given_an_activation(kwargs: Kwargs) -> bool:
+    """As by `act_cfg=dict(type="ReLU")`, `activation="tanh"` or `act_layer=nn.ReLU`."""
+    given = (usual(kwargs[name]) for name in kwargs if guesses.ACTIVATION_NAME.search(name))
+    return any(guesses.KEEPS_ITS_RESULT.search(_kind_of(each)) for each in given)
 
 
-def _save_input(vm: Machine, name: str, value: Value, result: Unknown) -> None:
-    node = Node(list(result.nodes))
-    result.nodes = (node,)
-    for guard, tensor in tensors_of(vm, value) if type(value) is not Seq else ():
-        place = vm.site, vm.frame, vm.operands, vm.loop.running
-        event = SaveEvent(tensor, vm.paths.guard | guard, YES, name, "input", *place)
-        event.doubt = f"`{name}` keeps its input, as most layers with weights do"
-        vm.graph.save(node, event)
+def _kind_of(value: Value) -> str:
+    if type(value) is Dict:
+        kinds = (value.slots[key] for key in guesses.KIND_KEYS if key in value.slots)
+        return _kind_of(usual(next(kinds, NONE)))
+    if type(value) is Layer:
+        return value.operation.name
+    return str(value.value) if type(value) is Const else getattr(value, "name", "")
+
+
+def _note_saves(
+    vm: Machine, callee: ast.expr, marks: dict[object, Value], args: Args, result: Unknown
+) -> None:
+    is_absent = "absent" in marks and guesses.names_a_layer(getattr(callee, "attr", ""))
+    if (is_absent or _HAS_WEIGHTS in marks) and type(args[0]) is not Seq:
+        node = Node(list(result.nodes))
+        result.nodes = (node,)
+        for guard, tensor in tensors_of(vm, args[0]):
+            doubt = "keeps its input, as most layers with weights do"
+            _save(vm, node, callee, tensor, guard, "input", doubt)
+    if MAY_ACTIVATE in marks and not args[1:]:
+        result.origin = FRESH
+        tensor = promote(vm, result, TENSOR)
+        if (node_of_result := tensor.history.node) is not None:
+            doubt = "keeps its result, as `relu`, `sigmoid` and `tanh` do"
+            _save(vm, node_of_result, callee, tensor, frozenset(), "output", doubt)
+
+
+def _save(
+    vm: Machine,
+    node: Node,
+    callee: ast.expr,
+    tensor: Tensor,
+    guard: Guard,
+    role: Literal["input", "output"],
+    doubt: str,
+) -> None:
+    name, place = ast.unparse(callee), (vm.site, vm.frame, vm.operands, vm.loop.running)
+    event = SaveEvent(tensor, vm.paths.guard | guard, YES, name, role, *place)
+    event.doubt = f"`{name}` {doubt}"
+    vm.graph.save(node, event)
