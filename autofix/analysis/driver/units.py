@@ -8,11 +8,12 @@ from autofix.analysis.domain.values import ARGUMENT, FOREIGN, NONE, Unknown, Val
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.execution.modules import Modules
 from autofix.analysis.execution.teardown import tear_down
-from autofix.analysis.interpreter.outcome import Outcome, Suspicion, outcome_of
+from autofix.analysis.interpreter.outcome import Outcome, Suspicion, outcome_of, span_of
 from autofix.analysis.interpreter.roots import run_root
 from autofix.analysis.limits import BUDGET, MAX_RERUNS, OPTIONAL_BUDGET
 from autofix.analysis.python.definitions import decorator_name
 from autofix.analysis.python.demand import CALLERS_CHOICE, wanted_calls
+from autofix.analysis.pytorch.foreign_layers import GuessedSave
 from autofix.analysis.selection.entries import as_a_model, callers_in, open_functions
 from autofix.analysis.selection.survey import Definition, Survey
 from autofix.index.facts import Facts, dotted
@@ -33,6 +34,10 @@ def run_unit(
         from autofix.analysis.training.recorder import record
 
         name_stale_tensors(outcome, record(modules, overview, unit, callees))
+    saves = (each.save for each in vm.graph.conflicts)
+    guessed = {span_of(each.site) for each in saves if isinstance(each, GuessedSave)}
+    for each in (each for each in outcome.suspicions if each.hazard.saves):
+        each.assumed |= {save.span for save in each.hazard.saves} <= guessed
     outcome.callees = sorted(callees)
     node = overview.units.get(unit)
     if node is not None:

@@ -19,7 +19,7 @@ from autofix.analysis.domain.values import (
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import SAMPLE
 from autofix.analysis.python import attributes, factories
-from autofix.analysis.python.calls import MORE_KEYWORDS
+from autofix.analysis.python.invocation import MORE_KEYWORDS
 from autofix.analysis.pytorch import foreign_layers, launchers, unseen
 from autofix.analysis.pytorch.iteration import items_of
 from autofix.analysis.pytorch.writes import follow_names

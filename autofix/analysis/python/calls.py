@@ -3,10 +3,8 @@
 import ast
 from functools import partial
 
-from autofix.analysis import guesses
-from autofix.analysis.domain.frames import Args, Frame, Kwargs
+from autofix.analysis.domain.frames import Args, Kwargs
 from autofix.analysis.domain.graph import MAYBE
-from autofix.analysis.domain.scopes import Scope
 from autofix.analysis.domain.values import (
     ARGUMENT,
     NONE,
@@ -29,17 +27,10 @@ from autofix.analysis.domain.values import (
     Value,
     usual,
 )
-from autofix.analysis.execution.machine import NEXT, Machine
-from autofix.analysis.limits import (
-    MAX_DEPTH,
-    MAX_IDLE_WORK,
-    MAX_RECURSION,
-    PLAIN_ENTRIES,
-    SAMPLE,
-)
-from autofix.analysis.python import builtins, containers, decorators, demand, summaries
+from autofix.analysis.execution.machine import Machine
+from autofix.analysis.python import builtins, containers, decorators, demand
 from autofix.analysis.python.definitions import class_member, fields_of, is_record
-from autofix.analysis.python.signatures import Signature
+from autofix.analysis.python.invocation import MORE_KEYWORDS, call_function, is_too_deep, once_more
 from autofix.analysis.pytorch import (
     autograd,
     conversions,
@@ -63,8 +54,6 @@ from autofix.analysis.pytorch.tensors import (
 )
 from autofix.optable.table import operation
 
-# Stands for `**mapping` with keys that are not known.
-MORE_KEYWORDS = "**"
 # Under this key, an object whose constructor was nested too deeply has its class.
 _UNBUILT = "class"
 
@@ -125,7 +114,7 @@ def call(vm: Machine, callee: Value, args: Args, kwargs: Kwargs) -> Value:
         return some_of_torch() if is_built else new_or_same(vm, [*args, *kwargs.values()])
     if type(callee) is Unknown and type(kind := (callee.derived or {}).get(_UNBUILT)) is Class:
         if type(method := class_member(vm, kind, "forward")) is Function:
-            return _once_more(vm, method, [*args, *kwargs.values()])
+            return once_more(vm, method, [*args, *kwargs.values()])
     result = opaque_result(vm, inputs, may_learn=True)
     if type(receiver) is Unknown and _method_name(vm.node) in conversions.MOVES:
         result.is_data = receiver.is_data
@@ -245,7 +234,7 @@ def instantiate(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Value:
     constructor = class_member(vm, kind, "__init__")
     if type(constructor) is not Function:
         _initialise_base(vm, instance, args, kwargs)
-    elif _is_too_deep(vm, constructor, None):
+    elif is_too_deep(vm, constructor, None):
         unbuilt = Unknown()
         unbuilt.derived = {_UNBUILT: kind}
         return unbuilt
@@ -268,107 +257,3 @@ def _initialise_base(vm: Machine, instance: Instance, args: Args, kwargs: Kwargs
     if instance.kind and optimizers.extends_optimizer(instance.kind):
         instance.base = optimizers.base_for(args, kwargs)
     return NONE
-
-
-def _is_too_deep(vm: Machine, function: Function, receiver: Value | None) -> bool:
-    """A method that calls itself on another object, as nested blocks do, is no recursion."""
-    if vm.frame.depth >= MAX_DEPTH:
-        vm.work.cut_short = True
-        return True
-    frame: Frame | None = vm.frame
-    active = 0
-    while frame is not None:
-        if frame.function is not None and frame.function.node is function.node:
-            active += type(receiver) is not Instance or frame.receiver is receiver
-        frame = frame.parent
-    return active >= MAX_RECURSION
-
-
-def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -> Value:
-    if function.binding == "contextmanager":
-        return _context_mode(function)
-    work, entries = vm.work, vm.work.entered.get(function.node, 0)
-    if _is_too_deep(vm, function, args[0] if args and function.owner else None):
-        return _once_more(vm, function, [*args, *kwargs.values()])
-    if (work.idle.get(function.node) or 0) > MAX_IDLE_WORK:
-        key = Signature(vm, function, args, kwargs, numbers=False).key
-        if key in work.idle_calls:
-            work.exhausted = True
-            return _once_more(vm, function, [*args, *kwargs.values()])
-        work.idle_calls.add(key)
-    if entries < (SAMPLE if vm.frame.in_constructor else PLAIN_ENTRIES) or not work.summarises:
-        return _enter(vm, function, args, kwargs)
-    run = partial(_enter, vm, function, args, kwargs)
-    result = summaries.summarised(vm, function, args, kwargs, run)
-    return result or _once_more(vm, function, [*args, *kwargs.values()])
-
-
-def _enter(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -> Value:
-    node, paths = function.node, vm.paths
-    vm.work.entered[node] = vm.work.entered.get(node, 0) + 1
-    vm.work.calls.append(function)
-    scope = Scope(function.scope.module, function.scope, paths.clock, function.name + ".<locals>.")
-    outer = vm.frame, vm.node, vm.operands, vm.mode.grad_enabled, paths.guard
-    frame = vm.frame = Frame(scope, function, vm.frame, vm.site)
-    frame.entry_guard, frame.given = paths.guard, [*args, *kwargs.values()] if kwargs else args
-    frame.operands = vm.operands
-    frame.following = outer[0].following or outer[1] in vm.demand.demanded
-    if function.owner is not None and args and function.binding != "staticmethod":
-        frame.receiver = args[0]
-    name = getattr(node, "name", "")
-    frame.in_constructor |= name == "__init__" and not frame.in_forward
-    frame.in_forward |= name == "forward"
-    vm.mode.grad_enabled &= not function.without_grad
-    inference, vm.mode.inference = vm.mode.inference, function.inference or vm.mode.inference
-    budget, changes = vm.work.budget, vm.graph.changes
-    try:
-        _bind(vm, node.args, by_position(vm, args) if Perhaps in map(type, args) else args, kwargs)
-        if isinstance(node, ast.Lambda):
-            return vm.eval(node.body)
-        if vm.run(node.body) == NEXT:
-            frame.results.append((paths.guard - frame.entry_guard, NONE))
-    finally:
-        vm.frame, vm.node, vm.operands, vm.mode.grad_enabled, paths.guard = outer
-        vm.mode.inference = inference
-    if (idle := vm.work.idle.get(node, 0)) is not None:
-        is_idle = vm.graph.changes == changes and not (frame.in_constructor or frame.in_forward)
-        vm.work.idle[node] = idle + budget - vm.work.budget if is_idle else None
-    if frame.yields is not None:
-        return vm.seq("list", frame.yields, True)
-    return paths.join(frame.results) or Unknown()
-
-
-def _once_more(vm: Machine, function: Function, inputs: Args) -> Value:
-    """A call past the limits."""
-    if function.node not in vm.work.entered or not vm.frame.in_forward:
-        return opaque_result(vm, [function, *inputs], may_learn=True)
-    return new_or_same(vm, inputs)
-
-
-def _context_mode(function: Function) -> Value:
-    """A context manager of the user's counts as `no_grad` if it mentions that."""
-    return Mode(grad=False) if guesses.switches_autograd_off(function.facts) else Unknown()
-
-
-def _bind(vm: Machine, signature: ast.arguments, args: Args, kwargs: Kwargs) -> None:
-    slots = vm.frame.scope.slots
-    positional = signature.posonlyargs + signature.args if signature.posonlyargs else signature.args
-    for parameter, value in zip(positional, args, strict=False):
-        slots[parameter.arg] = value
-    rest = dict(kwargs)
-    more = rest.pop(MORE_KEYWORDS, None)
-    unfilled: list[tuple[ast.arg, ast.expr | None]] = []
-    if len(args) < len(positional):
-        defaults = [None] * (len(positional) - len(signature.defaults)) + signature.defaults
-        unfilled += list(zip(positional, defaults, strict=True))[len(args) :]
-    unfilled += zip(signature.kwonlyargs, signature.kw_defaults, strict=True)
-    for parameter, default in unfilled:
-        if parameter.arg in rest:
-            slots[parameter.arg] = rest.pop(parameter.arg)
-        else:
-            slots[parameter.arg] = vm.eval(default) if default else Unknown()
-    if signature.vararg:
-        slots[signature.vararg.arg] = vm.seq("tuple", args[len(positional) :])
-    if signature.kwarg:
-        slots[signature.kwarg.arg] = extra = vm.mapping(rest)
-        extra.open = more is not None

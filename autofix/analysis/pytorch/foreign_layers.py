@@ -31,6 +31,12 @@ from autofix.analysis.pytorch.tensors import promote, tensors_of
 _HAS_WEIGHTS, MAY_ACTIVATE = "has weights", "may end in an activation"
 
 
+class GuessedSave(SaveEvent):
+    """A caller that shows the real layer knows better."""
+
+    __slots__ = ()
+
+
 def note_call(
     vm: Machine, node: ast.Call, callee: Value, args: Args, kwargs: Kwargs, result: Unknown
 ) -> None:
@@ -90,6 +96,6 @@ def _save(
     doubt: str,
 ) -> None:
     name, place = ast.unparse(callee), (vm.site, vm.frame, vm.operands, vm.loop.running)
-    event = SaveEvent(tensor, vm.paths.guard | guard, YES, name, role, *place)
+    event = GuessedSave(tensor, vm.paths.guard | guard, YES, name, role, *place)
     event.doubt = f"`{name}` {doubt}"
     vm.graph.save(node, event)

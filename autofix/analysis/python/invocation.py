@@ -1,0 +1,139 @@
+"""Run the body of a function for one call, within the limits on depth and work."""
+
+import ast
+from functools import partial
+
+from autofix.analysis import guesses
+from autofix.analysis.domain.frames import Args, Frame, Kwargs
+from autofix.analysis.domain.scopes import Scope
+from autofix.analysis.domain.values import (
+    NONE,
+    Function,
+    Instance,
+    Mode,
+    Perhaps,
+    Unknown,
+    Value,
+)
+from autofix.analysis.execution.machine import NEXT, Machine
+from autofix.analysis.limits import (
+    MAX_DEPTH,
+    MAX_IDLE_WORK,
+    MAX_RECURSION,
+    PLAIN_ENTRIES,
+    SAMPLE,
+)
+from autofix.analysis.python import summaries
+from autofix.analysis.python.signatures import Signature
+from autofix.analysis.pytorch.iteration import by_position
+from autofix.analysis.pytorch.tensors import (
+    new_or_same,
+    opaque_result,
+)
+
+# Stands for `**mapping` with keys that are not known.
+MORE_KEYWORDS = "**"
+
+
+def is_too_deep(vm: Machine, function: Function, receiver: Value | None) -> bool:
+    """A method that calls itself on another object, as nested blocks do, is no recursion."""
+    if vm.frame.depth >= MAX_DEPTH:
+        vm.work.cut_short = True
+        return True
+    frame: Frame | None = vm.frame
+    active = 0
+    while frame is not None:
+        if frame.function is not None and frame.function.node is function.node:
+            active += type(receiver) is not Instance or frame.receiver is receiver
+        frame = frame.parent
+    return active >= MAX_RECURSION
+
+
+def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -> Value:
+    if function.binding == "contextmanager":
+        return _context_mode(function)
+    work, entries = vm.work, vm.work.entered.get(function.node, 0)
+    if is_too_deep(vm, function, args[0] if args and function.owner else None):
+        return once_more(vm, function, [*args, *kwargs.values()])
+    if (work.idle.get(function.node) or 0) > MAX_IDLE_WORK:
+        key = Signature(vm, function, args, kwargs, numbers=False).key
+        if key in work.idle_calls:
+            work.exhausted = True
+            return once_more(vm, function, [*args, *kwargs.values()])
+        work.idle_calls.add(key)
+    if entries < (SAMPLE if vm.frame.in_constructor else PLAIN_ENTRIES) or not work.summarises:
+        return _enter(vm, function, args, kwargs)
+    run = partial(_enter, vm, function, args, kwargs)
+    result = summaries.summarised(vm, function, args, kwargs, run)
+    return result or once_more(vm, function, [*args, *kwargs.values()])
+
+
+def _enter(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -> Value:
+    node, paths = function.node, vm.paths
+    vm.work.entered[node] = vm.work.entered.get(node, 0) + 1
+    vm.work.calls.append(function)
+    scope = Scope(function.scope.module, function.scope, paths.clock, function.name + ".<locals>.")
+    outer = vm.frame, vm.node, vm.operands, vm.mode.grad_enabled, paths.guard
+    frame = vm.frame = Frame(scope, function, vm.frame, vm.site)
+    frame.entry_guard, frame.given = paths.guard, [*args, *kwargs.values()] if kwargs else args
+    frame.operands = vm.operands
+    frame.following = outer[0].following or outer[1] in vm.demand.demanded
+    if function.owner is not None and args and function.binding != "staticmethod":
+        frame.receiver = args[0]
+    name = getattr(node, "name", "")
+    frame.in_constructor |= name == "__init__" and not frame.in_forward
+    frame.in_forward |= name == "forward"
+    vm.mode.grad_enabled &= not function.without_grad
+    inference, vm.mode.inference = vm.mode.inference, function.inference or vm.mode.inference
+    budget, changes = vm.work.budget, vm.graph.changes
+    try:
+        _bind(vm, node.args, by_position(vm, args) if Perhaps in map(type, args) else args, kwargs)
+        if isinstance(node, ast.Lambda):
+            return vm.eval(node.body)
+        if vm.run(node.body) == NEXT:
+            frame.results.append((paths.guard - frame.entry_guard, NONE))
+    finally:
+        vm.frame, vm.node, vm.operands, vm.mode.grad_enabled, paths.guard = outer
+        vm.mode.inference = inference
+    if (idle := vm.work.idle.get(node, 0)) is not None:
+        is_idle = vm.graph.changes == changes and not (frame.in_constructor or frame.in_forward)
+        vm.work.idle[node] = idle + budget - vm.work.budget if is_idle else None
+    if frame.yields is not None:
+        return vm.seq("list", frame.yields, True)
+    return paths.join(frame.results) or Unknown()
+
+
+def once_more(vm: Machine, function: Function, inputs: Args) -> Value:
+    """A call past the limits."""
+    if function.node not in vm.work.entered or not vm.frame.in_forward:
+        return opaque_result(vm, [function, *inputs], may_learn=True)
+    return new_or_same(vm, inputs)
+
+
+def _context_mode(function: Function) -> Value:
+    """A context manager of the user's counts as `no_grad` if it mentions that."""
+    return Mode(grad=False) if guesses.switches_autograd_off(function.facts) else Unknown()
+
+
+def _bind(vm: Machine, signature: ast.arguments, args: Args, kwargs: Kwargs) -> None:
+    slots = vm.frame.scope.slots
+    positional = signature.posonlyargs + signature.args if signature.posonlyargs else signature.args
+    for parameter, value in zip(positional, args, strict=False):
+        slots[parameter.arg] = value
+    rest = dict(kwargs)
+    more = rest.pop(MORE_KEYWORDS, None)
+    unfilled: list[tuple[ast.arg, ast.expr | None]] = []
+    if len(args) < len(positional):
+        defaults = [None] * (len(positional) - len(signature.defaults)) + signature.defaults
+        unfilled += list(zip(positional, defaults, strict=True))[len(args) :]
+    unfilled += zip(signature.kwonlyargs, signature.kw_defaults, strict=True)
+    for parameter, default in unfilled:
+        if parameter.arg in rest:
+            slots[parameter.arg] = rest.pop(parameter.arg)
+        else:
+            slots[parameter.arg] = vm.eval(default) if default else Unknown()
+    if signature.vararg:
+        slots[signature.vararg.arg] = vm.seq("tuple", args[len(positional) :])
+    if signature.kwarg:
+        slots[signature.kwarg.arg] = extra = vm.mapping(rest)
+        extra.open = more is not None
