@@ -15,7 +15,8 @@ A patch that stops a write gives one holder a new tensor. The old one must be *d
    `self.cache = h; h += 1` changes the cache.
 3. If it came in as an argument, the same holds in every caller, and all callers are known. Those of
    a library's public function are not. `scale(x); return x` needs the write in `scale`.
-4. Its elements do not overlap. A write to one window of `unfold` shows in the next.
+4. Its elements do not overlap. A write to one window of `unfold` shows in the next. A write
+   that PyTorch refuses for that reason is exempt.
 
 A patch that keeps the write gives the saver a copy:
 
@@ -42,6 +43,4 @@ F. Of context managers, only `suppress` and `raises` swallow an exception. After
    go on with a variable that the block was about to replace.
 G. A script's variables that hold one tensor are dead at its end, unlike its containers and a
    notebook's variables. `python -i` can look at them.
-H. Where PyTorch refuses a write to an expanded tensor, nobody relies on that write reaching the
-   base, so the `expand` counts as a copy. With a batch of one it does not raise, and does reach it.
 """

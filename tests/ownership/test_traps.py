@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 import torch
-from support import FIXTURES, run_program, run_with_snapshots
+from support import FIXTURES, run_program, run_with_snapshots, write
 
 import autofix
 
@@ -29,3 +29,18 @@ def test_a_default_patch_keeps_the_result(folder, project):
     assert bool(patch) == (folder.name not in LEFT)
     if patch:
         torch.testing.assert_close(run_program()["result"], expected, rtol=1e-4, atol=1e-6)
+
+
+def test_a_write_to_an_expanded_batch_of_one_still_reaches_its_base():
+    code = """
+        def add_rows(x, w):
+            base = w * 2
+            rows = base.expand(x.size(0), 3)
+            rows += x
+            return base
+
+        result = add_rows(torch.ones(1, 3), torch.ones(1, 3))
+    """
+    expected = run_program(write("main.py", code))["result"]
+    autofix.apply(verify=False, cache=False)
+    torch.testing.assert_close(run_program()["result"], expected)

@@ -182,7 +182,8 @@ class Calls(Machine):
         is_usual = primitive.is_view or self.context.trust is not Trust.EVERYTHING
         shared = first if writes else self._aliased(primitive, first, given) if is_usual else PLAIN
         if node is self.context.copied:
-            shared = PLAIN
+            # The write raises, or nothing was expanded, as for a batch of one: then it is a view.
+            shared = PLAIN if self.context.trust is Trust.EVERYTHING else shared
         elif primitive.name.rpartition(".")[2] in _OVERLAP and primitive.is_view:
             shared |= Value(frozenset({OVERLAPPING}))
         if primitive.name == "torch.autograd.grad":

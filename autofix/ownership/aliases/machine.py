@@ -49,7 +49,7 @@ class Context:
     trusting: "Context | None" = None
     """For `OWN_CALLEES`: the context of the changed statement."""
     copied: ast.AST | None = None
-    """An `expand` whose result PyTorch refuses to write to, so that no write reaches its base."""
+    """An `expand` whose result PyTorch refuses to write to, unless it expands nothing."""
 
     @property
     def is_spent(self) -> bool:
