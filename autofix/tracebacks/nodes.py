@@ -1,6 +1,7 @@
 """The names of autograd's nodes, as errors print them. A test holds these against torch."""
 
 import re
+from functools import cache
 
 # Operations whose node saves the result, and bears the operation's own name.
 RESULT_SAVERS = frozenset(
@@ -39,6 +40,7 @@ def bare(node: str) -> str:
     return name if name in ("Expm1", "Exp2") else name.rstrip("0123456789")
 
 
+@cache
 def key(node: str) -> str:
     """One spelling for every release."""
     return bare(node).lower()
@@ -49,11 +51,13 @@ def operation_of(node: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", bare(node)).lower()
 
 
+@cache
 def keys_of(operation: str) -> tuple[str, ...]:
     """Those of the nodes that a function, layer or operator such as `__iadd__` leaves."""
     name = re.sub(r"^__i(?=\w+__$)", "", operation).replace("_", "").lower()
     return tuple(SLICE_WRITES) if name == "setitem" else _NODES_OF.get(name, (name,))
 
 
+@cache
 def may_save_result(node: str) -> bool:
     return bool(node) and key(node) not in VIEWS | SLICE_WRITES | _ARITHMETIC

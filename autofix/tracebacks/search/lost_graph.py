@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from autofix.hazard import Hazard, Write
 from autofix.index.facts import is_constant
+from autofix.tracebacks.search import names
 from autofix.tracebacks.search.reach import Reach, stack_of
 from autofix.tracebacks.search.suspect import Suspect
 from autofix.tracebacks.slicing.dependencies import Source
@@ -43,13 +44,20 @@ def _of_cut(reach: Reach, source: Source, weight: float) -> Suspect:
     """The graph is lost at the cut nearest to the weights. The later ones have to go too."""
     *later, first = source.path.cuts
     weight *= (
-        _CUTS[first.kind]
+        max(_CUTS[each.kind] for each in source.path.cuts)
+        * (0.4 if _is_a_target(source) else 1.0)
         * (1.0 if source.is_seen else UNSEEN)
         * 0.4 ** (first.kind == "discrete" and bool(later))
     )
     found = _suspect(reach, weight, first.kind, first.site)
     others = tuple(each.site.span for each in reversed(later))
     return found._replace(hazard=replace(found.hazard, aliases=others))
+
+
+def _is_a_target(source: Source) -> bool:
+    holder = source.path.holder
+    spelled = source.path.site.callee.text, holder.text if holder else ""
+    return any(map(names.REFERENCE_NAME.search, spelled))
 
 
 def _switches(reach: Reach) -> Iterator[tuple[float, str, Site]]:

@@ -2,15 +2,16 @@
 
 import re
 
-from autofix.analysis.guesses import INFERENCE_NAME, SCHEDULER_NAME, is_test
+from autofix.analysis.guesses import INFERENCE_NAME, REFERENCE_NAME, SCHEDULER_NAME, is_test
 
-__all__ = ["INFERENCE_NAME", "SCHEDULER_NAME", "is_test"]
+__all__ = ["INFERENCE_NAME", "REFERENCE_NAME", "SCHEDULER_NAME", "is_test"]
 
 # A layer that is unlikely to end in an activation, and one that is likely to be one.
 ENDS_LINEARLY = re.compile(
     r"(?i)(^|_)((batch|layer|group)?norm|bn|ln|fc|linear|proj|pool|drop\w*|embed\w*|attn|shortcut|downsample|loss|criterion|\w*loss)_?\w?\d*$"
 )
 ACTIVATION = re.compile(r"(?i)(^|_)(act\w*|nonlin\w*|relu|sigmoid|tanh|softmax|gate)(_|\d*$)")
+FEATURES = re.compile(r"(?i)(^|_)(x|h|z|out|output|feat|feature|logit|hidden|pred|prob)s?\d*$")
 # What a loader gives, and so has no graph.
 DATA = re.compile(
     r"(?i)(^|_)(mask|label|target|gt|weight|ids?|idx|index|indices|length|image|img|reward|done)e?s?(_|$)"

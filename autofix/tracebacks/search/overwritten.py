@@ -8,6 +8,8 @@ write under `no_grad`, it is the operation that made the input.
 import ast
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 from autofix.hazard import Hazard, Save
@@ -29,6 +31,7 @@ from autofix.tracebacks.slicing.values import Site, Value
 # Unresolved code ends in the operation that the error names; an unknown caller passes its result.
 ENDS_IN_IT, PASSES_IT = 0.25, 0.15
 SAVED_UNSEEN = 0.03
+MAX_SAVERS = 24
 AT_THE_SAVE, NOT_AT_THE_SAVE = 8.0, 0.1
 _SUGGESTS = "as the traceback suggests"
 
@@ -46,54 +49,53 @@ class Account(NamedTuple):
 
 def accounts_of(reach: Reach, failure: Failure, write: Write, repeats: int) -> Iterator[Account]:
     """`repeats` is the number of writes that its function makes to the same memory."""
-    slicer = reach.slicer
-    found: list[Saver] | None = None
+    found = cache(partial(_savers, reach, write))
     fits = [_result_fit(reach, failure, write, each) for each in write.values]
-    for value, fit in zip(write.values, fits, strict=True):
-        # The slice takes every branch, and a run takes one.
-        as_result = fit and fit * (sum(each >= fit for each in fits) / len(fits)) ** 0.35
-        may_be_input = any(_input_fit(failure, write, value, is_view) for is_view in (False, True))
-        if not as_result and not may_be_input and not nodes.may_save_result(failure.node or ""):
-            continue
-        weight = (
-            write.share * tensors.is_tensor(reach, write, value) * tensors.dtype_fit(failure, value)
-        )
-        weight *= _version_fit(failure, write, value, repeats) * tensors.graph_fit(failure, write)
+    for value, as_result in zip(write.values, fits, strict=True):
+        as_input = any(_input_fit(failure, write, value, is_view) for is_view in (False, True))
+        # An in-place saver has written the tensor once itself.
+        as_input |= bool(failure.expected_version) and nodes.may_save_result(failure.node or "")
+        weight = (as_result or as_input) and _tensor_fit(reach, failure, write, value, repeats)
         if not weight:
             continue
-        shape = tensors.shape_fit(slicer, failure, write, value)
+        shape = tensors.shape_fit(reach.slicer, failure, write, value)
         if as_result:
-            yield Account(
-                weight * as_result * shape * _place_fit(reach, value.site),
-                write,
-                value,
-                is_result=True,
-            )
-        if not may_be_input and not (failure.expected_version and value.kind == "result"):
-            continue
-        if found is None:
-            found = (
-                list(savers.savers_of(slicer, write.target, write.site, write.frame))
-                if write.target
-                else []
-            )
-        for saver in found:
-            fit = _saver_fit(failure, write, value, saver) * (
-                1.0 if saver.is_of_view or value.view else shape
-            )
-            yield Account(
-                weight * fit * saver.weight * _place_fit(reach, saver.site), write, value, saver
-            )
-        if not found:
-            weight *= 0.3 if value.kind == "result" else 1.0
-            yield Account(
-                weight * SAVED_UNSEEN * _input_fit(failure, write, value, False), write, value
-            )
+            # The slice takes every branch, and a run takes one.
+            share = (sum(each >= as_result for each in fits) / len(fits)) ** 0.35
+            fit = as_result * share * shape * _place_fit(reach, value.site)
+            yield Account(weight * fit, write, value, is_result=True)
+        for saver in found() if as_input else ():
+            fit = _saver_fit(failure, write, value, saver) * saver.weight
+            fit *= 1.0 if saver.is_of_view or value.view else shape
+            yield Account(weight * fit * _place_fit(reach, saver.site), write, value, saver)
+        if as_input and not found():
+            fit = _input_fit(failure, write, value, False) * (0.3 if value.kind == "result" else 1)
+            yield Account(weight * fit * SAVED_UNSEEN, write, value)
+
+
+def _savers(reach: Reach, write: Write) -> list[Saver]:
+    """The likeliest of each kind."""
+    best: dict[object, Saver] = {}
+    found = (
+        savers.savers_of(reach.slicer, write.target, write.site, write.frame)
+        if write.target
+        else ()
+    )
+    ranked = sorted(islice(found, MAX_SAVERS), key=lambda s: -s.weight * _place_fit(reach, s.site))
+    for each in ranked:
+        best.setdefault((each.is_of_view, each.is_of_result, each.operation == "__getitem__"), each)
+    return list(best.values())
+
+
+def _tensor_fit(reach: Reach, failure: Failure, write: Write, value: Value, repeats: int) -> float:
+    weight = write.share * tensors.is_tensor(reach, write, value)
+    weight *= tensors.dtype_fit(failure, value) * tensors.graph_fit(failure, write)
+    return weight * _version_fit(failure, write, value, repeats)
 
 
 def _result_fit(reach: Reach, failure: Failure, write: Write, value: Value) -> float:
     node = failure.node
-    if node is not None and not nodes.may_save_result(node):
+    if (node is not None and not nodes.may_save_result(node)) or without_gradients(value.site):
         return 0.0
     if value.kind != "result":
         return _unresolved_fit(failure, write, value)
@@ -107,7 +109,7 @@ def _result_fit(reach: Reach, failure: Failure, write: Write, value: Value) -> f
         is_composite = facts is None or (
             facts.saves_result and not nodes.RESULT_SAVERS.issuperset(own)
         )
-        return 0.05 * is_composite
+        return 0.05 * is_composite * (not value.name.endswith("Tensor"))
     if facts is not None and not facts.saves_result and not value.name.startswith("nn."):
         return 0.0
     if failure.expected_version is None:
@@ -162,7 +164,7 @@ def _input_fit(failure: Failure, write: Write, value: Value, is_of_view: bool) -
     node, facts = nodes.key(failure.node), traits(value.name) if value.kind == "result" else None
     if not node:
         has_graph = facts is not None and facts.is_differentiable
-        return 1.0 if failure.is_discrete else 0.1 if has_graph else 0.4
+        return 1.0 if failure.is_discrete else 0.1 if has_graph else 0.8 if facts else 0.4
     if failure.is_discrete:
         return 0.0
     is_indirect, is_recorded = (
@@ -178,7 +180,7 @@ def _input_fit(failure: Failure, write: Write, value: Value, is_of_view: bool) -
         return 1.0
     if not (failure.names_writer and is_recorded):
         if node in nodes.keys_of(bare_name(value.name)):
-            return 0.6
+            return 0.0 if node in nodes.RESULT_SAVERS else 0.6  # That is the result's own fit.
         return 0.1 * (value.kind != "result" and not nodes.may_save_result(failure.node))
     return 0.0
 

@@ -62,6 +62,7 @@ class Reach:
         self.slicer = Slicer(index, program.failure.oldest_release)
         self.unsearched = 0
         """How many files `files` left out."""
+        self._files: dict[str, Facts] = {}
         self._facts: dict[ast.AST, Facts] = {}
 
     @cached_property
@@ -223,7 +224,10 @@ class Reach:
             )
         if not definition:
             return CALLED if path in self.program.files else UNUSED * (path in self.imported)
-        is_called = function in (definition, *self._words) or names.TRAINS.search(function)
+        is_called = (
+            function == definition or names.TRAINS.search(function) or function in self._words
+        )
+        is_called = is_called or function in self.facts(path).attributes
         factor *= 1.0 if is_called or function == "__init__" else 0.2
         if path in self.imported and (path, definition) in self._used:
             return factor * NAMED
@@ -255,8 +259,10 @@ class Reach:
         return sorted(ordered[:count])
 
     def facts(self, path: str) -> Facts:
-        tree = self.index.tree(path)
-        return Facts.joined(map(self._facts_of, tree.body if tree else ()))
+        if path not in self._files:
+            tree = self.index.tree(path)
+            self._files[path] = Facts.joined(map(self._facts_of, tree.body if tree else ()))
+        return self._files[path]
 
     def _facts_of(self, statement: ast.stmt) -> Facts:
         if statement not in self._facts:

@@ -2,6 +2,8 @@
 
 import ast
 from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from autofix.index.scopes import FunctionNode, Scope
@@ -19,9 +21,10 @@ from autofix.tracebacks.slicing.syntax import (
 from autofix.tracebacks.slicing.values import Frame, Site, Value
 
 MAX_DEPTH = 3
+MAX_CALLEES = 4
 # An unresolved call saves its argument; a function is called again on what it saved before.
 UNRESOLVED, CALLED_AGAIN = 0.3, 0.4
-ON_OLD_RELEASES = 0.35
+IN_ANOTHER_METHOD, ON_OLD_RELEASES = 0.7, 0.35
 Root = ast.AST | str
 """The binding that first gave a function some memory, or the name of the attribute with it."""
 
@@ -109,7 +112,7 @@ def savers_of(
         ):
             for use in _uses(slicer, method, set(fields)):
                 for saver in _saved_by(slicer, use, None, 0):
-                    yield saver._replace(weight=saver.weight * CALLED_AGAIN)
+                    yield saver._replace(weight=saver.weight * IN_ANOTHER_METHOD)
 
 
 def _is_operand(place: Site, write: Site) -> bool:
@@ -182,7 +185,9 @@ def _by_call(
     is_receiver = use.parent.node is call.node.func
     if isinstance(use.parent.node, ast.Attribute) and not is_receiver:
         return
-    for callee in (_first_layer(slicer, each) for each in calls.callees(slicer, call, frame)):
+    for callee in (
+        _first_layer(slicer, each) for each in calls.callees(slicer, call, frame)[:MAX_CALLEES]
+    ):
         name = calls.operation_of(callee)
         if facts := traits(name):
             is_first = calls.first_operand(call, callee) == use
@@ -197,9 +202,10 @@ def _by_call(
             elif _saves(traits(name, slicer.oldest_release), is_first):
                 yield Saver(call, frame, use, bare_name(name), ON_OLD_RELEASES)
         elif not is_receiver and _may_save(callee):
-            inner = [each for each in calls.entered(slicer, call, frame) if each.call]
+            inner = [each for each in calls.entered(slicer, call, frame) if each.call][:MAX_CALLEES]
             for each in inner if depth < MAX_DEPTH else ():
-                yield from _in_callee(slicer, each, use, depth)
+                key = "savers", each, use.node
+                yield from slicer.remembered(key, partial(_in_callee, slicer, each, use, depth))
             if not inner or depth >= MAX_DEPTH:
                 yield Saver(call, frame, use, call.callee.text, UNRESOLVED)
 
@@ -232,5 +238,7 @@ def _in_callee(slicer: Slicer, frame: Frame, given: Site, depth: int) -> Iterato
         for p in parameters_of(function.node.args)
         if parameters.passed(function.at(p), frame) == given
     ]
-    for use in _uses(slicer, function.file.scopes[function.node], {*taken}):
-        yield from _saved_by(slicer, use, frame, depth + 1)
+    uses = _uses(slicer, function.file.scopes[function.node], {*taken})
+    return islice(
+        (s for use in uses for s in _saved_by(slicer, use, frame, depth + 1)), MAX_CALLEES
+    )

@@ -130,6 +130,10 @@ def _may_hold_tensors(facts: Facts) -> bool:
 
 
 def _sets_a_flag(call: ast.Call) -> bool:
-    position = position_of(f"nn.{last_name(call.func)}", "inplace") if call.args else None
+    position = (
+        position_of(f"nn.{last_name(call.func)}", "inplace") if call.args or call.keywords else None
+    )
+    if position is not None and any(each.arg is None for each in call.keywords):
+        return True
     flag = argument(call, position, "inplace")
     return flag is not None and not is_constant(flag, False)

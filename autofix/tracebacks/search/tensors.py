@@ -41,6 +41,8 @@ def is_tensor(reach: Reach, write: Write, value: Value) -> float:
                 return 1.0
             if target in reach.graph.nodes and not write.is_partial:
                 return 1.0
+            if names.FEATURES.search(last_name(target)):
+                return 0.8
             if names.COUNTER.search(last_name(target)):
                 return 0.05
             is_sum = isinstance(op, ast.Add | ast.Sub) and not write.is_partial

@@ -87,8 +87,14 @@ def first_operand(call: Site, callee: Value) -> Site | None:
 
 
 def in_place_flag(slicer: "Slicer", call: Site, name: str, frame: Frame | None) -> Site | None:
-    """The `inplace` argument of a function or a layer's constructor, if it may be true."""
-    flag = argument(call.node, position_of(name, "inplace"), "inplace")
+    """The `inplace` argument of a function or a layer's constructor, if it may be true.
+
+    For options that are passed with `**`, it is the call.
+    """
+    position, keywords = position_of(name, "inplace"), getattr(call.node, "keywords", ())
+    if position is not None and any(each.arg is None for each in keywords):
+        return call
+    flag = argument(call.node, position, "inplace")
     values = slicer.constants(call.at(flag), frame) if flag else []
     return call.at(flag) if flag and any(each is not False for each in values) else None
 
