@@ -17,18 +17,14 @@ from autofix.tracebacks.search.suspect import Suspect
 
 
 def bug_in_package(read: Inspection, program: Program, suspect: Suspect) -> PackageBug | None:
+    if suspect.hazard.write.form != "call":
+        return None
     write = (suspect.in_package or suspect.hazard).write
-    if (
-        write.stack
-        and not read.project.owns(write.stack[-1].path)
-        and not suspect.hazard.write.configured
-    ):
-        path, line = write.stack[-1].path, write.stack[-1].line
-    elif suspect.hazard.write.form == "call" and (frame := program.last_package_frame):
+    if write.stack and not read.project.owns(write.stack[-1].path):
+        path, line = (write.configured or (write.stack[-1].path, write.stack[-1].line))[:2]
+    elif program.failure.at_write and (frame := program.last_package_frame):
         inner = in_package(frame.path)  # It is not installed here, or not this release of it.
-        return PackageBug(
-            name=inner.partition("/")[0].removesuffix(".py"), path=inner, line=frame.line
-        )
+        return PackageBug(name=_top_level(inner), path=inner, line=frame.line)
     else:
         return None
     folders = [each for each in read.project.environment.paths if path.startswith(each + os.sep)]
@@ -48,7 +44,11 @@ def _distribution(folder: str, path: str) -> tuple[str, str | None]:
     for each in distributions(path=[folder]):
         if any(row.startswith(f"{path},") for row in (each.read_text("RECORD") or "").splitlines()):
             return each.name, each.version
-    return path.partition("/")[0].removesuffix(".py"), None
+    return _top_level(path), None
+
+
+def _top_level(path: str) -> str:
+    return path.partition("/")[0].removesuffix(".py")
 
 
 def _with_patch(bug: PackageBug, read: Inspection, hazard: Hazard) -> PackageBug:

@@ -33,6 +33,9 @@ def weight(failure: Failure, reach: Reach, accounts: Sequence[Account]) -> float
 
 def fit(failure: Failure, program: Program, hazard: Hazard) -> float:
     """To the message, wherever the hazard is. 0 rules it out."""
+    if (failure.kind, hazard.kind) == ("saved", "multi-view") and not failure.names_writer:
+        # Old releases allowed the write, and the pieces share one version.
+        return ALIKE if not nodes.may_save_result(failure.node or "") else 0.0
     if hazard.silent or hazard.kind != failure.kind:
         return 0.0
     if failure.kind != "saved":
@@ -76,7 +79,7 @@ def _tie(failure: Failure, reach: Reach, account: Account) -> float:
         spans = [write.configured or write.span, *(save.span for save in hazard.saves[:1])]
         if (
             any(span.path == account.script for span in spans)
-            and account.script not in reach.imported
+            and account.script not in reach.usage.imported
         ):
             return 0.0
     calls = [

@@ -3,6 +3,9 @@
 import re
 from functools import cache
 
+from autofix.optable.releases import MEASURED
+from autofix.tracebacks.slicing.operations import traits
+
 # Operations whose node saves the result, and bears the operation's own name.
 RESULT_SAVERS = frozenset(
     "relu sigmoid tanh exp expm1 sqrt rsqrt reciprocal softmax logsoftmax tan logsumexp".split()
@@ -15,6 +18,7 @@ VIEWS = frozenset(
 # The nodes that an assignment to an index, or a write through a view, leaves on the base.
 SLICE_WRITES = frozenset({"copyslices", "indexput", "indexputimpl", "copy", "fill"})
 BACKWARD_HOOK = "backwardhookfunction"
+_BACKEND = re.compile(r"^(cudnn|native|mkldnn|miopen|thnn|slow)_")
 _ARITHMETIC = frozenset("add sub mul div maskedfill clamp clampmin scatter zero".split())
 _NODES_OF = {
     "truediv": ("div",),
@@ -60,4 +64,10 @@ def keys_of(operation: str) -> tuple[str, ...]:
 
 @cache
 def may_save_result(node: str) -> bool:
-    return bool(node) and key(node) not in VIEWS | SLICE_WRITES | _ARITHMETIC
+    """Unless the table knows its operation, and says that no release does."""
+    if not node or key(node) in VIEWS | SLICE_WRITES | _ARITHMETIC:
+        return False
+    name = _BACKEND.sub("", operation_of(node))
+    name = {"convolution": "conv2d", "conv2_d": "conv2d"}.get(name, name)
+    known = [found for each in ("torch", "F") if (found := traits(f"{each}.{name}", MEASURED[0]))]
+    return not known or any(each.may_save_result for each in known)

@@ -13,9 +13,9 @@ from autofix.tracebacks.search.suspects import suspects_of
 
 # No suspect of the search can rival this. Less than these is too little to claim, and to mention.
 BEYOND_DOUBT, ENOUGH, WORTH_LISTING = 3.5, 0.035, 0.007
-CLEAR = 0.35
+CLEAR = 0.3
 """The share of all the weight that the causes must have."""
-MAX_LISTED = 3
+MAX_COUNTED, MAX_LISTED = 8, 3
 
 
 def ranked(
@@ -27,7 +27,7 @@ def ranked(
     found = [each for each in weighed if each.weight][::-1]
     if not _is_settled(reach, found):
         # Without a frame, nothing says that the code which reading resolves is that which ran.
-        to_beat = RIVAL * max(map(_weight, found), default=0.0) * bool(reach.program.places)
+        to_beat = RIVAL * max(map(_weight, found), default=0.0) * bool(reach.stack.running)
         searched: list[Suspect] = []
         for new in sorted(suspects_of(reach, failure, to_beat), key=_weight, reverse=True):
             if not any(_is_same(each.hazard, new.hazard) for each in searched):
@@ -65,7 +65,7 @@ def causes_among(suspects: Sequence[Suspect]) -> list[Suspect]:
     rivals = [each for each in suspects if each.weight >= suspects[0].weight * RIVAL]
     # Each bug that reading followed to this very backward pass breaks it.
     mistakes = {_mistake(each.hazard) for each in rivals if each.weight < BEYOND_DOUBT}
-    outweighs = sum(map(_weight, rivals)) >= CLEAR * sum(map(_weight, suspects))
+    outweighs = sum(map(_weight, rivals)) >= CLEAR * sum(map(_weight, suspects[:MAX_COUNTED]))
     return rivals if outweighs and len(mistakes) <= MAX_LISTED else []
 
 

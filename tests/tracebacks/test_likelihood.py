@@ -18,7 +18,9 @@ HIDDEN += "fc = nn.Linear(4, 4)\nh = fc(torch.randn(2, 4))\n"
 
 
 def error_of(path="main.py"):
-    with torch.autograd.set_detect_anomaly(False), pytest.raises(Exception) as caught:
+    # Both switches are put back on the way out, whatever the program sets them to.
+    anomalies, gradients = torch.autograd.set_detect_anomaly(False), torch.enable_grad()
+    with anomalies, gradients, pytest.raises(Exception) as caught:
         run_program(path)
     return caught.value
 

@@ -1,5 +1,8 @@
 """A layer is hidden behind a name, beside three other bugs. Each form of log picks its write."""
 
+import csv
+import html
+import io
 import json
 import re
 import shutil
@@ -39,7 +42,33 @@ def broken_at(width, text):
     return "\n".join(line[n : n + width] for line in lines for n in range(0, len(line), width))
 
 
+def wrapped_at(width, text):
+    *frames, message = text.splitlines()
+    return "\n".join([*frames, *textwrap.wrap(message, width)])
+
+
+def as_csv(messages, **dialect):
+    table = io.StringIO()
+    csv.writer(table, **dialect).writerows([1700000000, each, "stderr"] for each in messages)
+    return table.getvalue()
+
+
+KAGGLE = [{"stream_name": "stderr", "time": 1.5, "data": each} for each in PLAIN.splitlines(True)]
+DOCKER = [{"log": each, "stream": "stderr"} for each in wrapped_at(70, PLAIN).splitlines(True)]
 FORMS = LOGS | {
+    "kaggle": "[" + "\n,".join(map(json.dumps, KAGGLE)) + "\n]",
+    "json on one line": json.dumps(KAGGLE),
+    "indented json": json.dumps(KAGGLE, indent=2),
+    "docker": "\n".join(map(json.dumps, DOCKER)),
+    "json under a prefix": "pod-7 " + json.dumps({"severity": "ERROR", "textPayload": PLAIN}),
+    "csv": as_csv(PLAIN.splitlines()),
+    "csv, all quoted": as_csv(PLAIN.splitlines(), quoting=csv.QUOTE_ALL, delimiter=";"),
+    "csv, one record": as_csv(["starting", PLAIN]),
+    "kubernetes": prefixed("2026-03-01T10:00:00.1Z stderr F ", wrapped_at(80, PLAIN)),
+    "wrapped by a logger": prefixed("E0301 10:00:01 run.py:77] ", wrapped_at(50, PLAIN)),
+    "curly quotes": re.sub(r'"(.*?)"', "\u201c\\1\u201d", PLAIN).replace("<module>", ""),
+    "one paragraph": " ".join(PLAIN.split()),
+    "html": "<pre>" + html.escape(PLAIN).replace("\n", "<br>") + "</pre>",
     "windows": on_windows(LOGS["torch-2.13"]),
     "narrow console": broken_at(40, PLAIN),
     "srun": interleaved(prefixed("0: ", PLAIN), prefixed("1: ", PLAIN)),
@@ -132,6 +161,16 @@ def test_it_says_when_nothing_explains_the_error():
     result = cli("apply", "--traceback", "-", stdin=PLAIN)
     assert result.stdout.startswith("Nothing in") and "lists 2 other findings" in result.stdout
     assert result.exit_code == 1
+    assert before == {path: path.read_text() for path in before}
+
+
+def test_frames_that_cannot_be_read_forbid_an_edit():
+    Path("pretrain.py").unlink()
+    before = {path: path.read_text() for path in Path().glob("*.py")}
+    log = PLAIN.replace('File "', "Datei «").replace('", line', "», line")
+    report = autofix.apply(traceback=log, verify=False, unsafe_fixes=True)
+    assert not report.explained and "frames could not be read" in report.notes[-1]
+    assert any(each.suspect for each in report.findings)
     assert before == {path: path.read_text() for path in before}
 
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 from autofix.hazard import Hazard, Write
 from autofix.index.facts import is_constant
 from autofix.tracebacks.search import names
-from autofix.tracebacks.search.reach import Reach, stack_of
+from autofix.tracebacks.search.reach import Reach
+from autofix.tracebacks.search.stack import calls_along
 from autofix.tracebacks.search.suspect import Suspect
 from autofix.tracebacks.slicing.dependencies import Source
 from autofix.tracebacks.slicing.syntax import (
@@ -26,11 +27,11 @@ UNSEEN = 0.4
 
 def suspects(reach: Reach) -> Iterator[Suspect]:
     """Every way from the loss to a weight is cut, or the weights that it reaches are frozen."""
-    if not reach.program.places or not reach.running:
+    if not reach.stack.own:
         return
-    blocks = filter(None, (without_gradients(each.site) for each in reach.running))
+    blocks = filter(None, (without_gradients(each.site) for each in reach.stack.running))
     yield from (_suspect(reach, 8.0, "no_grad", each) for each in blocks)
-    sources = reach.graph.sources
+    sources = reach.stack.graph.sources
     uncut = [each for each in sources if not each.path.cuts]
     reaches_weights = any(each.is_seen for each in uncut)
     for source in (each for each in sources if each.path.cuts):
@@ -64,15 +65,15 @@ def _switches(reach: Reach) -> Iterator[tuple[float, str, Site]]:
     """The statements that have run and that freeze weights, or switch gradients off for good."""
     modules = [
         f.module
-        for f in map(reach.index.file, sorted(reach.imported))
+        for f in map(reach.index.file, sorted(reach.usage.imported))
         if f and reach.index.project.owns(f.path)
     ]
     for scope in dict.fromkeys([*reach.called, *modules]):
         for site in (Site(scope.file, each) for each in nodes_of(scope)):
             if disables_gradients(site.node) and isinstance(site.parent.node, ast.Expr):
-                if not reach.comes_later(site):
+                if not reach.stack.comes_later(site):
                     yield 2.0, "no_grad", site
-            elif (frozen := _frozen_by(site.node)) and not reach.comes_later(site):
+            elif (frozen := _frozen_by(site.node)) and not reach.stack.comes_later(site):
                 is_weight = any(
                     each.kind == "weight" for each in reach.slicer.values(site.at(frozen))
                 )
@@ -92,8 +93,9 @@ def _frozen_by(node: ast.AST) -> ast.expr | None:
 
 
 def _suspect(reach: Reach, weight: float, operation: str, site: Site) -> Suspect:
-    write = Write(site.span, "call", operation, site.text, stack=stack_of(reach.route(site, None)))
-    route = [each.site for each in reach.running if reach.index.project.owns(each.site.file.path)]
+    write = Write(site.span, "call", operation, site.text, stack=reach.calls_to(site, None))
+    route = reach.stack.own
     return Suspect(
-        weight, Hazard("no-graph", write, backward=route[-1].span, backward_stack=stack_of(route))
+        weight,
+        Hazard("no-graph", write, backward=route[-1].span, backward_stack=calls_along(route)),
     )

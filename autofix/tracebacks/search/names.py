@@ -14,7 +14,7 @@ ACTIVATION = re.compile(r"(?i)(^|_)(act\w*|nonlin\w*|relu|sigmoid|tanh|softmax|g
 FEATURES = re.compile(r"(?i)(^|_)(x|h|z|out|output|feat|feature|logit|hidden|pred|prob)s?\d*$")
 # What a loader gives, and so has no graph.
 DATA = re.compile(
-    r"(?i)(^|_)(mask|label|target|gt|weight|ids?|idx|index|indices|length|image|img|reward|done)e?s?(_|$)"
+    r"(?i)(^|_)(mask|label|target|gt|weight|ids?|idx|index|indices|length|reward|done)e?s?(_|$)"
 )
 # The writes that fill a tensor without reading it, as is done to a new one.
 FILLS = frozenset(

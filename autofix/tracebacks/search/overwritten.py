@@ -66,7 +66,9 @@ def accounts_of(reach: Reach, failure: Failure, write: Write, repeats: int) -> I
             yield Account(weight * fit, write, value, is_result=True)
         for saver in found() if as_input else ():
             fit = _saver_fit(failure, write, value, saver) * saver.weight
-            fit *= 1.0 if saver.is_of_view or value.view else shape
+            is_of_view = saver.is_of_view or bool(value.view)
+            fit *= tensors.rank_fit(reach.slicer, failure, value, is_of_view)
+            fit *= (1.0 if is_of_view else shape) * _earlier_fit(failure, value, saver, repeats)
             yield Account(weight * fit * _place_fit(reach, saver.site), write, value, saver)
         if as_input and not found():
             fit = _input_fit(failure, write, value, False) * (0.3 if value.kind == "result" else 1)
@@ -110,7 +112,7 @@ def _result_fit(reach: Reach, failure: Failure, write: Write, value: Value) -> f
             facts.saves_result and not nodes.RESULT_SAVERS.issuperset(own)
         )
         return 0.05 * is_composite * (not value.name.endswith("Tensor"))
-    if facts is not None and not facts.saves_result and not value.name.startswith("nn."):
+    if facts is not None and not facts.may_save_result and not value.name.startswith("nn."):
         return 0.0
     if failure.expected_version is None:
         return 1.0
@@ -163,17 +165,19 @@ def _input_fit(failure: Failure, write: Write, value: Value, is_of_view: bool) -
         return 0.7
     node, facts = nodes.key(failure.node), traits(value.name) if value.kind == "result" else None
     if not node:
-        has_graph = facts is not None and facts.is_differentiable
-        return 1.0 if failure.is_discrete else 0.1 if has_graph else 0.8 if facts else 0.4
+        has_graph = facts.is_differentiable if facts else value.owner is not None
+        target = write.target.node if write.target else None
+        if failure.is_discrete or (isinstance(target, ast.Attribute) and not has_graph):
+            return 0.5 if is_of_view else 1.0  # Indices, a mask or a buffer.
+        has_graph |= not facts and bool(names.FEATURES.search(last_name(target)))
+        return 0.1 if has_graph else 0.8 if facts else 0.4
     if failure.is_discrete:
         return 0.0
-    is_indirect, is_recorded = (
-        write.is_partial or bool(value.view),
-        not without_gradients(write.site),
-    )
+    is_indirect = write.is_partial or bool(value.view)
+    is_recorded = not without_gradients(write.site)
     if node in nodes.VIEWS:
         # A linear layer saves a view of an input that has more than two dimensions.
-        return 0.02 if node == "t" else 1.0 if is_of_view or value.view else 0.2
+        return 0.02 if node == "t" else 1.0 if is_of_view or value.view else 0.2 if facts else 0.4
     if is_recorded and node in nodes.keys_of(write.operation):
         return 0.5 if node in nodes.RESULT_SAVERS else 1.0  # Far more often that saved its result.
     if is_recorded and node in nodes.SLICE_WRITES and is_indirect:
@@ -198,18 +202,22 @@ def _version_fit(failure: Failure, write: Write, value: Value, repeats: int) -> 
     return 0.6 if count < each else 1.0
 
 
+def _earlier_fit(failure: Failure, value: Value, saver: Saver, repeats: int) -> float:
+    """A tensor that was saved at a later version than 0 had been written before."""
+    is_new = value.kind == "result" and not value.name.endswith("_") and repeats == 1
+    is_once = not (saver.is_carried or saver.is_of_result or loops_of(saver.site))
+    is_own = value.site.scope is saver.site.scope and value.owner is None
+    return 0.3 if failure.expected_version and is_new and is_once and is_own else 1.0
+
+
 def _place_fit(reach: Reach, save: Site) -> float:
     """`detect_anomaly` prints the call that saved the tensor."""
     places = reach.program.save_places
     if not places:
-        return reach.graph_weight(save)
-    return (
-        AT_THE_SAVE
-        if covers(save.span, places[-1])
-        else 1.0
-        if any(covers(save.span, p) for p in places)
-        else NOT_AT_THE_SAVE
-    )
+        return reach.stack.graph_weight(save)
+    if covers(save.span, places[-1]):
+        return AT_THE_SAVE
+    return 1.0 if any(covers(save.span, each) for each in places) else NOT_AT_THE_SAVE
 
 
 def hazard_of(reach: Reach, failure: Failure, account: Account) -> Hazard:

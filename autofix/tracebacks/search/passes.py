@@ -1,102 +1,47 @@
-"""Errors that come of the order of a training loop: an update of weights, or a backward pass,
-between a forward pass and the backward pass that failed."""
+"""Errors that come of the order of a training loop.
+
+Something ran between a forward pass and the backward pass that failed: an update of the weights,
+another backward pass, or a second forward pass under `DistributedDataParallel`.
+"""
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import permutations
 from typing import Literal, NamedTuple
 
-from autofix import hazard
-from autofix.hazard import Hazard, Save, Stale
+from autofix.hazard import BUFFER_BROADCAST, Call, Hazard, Save, Stale, Write
 from autofix.index.facts import Facts, is_constant
-from autofix.index.scopes import Scope, last_name
+from autofix.index.scopes import last_name
+from autofix.optable import releases
 from autofix.tracebacks import nodes
 from autofix.tracebacks.failure import Failure
-from autofix.tracebacks.search import names
-from autofix.tracebacks.search.reach import ON_THE_GRAPH, Reach, is_backward, stack_of
+from autofix.tracebacks.search import events, names
+from autofix.tracebacks.search.events import Event
+from autofix.tracebacks.search.reach import Reach
+from autofix.tracebacks.search.stack import ON_THE_GRAPH, calls_along
 from autofix.tracebacks.search.suspect import Suspect, with_backward
-from autofix.tracebacks.search.writes import writes_at
-from autofix.tracebacks.slicing import calls, members
+from autofix.tracebacks.slicing import calls
 from autofix.tracebacks.slicing.dependencies import Path
 from autofix.tracebacks.slicing.slicer import Slicer
-from autofix.tracebacks.slicing.syntax import (
-    argument,
-    class_of,
-    end_of,
-    may_precede,
-    nodes_of,
-    shared_loop,
-    without_gradients,
-)
-from autofix.tracebacks.slicing.values import Definition, Frame, Site, Value
+from autofix.tracebacks.slicing.syntax import argument, end_of, loops_of, may_precede, shared_loop
+from autofix.tracebacks.slicing.values import Site
 
-MAX_DEPTH = 4
-MAX_NAMESAKES = 3
-# An event loses this much to each backward pass, and to each frame, that is nearer to the failure.
-FARTHER = 0.5
-# The slice shows no forward pass before the event: it is blind, or it shows only later ones.
-UNSEEN, FRESH = 0.12, 0.01
+# The slice of the loss shows no forward pass before an event: it shows none at all; it shows only
+# later ones; the event is of an earlier iteration, from which state has many ways to last.
+BLIND, FRESH, NOT_CARRIED = 0.12, 0.01, 0.03
+OTHER_WEIGHTS = 0.4
+"""For an optimizer that is not tied to a stale call, beside one that is."""
+MAX_SAVES = 3
+_DOUBT = "the failed pass runs through these weights, as the traceback suggests"
 Cause = Literal["shared", "outside", "carried"]
-Test = Callable[[Slicer, Site, Frame | None], bool]
 
 
-class Event(NamedTuple):
-    route: tuple[Site, ...]
-    """From the call in a running function down to the event itself."""
-    frame: Frame | None
-    level: int
-    """Which frame of the traceback that function is."""
-    is_later: bool
-    """It follows the failed pass in its loop, so it ran in an earlier iteration."""
-    weight: float
+class Forward(NamedTuple):
+    """A call that ran before an event, and whose graph the failed pass runs through."""
 
-
-def updates(reach: Reach, failure: Failure) -> Iterator[Suspect]:
-    if not (fit := weight_fit(failure)):
-        return
-    forward = _forward_calls(reach)
-    events = [(each, _stale(reach, each, forward)) for each in _events(reach, _is_update)]
-    tied = {event for event, stale in events if _holds_weights(reach.slicer, event, stale)}
-    for event, stale in events:
-        weight = fit * event.weight * _staleness(reach, event, stale, forward)
-        weight *= (
-            0.4
-            if event not in tied
-            and any(each.level == event.level and each.is_later == event.is_later for each in tied)
-            else 1.0
-        )
-        site, route = event.route[-1], [*_outer(reach, event), *event.route]
-        is_step = last_name(site.callee.node) == "step"
-        write = hazard.Write(
-            site.span, "step" if is_step else "method", "step", site.text,
-            callers=tuple(each.span for each in event.route[:-1][-2:]), stack=stack_of(route),
-            updates_weights=True,
-        )  # fmt: skip
-        saves = tuple(dict.fromkeys(_save(reach, path) for path, _ in stale[:3]))
-        optimizer = site.callee.text.removesuffix(".step") if is_step else ""
-        doubt = "the failed pass runs through these weights, as the traceback suggests"
-        found = Hazard(
-            "saved", write, saves, condition=doubt, stale=_described(stale, optimizer),
-            carried=bool(stale) and stale[0][1] == "carried" if stale else event.is_later,
-        )  # fmt: skip
-        yield Suspect(weight, with_backward(reach, found))
-
-
-def freed(reach: Reach) -> Iterator[Suspect]:
-    """The finding is at the pass that failed, so only the earlier pass is looked for."""
-    own = [each.site for each in reach.running if reach.index.project.owns(each.site.file.path)]
-    forward = _forward_calls(reach)
-    for event in _events(reach, _frees):
-        stale = _stale(reach, event, forward)
-        write = hazard.Write(
-            own[-1].span, "backward", "backward", own[-1].text, stack=stack_of(own)
-        )
-        found = Hazard(
-            "freed", write, tuple(dict.fromkeys(_save(reach, path) for path, _ in stale[:3])),
-            backward=event.route[-1].span,
-            backward_stack=stack_of([*_outer(reach, event), *event.route]),
-            carried=event.is_later, stale=_described(stale, ""),
-        )  # fmt: skip
-        yield Suspect(event.weight * (1.0 if stale else FRESH * 3), found)
+    path: Path
+    cause: Cause
 
 
 def weight_fit(failure: Failure) -> float:
@@ -110,235 +55,169 @@ def weight_fit(failure: Failure) -> float:
     return (1.0 if is_matrix else 0.1) * (0.15 if failure.expected_version == 0 else 1.0)
 
 
-def _outer(reach: Reach, event: Event) -> list[Site]:
-    return [each.site for each in reach.running[: event.level]]
+def updates(reach: Reach, failure: Failure) -> Iterator[Suspect]:
+    if not (fit := weight_fit(failure)):
+        return
+    found = {e: _before(reach, e) for e in events.events_before(reach.stack, events.is_update)}
+    tied = [event for event, stale in found.items() if _holds_weights(reach.slicer, event, stale)]
+    for event, stale in found.items():
+        weight = fit * event.weight * _staleness(reach, event, stale)
+        beside = (e for e in tied if (e.level, e.is_later) == (event.level, event.is_later))
+        if event not in tied and any(beside):
+            weight *= OTHER_WEIGHTS
+        yield Suspect(weight, with_backward(reach, _update(reach, event, stale)))
+
+
+def _update(reach: Reach, event: Event, stale: list[Forward]) -> Hazard:
+    site = event.route[-1]
+    is_step = last_name(site.callee.node) == "step"
+    write = Write(
+        span=site.span,
+        form="step" if is_step else "method",
+        operation="step",
+        text=site.text,
+        callers=tuple(each.span for each in event.route[:-1][-2:]),
+        stack=_calls_to(reach, event),
+        updates_weights=True,
+    )
+    return Hazard(
+        kind="saved",
+        write=write,
+        saves=_saves(reach, stale),
+        condition=_DOUBT,
+        carried=stale[0].cause == "carried" if stale else event.is_later,
+        stale=_described(stale, site.callee.text.removesuffix(".step") if is_step else ""),
+    )
+
+
+def freed(reach: Reach) -> Iterator[Suspect]:
+    """The finding is at the pass that failed, so only the earlier pass is looked for."""
+    for event in events.events_before(reach.stack, events.frees):
+        stale, failed = _before(reach, event), reach.stack.own[-1]
+        stack = calls_along(reach.stack.own)
+        found = Hazard(
+            kind="freed",
+            write=Write(failed.span, "backward", "backward", failed.text, stack=stack),
+            saves=_saves(reach, stale),
+            backward=event.route[-1].span,
+            backward_stack=_calls_to(reach, event),
+            carried=event.is_later,
+            stale=_described(stale, ""),
+        )
+        yield Suspect(event.weight * (1.0 if stale else NOT_CARRIED), found)
+
+
+def broadcasts(reach: Reach, failure: Failure) -> Iterator[Suspect]:
+    """Each call of the wrapper overwrites the running statistics that the call before saved."""
+    spared = releases.without_buffer_broadcast()
+    is_a_buffer = failure.node == "" and len(failure.shape or ()) == 1 and not failure.is_discrete
+    if not is_a_buffer or not releases.breaks_from(spared, failure.oldest_release):
+        return
+    forward = (each for each in _forward_calls(reach) if isinstance(each.site.node, ast.Call))
+    models = [each for each in forward if not calls.is_torchs(reach.slicer, each.site, each.frame)]
+    pairs = [(each, each) for each in models if not each.loops.issuperset(loops_of(each.site))]
+    pairs += (
+        (first, second)
+        for first, second in permutations(models[:40], 2)
+        if first.site.scope is second.site.scope and may_precede(first.site, second.site)
+        if ast.dump(first.site.callee.node) == ast.dump(second.site.callee.node)
+    )
+    if pairs and (wrapper := _wrapper(reach)):
+        first, (site, frame, *_) = pairs[0]
+        stack = reach.calls_to(site, frame)
+        write = Write(site.span, "hidden", BUFFER_BROADCAST, site.text, wrapper.span, stack=stack)
+        save = replace(_save(reach, first), operation="BatchNorm", role="input")
+        yield Suspect(1.0, with_backward(reach, Hazard("saved", write, (save,))))
+
+
+def _wrapper(reach: Reach) -> Site | None:
+    for path in sorted(reach.usage.imported):
+        facts = reach.usage.facts(path)
+        for call in (*facts.calls_to(BUFFER_BROADCAST), *facts.calls_to("DDP")):
+            is_off = is_constant(argument(call, None, "broadcast_buffers"), False)
+            if not is_off and (file := reach.index.file(path)):
+                return Site(file, call)
+    return None
+
+
+def _calls_to(reach: Reach, event: Event) -> tuple[Call, ...]:
+    return calls_along([*(each.site for each in reach.stack.running[: event.level]), *event.route])
 
 
 def _forward_calls(reach: Reach) -> list[Path]:
     """Those whose graph the failed pass may run through."""
-    uncut = (each for each in reach.graph.sources if not each.path.cuts)
-    return list(filter(None, (each.path.user if each.is_leaf else each.path for each in uncut)))
+    uncut = (each for each in reach.stack.graph.sources if not each.path.cuts)
+    paths = filter(None, (each.path.user if each.is_leaf else each.path for each in uncut))
+    return [each for each in paths if not _only_builds(reach.slicer, each)]
 
 
-def _events(reach: Reach, test: Test) -> Iterator[Event]:
-    """The nearest to the failure first."""
-    outer = 1.0
-    for level, (here, frame) in reversed(list(enumerate(reach.running))):
-        if not reach.index.project.owns(here.file.path):
-            continue
-        sites = [
-            here.at(each)
-            for each in nodes_of(here.scope)
-            if isinstance(each, ast.Call | ast.AugAssign)
-        ]
-        before = [
-            each
-            for each in sites
-            if may_precede(each, here.statement) and each.statement != here.statement
-        ]
-        repeats = any(map(_is_in_a_loop, reach.running[:level])) or (
-            not level and here.scope.is_function
-        )
-        after = [s for s in sites if s not in before and (shared_loop(s, here) or repeats)]
-        weight = start = outer
-        for site in (*reversed(before), *after):
-            if site in after[:1]:
-                weight = start * FARTHER
-            if (
-                site == here
-                and level + 1 < len(reach.running)
-                and reach.index.project.owns(reach.running[level + 1].site.file.path)
-            ):
-                continue
-            routes = list(_routes(reach.slicer, site, frame, test, 0))
-            yield from (
-                Event(route, inner, level, site in after, weight) for route, inner in routes
-            )
-            if site in before and next(_routes(reach.slicer, site, frame, _is_a_pass, 0), None):
-                weight *= FARTHER
-                outer = min(outer, weight * FARTHER)
-
-
-def _is_in_a_loop(running: tuple[Site, Frame | None]) -> bool:
-    return shared_loop(running[0], running[0]) is not None
-
-
-def _routes(
-    slicer: Slicer, site: Site, frame: Frame | None, test: Test, depth: int
-) -> Iterator[tuple[tuple[Site, ...], Frame | None]]:
-    """To each event that a call is, or leads to."""
-
-    def search() -> Iterator[tuple[tuple[Site, ...], Frame | None]]:
-        if test(slicer, site, frame):
-            yield (site,), frame
-        elif isinstance(site.node, ast.Call) and depth < MAX_DEPTH:
-            for inner in calls.entered(slicer, site, frame) or _namesakes(slicer, site, frame):
-                scope = inner.function.file.scopes[inner.function.node]
-                if slicer.index.project.owns(scope.file.path) and _may_train(scope):
-                    for node in nodes_of(scope):
-                        if isinstance(node, ast.Call | ast.AugAssign):
-                            found = _routes(slicer, Site(scope.file, node), inner, test, depth + 1)
-                            yield from (((site, *route), last) for route, last in found)
-
-    return iter(slicer.remembered((test, site.node, frame), search))
-
-
-def _may_train(function: Scope) -> bool:
-    """A layer seldom does, but a loss may train a discriminator of its own."""
-    words = function.file.words_of[function.file.top_level(function.node)]
-    return function.name != "__init__" and (function.name != "forward" or "backward" in words)
-
-
-def _namesakes(slicer: Slicer, call: Site, frame: Frame | None) -> list[Frame]:
-    """For an unresolved method whose result is not used, the few functions of that name."""
-    callee = getattr(call.node, "func", None)
-    if not isinstance(callee, ast.Attribute) or not isinstance(call.parent.node, ast.Expr):
-        return []
-    if not names.TRAINS.search(callee.attr) and not names.OPTIMIZER.search(callee.attr):
-        return []
-    owners = slicer.values(call.at(callee.value), frame)
-    if not any(each.kind in ("unresolved", "argument", "instance") for each in owners):
-        return []
-    found = [
-        _method(scope)
-        for file in members.files_with(slicer, callee.attr, call.file)
-        for scope in file.scopes.values()
-        if isinstance(scope.node, Definition) and scope.name.lstrip("_") == callee.attr.lstrip("_")
-    ]
-    return (
-        [slicer.frame(each, call, frame) for each in found] if len(found) <= MAX_NAMESAKES else []
-    )
-
-
-def _method(scope: Scope) -> Value:
-    site, kind = Site(scope.file, scope.node), class_of(scope)
-    return Value("function", site, owner=Value("instance", site.at(kind.node)) if kind else None)
-
-
-def _is_update(slicer: Slicer, site: Site, frame: Frame | None) -> bool:
-    match site.node:
-        case ast.Call(ast.Attribute(receiver, "step")):
-            values = slicer.values(site.at(receiver), frame)
-            made = " ".join(
-                each.owner.name for each in values if each.kind == "unresolved" and each.owner
-            )
-            spelled = ast.unparse(receiver)
-            if "lr_scheduler" in made or (
-                names.SCHEDULER_NAME.search(spelled) and not names.OPTIMIZER.search(spelled)
-            ):
-                return False
-            is_own = any(each.kind == "instance" for each in values)
-            if (
-                is_own
-                and calls.entered(slicer, site, frame)
-                and not names.OPTIMIZER.search(spelled)
-            ):
-                return False
-            return "optim" in made or (
-                isinstance(site.parent.node, ast.Expr)
-                and (bool(names.OPTIMIZER.search(spelled)) or not site.node.args)
-            )
-        case ast.Call(ast.Attribute(_, "load_state_dict")):
-            return _is_in_a_loop((site, frame))
-    found = writes_at(slicer, site, frame, has_flags=False) if without_gradients(site) else ()
-    return any(value.kind == "weight" for write in found for value in write.values)
-
-
-def _is_a_pass(slicer: Slicer, site: Site, frame: Frame | None) -> bool:
-    return is_backward(site.node) and not calls.entered(slicer, site, frame)
-
-
-def _frees(slicer: Slicer, site: Site, frame: Frame | None) -> bool:
-    return _is_a_pass(slicer, site, frame) and not _retains(site)
-
-
-def _retains(call: Site) -> bool:
-    flags = (argument(call.node, None, each) for each in ("retain_graph", "create_graph"))
-    return any(each is not None and not is_constant(each, False) for each in flags)
-
-
-def _stale(reach: Reach, event: Event, forward: list[Path]) -> list[tuple[Path, Cause]]:
-    """The forward calls that ran before the event."""
-    start, found = event.route[0], list[tuple[Path, Cause]]()
-    inner = {each.site.scope for each in reach.running[event.level + 1 :]}
-    outer = {each.site.scope for each in reach.running[: event.level]}
-    for path in forward:
-        if path.kept is not None:
-            is_once = path.kept.scope.name == "__init__"
-            is_state = isinstance(path.kept.node, ast.Attribute) and not event.is_later
-            found.append((path, "outside" if is_once else "shared" if is_state else "carried"))
-            continue
-        sites = [
-            path.site,
-            *(f.entry for f in (path.frame.outwards() if path.frame else ()) if f.entry),
-        ]
-        place = next((s for s in sites if s.scope is start.scope or s.scope in outer), None)
-        if place is None or (
-            place == reach.running[event.level].site
-            and not inner.isdisjoint(s.scope for s in sites)
-        ):
-            continue
-        loop = shared_loop(start, reach.running[event.level].site)
-        if place.scope is not start.scope:
-            if not event.is_later or loop:
-                found.append((path, "outside" if event.is_later else "shared"))
-        elif not event.is_later and end_of(place.node) <= end_of(start.node):
-            found.append((path, "shared"))
-        elif event.is_later and loop and loop not in place.file.ancestors(place.node):
-            found.append((path, "outside"))
-    return [each for each in found if not _builds(reach.slicer, each[0])]
-
-
-def _builds(slicer: Slicer, path: Path) -> bool:
+def _only_builds(slicer: Slicer, path: Path) -> bool:
     """It gives data or a model, as far as its arguments show, and so starts no graph."""
     call = path.site.node
-    if not isinstance(call, ast.Call) or any(
-        map(calls.operation_of, calls.callees(slicer, path.site, path.frame))
-    ):
+    if not isinstance(call, ast.Call) or calls.is_torchs(slicer, path.site, path.frame):
         return False
     given = [*call.args, *(each.value for each in call.keywords)]
     return all(slicer.is_plain(path.site.at(each), path.frame) for each in given)
 
 
-def _staleness(
-    reach: Reach, event: Event, stale: list[tuple[Path, Cause]], forward: list[Path]
-) -> float:
+def _before(reach: Reach, event: Event) -> list[Forward]:
+    causes = ((each, _cause(reach, event, each)) for each in _forward_calls(reach))
+    return [Forward(path, cause) for path, cause in causes if cause]
+
+
+def _cause(reach: Reach, event: Event, path: Path) -> Cause | None:
+    """Why the call's graph is older than the event. None if it is not."""
+    if path.kept is not None:
+        if path.kept.scope.name == "__init__":
+            return "outside"
+        is_state = isinstance(path.kept.node, ast.Attribute)
+        return "shared" if is_state and not event.is_later else "carried"
+    start, running = event.route[0], [each.site for each in reach.stack.running]
+    here, outer = running[event.level], {each.scope for each in running[: event.level + 1]}
+    entries = (each.entry for each in (path.frame.outwards() if path.frame else ()))
+    place = next((s for s in (path.site, *entries) if s and s.scope in outer), None)
+    if place is None or place == here:  # It is made by the call that failed.
+        return None
     if not event.is_later:
-        return ON_THE_GRAPH if stale else FRESH if forward else UNSEEN
+        is_earlier = place.scope is not start.scope or end_of(place.node) <= end_of(start.node)
+        return "shared" if is_earlier else None
+    loop = shared_loop(start, here)
+    return "outside" if loop and loop not in place.file.ancestors(place.node) else None
+
+
+def _staleness(reach: Reach, event: Event, stale: list[Forward]) -> float:
+    if not event.is_later:
+        return ON_THE_GRAPH if stale else FRESH if _forward_calls(reach) else BLIND
     # Without a retained graph, the second iteration fails with another error.
-    retains = any(_retains(each.site) for each in reach.running)
-    return (1.0 if stale else FRESH * 3) * (1.0 if retains else 0.2)
+    is_retained = any(events.retains(each.site) for each in reach.stack.running)
+    return (1.0 if stale else NOT_CARRIED) * (1.0 if is_retained else 0.2)
 
 
-def _holds_weights(slicer: Slicer, event: Event, stale: list[tuple[Path, Cause]]) -> bool:
+def _holds_weights(slicer: Slicer, event: Event, stale: list[Forward]) -> bool:
     """Whether the optimizer is built on, or named like, something that a stale call calls."""
-    own: list[ast.AST] = [each.node for each in event.route]
-    if isinstance(callee := getattr(event.route[-1].node, "func", None), ast.Attribute):
-        own += [
-            each.site.node
-            for each in slicer.values(event.route[-1].at(callee.value), event.frame)
-            if isinstance(each.site.node, ast.Call)
-        ]
-    facts = Facts(own)
-    called = {last_name(path.site.callee.node) for path, _ in stale}
-    called |= {
-        last_name(getattr(getattr(path.site.node, "func", None), "value", None))
-        for path, _ in stale
-    }
+    step, own = event.route[-1], [each.node for each in event.route]
+    if isinstance(callee := step.callee.node, ast.Attribute):
+        made = (each.site.node for each in slicer.values(step.at(callee.value), event.frame))
+        own += (each for each in made if isinstance(each, ast.Call))
+    facts, callees = Facts(own), [each.path.site.callee.node for each in stale]
+    called = {last_name(n) for each in callees for n in (each, getattr(each, "value", None))}
     if not (facts.names | facts.attributes).isdisjoint(called - {"self", ""}):
         return True
-    named = {word for each in event.route for word in names.words_of(ast.unparse(each.node))}
-    return any(words and words <= named for words in map(names.words_of, called))
+    spelled = {word for each in event.route for word in names.words_of(ast.unparse(each.node))}
+    return any(words and words <= spelled for words in map(names.words_of, called))
+
+
+def _saves(reach: Reach, stale: list[Forward]) -> tuple[Save, ...]:
+    paths = {each.path.site: each.path for each in stale}
+    return tuple(_save(reach, each) for each in list(paths.values())[:MAX_SAVES])
 
 
 def _save(reach: Reach, path: Path) -> Save:
-    callee = path.site.callee.text
-    return Save(
-        path.site.span, callee, "weight", stack=stack_of(reach.route(path.site, path.frame))
-    )
+    site = path.site
+    return Save(site.span, site.callee.text, "weight", stack=reach.calls_to(site, path.frame))
 
 
-def _described(stale: list[tuple[Path, Cause]], optimizer: str) -> tuple[Stale, ...]:
+def _described(stale: list[Forward], optimizer: str) -> tuple[Stale, ...]:
     """The one nearest to the loss."""
     for path, cause in stale:
         if (holder := path.kept or path.holder) is not None:

@@ -16,34 +16,26 @@ from autofix.tracebacks.slicing.operations import OPERATORS
 from autofix.tracebacks.slicing.syntax import qualified_name, without_gradients
 from autofix.tracebacks.slicing.values import Site
 
+AT_THE_FRAME = 4.0
 _EXPANDS = ("expand", "expand_as", "broadcast_to")
 
 
 def at_the_last_frame(reach: Reach, failure: Failure) -> Iterator[tuple[float, Write]]:
     """Failing a write of its own, the line calls code that writes."""
-    site, frame = reach.running[-1]
-    line = reach.program.stack[-1].number
-    parts = [site.statement.node] if not hasattr(site.statement.node, "body") else [site.node]
-    sites = [
-        site.at(n)
-        for n in ast.walk(parts[0])
-        if isinstance(n, ast.Call | ast.Assign | ast.AugAssign)
-    ]
-    sites = [each for each in sites if each.span.line <= line <= each.span.end_line]
-    found = [w for each in sites for w in writes_at(reach.slicer, each, frame)]
-    if found and failure.kind != "inference-save":
-        yield from ((max(fit(failure, each), 0.2) * 4, each) for each in found)
-    elif (
-        isinstance(statement := site.statement.node, ast.AugAssign)
-        and failure.kind != "inference-save"
-    ):
-        operation = f"__i{OPERATORS[type(statement.op)]}__"
-        yield (
-            1.0,
-            Write(site.statement, frame, "augmented", operation, site.at(statement.target), ()),
-        )
-    else:
+    site, frame = reach.stack.running[-1]
+    line = next((e.number for e in reversed(reach.program.stack) if e.path == site.file.path), 0)
+    statement = site.statement
+    whole = site if hasattr(statement.node, "body") else statement
+    sites = (site.at(n) for n in ast.walk(whole.node) if isinstance(n, ast.Call | ast.stmt))
+    running = [each for each in sites if each.span.line <= line <= each.span.end_line]
+    found = [write for each in running for write in writes_at(reach.slicer, each, frame)]
+    if failure.kind == "inference-save" or not (found or isinstance(whole.node, ast.AugAssign)):
         yield 1.0, Write(site, frame, "call", last_name(site.callee.node), None, ())
+    elif not found and isinstance(node := whole.node, ast.AugAssign):
+        operation = f"__i{OPERATORS[type(node.op)]}__"
+        yield 1.0, Write(whole, frame, "augmented", operation, site.at(node.target), ())
+    else:
+        yield from ((AT_THE_FRAME * max(fit(failure, each), 0.2), each) for each in found)
 
 
 def fit(failure: Failure, write: Write) -> float:
@@ -62,12 +54,13 @@ def hazard_of(reach: Reach, failure: Failure, write: Write) -> Hazard:
     is_hook = nodes.key(failure.node or "") == nodes.BACKWARD_HOOK
     maker = BACKWARD_HOOK if is_hook else nodes.operation_of(failure.node or "")
     origin = _expansion(reach, write) if failure.kind == "expanded" else None
-    effects = replace(found.effects, setup=failure.kind == "leaf" and _is_setup(write.site))
+    if failure.kind == "inference-write":
+        origin = next(filter(None, (without_gradients(each.site) for each in write.values)), None)
     return replace(
         found,
-        origin=origin and origin.span,
-        origin_operation=maker or ("expand" if origin else ""),
-        effects=effects,
+        origin=origin.span if origin else None,
+        origin_operation=maker or (last_name(origin.callee.node) if origin else ""),
+        effects=replace(found.effects, setup=failure.kind == "leaf" and _is_setup(write.site)),
     )
 
 

@@ -102,11 +102,16 @@ def savers_of(
                 own & roots(slicer, use), loop, write
             ):
                 yield saver._replace(is_carried=True)
-            elif outlives:
+            elif outlives and write.scope.name != "__init__":
                 yield saver._replace(weight=saver.weight * CALLED_AGAIN, is_carried=True)
     if depth < MAX_DEPTH:
         yield from _in_callers(slicer, own, write, frame, depth)
-    if (kind := class_of(write.scope)) and (fields := {e for e in own if isinstance(e, str)}):
+    is_setup = write.scope.name == "__init__"  # No other method has run yet.
+    if (
+        not is_setup
+        and (kind := class_of(write.scope))
+        and (fields := {e for e in own if isinstance(e, str)})
+    ):
         for method in (
             s for s in write.file.scopes.values() if s.parent is kind and s is not write.scope
         ):
@@ -192,7 +197,7 @@ def _by_call(
         if facts := traits(name):
             is_first = calls.first_operand(call, callee) == use
             is_in_place = facts.writes or calls.flag_of(slicer, callee)
-            if is_first and is_in_place and facts.saves_result:
+            if is_first and is_in_place and facts.may_save_result:
                 yield Saver(call, frame, use, bare_name(name), is_of_result=True)
             elif is_first and facts.is_view:
                 follow = _saved_by if facts.keeps_shape else _through_view

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from autofix import hazard
 from autofix.hazard import Effects, Hazard, Kind, PackageWrite, Save
-from autofix.tracebacks.search.reach import Reach, is_backward, stack_of
+from autofix.tracebacks.search.reach import Reach
+from autofix.tracebacks.search.stack import calls_along, is_backward, route_to
 from autofix.tracebacks.search.writes import Write
 from autofix.tracebacks.slicing.syntax import is_slicing, without_gradients
 from autofix.tracebacks.slicing.values import Frame, Site
@@ -24,8 +25,8 @@ class Suspect(NamedTuple):
 
 
 def hazard_at(reach: Reach, kind: Kind, write: Write, saves: tuple[Save, ...] = ()) -> Hazard:
-    route = reach.route(write.site, write.frame)
-    stack = stack_of(route)
+    route = route_to(reach.slicer, write.site, write.frame)
+    stack = calls_along(route)
     # The call that leads to the write from the function that it has in common with the save.
     saving = {(call.path, call.function) for save in saves for call in save.stack}
     common = [n for n, call in enumerate(stack) if (call.path, call.function) in saving]
@@ -43,17 +44,17 @@ def hazard_at(reach: Reach, kind: Kind, write: Write, saves: tuple[Save, ...] = 
 
 
 def with_backward(reach: Reach, found: Hazard) -> Hazard:
-    route = [each.site for each in reach.running if reach.index.project.owns(each.site.file.path)]
+    route = reach.stack.own
     if found.kind != "saved" or not route or not is_backward(route[-1].node):
         return found
-    return replace(found, backward=route[-1].span, backward_stack=stack_of(route))
+    return replace(found, backward=route[-1].span, backward_stack=calls_along(route))
 
 
 def save_at(
     reach: Reach, site: Site, frame: Frame | None, operation: str, operand: Site | None
 ) -> Save:
     """Without an operand, it saves its result."""
-    stack = stack_of(reach.route(site, frame))
+    stack = reach.calls_to(site, frame)
     return Save(
         site.span, operation, "input" if operand else "output", (operand or site).span, stack
     )
@@ -98,9 +99,7 @@ def suspect(reach: Reach, weight: float, found: Hazard) -> Suspect | None:
         return None
     inner = write.configured or write.span
     text = f"{write.operation}(inplace=True)" if write.configured else write.text
-    outer = replace(
-        write, span=call.span, form="call", text=call.text, configured=None, callers=(inner,)
-    )
+    outer = replace(write, span=call.span, form="call", text=call.text, configured=None, callers=())
     saves = tuple(
         each
         if owns(each.span.path)

@@ -10,8 +10,9 @@ from autofix.index.scopes import FunctionNode, Scope, last_name
 from autofix.tracebacks.failure import Failure
 from autofix.tracebacks.search import lost_graph, overwritten, passes, refusals, savers
 from autofix.tracebacks.search.overwritten import Account
-from autofix.tracebacks.search.reach import CALLED, NAMED, Reach
+from autofix.tracebacks.search.reach import CALLED, Reach
 from autofix.tracebacks.search.suspect import RIVAL, Suspect, suspect
+from autofix.tracebacks.search.usage import NAMED
 from autofix.tracebacks.search.writes import Write, writes_in
 from autofix.tracebacks.slicing.operations import position_of
 from autofix.tracebacks.slicing.syntax import argument, may_precede
@@ -29,11 +30,12 @@ def suspects_of(reach: Reach, failure: Failure, to_beat: float) -> Iterator[Susp
         yield from lost_graph.suspects(reach)
     elif failure.kind == "freed":
         yield from passes.freed(reach)
-    elif failure.at_write and reach.program.places and reach.running:
+    elif failure.at_write and reach.stack.running:
         yield from _refused(reach, failure, refusals.at_the_last_frame(reach, failure))
     else:
         called = list(_among(reach, failure, dict.fromkeys(reach.called, True)))
-        called += passes.updates(reach, failure) if failure.kind == "saved" else ()
+        if failure.kind == "saved":
+            called += [*passes.updates(reach, failure), *passes.broadcasts(reach, failure)]
         yield from called
         to_beat = max([to_beat, *(each.weight * RIVAL for each in called)])
         if to_beat < (NAMED if reach.called else CALLED) or reach.program.save_places:
@@ -79,7 +81,7 @@ def _accounts(reach: Reach, failure: Failure, groups: Iterable[Group]) -> Iterat
             if not any(_comes_first(other, each) for other in best.values()):
                 factor = (
                     1.0
-                    if not reach.comes_later(each.write.site)
+                    if not reach.stack.comes_later(each.write.site)
                     else LATER * each.write.site.scope.is_function
                 )
                 yield each._replace(weight=each.weight * weight * factor)
@@ -108,8 +110,8 @@ def _other_scopes(reach: Reach) -> dict[Scope, bool]:
     """Each with whether its file sets `inplace=True`."""
     found: dict[Scope, bool] = {}
     for path in reach.files():
-        facts = reach.facts(path)
-        has_flags = any(map(_sets_a_flag, facts.calls))
+        facts = reach.usage.facts(path)
+        has_flags = "inplace" in facts.attributes or any(map(_sets_a_flag, facts.calls))
         if (
             (facts.writes or has_flags)
             and _may_hold_tensors(facts)

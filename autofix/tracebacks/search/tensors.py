@@ -2,13 +2,14 @@
 
 import ast
 
+from autofix.index.facts import Facts
 from autofix.index.scopes import last_name
 from autofix.tracebacks.failure import Failure
 from autofix.tracebacks.search import names
 from autofix.tracebacks.search.reach import Reach
 from autofix.tracebacks.search.writes import Write
 from autofix.tracebacks.slicing import calls
-from autofix.tracebacks.slicing.operations import position_of, traits
+from autofix.tracebacks.slicing.operations import bare_name, position_of, traits
 from autofix.tracebacks.slicing.slicer import Slicer
 from autofix.tracebacks.slicing.syntax import argument, constant_index
 from autofix.tracebacks.slicing.values import Site, Value
@@ -19,49 +20,61 @@ OTHER_SHAPE, SAME_WIDTH = 0.15, 1.3
 _WIDTHS = {"nn.Linear": ("out_features", -1), "nn.Embedding": ("embedding_dim", -1)} | {
     f"nn.Conv{kind}{n}d": ("out_channels", -n - 1) for n in (1, 2, 3) for kind in ("", "Transpose")
 }
-_MAX_LAYERS = 6
+_FACTORIES = frozenset("zeros ones empty rand randn new_zeros new_ones new_empty".split())
+_MAX_LAYERS, _MAX_OPERATORS = 6, 3
 
 
 def is_tensor(reach: Reach, write: Write, value: Value) -> float:
-    """Code that may be anything may give a list, a dict or a number."""
-    slicer = reach.slicer
-    if isinstance(constant_index(_index_of(write) or ast.Constant(0)), str):
-        return 0.0 if write.is_partial else 0.8
-    if value.kind in ("result", "weight"):
-        return float(slicer.may_be_tensor(value))
-    match node := write.site.node:
-        case ast.AugAssign(target, op, added):
-            operand = write.site.at(added)
-            given = slicer.values(operand, write.frame)
-            if any(each.kind == "container" or _is_text(each) for each in given):
-                return 0.0
-            if any(
-                each.kind == "result" and isinstance(each.site.node, ast.Call) for each in given
-            ):
-                return 1.0
-            if target in reach.graph.nodes and not write.is_partial:
-                return 1.0
-            if names.FEATURES.search(last_name(target)):
-                return 0.8
-            if names.COUNTER.search(last_name(target)):
-                return 0.05
-            is_sum = isinstance(op, ast.Add | ast.Sub) and not write.is_partial
-            return 0.3 if is_sum and slicer.is_plain(operand, write.frame) else 0.8
-        case ast.Assign(_, stored):
-            index = _index_of(write)
-            if isinstance(index, ast.Tuple | ast.Compare):
-                return 1.0
-            key = constant_index(index) if index else None
-            if isinstance(index, ast.JoinedStr):
-                return 0.0
-            is_number = isinstance(constant := getattr(stored, "operand", stored), ast.Constant)
-            if is_number and type(getattr(constant, "value", None)) in (int, float):
-                return 0.7
-            is_selected = index is not None and slicer.selects(
-                write.site.at(index).parent, write.frame
-            )
-            return 0.8 if is_selected else 0.02 if key is not None else 0.2
-    return float(isinstance(node, ast.Call))
+    """Unresolved code may give a list, a dict or a number, and so may arithmetic on its results."""
+    index = _index_of(write)
+    is_key = isinstance(index, ast.JoinedStr) or isinstance(getattr(index, "value", None), str)
+    if (is_key and write.is_partial) or not reach.slicer.may_be_tensor(value):
+        return 0.0
+    if _is_made_by_torch(reach.slicer, value):
+        return 1.0
+    match write.site.node:
+        case ast.AugAssign() as node:
+            return _is_augmented_like_one(reach, write, node)
+        case ast.Assign(_, stored) if index is not None:
+            return _is_indexed_like_one(reach.slicer, write, index, stored)
+    return 1.0
+
+
+def _is_made_by_torch(slicer: Slicer, value: Value, depth: int = _MAX_OPERATORS) -> bool:
+    node = value.site.node
+    if value.kind != "result" or isinstance(node, ast.Call | ast.Attribute | ast.Subscript):
+        return value.kind in ("result", "weight")
+    operands = (n for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr) and depth)
+    values = (v for each in operands for v in slicer.values(value.site.at(each), value.frame))
+    return any(_is_made_by_torch(slicer, each, depth - 1) for each in values)
+
+
+def _is_augmented_like_one(reach: Reach, write: Write, node: ast.AugAssign) -> float:
+    operand, name = write.site.at(node.value), last_name(node.target)
+    given = reach.slicer.values(operand, write.frame)
+    if any(each.kind == "container" or _is_text(each) for each in given):
+        return 0.0
+    is_on_the_graph = node.target in reach.stack.graph.nodes and not write.is_partial
+    if is_on_the_graph or any(_is_made_by_torch(reach.slicer, each) for each in given):
+        return 1.0
+    if names.FEATURES.search(name) or write.is_partial:
+        return 0.8
+    parts = Facts([node.value])
+    if names.COUNTER.search(name) or not calls.PLAIN_METHODS.isdisjoint(parts.methods):
+        return 0.05
+    if not reach.slicer.is_plain(operand, write.frame):
+        return 0.8
+    return 0.3 if isinstance(node.op, ast.Add | ast.Sub) or not name else 0.6
+
+
+def _is_indexed_like_one(slicer: Slicer, write: Write, index: ast.expr, stored: ast.expr) -> float:
+    if isinstance(index, ast.Tuple | ast.Compare):
+        return 1.0
+    if slicer.selects(write.site.at(index).parent, write.frame):
+        return 0.8
+    if type(getattr(getattr(stored, "operand", stored), "value", None)) in (int, float):
+        return 0.7
+    return 0.2 if constant_index(index) is None else 0.02
 
 
 def _index_of(write: Write) -> ast.expr | None:
@@ -92,6 +105,22 @@ def dtype_fit(failure: Failure, value: Value) -> float:
     return 0.02 if failure.is_discrete and is_float else 1.0
 
 
+def rank_fit(slicer: Slicer, failure: Failure, value: Value, is_of_view: bool) -> float:
+    """For a tensor that was made with its sizes. What an index takes of it has no more of them."""
+    given = getattr(value.site.node, "args", [])
+    if failure.shape is None or bare_name(value.name) not in _FACTORIES or not given:
+        return 1.0
+    sizes = getattr(given[0], "elts", None) or given
+    is_one = len(sizes) == 1 and sizes is given  # It may be a whole shape.
+    is_number = isinstance(sizes[0], ast.Constant) or names.COUNTER.search(last_name(sizes[0]))
+    if any(isinstance(each, ast.Starred) for each in sizes) or (is_one and not is_number):
+        constants = slicer.constants(value.site.at(sizes[0]), value.frame)
+        if not any(isinstance(each, int) for each in constants):
+            return 1.0
+    rank = len(failure.shape)
+    return 1.0 if rank == len(sizes) or (rank < len(sizes) and is_of_view) else OTHER_SHAPE * 2
+
+
 def shape_fit(slicer: Slicer, failure: Failure, write: Write, value: Value) -> float:
     """For an error about the whole of the tensor that `value` made."""
     shape = failure.shape
@@ -100,7 +129,7 @@ def shape_fit(slicer: Slicer, failure: Failure, write: Write, value: Value) -> f
     if not value.view and _indexed_dimensions(write) > len(shape):
         return OTHER_SHAPE
     if (layer := _last_layer(slicer, value)) is None:
-        return 1.0
+        return SAME_WIDTH if not value.view and _indexed_dimensions(write) == len(shape) else 1.0
     parameter, axis = _WIDTHS[layer.name]
     if len(shape) < -axis:
         return OTHER_SHAPE

@@ -5,11 +5,18 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from autofix.index.facts import Facts, is_constant
 from autofix.index.scopes import last_name
 from autofix.tracebacks.slicing import containers, members
 from autofix.tracebacks.slicing.containers import SEQUENTIAL, Member
 from autofix.tracebacks.slicing.operations import bare_name, position_of, table_name, traits
-from autofix.tracebacks.slicing.syntax import argument, class_of, constant_index, nodes_of
+from autofix.tracebacks.slicing.syntax import (
+    argument,
+    class_of,
+    constant_index,
+    enclosing,
+    nodes_of,
+)
 from autofix.tracebacks.slicing.values import MAY_BE_TENSORS, Frame, Site, Value, Values
 
 if TYPE_CHECKING:
@@ -75,7 +82,12 @@ def operation_of(callee: Value) -> str:
     if callee.name.startswith("einops."):
         return _EINOPS.get(bare_name(callee.name), "")
     name = table_name(callee.name)
-    return name if not name.startswith("nn.") and traits(name) else ""
+    is_operation = not name.startswith("nn.") and bare_name(name) not in PLAIN_METHODS
+    return name if is_operation and traits(name) else ""
+
+
+def is_torchs(slicer: "Slicer", call: Site, frame: Frame | None) -> bool:
+    return any(map(operation_of, callees(slicer, call, frame)))
 
 
 def first_operand(call: Site, callee: Value) -> Site | None:
@@ -102,7 +114,22 @@ def in_place_flag(slicer: "Slicer", call: Site, name: str, frame: Frame | None) 
 def flag_of(slicer: "Slicer", callee: Value) -> Site | None:
     """That with which a layer was built, be it one of torch's or not."""
     is_built = callee.kind in ("layer", "unresolved") and not callee.is_part
-    return in_place_flag(slicer, callee.site, callee.name, callee.frame) if is_built else None
+    flag = in_place_flag(slicer, callee.site, callee.name, callee.frame) if is_built else None
+    return flag or _switched_on(callee)
+
+
+def _switched_on(layer: Value) -> Site | None:
+    """As by `for m in self.modules(): m.inplace = True`, in the class or script that builds it."""
+    if layer.kind != "layer" or position_of(layer.name, "inplace") is None:
+        return None
+    for store in members.stores_in(layer.site.file).get("inplace", ()):
+        flag = getattr(store.parent.node, "value", None)
+        tests = Facts(each.test for each in enclosing(store) if isinstance(each, ast.If))
+        is_chosen = "isinstance" not in tests.names or tests.refers_to(bare_name(layer.name))
+        if flag and is_constant(flag, True) and is_chosen:
+            if class_of(store.scope) is class_of(layer.site.scope):
+                return store.at(flag)
+    return None
 
 
 def entered(slicer: "Slicer", call: Site, frame: Frame | None) -> list[Frame]:

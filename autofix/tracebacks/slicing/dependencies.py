@@ -84,10 +84,11 @@ class Graph(NamedTuple):
     """The expressions that the gradient flows through."""
 
 
-def graph_of(slicer: Slicer, loss: Site, frame: Frame | None, running: list[Site]) -> Graph:
+def graph_of(slicer: Slicer, losses: list[tuple[Site, Frame | None]], running: list[Site]) -> Graph:
     """Only the loops around the `running` calls carry a value from step to step."""
     found = Graph([], set())
-    pending = deque([Path(loss, frame, frozenset(loop for s in running for loop in loops_of(s)))])
+    loops = frozenset(loop for each in running for loop in loops_of(each))
+    pending = deque(Path(loss, frame, loops) for loss, frame in losses)
     seen: set[object] = set()
     while pending and len(seen) < MAX_STEPS:
         path = pending.popleft()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from autofix.index.project import nearest_first
 from autofix.index.scopes import File, Scope, last_name
 from autofix.tracebacks.slicing import calls
-from autofix.tracebacks.slicing.syntax import argument, constant_index
+from autofix.tracebacks.slicing.syntax import argument, constant_index, may_precede, shared_loop
 from autofix.tracebacks.slicing.values import MAY_BE_TENSORS, Definition, Frame, Site, Value, Values
 
 if TYPE_CHECKING:
@@ -45,13 +45,15 @@ def attribute(
 
 def assigned_from_outside(slicer: "Slicer", use: Site, name: str) -> Iterator[Value]:
     """The tensors that code in the same file gives to any object's attribute of that name."""
-    for store in _stores_in(use.file).get(name, ()) if name not in ("data", "grad") else ():
-        values = slicer.remembered((store.node, "stored"), partial(slicer.stored, store, None))
-        yield from (each for each in values if each.kind in ("result", "unresolved"))
+    for store in stores_in(use.file).get(name, ()) if name not in ("data", "grad") else ():
+        is_earlier = may_precede(store.statement, use) or shared_loop(store, use)
+        if store.scope is not use.scope or is_earlier:
+            values = slicer.remembered((store.node, "stored"), partial(slicer.stored, store, None))
+            yield from (each for each in values if each.kind in ("result", "unresolved"))
 
 
-@lru_cache(maxsize=256)
-def _stores_in(file: File) -> dict[str, list[Site]]:
+@lru_cache(maxsize=32)
+def stores_in(file: File) -> dict[str, list[Site]]:
     found = defaultdict(list)
     for node in file.parents:
         if type(node) is ast.Attribute and type(node.ctx) is ast.Store:
@@ -195,7 +197,7 @@ def frame_for(slicer: "Slicer", owner: Value, store: Site) -> Frame:
     )
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=64)
 def stores_of(kind: Site) -> dict[str, list[Site]]:
     """By name, the targets `self.name`, and the calls that register a buffer or a layer."""
     found = defaultdict(list)

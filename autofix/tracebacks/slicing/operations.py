@@ -25,6 +25,8 @@ class Traits(NamedTuple):
     is_piece: bool
     writes: bool
     saves_result: bool
+    may_save_result: bool
+    """With `inplace=True` too."""
     saved_inputs: frozenset[str]
     keeps_shape: bool
     is_differentiable: bool
@@ -60,6 +62,8 @@ def traits(name: str, oldest: Release = TABLE_RELEASE) -> Traits | None:
         is_piece=any(each.refuses for each in outputs),
         writes=any(each.writes for each in forms if not each.flags),
         saves_result=bool(results),
+        may_save_result=any(s[0] == "out0" for each in entry.forms for s in each.saves)
+        or bool(results),
         saved_inputs=frozenset(each for each in saved - results if not each.startswith("self.")),
         keeps_shape=bool(outputs) and outputs[0].same_shape,
         is_differentiable=any(each.grad for each in outputs),

@@ -6,13 +6,13 @@ from functools import lru_cache
 
 from autofix.index.facts import is_constant
 from autofix.index.scopes import Comprehension, FunctionNode, Scope, last_name
-from autofix.tracebacks.slicing.values import Site
+from autofix.tracebacks.slicing.values import Site, Value
 
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _SWITCH_OFF_GRADIENTS = ("no_grad", "inference_mode")
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=128)
 def nodes_of(scope: Scope) -> list[ast.AST]:
     """Those that run as part of it, each after its own parts."""
     found: list[ast.AST] = []
@@ -135,6 +135,13 @@ def is_slicing(node: ast.Subscript) -> bool:
 
 def class_of(scope: Scope) -> Scope | None:
     return next((each for each in scope.outwards() if each.is_class), None)
+
+
+def method_at(function: Site) -> Value:
+    """The function, bound to any instance of its class if it has one."""
+    is_method = isinstance(function.parent.node, ast.ClassDef)
+    receiver = Value("instance", function.parent) if is_method else None
+    return Value("function", function, owner=receiver)
 
 
 def qualified_name(scope: Scope) -> str:
