@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from autofix.analysis import guesses
 from autofix.analysis.domain.graph import Conflict
+from autofix.analysis.domain.syntax import unparsed
 from autofix.analysis.domain.values import (
     Const,
     Optimizer,
@@ -224,7 +225,7 @@ class CallReader:
                 facts.consumes = True
         if name == "step" and not graphs_in(result):
             self._add("schedule", at, call, None)
-        text = ast.unparse(call.func)
+        text = unparsed(call.func)
         is_noise = at.frame.in_forward and "random." in text  # As dropout's is.
         draws = guesses.DRAWS_DATA.search(text) and not is_noise
         facts.consumes |= bool(draws) and not graphs_in(result)

@@ -2,6 +2,7 @@
 
 import ast
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
@@ -28,6 +29,8 @@ class Clash:
     conflicts: list[Conflict]
     renewed: frozenset[Node] = frozenset()
     """More of the old graph that has to be computed again, although no update spoils it."""
+    inner: tuple[Execution, Execution] | None = None
+    """In place of `parting`: the update within a callee, and the next use of its graph there."""
 
     @property
     def is_freed(self) -> bool:
@@ -52,7 +55,22 @@ class Clash:
         """The outermost statement that runs only the first update, and the same for backward."""
         return self.parting_from(self.updates[0])
 
+    def in_callees(self) -> Iterator["Clash"]:
+        """As each function sees it that makes the updates and goes on with the old graph."""
+        chain = self.updates[-1].at.chain()
+        for update in chain[chain.index(self.parting_from(self.updates[-1])[0]) + 1 :]:
+            later = (
+                each
+                for each in self.journal.executions
+                if (each.parent, each.loops) == (update.parent, update.loops)
+                if each.begin > update.end and not self.tainted.isdisjoint(each.made)
+            )
+            if update.module.owned and (user := next(later, None)):
+                yield replace(self, inner=(update, user))
+
     def parting_from(self, update: Event) -> tuple[Execution, Execution]:
+        if self.inner is not None:
+            return self.inner
         pairs = zip(update.at.chain(), self.backward.at.chain(), strict=False)
         return next((pair for pair in pairs if pair[0] is not pair[1]), (update.at, update.at))
 

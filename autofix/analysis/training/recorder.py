@@ -134,12 +134,12 @@ class Recorder(Interpreter):
             self._sighted.note_statement(statement)
 
     def _note_read(self, execution: Execution, node: ast.expr, value: Value) -> None:
-        execution.reads += [(root_of(node), tensor) for tensor in graphs_in(value, False)]
         if not isinstance(value, Method):
             execution.operands.pop(getattr(node, "value", node), None)
-        graphs = graphs_in(value, False)
-        if graphs and all(isinstance(each, (Tensor, Unknown)) for each in alternatives(value)):
-            execution.operands[node] = frozenset().union(*graphs.values())
+        if graphs := graphs_in(value, False):
+            execution.reads += [(root_of(node), tensor) for tensor in graphs]
+            if all(isinstance(each, (Tensor, Unknown)) for each in alternatives(value)):
+                execution.operands[node] = frozenset().union(*graphs.values())
         execution.facts.loads.update(self._slots(node))
         self._calls.owners.note_name(node)
         for each in alternatives(value):

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator
 
 from autofix.analysis.domain.graph import Node
+from autofix.analysis.domain.syntax import unparsed
 from autofix.analysis.domain.values import (
     Class,
     Dict,
@@ -149,7 +150,7 @@ class UnresolvedCode:
                 result.nodes = (Node(list(result.nodes)),)  # Until now, those of its arguments.
         nodes = frozenset(node for each in graphs_in(result, False).values() for node in each)
         self.journal.unresolved.append(
-            Unresolved(at, call, ast.unparse(call.func), reach, nodes, **flags)
+            Unresolved(at, call, unparsed(call.func), reach, nodes, **flags)
         )
 
     def _is_model(self, value: Value) -> bool:
@@ -165,12 +166,10 @@ class UnresolvedCode:
             is_method = bool(callee.args) and weights.is_module(callee.args[0])
             return known if is_method else _joined(known, self._own_reach(callee.function))
         if type(callee) is Function and callee.node in self.vm.work.entered:
-            return frozenset().union(*(self._used_by(each) for each in ast.walk(callee.node)))
+            body = callee.node.body if isinstance(callee.node.body, list) else []
+            found = (self.journal.facts.get(each) for each in body)
+            return frozenset().union(*(each.used for each in found if each))
         return self._of([callee])
-
-    def _used_by(self, node: ast.AST) -> set[object]:
-        facts = self.journal.facts.get(node) if isinstance(node, ast.stmt) else None
-        return facts.used if facts else set()
 
     def _look_up(self, name: ast.expr) -> list[Value]:
         """What the longest known part of a dotted name holds."""

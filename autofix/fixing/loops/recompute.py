@@ -21,6 +21,11 @@ from autofix.fixing.loops.slices import slice_edits
 
 def moves(clash: Clash, layout_of: LayoutOf, deployment: Deployment, was_run: bool) -> Proposals:
     """`was_run`: a run has shown which statements use the updated weights."""
+    for each in (clash, *(clash.in_callees() if clash.loop is None else ())):
+        yield from _moves(each, layout_of, deployment, was_run)
+
+
+def _moves(clash: Clash, layout_of: LayoutOf, deployment: Deployment, was_run: bool) -> Proposals:
     update, backward = clash.parting
     layout = layout_of(update.module.path)
     if update.frame is not backward.frame or update is backward or not clash.stale:
