@@ -27,6 +27,8 @@ BUFFER_BROADCAST = "DistributedDataParallel"
 """The `operation` of the write with which that wrapper starts a forward pass."""
 BACKWARD_HOOK = "register_full_backward_hook"
 """The `origin_operation` of the views that such a hook hands out."""
+SEEN_DENSE = "dense"
+"""The `origin_operation` of an overlap in a tensor that was seen being made contiguous."""
 
 
 def release_name(release: Release) -> str:

@@ -22,6 +22,7 @@ Strategy = Literal[
     "keep-buffers",
     "switch-off-inplace",
     "clone-source",
+    "clone-expanded",
     "detach-view",
     "no-inference",
     "detach-input",

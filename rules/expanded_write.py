@@ -23,7 +23,8 @@ tokens = tokens + torch.randn(3, 4)
 
 ## Fixes
 
-The write becomes out-of-place, or goes to a clone. The tensor that was expanded stays as it is.
+The write becomes out-of-place, or goes to a clone. With a batch of one the write does not raise,
+and reaches the tensor that was expanded. If that is read later, the fix needs `--unsafe-fixes`.
 """
 
 from autofix.rule import Hazard, Rule, quoted
@@ -39,6 +40,6 @@ RULE = Rule(
     page=__doc__,
     matches=lambda hazard: hazard.kind == "expanded",
     message=_message,
-    fixes=("drop-inplace", "out-of-place", "clone"),
+    fixes=("drop-inplace", "out-of-place", "clone", "clone-expanded"),
     advice="call `.clone()` on the expanded tensor, or use `repeat`",
 )

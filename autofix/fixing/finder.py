@@ -53,6 +53,7 @@ CODEMODS: dict[Strategy, Callable[[Context], Iterator[Candidate]]] = {
     "switch-off-inplace": switch_off.candidates,
     "keep-buffers": keep_buffers.candidates,
     "clone-source": refusals.clone_source,
+    "clone-expanded": refusals.clone_expanded,
     "detach-view": refusals.detach_view,
     "no-inference": refusals.no_inference,
 }

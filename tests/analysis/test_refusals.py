@@ -33,6 +33,8 @@ STATEMENTS = """
     h[:3] = h[4] | h[1:] = h[:-1] * 2 | m[1:, :] = m[:-1, :] | m[:, 1:] = m[:, :-1] | m[1] = m[0]
     m[0, 1:] = m[0, :-1] | m[1, 1:] = m[0, :-1] | m += m.t() | m += m.T | m -= m[:, :1]
     m[1:] -= m[0] | h.data[1:] = h.data[:-1] | m += m[None][0]
+    s = h[::2]; s[1:] += s[:-1] | torch.zeros(3, 4).expand(3, 4).add_(1)
+    torch.meshgrid(torch.ones(1), torch.ones(1), indexing="ij")[0].add_(1)
     i += 1 | i[0] = 1 | i.view(-1).add_(1) | i.detach().add_(1) | i.data.add_(1) | (i * 2).add_(1)
     i * w | i + w | i.detach() * w | i.clone() * w | nn.Linear(4, 2)(i) | F.mse_loss(w, i)
     nn.Linear(4, 2).requires_grad_(False)(i) | torch.cat([i, w]) | torch.from_numpy(i.numpy()) * w
@@ -75,6 +77,44 @@ def test_each_grid_of_a_meshgrid_is_repaired():
     """)  # fmt: skip
     autofix.apply(verify=False)
     assert run_program()["result"].tolist() == [[2, 4], [3, 6]]
+
+
+def test_a_shift_of_a_tensor_that_may_be_strided_gets_no_default_patch():
+    write("main.py", """
+        x = torch.relu(eval("torch.rand(4, 3).t()"))
+        x[1:] += x[:-1]
+    """)  # fmt: skip
+    run_program()
+    (finding,) = autofix.apply(verify=False).findings
+    assert finding.severity == "warning" and not finding.applied
+
+
+def test_inference_mode_stays_where_no_grad_would_raise():
+    write("main.py", """
+        with torch.inference_mode():
+            total = torch.zeros(3)
+        with torch.inference_mode():
+            total += 1
+            features = kept = total * 2
+        features /= 2
+        print(kept)
+    """)  # fmt: skip
+    (finding,) = autofix.apply(verify=False).findings
+    assert not finding.applied
+
+
+def test_a_rearranged_chunk_may_still_be_a_view():
+    write("main.py", """
+        from einops import rearrange
+        q, k = nn.Conv2d(3, 8, 1)(torch.rand(2, 3, 3, 3)).chunk(2, dim=1)
+        q = rearrange(q, "n c row col -> n (row col) c")
+        q *= 0.5
+        q.sum().backward()
+    """)  # fmt: skip
+    with pytest.raises(RuntimeError, match="is a view"):
+        run_program()
+    assert autofix.apply(verify=False, unsafe_fixes=True).patch
+    run_program()
 
 
 def test_an_expanded_tensor_that_another_name_holds_gets_no_default_patch():

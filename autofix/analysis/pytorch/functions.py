@@ -16,9 +16,11 @@ from autofix.analysis.domain.values import (
     NO,
     NONE,
     PERMUTED,
+    SLICED,
     TRUE,
     YES,
     Const,
+    Expansion,
     External,
     Mode,
     Optimizer,
@@ -270,6 +272,8 @@ def call_einops(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
         result = apply(vm, table_entry("Tensor.sum"), [source], {})
         if type(result) is Tensor and type(source) is Tensor and last == "repeat":
             result.memory.perhaps_of = source  # A new axis is only expanded.
+            if "(" not in pattern:
+                result.expansion = Expansion(vm.site, (), False)
         return result
     found = [(g, _rearranged(vm, t, pattern)) for g, t in tensors_of(vm, source, ARRAY)]
     return vm.paths.join(found) or Unknown()
@@ -281,10 +285,15 @@ def _rearranged(vm: Machine, tensor: Tensor, pattern: str) -> Value:
     before, after = (re.findall(r"[\w.]+", side) for side in (left, right))
     order = f" {' '.join(before)} "
     merged = [" ".join(group.split()) for group in re.findall(r"\((.*?)\)", right)]
-    if any(f" {g} " not in order for g in merged) or (merged and tensor.layout != DENSE):
+    is_sliced = tensor.layout == SLICED
+    if any(f" {g} " not in order for g in merged) or (
+        merged and tensor.layout != DENSE and not is_sliced
+    ):
         return apply(vm, table_entry("Tensor.reshape"), [_strided(tensor), plain()], {})
     view = views.alias(vm, tensor)
     view.shape, view.rank = object(), None
+    if merged and is_sliced:
+        view.doubt = "`rearrange` returns the same memory, as it does when it need not copy"
     view.layout = tensor.layout if before == after else PERMUTED
     return view
 

@@ -20,7 +20,7 @@ from autofix.analysis.domain.values import (
     constant,
 )
 from autofix.analysis.execution.machine import Machine
-from autofix.hazard import Kind
+from autofix.hazard import SEEN_DENSE, Kind
 
 _EXPANDING = ("expand", "expand_as", "broadcast_to", "meshgrid")
 _KEEP_EVERY_ELEMENT = ("t", "transpose", "permute", "unsqueeze", "squeeze", "detach", "movedim")
@@ -38,11 +38,26 @@ def expansion_of(vm: Machine, source: Tensor, name: str, args: Args) -> Expansio
     if name not in _EXPANDING:
         known = source.expansion if name in _KEEP_EVERY_ELEMENT else None
         return known and known._replace(axes=known.axes if name == "detach" else ())
+    own = _literal_shape(source)
     if name in ("expand_as", "meshgrid"):
-        return Expansion(vm.site, (0,) * (name == "expand_as"), name == "meshgrid")
+        is_idle = name == "meshgrid" and all(_literal_shape(each) == [1] for each in args)
+        return None if is_idle else Expansion(vm.site, (0,) * (name == "expand_as"), False)
     sizes = list(map(constant, args[1].slots if args[1:] and type(args[1]) is Seq else args[1:]))
-    axes = tuple(axis for axis, size in enumerate(sizes) if size not in (1, -1))
-    return Expansion(vm.site, axes, any(type(sizes[n]) is int for n in axes)) if axes else None
+    padded = [1] * (len(sizes) - len(own)) + own if own else [1] * len(sizes)
+    pairs = enumerate(zip(padded, sizes, strict=False))
+    axes = tuple(axis for axis, (old, new) in pairs if old == 1 and new not in (1, -1))
+    is_sure = bool(own or -1 in sizes) and any(type(sizes[each]) is int for each in axes)
+    return Expansion(vm.site, axes, is_sure) if axes else None
+
+
+def _literal_shape(value: Value) -> list[object]:
+    """That of `torch.zeros(3, 4)` and the like. Empty for any other tensor."""
+    is_whole = type(value) is Tensor and value.shape is value.memory
+    match value.memory.site[1] if isinstance(value, Tensor) and is_whole else None:
+        case ast.Call(ast.Attribute(_, "zeros" | "ones" | "empty" | "rand" | "randn"), sizes):
+            found = [getattr(each, "value", None) for each in sizes]
+            return list(found) if all(type(each) is int for each in found) else []
+    return []
 
 
 def expansion_within(known: Expansion | None, index: list[Value]) -> Expansion | None:
@@ -106,7 +121,10 @@ def check_overlap(
         else:
             continue
         if is_refused:
-            refuse(vm, "overlap", event, source.via[-1])
+            is_unseen = target.memory.unknown or target.history.unsure
+            by_one = not written or not index or ast.unparse(_parts(index)[-1]) in (":-1", "1:")
+            doubt = "it is contiguous" if is_unseen else None if by_one else "the slices overlap"
+            refuse(vm, "overlap", event, source.via[-1], doubt, "" if is_unseen else SEEN_DENSE)
 
 
 def _parts(index: ast.expr) -> list[ast.expr]:
@@ -132,8 +150,13 @@ def _is_shift(one: ast.expr, other: ast.expr) -> bool:
 
 
 def refuse(
-    vm: Machine, kind: Kind, event: WriteEvent, origin: Site, doubt: str | None = None
+    vm: Machine,
+    kind: Kind,
+    event: WriteEvent,
+    origin: Site,
+    doubt: str | None = None,
+    how: str = "",
 ) -> None:
-    conflict = Conflict(kind, event, event.guard, YES, None, (origin, ""))
+    conflict = Conflict(kind, event, event.guard, YES, None, (origin, how))
     conflict.doubt = doubt
     vm.graph.conflicts.append(conflict)

@@ -14,6 +14,7 @@ from autofix.analysis.domain.values import (
     Tensor,
     Unknown,
     Value,
+    constant,
     plain,
     usual,
 )
@@ -96,6 +97,7 @@ def get(vm: Machine, tensor: Tensor, index: Value) -> Value:
     narrows = any(
         type(p) is not Const or p.value not in (None, ..., slice(None)) for p in parts[1:]
     )
+    narrows |= getattr(constant(parts[0]), "step", None) not in (None, 1) if parts else False
     if tensor.layout == DENSE and narrows:
         view.layout = SLICED
     return view

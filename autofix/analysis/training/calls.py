@@ -57,6 +57,7 @@ class CallReader:
         if optimizer is not None:
             self._add("step", at, call, self.owners.weights_of(optimizer)).optimizer = optimizer
         elif call in self.followed:
+            self.unresolved.note_followed(at, call)
             if name == "step" and at.facts.kinds == {"touch", "write"}:
                 self._add("step", at, call, frozenset(at.facts.updated))
             at.facts.used.update(*map(self.owners.known, self._containers(call, owner)))

@@ -50,7 +50,13 @@ class UnresolvedCode:
         """Schedulers, scalers and the like, whose methods run none of the project's code."""
         self._own: set[Value] = set()
         """What the project's own code made, in a call that was past the limits."""
+        self._followed: set[tuple[ast.AST, ...]] = set()
+        """The calls whose first run has shown what they do, should a later one be skipped."""
         self._branches: list[Unresolved] = []
+
+    def note_followed(self, at: Execution, call: ast.Call) -> None:
+        if not at.frame.in_forward:
+            self._followed.add(_place(at, call))
 
     def note_part(self, node: ast.Attribute | ast.Subscript) -> None:
         """An attribute or item reaches what the whole does."""
@@ -95,7 +101,7 @@ class UnresolvedCode:
             elif type(result) is Unknown and _builds(at, each):
                 self._own.add(result)
                 self._reach.setdefault(result, self._of_known(given) | {result})
-            elif _is_own_code(each):
+            elif _is_own_code(each) and (has_graph or _place(at, call) not in self._followed):
                 self._add(at, call, _joined(self._own_reach(each), passed), result, is_own=True)
 
     def note_branches(self, at: Execution) -> None:
@@ -206,6 +212,10 @@ class UnresolvedCode:
         if type(value) is Instance and value.kind is None:
             return known  # A namespace of settings.
         return None if isinstance(value, (Function, Partial, Class, Instance, Package)) else known
+
+
+def _place(at: Execution, call: ast.Call) -> tuple[ast.AST, ...]:
+    return call, *(each.statement for each in at.chain())
 
 
 def _joined(first: Reach, second: Reach) -> Reach:

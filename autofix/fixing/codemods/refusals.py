@@ -2,9 +2,10 @@
 
 | strategy | the patch | preconditions |
 |---|---|---|
-| `clone-source` | `h[1:] = h[:-1].clone()` | the source is always a tensor |
-| `detach-view` | `row = w[0].detach()` | the same, and what is written has no graph |
-| `no-inference` | `no_grad()` for `inference_mode()` | nothing within switches gradients on |
+| `clone-source` | `h[1:] = h[:-1].clone()` | the source is always a tensor, and dense |
+| `clone-expanded` | `t.expand(n, -1).clone()` | never proved: a batch of one reaches `t` |
+| `detach-view` | `row = w[0].detach()` | it is a tensor, and what is written has no graph |
+| `no-inference` | `no_grad()` for `inference_mode()` | the project names no other mode |
 """
 
 import ast
@@ -12,19 +13,34 @@ from collections.abc import Iterator
 
 from autofix.fixing.candidate import Candidate
 from autofix.fixing.context import Context
+from autofix.hazard import SEEN_DENSE
+from autofix.ownership.answer import PROVED, assuming
 from autofix.source.edits import TextEdit
 
-_SWITCHES_ON = ("enable_grad", "set_grad_enabled")
+_MODES = ("inference_mode", "enable_grad", "set_grad_enabled")
+_NEEDS_NO_MODE = assuming("the block switches no gradients on, and writes to no inference tensor")
+_SPARES_THE_BASE = assuming("the write is not meant to reach the tensor that was expanded")
+_IS_DENSE = assuming("the tensor is contiguous, since the write runs as it is on any other")
 
 
 def clone_source(context: Context) -> Iterator[Candidate]:
     syntax, node = context.syntax, context.write_node()
     sources = node.args[-1:] if isinstance(node, ast.Call) else [getattr(node, "value", None)]
     for source in (each for each in sources if isinstance(each, ast.expr)):
+        # Only reading gives an origin. A run or a traceback has shown that the write raises.
+        is_dense = context.hazard.origin is None or context.hazard.origin_operation == SEEN_DENSE
+        proof = context.is_tensor(syntax, source) & (PROVED if is_dense else _IS_DENSE)
         edits = tuple(syntax.call_method(source, "clone()"))
-        yield Candidate(
-            "clone-source", "read from a copy", edits, context.is_tensor(syntax, source)
-        )
+        yield Candidate("clone-source", "read from a copy", edits, proof)
+
+
+def clone_expanded(context: Context) -> Iterator[Candidate]:
+    place = context.hazard.origin
+    syntax = context.syntax_of(place.path) if place else None
+    call = syntax.find(place, ast.Call) if syntax else None
+    if syntax and call and not ast.unparse(call.func).endswith("meshgrid"):
+        edits = tuple(syntax.call_method(call, "clone()"))
+        yield Candidate("clone-expanded", "copy the expanded tensor", edits, _SPARES_THE_BASE)
 
 
 def detach_view(context: Context) -> Iterator[Candidate]:
@@ -39,13 +55,18 @@ def detach_view(context: Context) -> Iterator[Candidate]:
 def no_inference(context: Context) -> Iterator[Candidate]:
     place = context.hazard.origin
     syntax = context.syntax_of(place.path) if place else None
-    mode = syntax.find(place, ast.expr) if syntax else None
-    match mode:
+    match syntax.find(place, ast.expr) if syntax else None:
         case ast.Call(ast.Attribute(_, "inference_mode") as name, [], []) if syntax:
-            block = ast.walk(syntax.file.statement_of(mode))
-            if not any(getattr(each, "attr", "") in _SWITCHES_ON for each in block):
-                end = syntax.range(name)[1]
-                edit = TextEdit(syntax.source.path, end - len(name.attr), end, "no_grad")
-                yield Candidate(
-                    "no-inference", "use `no_grad` instead of `inference_mode`", (edit,)
-                )
+            end = syntax.range(name)[1]
+            edit = TextEdit(syntax.source.path, end - len(name.attr), end, "no_grad")
+            proof = PROVED if _mentions_of_modes(context) == 1 else _NEEDS_NO_MODE
+            yield Candidate("no-inference", "use `no_grad` for `inference_mode`", (edit,), proof)
+
+
+def _mentions_of_modes(context: Context) -> int:
+    """Under `no_grad`, `enable_grad` builds a graph, and an inference tensor cannot be written."""
+    index = context.prover.index
+    paths = {path for each in _MODES for path in index.files_with(each)}
+    trees = (file.tree for path in paths if (file := index.file(path)))
+    nodes = (node for tree in trees for node in ast.walk(tree))
+    return sum(getattr(each, "attr", getattr(each, "name", "")) in _MODES for each in nodes)
