@@ -37,6 +37,10 @@ TENSOR_ANNOTATION = re.compile(r"(Optional\[)?(torch\.)?(\w*)Tensor\]?( ?\| ?Non
 PLAIN_ANNOTATION = re.compile(
     r"(Optional\[)?(int|float|str|bool|np\.ndarray|numpy\.ndarray)\]?( ?\| ?None)?$"
 )
+# Keywords that NumPy's methods do not take.
+TENSOR_KEYWORDS = ("dim", "keepdim")
+# A layer from a caller that may well keep nothing of its input.
+KEEPS_NO_INPUT = re.compile(r"(?i)drop|pool|act|relu|nonlin|pad|sampl|resize|skip|shortcut|ident")
 # The methods that a trainer calls on a model.
 CALLED_BY_A_TRAINER = ("training_step", "forward")
 # Methods that return their arguments, each with a word of the name that it is called on.
@@ -230,7 +234,7 @@ def uses_a_dict(code: Facts) -> bool:
 def handles_tensors(code: Facts) -> bool:
     """Even in a file that does not import torch."""
     return bool(code.in_place_methods or code.methods & _TENSOR_METHODS) or any(
-        each.arg in ("dim", "keepdim") for each in code.keywords
+        each.arg in TENSOR_KEYWORDS for each in code.keywords
     )
 
 

@@ -31,6 +31,7 @@ loss.backward()
 """
 IN_AN_OBJECT = "model(types.SimpleNamespace(h=torch.randn(3, 4))).h.sum().backward()"
 IN_A_DICT = "model({'x': torch.randn(3, 4)})['h'].sum().backward()"
+WITH_A_GRAPH = "model(0, torch.ones(3, requires_grad=True) * 2).sum().backward()"
 RESIDUAL = "h = self.act(self.fc(x)); h += x; return h"
 BUFFER = "self.register_buffer('m', torch.ones(3, 4))"
 
@@ -92,6 +93,19 @@ MODELS = {
         "x += self.fc.bias; self.seen = x.pow(2); return x",
         ONCE,
     ),
+    "a layer from the caller": (
+        "self.f = settings['block']",
+        "x",
+        "x += self.f(x); return x",
+        ONCE,
+    ),
+    "a dropout from the caller": (
+        "self.f = settings['drop']",
+        "x",
+        "x += self.f(x); return self.fc(x)",
+        ONCE,
+    ),
+    "only dim shows a tensor": ("", "x, y", "y /= y.norm(dim=0); return y", WITH_A_GRAPH),
     "result in an object": (
         "",
         "data",
@@ -124,7 +138,8 @@ def package_without_source(monkeypatch):
 
 def raises(code, use):
     settings = {"f": "relu", "kind": "Sigmoid", "norm": "LayerNorm", 0: "ity"}
-    write("run.txt", f"{code}\nimport types\nmodel = Model({settings})\n{use}")
+    layers = "dict(block=nn.Linear(4, 4), drop=nn.Dropout())"
+    write("run.txt", f"{code}\nimport types\nmodel = Model({settings} | {layers})\n{use}")
     try:
         run_program("run.txt")
     except RuntimeError as error:

@@ -2,8 +2,9 @@
 
 import ast
 
+from autofix.analysis import guesses
 from autofix.analysis.domain.frames import Args, Kwargs, Operands
-from autofix.analysis.domain.graph import shares_memory
+from autofix.analysis.domain.graph import TENSOR, shares_memory
 from autofix.analysis.domain.values import (
     Const,
     Dict,
@@ -22,7 +23,10 @@ from autofix.analysis.python import attributes, factories
 from autofix.analysis.python.invocation import MORE_KEYWORDS
 from autofix.analysis.pytorch import foreign_layers, launchers, unseen
 from autofix.analysis.pytorch.iteration import items_of
+from autofix.analysis.pytorch.tensors import tensors_of
 from autofix.analysis.pytorch.writes import follow_names
+from autofix.index.scopes import last_name
+from autofix.optable.table import operation
 
 
 def evaluate_call(vm: Machine, node: ast.Call) -> Value:
@@ -30,6 +34,8 @@ def evaluate_call(vm: Machine, node: ast.Call) -> Value:
     if type(node.func) is ast.Attribute:
         owner = vm.eval(node.func.value)
         vm.node = node.func
+        if node.keywords and type(owner) is Unknown and owner.grad and _is_a_tensor_method(node):
+            tensors_of(vm, owner, TENSOR)
         callee = attributes.attribute(vm, owner, node.func.attr)
         operands.append((node.func.value, owner))
     else:
@@ -62,6 +68,12 @@ def evaluate_call(vm: Machine, node: ast.Call) -> Value:
         vm.operands = operands
         follow_names(vm, since, node)
     return result
+
+
+def _is_a_tensor_method(call: ast.Call) -> bool:
+    """`x.norm(dim=1)`, where an array would take `axis`."""
+    has_dim = any(each.arg in guesses.TENSOR_KEYWORDS for each in call.keywords)
+    return has_dim and operation(f"Tensor.{last_name(call.func)}") is not None
 
 
 def _unpacked_name(vm: Machine, call: ast.Call, result: Value, saved: Tensor) -> ast.Name | None:

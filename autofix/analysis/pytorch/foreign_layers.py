@@ -1,7 +1,7 @@
 """Layers without source: not installed, picked by a computed name, or set by unresolved code.
 
-Two guesses can give a warning. One whose name says that it has weights saves its input. One that
-may end in an activation saves its result.
+Two guesses can give a warning. One that a caller passes in, or whose name says that it has
+weights, saves its input. One that may end in an activation saves its result.
 """
 
 import ast
@@ -9,7 +9,7 @@ from typing import Literal
 
 from autofix.analysis import guesses
 from autofix.analysis.domain.frames import Args, Kwargs
-from autofix.analysis.domain.graph import TENSOR, Node, SaveEvent
+from autofix.analysis.domain.graph import MAYBE, TENSOR, Node, SaveEvent
 from autofix.analysis.domain.values import (
     FRESH,
     NONE,
@@ -46,10 +46,10 @@ def note_call(
         if vm.frame.in_constructor and _is_given_an_activation(kwargs):
             if not callee.name.startswith("torch."):
                 result.derive(MAY_ACTIVATE, lambda: NONE)
-    elif type(callee) is Unknown and callee.derived and not callee.pending:
+    elif type(callee) is Unknown and not callee.pending:
         if args and vm.frame.in_forward and result.grad:
-            _note_saves(vm, node.func, callee.derived, args, result)
-        elif not args and MAY_ACTIVATE in callee.derived and result.derived:
+            _note_saves(vm, node.func, callee, args, result)
+        elif not args and MAY_ACTIVATE in (callee.derived or ()) and result.derived:
             result.derived[MAY_ACTIVATE] = NONE  # A class, and one of its layers.
 
 
@@ -68,14 +68,14 @@ def _kind_of(value: Value) -> str:
     return str(value.value) if type(value) is Const else getattr(value, "name", "")
 
 
-def _note_saves(
-    vm: Machine, callee: ast.expr, marks: dict[object, Value], args: Args, result: Unknown
-) -> None:
+def _note_saves(vm: Machine, callee: ast.expr, layer: Unknown, args: Args, result: Unknown) -> None:
+    marks = layer.derived or {}
     is_absent = "absent" in marks and guesses.names_a_layer(getattr(callee, "attr", ""))
-    if (is_absent or _HAS_WEIGHTS in marks) and type(args[0]) is not Seq:
+    if (is_absent or _HAS_WEIGHTS in marks or _is_a_block(layer)) and type(args[0]) is not Seq:
         node = Node(list(result.nodes))
         result.nodes = (node,)
-        for guard, tensor in tensors_of(vm, args[0]):
+        kind = TENSOR if type(args[0]) is Unknown and args[0].is_input else MAYBE
+        for guard, tensor in tensors_of(vm, args[0], kind):
             doubt = "keeps its input, as most layers with weights do"
             _save(vm, node, callee, tensor, guard, "input", doubt)
     if MAY_ACTIVATE in marks and not args[1:]:
@@ -84,6 +84,13 @@ def _note_saves(
         if (node_of_result := tensor.history.node) is not None:
             doubt = "keeps its result, as `relu`, `sigmoid` and `tanh` do"
             _save(vm, node_of_result, callee, tensor, frozenset(), "output", doubt)
+
+
+def _is_a_block(layer: Unknown) -> bool:
+    """A constructor's argument, as the `fn` of `x += self.fn(x)`."""
+    if layer.option is None or "." in layer.option or layer.default not in (None, NONE):
+        return False
+    return not guesses.KEEPS_NO_INPUT.search(layer.option)
 
 
 def _save(
