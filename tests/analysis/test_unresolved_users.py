@@ -106,6 +106,12 @@ MODELS = {
         ONCE,
     ),
     "only dim shows a tensor": ("", "x, y", "y /= y.norm(dim=0); return y", WITH_A_GRAPH),
+    "in place or not": (
+        "",
+        "x, inplace=False",
+        "return x.tanh_() if inplace else self.fc(x)",
+        ONCE,
+    ),
     "result in an object": (
         "",
         "data",

@@ -6,7 +6,16 @@ State is an attribute of its object, or an argument that it hands back beside an
 from collections.abc import Callable, Iterable
 
 from autofix.analysis.domain.graph import Memory, WriteEvent
-from autofix.analysis.domain.values import ARGUMENT, FRESH, Instance, Tensor, Value
+from autofix.analysis.domain.values import (
+    ARGUMENT,
+    FRESH,
+    Dict,
+    Instance,
+    Seq,
+    Tensor,
+    Value,
+    usual,
+)
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch.tensors import held
 
@@ -40,7 +49,7 @@ def _may_be_to_state(write: WriteEvent) -> bool:
 
 def _state(owner: Instance | None, result: Value) -> set[Memory]:
     kept = _computed(owner.slots.values() if owner else (), 1)
-    returned = _computed([result], 4)
+    returned = _computed([result] if type(usual(result)) in (Seq, Dict) else [], 4)
     passed_on = {each for each in returned if each.origin != FRESH and len(returned) > 1}
     return {each for each in kept if each.origin != ARGUMENT} | passed_on
 
