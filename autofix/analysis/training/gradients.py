@@ -26,17 +26,27 @@ class Accounts(NamedTuple):
     """If every loss reaches every weight."""
 
 
-def accounts(journal: Journal, blurred: frozenset[_Run] = frozenset()) -> Accounts:
+def accounts(
+    journal: Journal, blurred: frozenset[_Run] = frozenset(), unrun: frozenset[_Run] = frozenset()
+) -> Accounts:
     as_seen, at_worst = (
         [_Ledger(journal, reaches_all, clears).account(left_out) for clears in (False, True)]
-        for reaches_all, left_out in ((False, blurred), (True, frozenset()))
+        for reaches_all, left_out in ((False, blurred | unrun), (True, unrun))
     )
     return Accounts(as_seen, at_worst)
 
 
 def agree(before: Journal, after: Journal) -> bool:
-    left_out = past_limits(before, after, kept=1)
-    return accounts(before, left_out) == accounts(after, left_out)
+    left_out = past_limits(before, after, kept=1), _beyond_the_end(before, after)
+    return accounts(before, *left_out) == accounts(after, *left_out)
+
+
+def _beyond_the_end(before: Journal, after: Journal) -> frozenset[_Run]:
+    """A journal that ran out of work lacks the last runs of steps that it has shown before."""
+    old, new = ({(e.label, e.rounds) for e in j.of_kind("step", "touch")} for j in (before, after))
+    shown = {label for label, _ in old & new}
+    lacking = (set() if after.complete else old - new) | (set() if before.complete else new - old)
+    return frozenset(each for each in lacking if each[0] in shown)
 
 
 def past_limits(before: Journal, after: Journal, kept: int) -> frozenset[_Run]:
