@@ -196,7 +196,7 @@ def _notes(
 ) -> list[str]:
     if candidate is not None and candidate.training:
         return []
-    if hazard.stale:
+    if hazard.stale or withheld:
         return advice_for(hazard, withheld, project)
     if hazard.origin_operation == BACKWARD_HOOK and (candidate is None or not candidate.safe):
         is_layer = hazard.packaged is None or hazard.packaged.is_layer

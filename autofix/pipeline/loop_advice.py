@@ -19,6 +19,8 @@ def advice_for(hazard: Hazard, withheld: Sequence[Withheld], project: Project) -
         f"{' and '.join(names)} {'are' if names[1:] else 'is'} not offered because of {cause}"
         for cause, names in causes.items()
     ]
+    if not hazard.stale:
+        return notes
     remedies, warning = _remedies(hazard)
     rejected = {each.strategy for each in withheld}
     open_ones = [text for strategy, text in remedies.items() if strategy not in rejected]

@@ -278,3 +278,16 @@ def test_leaving_the_files_that_train_for_last_changes_nothing(name, monkeypatch
     expected = outline(findings())
     monkeypatch.setattr(calling_files, "LONG_FILE", 0)
     assert outline(findings()) == expected
+
+
+def test_a_script_may_give_its_model_the_name_of_the_module():
+    write("model.py", "def build():\n    return nn.Linear(3, 1)\n")
+    write("main.py", """
+        import model
+        model = model.build()
+        model(torch.ones(3)).backward()
+        for p in model.parameters():
+            p.add_(p.grad, alpha=-0.1)
+    """)  # fmt: skip
+    assert [each.code for each in autofix.apply(verify=False).findings] == ["AF201"]
+    run_program()

@@ -112,6 +112,12 @@ def test_a_loop_gets_a_cell_for_each_repair_and_no_shell_command(kernel):
         assert kernel.status == "ok"
 
 
+def test_a_freed_graph_is_traced_to_the_cell_that_freed_it(kernel):
+    kernel.run("shared = torch.ones(2, requires_grad=True).exp()\nshared.sum().backward()")
+    kernel.run("shared.mean().backward()")
+    assert "error[AF304]" in kernel.shown() and "this pass frees the graph" in kernel.shown()
+
+
 def test_other_errors_are_left_alone(kernel):
     kernel.run("torch.ones(2) @ torch.ones(3)")
     assert kernel.kinds == ["error"]

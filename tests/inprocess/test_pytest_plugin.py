@@ -36,6 +36,10 @@ def test_silent(y):
 def test_refused(x):
     x += 1
 
+def test_twice(y):
+    y.sum().backward()
+    y.mean().backward()
+
 def test_right(y):
     y.sum().backward()
 
@@ -92,13 +96,14 @@ def test_each_test_that_meets_a_hazard_fails_with_its_finding():
         assert "error[AF101]" in failed[name] and "y = y.clone()" in failed[name]
     assert "nothing is raised, and the gradient is wrong" in failed["test_silent"]
     assert "error[AF201]" in failed["test_refused"]
+    assert "error[AF304]" in failed["test_twice"] and "frees the graph" in failed["test_twice"]
     assert "assert 1 + 1 == 3" in failed["test_wrong"]
     assert failed["test_right"] == failed["test_expected"] == ""
     assert "modified by an inplace operation" in failed["test_silenced"]
     assert "error[AF101]" in failed["test_first_user_skips"] and failed["test_second_user"]
     assert "XPASS" in failed["test_passes_unexpectedly"]
     assert "division by zero" in failed["test_fails_only_compiled"]
-    assert "autofix watched 7 backward passes" in printed
+    assert "autofix watched 9 backward passes" in printed
 
 
 def test_a_projects_own_flag_of_that_name_wins():

@@ -42,11 +42,14 @@ def _class(vm: Machine, node: ast.ClassDef) -> int:
 
 
 def _import(vm: Machine, node: ast.Import | ast.ImportFrom) -> int:
-    # A script's imports are looked up on first use, through its module.
-    if vm.frame.function is not None:
-        for alias in node.names:
-            value = names.imported(vm, vm.frame.scope.module, node, alias)
-            names.bind(vm, alias.asname or alias.name.partition(".")[0], value)
+    # A script's imports are looked up on first use, through its module, unless the name is
+    # assigned later, as in `model = model.Net()`.
+    module = vm.frame.scope.module
+    for alias in node.names:
+        name = alias.asname or alias.name.partition(".")[0]
+        last = (module.scope.bindings or {}).get(name, [node])[0]
+        if vm.frame.function is not None or isinstance(last, ast.Assign):
+            names.bind(vm, name, names.imported(vm, module, node, alias))
     return NEXT
 
 

@@ -183,6 +183,7 @@ class CallReader:
             key for owner, known in zip(owners, switched, strict=True) for key in known or [owner]
         )
         named = {(each, what.removeprefix("un")) for each in keys}
+        at.facts.switched.update(key for key, _ in named if kind == "switch")
         modes = self.modes | named if on else self.modes - named
         if modes != self.modes:
             self.modes = modes

@@ -187,7 +187,8 @@ class _Ledger:
         return tuple(tuple(sorted(map(self.mark, run))) for _, run in runs)
 
     def _mark(self, event: Event) -> tuple[Label, tuple[int, ...], int]:
-        return event.label, event.rounds, len(event.at.modes) * (event.kind == "backward")
+        modes = [key for key, _ in event.at.modes if key in self.stepped or type(key) is not Memory]
+        return event.label, event.rounds, len(modes) * (event.kind == "backward")
 
     def _affected(self, event: Event) -> frozenset[Weight] | None:
         """None stands for all."""

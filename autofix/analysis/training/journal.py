@@ -44,6 +44,8 @@ class Facts:
     kinds: set[Kind] = field(default_factory=set)
     updated: set[Weight] = field(default_factory=set)
     used: set[Weight] = field(default_factory=set)
+    switched: set[object] = field(default_factory=set)
+    """The weights, or else the models, that it freezes, thaws or puts in another mode."""
     loads: set[tuple[Value, object]] = field(default_factory=set)
     """Attributes and items, each with the object that has it."""
     stores: set[tuple[Value, object]] = field(default_factory=set)
@@ -60,6 +62,7 @@ class Facts:
         self.kinds |= other.kinds
         self.updated |= other.updated
         self.used |= other.used
+        self.switched |= other.switched
         self.loads |= other.loads - self.replaced
         self.stores |= other.stores
         self.read |= other.read

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from autofix.analysis.domain.graph import Memory
 from autofix.analysis.training.calls import BACKWARD_NAMES, name_of
 from autofix.analysis.training.journal import Facts, Journal, Kind, Unresolved, Weight
 from autofix.analysis.training.mutations import CHANGING_METHODS, storage_of
@@ -78,7 +79,13 @@ def commute(first: ast.stmt, second: ast.stmt, journal: Journal) -> bool:
     """Whether every value that is in sight stays if they change places."""
     for one, other in ((first, second), (second, first)):
         own, others = facts_of(one, journal), facts_of(other, journal)
-        if leaves_block(one) or trains_unseen(one, journal) or "switch" in own.kinds:
+        if leaves_block(one) or trains_unseen(one, journal):
+            return False
+        # A network that no optimizer holds may be frozen at any time before its next use.
+        is_apart = all(type(each) is Memory for each in own.switched) and own.switched.isdisjoint(
+            others.used | others.switched | _stepped(journal)
+        )
+        if "switch" in own.kinds and not is_apart:
             return False
         if own.updated & (others.updated | used_weights(others)) or overwrites(own, others):
             return False
@@ -98,7 +105,9 @@ def onlookers(first: ast.stmt, second: ast.stmt, journal: Journal) -> set[Unreso
         graded = _stepped(journal) if facts.kinds & _ON_GRADIENTS else ()
         for code in journal.unresolved_in(other):
             # A forward pass reads no gradients.
-            if journal.may_use(code, [*facts.updated, *(() if code.nodes else graded)]):
+            if journal.may_use(
+                code, [*facts.updated, *facts.switched, *(() if code.nodes else graded)]
+            ):
                 found.add(code)
     return found
 

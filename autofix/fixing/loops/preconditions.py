@@ -13,8 +13,8 @@ Every move:
    Two networks from out of sight may share a trunk, and the error would only move.
 
 `reorder`:
-5. No statement passes one that shares a variable with it, uses weights that it updates, or may
-   leave the block [`dataflow.commute`].
+5. No statement passes one that shares a variable with it, uses weights that it updates or
+   freezes, or may leave the block [`dataflow.commute`].
 6. No update passes unresolved code that may see its weights or gradients [`dataflow.onlookers`].
    A callback that copies the critic would get the old one.
 7. No hook runs at a step or as a gradient arrives (`_has_hooks`), since it may read any weight.
