@@ -91,7 +91,7 @@ LOOPS = {
     ),
     "an unrelated freeze": (
         gan(setup="other = mlp(1, 1)\n", between="    other.eval()\n", after="    other.train()\n"),
-        RECOMPUTE,
+        ["reorder", "recompute"],
     ),
 }  # fmt: skip
 
