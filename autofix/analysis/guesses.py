@@ -87,10 +87,6 @@ BUILDS_AN_OPTIMIZER = re.compile(r"(?i)optim|adam|sgd|rmsprop")
 LOGS = re.compile(
     r"(?i)(?<![a-z])(log(s|ger|ging)?|print|writer|wandb|meters?|tqdm|p?bar)(?![a-z])"
 )
-# Words that pair a model with its optimizer, where both are built out of sight.
-MODEL_WORDS = frozenset({"model", "net", "network", "module"})
-OPTIMIZER_WORDS = frozenset({"opt", "optim", "optimizer", "optimiser", "solver"})
-ROLE_ABBREVIATIONS = {"discriminator": "d", "disc": "d", "dis": "d", "generator": "g", "gen": "g"}
 
 _WEIGHTED = re.compile(
     r"(?i)(model|module|net|encoder|decoder|layer|block|conv(\dd)?|linear|fc|proj|norm(\dd)?|attn|"

@@ -11,6 +11,7 @@ from autofix.findings import Verification
 from autofix.hazard import Hazard
 from autofix.pipeline.inspection import inspect
 from autofix.pipeline.reliance import Reliance
+from autofix.pipeline.scheduler import Progress
 from autofix.pipeline.severity import is_error
 from autofix.portable.protocol import Answer, Frame, Job
 from autofix.source.discovery import shown
@@ -41,7 +42,14 @@ def compare(before: str, after: str, worker: Worker, settings: Settings) -> Veri
 
 
 class Comparison:
-    def __init__(self, change: Revisions, worker: Worker, settings: Settings) -> None:
+    def __init__(
+        self,
+        change: Revisions,
+        worker: Worker,
+        settings: Settings,
+        progress: Progress | None = None,
+    ) -> None:
+        self._progress = progress or (lambda stage, done, total: None)
         self.revisions, self.worker, self.settings = change, worker, settings
         self.old, self.pairs, self.files = change.old, change.pairs, change.files
         self.twin = change.twin
@@ -70,6 +78,7 @@ class Comparison:
         hazards, remaining = self._hazards(self.old), self._hazards(self.new)
         errors = [each for each in hazards if is_error(each, self.old, None)]
         left = [each for each in remaining if is_error(each, self.old, None)]
+        self._progress("Verifying", 0, len(hazards) + 1)
         if loop := self._loop_verdict(hazards, errors, left):
             return loop
         reliance = Reliance(self.old, self.new)
@@ -78,6 +87,7 @@ class Comparison:
             if verdict.verification.status == "refuted":
                 return verdict.verification
             self.verdicts.append(verdict)
+            self._progress("Verifying", min(len(self.verdicts), len(hazards)), len(hazards) + 1)
         passed = [v.verification for v in self.verdicts if v.verification.status == "verified"]
         reproduced = any(each.reproduced for each in passed)
         obstacle = self._obstacle(passed, left)
@@ -155,7 +165,8 @@ class Comparison:
         """Those that a changed file takes part in."""
         files = list(dict.fromkeys([*self.files, *sorted(self.changed)]))
         found = []
-        for hazard in inspect(project, files, settings=self.settings).analysis.hazards:
+        read = inspect(project, files, progress=self._progress, settings=self.settings)
+        for hazard in read.analysis.hazards:
             stacks = hazard.write.stack, *(save.stack for save in hazard.saves)
             paths = {call.path for stack in stacks for call in stack}
             paths |= {span.path for span in (hazard.write.configured, hazard.origin) if span}

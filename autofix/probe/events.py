@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Tuple
 
+from autofix.portable.sketches import Sketch
 from autofix.portable.training.record import Record, Setup
 from autofix.probe import DEFAULT_STEPS
 
@@ -96,15 +97,13 @@ class Request:
 
 
 class Reading(NamedTuple):
-    """A tensor in two numbers."""
+    """A tensor in a few numbers."""
 
     name: str
     """Tensors of one name are compared in any order."""
     kind: str
     """Its dtype and shape, and how many elements are not finite."""
-    norm: float
-    projection: float
-    """On a fixed direction, which tells signs and positions apart."""
+    sketch: Sketch
     tolerance: float
 
 

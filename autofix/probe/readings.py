@@ -9,6 +9,9 @@ from typing import Any, Callable, Iterable, Iterator
 
 import torch
 
+from autofix.portable.sketches import norm
+from autofix.portable.sketching import sketch
+from autofix.portable.training.graphs import leaves_of
 from autofix.probe.events import Reading, Readings
 
 MAX_PASSES = 32
@@ -27,7 +30,7 @@ class Meter:
 
     def loss(self, outputs: tuple[Any, ...]) -> Readings:
         tensors = [each for each in outputs if isinstance(each, torch.Tensor)]
-        self._leaves = list(_leaves_below(tensors))
+        self._leaves = leaves_of(tensors)
         return Readings("loss", tuple(_readings(("the loss", each) for each in tensors)))
 
     def gradients(self, returned: Any) -> Readings:
@@ -36,11 +39,11 @@ class Meter:
         if returned:
             return Readings("gradients", tuple(_readings(("", each) for each in returned)))
         pairs = [(leaf, each) for leaf in leaves for each in _readings([("", leaf.grad)])]
-        largest = max((each.norm for _, each in pairs), default=0.0)
+        largest = max((norm(each.sketch) for _, each in pairs), default=0.0)
         for leaf, reading in pairs:
             if isinstance(leaf, torch.nn.Parameter):
                 self._trained[id(leaf)] = leaf
-                if 0 < reading.norm < _NOISE * largest:
+                if 0 < norm(reading.sketch) < _NOISE * largest:
                     self._noisy.add(id(leaf))
         return Readings("gradients", tuple(each for _, each in pairs))
 
@@ -58,19 +61,6 @@ class Meter:
                 found += [(f"`{path}`", each) for path, each in _held(name, value, seen, 0)]
         kept = [each for each in found if id(each[1]) not in self._noisy]
         return Readings("state", tuple(_readings(kept[:MAX_TENSORS])))
-
-
-def _leaves_below(tensors: list[torch.Tensor]) -> Iterator[torch.Tensor]:
-    pending: list[Any] = [each.grad_fn for each in tensors if each.grad_fn is not None]
-    seen = set(pending)
-    while pending:
-        node = pending.pop()
-        if type(node).__name__ == "AccumulateGrad":
-            yield node.variable
-        for below, _ in node.next_functions:
-            if below is not None and below not in seen:
-                seen.add(below)
-                pending.append(below)
 
 
 def _held(path: str, value: Any, seen: set[int], depth: int) -> Iterator[tuple[str, torch.Tensor]]:
@@ -108,14 +98,7 @@ def _readings(tensors: Iterable[tuple[str, Any]]) -> Iterator[Reading]:
 
 def _reading(name: str, tensor: torch.Tensor) -> Reading:
     values = tensor.coalesce().values() if tensor.is_sparse else tensor
-    values = torch.view_as_real(values) if values.is_complex() else values
-    values = values.flatten().float()
     finite = values.isfinite()
-    values = torch.where(finite, values, torch.zeros_like(values))
-    direction = torch.arange(len(values), dtype=values.dtype, device=values.device).cos()
-    scale = float(values.abs().max()) if len(values) else 0.0
-    values = values / (scale or 1.0)  # The squares of small gradients would underflow.
     kind = f"{tensor.dtype} {list(tensor.shape)}, {int((~finite).sum())} not finite"
     tolerance = 1e-2 if tensor.dtype in (torch.float16, torch.bfloat16) else 1e-4
-    norm, projection = float(values.norm()), float((values * direction).sum())
-    return Reading(name, kind, norm * scale, projection * scale, tolerance)
+    return Reading(name, kind, sketch(values.masked_fill(~finite, 0)), tolerance)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from autofix.portable.sketches import norm, strict_gap
 from autofix.probe.events import Reading, Readings
 from autofix.tracing.launcher import Run
 
@@ -73,7 +74,7 @@ def _distance(one: Readings, other: Readings | None) -> tuple[float, str]:
 
 def _gaps(one: Readings, other: Readings) -> dict[str, float]:
     ours, theirs = _by_name(one), _by_name(other)
-    largest = max((each.norm for each in one.values), default=0.0)
+    largest = max((norm(each.sketch) for each in one.values), default=0.0)
     floor = _FLOOR * largest if one.subject == "gradients" else 0.0
 
     def furthest(these: list[Reading], those: list[Reading]) -> float:
@@ -90,10 +91,8 @@ def _gaps(one: Readings, other: Readings) -> dict[str, float]:
 
 
 def _gap(one: Reading, other: Reading, floor: float) -> float:
-    if one.kind != other.kind or (one.norm == 0) != (other.norm == 0):
-        return math.inf
-    apart = max(abs(one.norm - other.norm), abs(one.projection - other.projection))
-    return apart and apart / (one.tolerance * one.norm + floor)
+    is_alike = one.kind == other.kind
+    return strict_gap(one.sketch, other.sketch, one.tolerance, floor) if is_alike else math.inf
 
 
 def _by_name(readings: Readings) -> dict[str, list[Reading]]:

@@ -16,6 +16,8 @@ from autofix.worker.syntax.trees import NewerSyntax
 
 # The first with `saved_tensors_hooks`, on which the oracle rests.
 OLDEST_TORCH = (1, 10)
+# Each run builds and drops a model, and the default would walk it many times on the way.
+_RARELY = 50_000
 
 
 def serve() -> None:
@@ -48,6 +50,7 @@ def _prepare(scratch: str, is_confined: bool) -> str | None:
     environment.install()
     isolation.install(scratch, is_confined)
     gc.freeze()
+    gc.set_threshold(_RARELY)
     gc.enable()
     return None
 

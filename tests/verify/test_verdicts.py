@@ -94,6 +94,11 @@ def test_what_cannot_be_compared_is_unverified(old, new, fix, reason, shared_wor
     assert reason in found.reason
 
 
+def test_the_slopes_that_rrelu_draws_reach_the_reference(shared_worker):
+    before = SCRIPT.replace("first(x).sigmoid()", "nn.RReLU()(first(x)).sigmoid()")
+    assert judged(shared_worker, before, before.replace("y += 1", "y = y + 1")).status == "verified"
+
+
 def test_a_relu_of_a_relu_needs_no_control(shared_worker):
     before = SCRIPT.replace("sigmoid", "relu").replace("y += 1", "y = y.relu_()")
     assert judged(shared_worker, before, before.replace("relu_", "relu")).status == "verified"

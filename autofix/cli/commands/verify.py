@@ -74,7 +74,8 @@ def verify(
         with Worker(environment.python) as worker:
             worker.start()
             if run is None:
-                verification = Comparison(change, worker, settings).verdict
+                with output.progress() as progress:
+                    verification = Comparison(change, worker, settings, progress).verdict
             else:
                 verification = compare_with_run(change, run, worker, settings)
     except (ComparisonError, SettingsError) as error:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import Iterator
 
-from autofix.portable.training.record import Record, Sketch, Sketches, Step
+from autofix.portable.sketches import Sketch, gap, norm, strict_gap
+from autofix.portable.training.record import Record, Sketches, Step
 
 # Relative to a tensor's norm: a repair may sum in another order.
 TOLERANCE = 2e-4
@@ -14,10 +15,7 @@ FLOOR = 2e-6
 
 
 def agree(one: Sketch, other: Sketch, neighbours: float = 0.0) -> bool:
-    if not one or not other:
-        return one == other
-    reach = TOLERANCE * max(one[0], other[0]) + FLOOR * neighbours
-    return len(one) == len(other) and all(abs(a - b) <= reach for a, b in zip(one, other))
+    return strict_gap(one, other, TOLERANCE, FLOOR * neighbours) <= 1
 
 
 def has_gradients(record: Record) -> bool:
@@ -111,12 +109,12 @@ def has_same_losses(expected: Record, actual: Record) -> bool:
 
 
 def _unlike(wanted: Sketches, got: Sketches) -> str | None:
-    largest = max((each[0] for each in wanted.values() if each), default=0.0)
+    largest = max(map(norm, wanted.values()), default=0.0)
     return next((k for k in wanted if not agree(wanted[k], got.get(k, []), largest)), None)
 
 
 def _change(wanted: Sketch, got: Sketch) -> str:
-    norms = [f"{each[0]:.4g}" if each else "0" for each in (got, wanted)]
+    norms = [f"{norm(each):.4g}" for each in (got, wanted)]
     if norms[0] == norms[1]:
         return "has another direction"
     return f"has norm {norms[0]} instead of {norms[1]}"
@@ -145,9 +143,9 @@ def _other_steps(expected: Record, actual: Record) -> str | None:
 def _other_updates(expected: Record, actual: Record) -> str | None:
     for key, update in actual.updates.items():
         if key in expected.weights:
-            wanted, size = expected.updates.get(key, []), (expected.weights[key] or [0.0])[0]
+            wanted, size = expected.updates.get(key, []), norm(expected.weights[key])
             # A weight that is moved and put back is left with rounding error, or with none.
-            if not agree(wanted or [0.0] * len(update), update or [0.0] * len(wanted), size):
+            if gap(wanted, update, TOLERANCE, FLOOR * size) > 1:
                 name = _name(expected if wanted else actual, key)
                 return f"the update of {name} outside any optimizer {_change(wanted, update)}"
     return None

@@ -23,6 +23,12 @@ def walk(losses: Sequence[Any]) -> list[Any]:
     return nodes
 
 
+def leaves_of(tensors: Sequence[Any]) -> list[torch.Tensor]:
+    """Those that a backward pass from the tensors would reach."""
+    below = [node.variable for node in walk(tensors) if hasattr(node, "variable")]
+    return [*(each for each in tensors if each.grad_fn is None), *below]
+
+
 def paths(nodes: Sequence[Any], losses: Sequence[Any], cuts: Sequence[Any]) -> dict[int, int]:
     """By the `id` of each leaf, the number of ways to it from the losses."""
     parents = {node: [p for p, _ in node.next_functions if p is not None] for node in nodes}

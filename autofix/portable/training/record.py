@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Dict, List, Tuple
+from typing import Dict, Tuple
 
-# A tensor's norm, then a few random projections of it. Empty for no tensor, or one of zeros.
-Sketch = List[float]
+from autofix.portable.sketches import Sketch
+
 # By the weight's key, which is the same in both versions of the code.
 Sketches = Dict[str, Sketch]
 # The number of a backward pass, and a node's position in the walk of that pass's graph.

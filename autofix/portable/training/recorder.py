@@ -17,9 +17,9 @@ import torch
 from torch.nn.modules import module as modules
 from torch.optim import Optimizer
 
+from autofix.portable.sketching import sketch
 from autofix.portable.training import graphs, names
 from autofix.portable.training.record import Backward, Record, Setup, Step
-from autofix.portable.training.sketches import sketch
 from autofix.portable.training.weights import Weight, Weights
 
 STALE_ERROR = re.compile(r"modified by an inplace operation|through the graph a second time")

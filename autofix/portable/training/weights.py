@@ -8,8 +8,8 @@ from typing import Iterator
 import torch
 from torch.nn.parameter import UninitializedParameter
 
+from autofix.portable.sketching import noise, sketch
 from autofix.portable.training.record import Record, Setup
-from autofix.portable.training.sketches import noise, sketch
 
 JITTER = 0.02
 # A weight counts as put back if it comes this near, for the distance that it had gone.

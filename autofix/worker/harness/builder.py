@@ -14,6 +14,7 @@ import torch
 from autofix.portable.protocol import Frame
 from autofix.worker.harness import layers
 from autofix.worker.loading.loader import Loader
+from autofix.worker.recording.interception import unseen
 from autofix.worker.runtime.plan import Plan
 from autofix.worker.stubs import guesses
 from autofix.worker.stubs.objects import Settings
@@ -124,7 +125,8 @@ def _build(loader: Loader, frame: Frame, owner: tuple[str, str], plan: Plan) -> 
     finally:
         runtime.building = None
     if isinstance(instance, torch.nn.Module) and not frame.function.endswith(".__init__"):
-        _as_if_trained(instance)
+        with unseen():
+            _as_if_trained(instance)
     return instance
 
 

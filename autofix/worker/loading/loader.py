@@ -169,6 +169,8 @@ class LazyModule(types.ModuleType):
         self._loading: set[str] = set()
         self._stateful: set[str] = set()
         lookup = Builtins(self._find)
+        plain = (n for n in vars(builtins) if n not in self._bindings and not n.startswith("_"))
+        lookup.update({name: getattr(builtins, name) for name in plain})
         lookup.update({RUNTIME: loader.runtime, "__import__": self._import})
         lookup["__loader_of_autofix__"] = loader
         vars(self).update(__builtins__=lookup, __file__=path)

@@ -35,6 +35,7 @@ class Difference:
 
 
 _MISSING = object()
+_NUMBERS = (bool, int, float)
 
 
 def difference(expected: Results, actual: Results) -> str | None:
@@ -75,7 +76,11 @@ def _pairs(expected: Results, actual: Results) -> Iterator[tuple[str, Any, Any]]
     is_rearranged = not expected.values.keys() <= actual.values.keys()
     for label, wanted in expected.values.items():
         got = actual.values.get(label, _MISSING)
-        if wanted is None or _is_same(expected.unwritten.get(label), got):
+        # Most of a model's state is the settings of its layers, which need no tensor to compare.
+        is_equal = type(got) is type(wanted) and type(got) in _NUMBERS and got == wanted
+        if wanted is None or is_equal:
+            continue
+        if label in expected.unwritten and _is_same(expected.unwritten[label], got):
             continue
         if is_rearranged and RESULT not in label and not _is_same(wanted, got):
             if _has_moved(label, wanted, expected, actual):

@@ -5,6 +5,7 @@ A term with a weight of zero hides a wrong value, or a cut graph, from every res
 
 from __future__ import annotations
 
+import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -12,18 +13,24 @@ from typing import Any, NamedTuple
 
 import torch
 
+from autofix.portable.sketches import Sketch, gap
+from autofix.portable.sketching import sketch
 from autofix.portable.training import graphs
 from autofix.worker.recording.interception import unseen
 
 _MAX_VALUES = 5000
-_TOLERANCE, _HALF_TOLERANCE, _FLOOR = 1e-3, 5e-2, 1e-5
+_TOLERANCE, _HALF_TOLERANCE, _FLOOR = 5e-4, 1e-1, 2e-5
 
 
 class Value(NamedTuple):
     line: int
     shape: tuple[int, ...]
-    projection: float
-    margin: float
+    sketch: Sketch
+    tolerance: float
+
+    def differs_from(self, other: Value) -> bool:
+        floor = _FLOOR * math.prod(self.shape) ** 0.5
+        return gap(self.sketch, other.sketch, max(self.tolerance, other.tolerance), floor) > 1
 
 
 class Intermediates:
@@ -40,11 +47,9 @@ class Intermediates:
         with unseen():
             if result.layout != torch.strided or not result.is_floating_point() or result.is_meta:
                 return
-            flat = result.detach().double().flatten().nan_to_num(0, 0, 0)
-            projection = flat @ torch.linspace(1, 2, len(flat), dtype=flat.dtype)
             tolerance = _TOLERANCE if result.element_size() > 2 else _HALF_TOLERANCE
-            margin = tolerance * float(flat.norm()) + _FLOOR * len(flat) ** 0.5
-            value = Value(place[1], tuple(result.shape), float(projection), margin)
+            finite = result.detach().double().nan_to_num(0, 0, 0)
+            value = Value(place[1], tuple(result.shape), sketch(finite), tolerance)
         self._count += 1
         self.values[place[0], name if name.endswith("__") else name.rstrip("_")].append(value)
 
@@ -66,8 +71,13 @@ def first_difference(
         got = theirs.get(key, [])
         if Counter(n.shape for n in wanted) == Counter(n.shape for n in got):
             # Statements may have changed places.
-            pairs = zip(*(sorted(each, key=lambda n: n[1:3]) for each in (wanted, got)))
-            found += [(key[0], b.line) for a, b in pairs if abs(a[2] - b[2]) > a.margin + b.margin]
+            pairs = zip(
+                *(
+                    sorted(each, key=lambda n: (n.shape, n.sketch[1:2] or [0]))
+                    for each in (wanted, got)
+                )
+            )
+            found += [(key[0], b.line) for a, b in pairs if a.differs_from(b)]
     return min(found, key=lambda each: (os.path.basename(each[0]), each[1]), default=None)
 
 

@@ -17,6 +17,7 @@ from unittest import mock
 
 import torch
 
+from autofix.portable.training.graphs import leaves_of
 from autofix.worker.recording.interception import unseen
 from autofix.worker.recording.results import RunFacts
 from autofix.worker.recording.writes import memory_of, tensors_in
@@ -63,7 +64,7 @@ class RefusedWrites:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> Any:
-        leaf = next(_leaves_of(target))
+        leaf = leaves_of([target])[0]
         operands = [n for n in tensors_in(*args[1:], *kwargs.values()) if n.requires_grad]
         updates, other = self._reading(leaf, operands)
         self._facts.other_reading = min(
@@ -92,7 +93,7 @@ class RefusedWrites:
             return True, "" if is_weight or "__init__" in callers else "sound"
         if self.is_second_order or "forward" in callers or not is_weight:
             return False, ""
-        is_its_own = all(each is leaf for operand in operands for each in _leaves_of(operand))
+        is_its_own = all(each is leaf for each in leaves_of(operands))
         is_copy = all((each if each._base is None else each._base).is_leaf for each in operands)
         if "__init__" in callers and (is_its_own or is_copy):
             return True, ""  # An initialisation from weights.
@@ -151,20 +152,6 @@ class RefusedWrites:
                     leaf.data.copy_(copy.detach())
         kept = self._stubs.items()
         self._stubs = {n: v for n, v in kept if not isinstance(v[0], torch.nn.Parameter)}
-
-
-def _leaves_of(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
-    if tensor.grad_fn is None:
-        yield tensor
-    pending: list[Any] = [tensor.grad_fn]
-    seen = set()
-    while pending:
-        node = pending.pop()
-        if node is not None and node not in seen:
-            seen.add(node)
-            pending += [each for each, _ in node.next_functions]
-            if hasattr(node, "variable"):
-                yield node.variable
 
 
 def _callers() -> Iterator[str]:

@@ -61,6 +61,9 @@ class Snapshots:
         snapshot, original, version, earlier, save = packed
         with unseen():
             is_noticed = original._version != version
+            if "Rrelu" in _running_node() and not is_noticed:
+                if all(each[0] != memory_of(original) for each in self._writes[earlier:]):
+                    return original.clone()  # It saves its noise before it draws it.
             if is_noticed or _changed_unnoticed(snapshot, original):
                 memory = memory_of(original)
                 writes = [each[1:] for each in self._writes[earlier:] if each[0] == memory]
@@ -132,8 +135,12 @@ def _changed_unnoticed(snapshot: torch.Tensor, original: torch.Tensor) -> bool:
     """As by a write through `.data`. Two operations fill what they have saved, and mean to."""
     if snapshot.layout != torch.strided or torch.equal(snapshot, original):
         return False
+    return not _FILLS_ITS_SAVES.search(_running_node()) and not bool(snapshot.isnan().any())
+
+
+def _running_node() -> str:
     node = getattr(torch._C, "_current_autograd_node", lambda: None)()
-    return not (node and _FILLS_ITS_SAVES.search(node.name())) and not bool(snapshot.isnan().any())
+    return node.name() if node else ""
 
 
 def single_views(base: torch.Tensor, pieces: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:

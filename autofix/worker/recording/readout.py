@@ -20,7 +20,7 @@ def read_values(session: Session, roots: Iterable[tuple[str, Any]], results: Res
     walk = Walk()
     for root, held in roots:
         for label, value in walk.within("`self`" if root == "self" else root, held):
-            label = _unique(label, results.values)
+            label = _unique(label, results.values) if label in results.values else label
             results.values[label] = current = session.refused.current(value)
             if current is not value:
                 results.unwritten[label] = value
@@ -118,4 +118,4 @@ def read_leaves(
 
 def _unique(label: str, taken: Mapping[str, Any]) -> str:
     repeats = (f"{label} ({number})" for number in range(2, len(taken) + 3))
-    return next(n for n in repeats if n not in taken) if label in taken else label
+    return next(n for n in repeats if n not in taken)

@@ -145,6 +145,8 @@ class Session(Mode):  # type: ignore[misc]
         given = args
         if self.refused.concerns(func, name):
             args, kwargs = self.refused.current(args), self.refused.current(kwargs)
+        if name == "__get__" and not self.facts.used_accelerator:
+            return func(*args)  # Many calls only ask for a shape or the like.
         if name in ("backward", "grad"):
             return self._differentiate(func, name, args, kwargs)
         self._operands = (*args, *kwargs.values()) if self.example.locates_saves else ()

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from autofix.portable.roles import MODEL_WORDS, is_optimizer_word, words_in
+
 LEARNING_RATE = 0.01
 # A loop ends once one optimizer has stepped in this many of its iterations.
 ROUNDS, OUTER_ROUNDS = 3, 2
@@ -56,25 +58,23 @@ RECORDED_EFFECTS = re.compile(
     r"(un)?toggle_optimizer|seed|manual_seed|set_detect_anomaly|print|unscale_|\w*[^\W_]_$"
 )
 BATCH = re.compile(r"(\w+_)?(batch|data|sample|inputs?|x|y)")
-MODEL_WORDS = frozenset({"model", "net", "network", "module", "self"})
-OPTIMIZER_WORDS = frozenset({"opt", "optim", "optimizer", "optimiser", "solver"})
 NO_MODEL = re.compile(r"(?i)loss|crit(?!ic)|target|transform$|augment|log|metric")
-_ROLES = {
-    "discriminator": "d", "disc": "d", "dis": "d", "generator": "g", "gen": "g", "pi": "actor",
-    "policy": "actor", "qf": "critic", "q": "critic", "enc": "encoder", "dec": "decoder",
+# The analysis may leave a model unpaired. A loop cannot run that way, so it knows more synonyms.
+_SYNONYMS = {
+    "pi": "actor", "policy": "actor", "qf": "critic", "q": "critic", "enc": "encoder",
+    "dec": "decoder",
 }  # fmt: skip
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]|\d+")
 
 
 def role(name: str) -> frozenset[str]:
     """What is left of `netD` or `optimizer_D` without the words for a model or an optimizer."""
-    words = (word.lower() for word in _WORD.findall(name))
-    singular = (word[:-1] if word[3:].endswith("s") else word for word in words)
-    return frozenset(_ROLES.get(word, word) for word in singular) - MODEL_WORDS - OPTIMIZER_WORDS
+    singular = "_".join(word[:-1] if word[3:].endswith("s") else word for word in words_in(name))
+    words = (_SYNONYMS.get(word, word) for word in words_in(singular))
+    return frozenset(each for each in words if not is_optimizer_word(each)) - MODEL_WORDS - {"self"}
 
 
 def is_optimizer(name: str) -> bool:
-    return any(word.lower().rstrip("s") in OPTIMIZER_WORDS for word in _WORD.findall(name))
+    return any(map(is_optimizer_word, words_in(name)))
 
 
 def holds(optimizer: str, model: str) -> bool:

@@ -1,4 +1,4 @@
-"""A few numbers that stand for a tensor, so that large models can be compared across processes."""
+"""Take the sketch of a tensor, in the worker or in a traced command."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import torch
 
-from autofix.portable.training.record import Sketch
+from autofix.portable.sketches import Sketch
 
 PROJECTIONS = 4
 
@@ -20,8 +20,8 @@ def noise(key: object, *shape: int) -> torch.Tensor:
 
 
 @lru_cache(maxsize=64)
-def _directions(rows: int, columns: int) -> tuple[torch.Tensor, torch.Tensor]:
-    return noise(rows, PROJECTIONS, rows).double(), noise(-columns, PROJECTIONS, columns).double()
+def _directions(side: int) -> torch.Tensor:
+    return noise(side, 2, PROJECTIONS, side).double()
 
 
 def sketch(tensor: torch.Tensor | None) -> Sketch:
@@ -30,11 +30,15 @@ def sketch(tensor: torch.Tensor | None) -> Sketch:
     values = tensor.detach()
     values = values.to_dense() if values.is_sparse else values
     values = torch.view_as_real(values) if values.is_complex() else values
-    norm = float((values := values.cpu().double()).norm())
+    # Apple's GPUs have no doubles.
+    values = (values.cpu() if values.device.type == "mps" else values).double().flatten()
+    norm = float(values.norm())
     if not norm:
         return []
     if not math.isfinite(norm):
         return [math.inf]
-    matrix = values.reshape(values.shape[0] if values.dim() else 1, -1)
-    left, right = _directions(*matrix.shape)
-    return [norm, *((left @ matrix) * right).sum(1).tolist()]
+    # As a square, it needs only two short vectors for each projection.
+    side = math.isqrt(len(values) - 1) + 1
+    square = torch.cat([values, values.new_zeros(side * side - len(values))]).view(side, side)
+    left, right = _directions(side).to(values.device)
+    return [norm, *((left @ square) * right).sum(1).tolist()]
