@@ -13,7 +13,7 @@ from autofix.analysis.interpreter.roots import run_root
 from autofix.analysis.limits import BUDGET, MAX_RERUNS, OPTIONAL_BUDGET
 from autofix.analysis.python.definitions import decorator_name
 from autofix.analysis.python.demand import CALLERS_CHOICE, wanted_calls
-from autofix.analysis.pytorch.foreign_layers import GuessedSave
+from autofix.analysis.pytorch.models.foreign_layers import GuessedSave
 from autofix.analysis.selection.entries import as_a_model, callers_in, open_functions
 from autofix.analysis.selection.survey import Definition, Survey
 from autofix.index.facts import Facts, dotted

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from autofix.analysis.domain.frames import Args, Frame, Kwargs, Operands, Round
-from autofix.analysis.domain.graph import Graph, SaveEvent
+from autofix.analysis.domain.graph import SaveEvent
 from autofix.analysis.domain.paths import Paths, compatible
 from autofix.analysis.domain.scopes import Module, Scope
+from autofix.analysis.domain.tape import Graph
 from autofix.analysis.domain.values import (
     Choice,
     Dict,
@@ -83,7 +84,7 @@ class Work:
 
 @dataclass(slots=True)
 class Replica:
-    """A model under `DistributedDataParallel`. See pytorch/replicas.py."""
+    """A model under `DistributedDataParallel`. See pytorch/models/replicas.py."""
 
     module: Value
     site: Site
@@ -99,7 +100,7 @@ class Built:
     sequentials: list[tuple[Seq, Frame, ast.expr | ast.stmt]] = field(default_factory=list)
     """Each with where it was built."""
     unseen_weights: dict[frozenset[str] | Value, Tensor] = field(default_factory=dict)
-    """See pytorch/unseen.py."""
+    """See pytorch/models/unseen.py."""
     made_flagged_layer: bool = False
     replicas: dict[Value, Replica] = field(default_factory=dict)
     synchronised: set[Value] = field(default_factory=set)

@@ -20,8 +20,8 @@ from autofix.analysis.domain.values import (
     plain,
 )
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch import weights
-from autofix.analysis.pytorch.tensors import promote
+from autofix.analysis.pytorch.basics import weights
+from autofix.analysis.pytorch.basics.tensors import promote
 from autofix.index.facts import dotted
 from autofix.optable.table import operation
 

@@ -13,9 +13,9 @@ from autofix.analysis.execution.machine import Machine
 from autofix.analysis.interpreter import conditions
 from autofix.analysis.interpreter.passages import Passage, passages_of
 from autofix.analysis.limits import MAX_SAVES
-from autofix.analysis.pytorch.hooks import is_users_hook, package_write
-from autofix.analysis.pytorch.platforms import is_older_only
-from autofix.analysis.pytorch.sizes import agreed, sizes_of
+from autofix.analysis.pytorch.basics.platforms import is_older_only
+from autofix.analysis.pytorch.models.hooks import is_users_hook, package_write
+from autofix.analysis.pytorch.models.sizes import agreed, sizes_of
 from autofix.hazard import Call, Effects, Hazard, Save, Span, Write
 from autofix.optable.releases import MEASURED, TABLE_RELEASE
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from autofix.analysis.domain.frames import Frame
 from autofix.analysis.domain.graph import WriteEvent, shares_memory
-from autofix.analysis.pytorch.tensors import held
+from autofix.analysis.pytorch.basics.tensors import held
 from autofix.hazard import Span
 
 

@@ -17,7 +17,7 @@ from autofix.analysis.domain.values import (
     usual,
 )
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch.tensors import held
+from autofix.analysis.pytorch.basics.tensors import held
 
 # One call may give the state its graph, the next saves it, and the last writes to it.
 _FURTHER_CALLS = 2

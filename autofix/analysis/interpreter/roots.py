@@ -31,8 +31,9 @@ from autofix.analysis.limits import BUDGET, BUDGET_PER_STATEMENT, MAX_UNCALLED_M
 from autofix.analysis.python import factories, names
 from autofix.analysis.python.calls import instantiate
 from autofix.analysis.python.definitions import class_member
-from autofix.analysis.pytorch import autograd, weights
-from autofix.analysis.pytorch.tensors import held, nodes_of, tensors_of
+from autofix.analysis.pytorch.basics import weights
+from autofix.analysis.pytorch.basics.tensors import held, nodes_of, tensors_of
+from autofix.analysis.pytorch.tracking import autograd
 from autofix.analysis.selection.entries import entries_of
 from autofix.analysis.selection.survey import SCRIPT, Survey
 from autofix.source.discovery import is_config

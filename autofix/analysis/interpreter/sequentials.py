@@ -6,8 +6,9 @@ from autofix.analysis.domain.values import ALWAYS, ARGUMENT, Instance, Layer, Se
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import MAX_UNCALLED
 from autofix.analysis.python.definitions import class_member
-from autofix.analysis.pytorch import layers, weights
-from autofix.analysis.pytorch.tensors import held, nodes_of
+from autofix.analysis.pytorch.basics import weights
+from autofix.analysis.pytorch.basics.tensors import held, nodes_of
+from autofix.analysis.pytorch.models import layers
 
 
 def run_uncalled(vm: Machine) -> None:

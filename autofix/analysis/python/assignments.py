@@ -7,9 +7,9 @@ from autofix.analysis.domain.values import Const, Tensor, Value, constant, plain
 from autofix.analysis.execution.machine import NEXT, Machine
 from autofix.analysis.python import attributes, containers, names, operators
 from autofix.analysis.python.expressions import index_operands
-from autofix.analysis.pytorch.iteration import by_position, counter, items_of
-from autofix.analysis.pytorch.tensors import opaque_result, sureness
-from autofix.analysis.pytorch.writes import follow_names
+from autofix.analysis.pytorch.basics.tensors import opaque_result, sureness
+from autofix.analysis.pytorch.ops.iteration import by_position, counter, items_of
+from autofix.analysis.pytorch.tracking.writes import follow_names
 
 
 def run_assign(vm: Machine, node: ast.Assign) -> int:

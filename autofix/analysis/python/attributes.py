@@ -37,12 +37,15 @@ from autofix.analysis.execution.machine import Machine
 from autofix.analysis.python import names
 from autofix.analysis.python.containers import absorb
 from autofix.analysis.python.definitions import class_member
-from autofix.analysis.pytorch import autograd, layers, methods, module_methods, optimizers, weights
-from autofix.analysis.pytorch.tensors import (
+from autofix.analysis.pytorch.basics import weights
+from autofix.analysis.pytorch.basics.tensors import (
     NAMED_LIKE_A_PARAMETER,
     promote,
     sureness,
 )
+from autofix.analysis.pytorch.models import layers, module_methods, optimizers
+from autofix.analysis.pytorch.ops import methods
+from autofix.analysis.pytorch.tracking import autograd
 from autofix.index.facts import dotted
 
 _DESCRIBE_A_TENSOR = frozenset({"shape", "ndim", "dtype", "device"})

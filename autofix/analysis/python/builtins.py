@@ -30,9 +30,9 @@ from autofix.analysis.execution.branches import as_value, decide
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import SAMPLE
 from autofix.analysis.python import containers, deepcopy, names, operators, reflection
-from autofix.analysis.pytorch import weights
-from autofix.analysis.pytorch.iteration import by_position, counter, items_of
-from autofix.analysis.pytorch.tensors import opaque_result, sureness
+from autofix.analysis.pytorch.basics import weights
+from autofix.analysis.pytorch.basics.tensors import opaque_result, sureness
+from autofix.analysis.pytorch.ops.iteration import by_position, counter, items_of
 
 Handler = Callable[[Machine, Args, Kwargs], Value]
 # Each with the fewest arguments that it needs.

@@ -21,10 +21,10 @@ from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import SAMPLE
 from autofix.analysis.python import attributes, factories
 from autofix.analysis.python.invocation import MORE_KEYWORDS
-from autofix.analysis.pytorch import foreign_layers, launchers, unseen
-from autofix.analysis.pytorch.iteration import items_of
-from autofix.analysis.pytorch.tensors import tensors_of
-from autofix.analysis.pytorch.writes import follow_names
+from autofix.analysis.pytorch.basics.tensors import tensors_of
+from autofix.analysis.pytorch.models import foreign_layers, launchers, unseen
+from autofix.analysis.pytorch.ops.iteration import items_of
+from autofix.analysis.pytorch.tracking.writes import follow_names
 from autofix.index.scopes import last_name
 from autofix.optable.table import operation
 

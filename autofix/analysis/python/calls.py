@@ -31,20 +31,9 @@ from autofix.analysis.execution.machine import Machine
 from autofix.analysis.python import builtins, containers, decorators, demand
 from autofix.analysis.python.definitions import class_member, fields_of, is_record
 from autofix.analysis.python.invocation import MORE_KEYWORDS, call_function, is_too_deep, once_more
-from autofix.analysis.pytorch import (
-    autograd,
-    conversions,
-    functions,
-    layers,
-    methods,
-    module_methods,
-    optimizers,
-    replicas,
-    weights,
-)
-from autofix.analysis.pytorch.iteration import by_position
-from autofix.analysis.pytorch.operations import apply
-from autofix.analysis.pytorch.tensors import (
+from autofix.analysis.pytorch import functions
+from autofix.analysis.pytorch.basics import weights
+from autofix.analysis.pytorch.basics.tensors import (
     OF_TORCH,
     new_or_same,
     nodes_of,
@@ -52,6 +41,11 @@ from autofix.analysis.pytorch.tensors import (
     promote,
     some_of_torch,
 )
+from autofix.analysis.pytorch.models import layers, module_methods, optimizers, replicas
+from autofix.analysis.pytorch.ops import conversions, methods
+from autofix.analysis.pytorch.ops.iteration import by_position
+from autofix.analysis.pytorch.ops.operations import apply
+from autofix.analysis.pytorch.tracking import autograd
 from autofix.optable.table import operation
 
 # Under this key, an object whose constructor was nested too deeply has its class.

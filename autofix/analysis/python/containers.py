@@ -32,9 +32,11 @@ from autofix.analysis.domain.values import (
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.python import factories
 from autofix.analysis.python.definitions import class_member, fields_of, is_record
-from autofix.analysis.pytorch import layers, module_methods, subscripts, weights
-from autofix.analysis.pytorch.iteration import by_position, element, items_of, visible
-from autofix.analysis.pytorch.tensors import opaque_result, piece, promote, sureness
+from autofix.analysis.pytorch.basics import weights
+from autofix.analysis.pytorch.basics.tensors import opaque_result, piece, promote, sureness
+from autofix.analysis.pytorch.models import layers, module_methods
+from autofix.analysis.pytorch.ops import subscripts
+from autofix.analysis.pytorch.ops.iteration import by_position, element, items_of, visible
 
 _STRING_METHODS = frozenset(
     "lower upper strip lstrip rstrip replace startswith endswith split title capitalize".split()

@@ -9,7 +9,7 @@ from autofix.analysis.execution.branches import decide, fork, only_side, under
 from autofix.analysis.execution.machine import BREAK, CONTINUE, NEXT, RAISE, RETURN, Machine
 from autofix.analysis.limits import MAX_ROUNDS, SAMPLE
 from autofix.analysis.python import last_round, repeated_tests
-from autofix.analysis.pytorch.iteration import bounded, items_of
+from autofix.analysis.pytorch.ops.iteration import bounded, items_of
 
 
 def run_if(vm: Machine, node: ast.If) -> int:

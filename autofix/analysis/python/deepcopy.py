@@ -12,7 +12,7 @@ from autofix.analysis.domain.values import (
     Value,
 )
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch.tensors import make_leaf, new_tensor
+from autofix.analysis.pytorch.basics.tensors import make_leaf, new_tensor
 
 
 def copied(vm: Machine, value: Value, done: dict[Value, Value]) -> Value:

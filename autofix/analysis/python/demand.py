@@ -31,8 +31,8 @@ from autofix.analysis.execution.machine import Machine, is_released
 from autofix.analysis.limits import LONG_FUNCTION
 from autofix.analysis.python import factories
 from autofix.analysis.python.definitions import is_record
-from autofix.analysis.pytorch import weights
-from autofix.analysis.pytorch.tensors import held, new_tensor, opaque_result
+from autofix.analysis.pytorch.basics import weights
+from autofix.analysis.pytorch.basics.tensors import held, new_tensor, opaque_result
 
 # In place of a call: a layer that the root's caller may replace by another.
 CALLERS_CHOICE = ast.Pass()

@@ -34,8 +34,8 @@ from autofix.analysis.limits import MAX_ELEMENTS, SAMPLE
 from autofix.analysis.python import attributes, containers, names, operators
 from autofix.analysis.python.call_sites import evaluate_call
 from autofix.analysis.python.definitions import enclosing
-from autofix.analysis.pytorch import module_methods
-from autofix.analysis.pytorch.iteration import bounded, holds_code, items_of
+from autofix.analysis.pytorch.models import module_methods
+from autofix.analysis.pytorch.ops.iteration import bounded, holds_code, items_of
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 

@@ -25,11 +25,11 @@ from autofix.analysis.limits import (
 )
 from autofix.analysis.python import summaries
 from autofix.analysis.python.signatures import Signature
-from autofix.analysis.pytorch.iteration import by_position
-from autofix.analysis.pytorch.tensors import (
+from autofix.analysis.pytorch.basics.tensors import (
     new_or_same,
     opaque_result,
 )
+from autofix.analysis.pytorch.ops.iteration import by_position
 
 # Stands for `**mapping` with keys that are not known.
 MORE_KEYWORDS = "**"

@@ -35,11 +35,7 @@ from autofix.analysis.python.containers import (
     sequence_method,
     to_dict,
 )
-from autofix.analysis.pytorch import methods
-from autofix.analysis.pytorch.iteration import items_of, visible
-from autofix.analysis.pytorch.operations import apply
-from autofix.analysis.pytorch.subscripts import table_entry
-from autofix.analysis.pytorch.tensors import (
+from autofix.analysis.pytorch.basics.tensors import (
     DISCRETE,
     derived_result,
     nodes_of,
@@ -47,6 +43,10 @@ from autofix.analysis.pytorch.tensors import (
     sureness,
     tensors_of,
 )
+from autofix.analysis.pytorch.ops import methods
+from autofix.analysis.pytorch.ops.iteration import items_of, visible
+from autofix.analysis.pytorch.ops.operations import apply
+from autofix.analysis.pytorch.ops.subscripts import table_entry
 
 _ARITHMETIC: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul,

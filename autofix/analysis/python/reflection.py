@@ -29,9 +29,9 @@ from autofix.analysis.domain.values import (
 )
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.python import attributes
-from autofix.analysis.pytorch import weights
-from autofix.analysis.pytorch.foreign_layers import MAY_ACTIVATE
-from autofix.analysis.pytorch.tensors import some_of_torch, sureness
+from autofix.analysis.pytorch.basics import weights
+from autofix.analysis.pytorch.basics.tensors import some_of_torch, sureness
+from autofix.analysis.pytorch.models.foreign_layers import MAY_ACTIVATE
 from autofix.index.project import known_prefix
 
 

@@ -37,9 +37,9 @@ from autofix.analysis.domain.values import (
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import PLAIN_ENTRIES
 from autofix.analysis.python.signatures import Signature
-from autofix.analysis.pytorch.iteration import holds_code
-from autofix.analysis.pytorch.tensors import held, nodes_of, promote
-from autofix.analysis.pytorch.weights import is_module, weight_of
+from autofix.analysis.pytorch.basics.tensors import held, nodes_of, promote
+from autofix.analysis.pytorch.basics.weights import is_module, weight_of
+from autofix.analysis.pytorch.ops.iteration import holds_code
 
 # A position among a call's parts and then its results, and for a layer the name of a weight.
 _Place = tuple[int, str]

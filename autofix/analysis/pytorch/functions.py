@@ -33,10 +33,8 @@ from autofix.analysis.domain.values import (
     plain,
 )
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch import autograd, dtypes, layers, methods, replicas, sparse, views
-from autofix.analysis.pytorch.operations import apply
-from autofix.analysis.pytorch.subscripts import table_entry
-from autofix.analysis.pytorch.tensors import (
+from autofix.analysis.pytorch.basics import dtypes
+from autofix.analysis.pytorch.basics.tensors import (
     derived_result,
     device_named,
     held,
@@ -47,6 +45,11 @@ from autofix.analysis.pytorch.tensors import (
     sureness,
     tensors_of,
 )
+from autofix.analysis.pytorch.models import layers, replicas
+from autofix.analysis.pytorch.ops import methods, sparse
+from autofix.analysis.pytorch.ops.operations import apply
+from autofix.analysis.pytorch.ops.subscripts import table_entry
+from autofix.analysis.pytorch.tracking import autograd, views
 from autofix.optable.table import DISTRIBUTION_METHODS, Operation, operation
 
 _ALWAYS_FALSE = re.compile(

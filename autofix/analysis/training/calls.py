@@ -16,8 +16,8 @@ from autofix.analysis.domain.values import (
     constant,
 )
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch import weights
-from autofix.analysis.pytorch.tensors import held, make_leaf, nodes_of
+from autofix.analysis.pytorch.basics import weights
+from autofix.analysis.pytorch.basics.tensors import held, make_leaf, nodes_of
 from autofix.analysis.training.journal import UPDATES, Event, Execution, Journal, Kind, Weight
 from autofix.analysis.training.mutations import GROWING_METHODS
 from autofix.analysis.training.owners import Owners, is_weight

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from autofix.analysis.domain.values import Instance, Optimizer, Tensor, Unknown, Value
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch import roles, weights
-from autofix.analysis.pytorch.tensors import held
+from autofix.analysis.pytorch.basics import roles, weights
+from autofix.analysis.pytorch.basics.tensors import held
 from autofix.analysis.training.journal import Journal, Weight, ancestors
 from autofix.analysis.training.variables import alternatives
 

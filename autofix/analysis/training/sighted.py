@@ -11,8 +11,8 @@ from autofix.analysis.domain.graph import Node, SaveEvent
 from autofix.analysis.domain.values import ALWAYS, YES, Tensor, Unknown, Value
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.execution.modules import Modules
-from autofix.analysis.pytorch.tensors import make_leaf, new_tensor, nodes_of
-from autofix.analysis.pytorch.writes import write
+from autofix.analysis.pytorch.basics.tensors import make_leaf, new_tensor, nodes_of
+from autofix.analysis.pytorch.tracking.writes import write
 from autofix.hazard import Hazard
 
 

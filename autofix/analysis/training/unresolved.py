@@ -24,7 +24,8 @@ from autofix.analysis.domain.values import (
     Value,
 )
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch import conversions, methods, weights
+from autofix.analysis.pytorch.basics import weights
+from autofix.analysis.pytorch.ops import conversions, methods
 from autofix.analysis.training.journal import Execution, Journal, Reach, Unresolved
 from autofix.analysis.training.owners import Owners, is_computed
 from autofix.analysis.training.variables import alternatives, graphs_in, member, resolve

@@ -17,8 +17,8 @@ from autofix.analysis.domain.values import (
     Value,
 )
 from autofix.analysis.limits import MAX_STATE_DEPTH
-from autofix.analysis.pytorch.tensors import held, nodes_of
-from autofix.analysis.pytorch.weights import is_module
+from autofix.analysis.pytorch.basics.tensors import held, nodes_of
+from autofix.analysis.pytorch.basics.weights import is_module
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -6,8 +6,8 @@ from collections import defaultdict
 from autofix.analysis.domain.graph import ARRAY
 from autofix.analysis.domain.scopes import Scope
 from autofix.analysis.domain.values import Class, Const, Dict, Instance, Seq, Unknown, Value
-from autofix.analysis.pytorch.tensors import sureness
-from autofix.analysis.pytorch.weights import is_module
+from autofix.analysis.pytorch.basics.tensors import sureness
+from autofix.analysis.pytorch.basics.weights import is_module
 from autofix.analysis.training.calls import name_of
 from autofix.analysis.training.journal import Execution, Journal
 from autofix.analysis.training.variables import Variable, alternatives

@@ -7,12 +7,13 @@ the error, the way from each loss to the save must be in sight.
 import ast
 
 from autofix.analysis.domain.frames import Frame
-from autofix.analysis.domain.graph import Conflict, Node, Pass, WriteEvent
+from autofix.analysis.domain.graph import Conflict, Node, WriteEvent
 from autofix.analysis.domain.paths import Paths, compatible
+from autofix.analysis.domain.tape import Pass
 from autofix.analysis.domain.values import YES, Guard
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch.tensors import new_tensor
-from autofix.analysis.pytorch.writes import event_here
+from autofix.analysis.pytorch.basics.tensors import new_tensor
+from autofix.analysis.pytorch.tracking.writes import event_here
 
 _THROUGH_MODELS = "the models that autofix cannot resolve detach nothing"
 

@@ -22,16 +22,18 @@ from autofix.analysis.domain.values import (
     plain,
 )
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch import autograd, conversions, dtypes, views
-from autofix.analysis.pytorch.operations import apply
-from autofix.analysis.pytorch.subscripts import table_entry
-from autofix.analysis.pytorch.tensors import (
+from autofix.analysis.pytorch.basics import dtypes
+from autofix.analysis.pytorch.basics.tensors import (
     make_leaf,
     new_tensor,
     opaque_result,
     sureness,
 )
-from autofix.analysis.pytorch.writes import write
+from autofix.analysis.pytorch.ops import conversions
+from autofix.analysis.pytorch.ops.operations import apply
+from autofix.analysis.pytorch.ops.subscripts import table_entry
+from autofix.analysis.pytorch.tracking import autograd, views
+from autofix.analysis.pytorch.tracking.writes import write
 from autofix.optable.table import operation, shared_methods
 
 OPERATORS: dict[type[ast.AST], str] = {

@@ -28,10 +28,9 @@ from autofix.analysis.domain.values import (
     constant,
 )
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch import freed
-from autofix.analysis.pytorch.platforms import oldest_release
-from autofix.analysis.pytorch.roles import role_of_model, role_of_optimizer
-from autofix.analysis.pytorch.tensors import (
+from autofix.analysis.pytorch.basics.platforms import oldest_release
+from autofix.analysis.pytorch.basics.roles import role_of_model, role_of_optimizer
+from autofix.analysis.pytorch.basics.tensors import (
     derived_result,
     held,
     new_tensor,
@@ -40,7 +39,8 @@ from autofix.analysis.pytorch.tensors import (
     sureness,
     tensors_of,
 )
-from autofix.analysis.pytorch.writes import write
+from autofix.analysis.pytorch.tracking import freed
+from autofix.analysis.pytorch.tracking.writes import write
 
 SAVED, DIRTY = "saved_tensors", "dirty_tensors"
 

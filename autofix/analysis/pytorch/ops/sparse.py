@@ -4,9 +4,9 @@ from autofix.analysis.domain.frames import Args, Kwargs
 from autofix.analysis.domain.graph import TENSOR, SaveEvent
 from autofix.analysis.domain.values import Value
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch.operations import apply
-from autofix.analysis.pytorch.subscripts import table_entry
-from autofix.analysis.pytorch.tensors import derived_result, promote
+from autofix.analysis.pytorch.basics.tensors import derived_result, promote
+from autofix.analysis.pytorch.ops.operations import apply
+from autofix.analysis.pytorch.ops.subscripts import table_entry
 
 # These save what their dense namesakes save.
 _LIKE_DENSE = ("mm", "addmm", "softmax", "log_softmax")

@@ -6,10 +6,11 @@ from autofix.analysis.domain.frames import Args, Kwargs
 from autofix.analysis.domain.graph import History
 from autofix.analysis.domain.values import NO, PERMUTED, Tensor, Unknown, Value, constant, plain
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch import dtypes, views
-from autofix.analysis.pytorch.operations import apply
-from autofix.analysis.pytorch.subscripts import table_entry
-from autofix.analysis.pytorch.tensors import DISCRETE, OF_TORCH, device_named
+from autofix.analysis.pytorch.basics import dtypes
+from autofix.analysis.pytorch.basics.tensors import DISCRETE, OF_TORCH, device_named
+from autofix.analysis.pytorch.ops.operations import apply
+from autofix.analysis.pytorch.ops.subscripts import table_entry
+from autofix.analysis.pytorch.tracking import views
 
 MOVES = frozenset({"to", "cuda", "cpu"})
 METHODS = MOVES | {"type", "type_as", *dtypes.ALIASES}

@@ -20,9 +20,9 @@ from autofix.analysis.domain.values import (
     usual,
 )
 from autofix.analysis.execution.machine import Machine, Replica
-from autofix.analysis.pytorch import platforms, weights
-from autofix.analysis.pytorch.tensors import held, new_tensor
-from autofix.analysis.pytorch.writes import write
+from autofix.analysis.pytorch.basics import platforms, weights
+from autofix.analysis.pytorch.basics.tensors import held, new_tensor
+from autofix.analysis.pytorch.tracking.writes import write
 from autofix.hazard import BUFFER_BROADCAST
 from autofix.index.facts import Facts
 from autofix.optable.releases import without_buffer_broadcast

@@ -28,7 +28,7 @@ from autofix.analysis.domain.values import (
     Value,
 )
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch import refusals
+from autofix.analysis.pytorch.tracking import refusals
 from autofix.hazard import Effects, WriteForm
 from autofix.index.facts import Facts, dotted
 

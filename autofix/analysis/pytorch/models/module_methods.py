@@ -27,12 +27,14 @@ from autofix.analysis.domain.values import (
 )
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import MAX_VISITED_INSTANCES, MAX_VISITED_MODULES
-from autofix.analysis.pytorch import autograd, dtypes, unseen, weights
-from autofix.analysis.pytorch.tensors import (
+from autofix.analysis.pytorch.basics import dtypes, weights
+from autofix.analysis.pytorch.basics.tensors import (
     make_leaf,
     opaque_result,
 )
-from autofix.analysis.pytorch.writes import write
+from autofix.analysis.pytorch.models import unseen
+from autofix.analysis.pytorch.tracking import autograd
+from autofix.analysis.pytorch.tracking.writes import write
 
 _RETURN_THE_MODULE = frozenset(
     "to cuda cpu float double half bfloat16 type train eval share_memory to_empty".split()

@@ -24,16 +24,17 @@ from autofix.analysis.domain.values import (
 )
 from autofix.analysis.execution.branches import choose, decide, under
 from autofix.analysis.execution.machine import NEXT, Machine
-from autofix.analysis.pytorch import sizes, weights
-from autofix.analysis.pytorch.autograd import through_backward_hook
-from autofix.analysis.pytorch.iteration import items_of, visible
-from autofix.analysis.pytorch.module_methods import MODULE_METHODS
-from autofix.analysis.pytorch.operations import apply
-from autofix.analysis.pytorch.tensors import (
+from autofix.analysis.pytorch.basics import weights
+from autofix.analysis.pytorch.basics.tensors import (
     make_leaf,
     new_tensor,
     tensors_of,
 )
+from autofix.analysis.pytorch.models import sizes
+from autofix.analysis.pytorch.models.module_methods import MODULE_METHODS
+from autofix.analysis.pytorch.ops.iteration import items_of, visible
+from autofix.analysis.pytorch.ops.operations import apply
+from autofix.analysis.pytorch.tracking.autograd import through_backward_hook
 from autofix.optable.table import Operation, operation
 
 

@@ -7,7 +7,7 @@ from autofix.analysis.domain.frames import Args
 from autofix.analysis.domain.syntax import unparsed
 from autofix.analysis.domain.values import Function, Optimizer, Partial, Value
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch.weights import is_module
+from autofix.analysis.pytorch.basics.weights import is_module
 
 
 def handed_back(vm: Machine, method: ast.Attribute, callee: Value, args: Args) -> Value | None:

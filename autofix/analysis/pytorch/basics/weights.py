@@ -17,7 +17,7 @@ from autofix.analysis.domain.values import (
     Value,
 )
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch.tensors import make_leaf
+from autofix.analysis.pytorch.basics.tensors import make_leaf
 
 MODULE_CONTAINERS = ("Sequential", "ModuleList", "ParameterList")
 

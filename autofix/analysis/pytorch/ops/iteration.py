@@ -29,8 +29,8 @@ from autofix.analysis.domain.values import (
 from autofix.analysis.execution.branches import decide
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import MAX_EXACT_RANGE, SAMPLE
-from autofix.analysis.pytorch import subscripts
-from autofix.analysis.pytorch.tensors import piece, sureness
+from autofix.analysis.pytorch.basics.tensors import piece, sureness
+from autofix.analysis.pytorch.ops import subscripts
 
 
 def items_of(vm: Machine, value: Value, wanted: int = SAMPLE) -> tuple[list[Value], bool]:

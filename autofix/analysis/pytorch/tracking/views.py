@@ -14,7 +14,7 @@ from autofix.analysis.domain.values import (
 )
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import MAX_VIA
-from autofix.analysis.pytorch import refusals
+from autofix.analysis.pytorch.tracking import refusals
 from autofix.optable.table import Output
 
 

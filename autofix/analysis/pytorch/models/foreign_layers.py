@@ -26,7 +26,7 @@ from autofix.analysis.domain.values import (
     usual,
 )
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch.tensors import promote, tensors_of
+from autofix.analysis.pytorch.basics.tensors import promote, tensors_of
 
 _HAS_WEIGHTS, MAY_ACTIVATE = "has weights", "may end in an activation"
 

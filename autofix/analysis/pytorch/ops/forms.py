@@ -5,7 +5,7 @@ from functools import cache
 
 from autofix.analysis.domain.graph import MAYBE
 from autofix.analysis.domain.values import Const, Perhaps, Pieces, Seq, Tensor, Value, usual
-from autofix.analysis.pytorch.tensors import sureness
+from autofix.analysis.pytorch.basics.tensors import sureness
 from autofix.optable.table import FLAGS, POOLS_TO_ONE, Form, Operation, common_saves
 
 # What an argument is known to be.

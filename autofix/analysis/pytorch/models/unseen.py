@@ -11,9 +11,10 @@ from autofix.analysis.domain.graph import Node, SaveEvent
 from autofix.analysis.domain.syntax import unparsed
 from autofix.analysis.domain.values import ALWAYS, YES, Instance, Optimizer, Tensor, Unknown, Value
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch import autograd, weights
-from autofix.analysis.pytorch.roles import Role, role_of_model, role_of_optimizer, words_of
-from autofix.analysis.pytorch.tensors import make_leaf, new_tensor, nodes_of
+from autofix.analysis.pytorch.basics import weights
+from autofix.analysis.pytorch.basics.roles import Role, role_of_model, role_of_optimizer, words_of
+from autofix.analysis.pytorch.basics.tensors import make_leaf, new_tensor, nodes_of
+from autofix.analysis.pytorch.tracking import autograd
 
 
 def note_call(vm: Machine, call: ast.Call, callee: Value, result: Value) -> None:

@@ -19,9 +19,9 @@ from autofix.analysis.domain.values import (
     usual,
 )
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch import refusals, views
-from autofix.analysis.pytorch.operations import apply
-from autofix.analysis.pytorch.tensors import sureness, tensors_of
+from autofix.analysis.pytorch.basics.tensors import sureness, tensors_of
+from autofix.analysis.pytorch.ops.operations import apply
+from autofix.analysis.pytorch.tracking import refusals, views
 from autofix.optable.table import Operation, operation
 
 FULL_SLICE = Const(slice(None))

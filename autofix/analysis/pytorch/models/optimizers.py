@@ -16,8 +16,8 @@ from autofix.analysis.domain.values import (
     usual,
 )
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch import autograd
-from autofix.analysis.pytorch.tensors import held
+from autofix.analysis.pytorch.basics.tensors import held
+from autofix.analysis.pytorch.tracking import autograd
 
 LIGHTNING_METHODS = ("optimizers", "manual_backward")
 _CONFIGURED = "#optimizers"

@@ -1,0 +1,199 @@
+"""What a run has saved, written and backpropagated, and where those collide."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from autofix.analysis.domain.graph import (
+    TENSOR,
+    Conflict,
+    Memory,
+    Node,
+    SaveEvent,
+    WriteEvent,
+    disjoint,
+)
+from autofix.analysis.domain.paths import Paths, compatible
+from autofix.analysis.domain.values import (
+    ALWAYS,
+    Guard,
+    Site,
+)
+from autofix.analysis.limits import MAX_LIVE_SAVES
+
+if TYPE_CHECKING:
+    from autofix.analysis.domain.frames import Frame, Round
+
+
+class Way(NamedTuple):
+    guard: Guard
+    models: frozenset[Memory]
+    """The made-up weights of the unresolved models that it leads through."""
+
+
+@dataclass(eq=False)
+class Pass:
+    """One backward pass."""
+
+    event: WriteEvent
+    start: Node
+    nodes: set[Node]
+    """Those that it runs."""
+    is_lenient: bool
+
+    @cached_property
+    def ways(self) -> dict[Node, Way]:
+        """To each node, the way that assumes least. The nearest nodes come first."""
+        found: dict[Node, Way] = {}
+        pending = deque([(self.start, Way(self.event.guard, frozenset()))])
+        while pending:
+            node, way = pending.popleft()
+            is_cut = node.is_unresolved and node.model is None and not self.is_lenient
+            if node not in found and not is_cut and compatible(node.guard, way.guard):
+                models = way.models | {node.model} if node.model else way.models
+                found[node] = onward = Way(way.guard | node.guard, models)
+                later = [(parent, onward) for parent in node.parents]
+                (pending.extendleft if onward == way else pending.extend)(later)
+        return found
+
+
+class Graph:
+    def __init__(self, paths: Paths) -> None:
+        self.paths = paths
+        self.saves: list[SaveEvent] = []
+        self.writes: list[WriteEvent] = []
+        self.conflicts: list[Conflict] = []
+        self.replayed: list[Conflict] = []  # Those with a replayed save.
+        self.freeing: list[Pass] = []  # The backward passes that retain no graph.
+        self.any_spoiled = False
+        self.was_sighted = False  # A run has shown that the code fails.
+        self.gradients_have_graphs = False  # `backward` was called with `create_graph`.
+        self.backward_calls = 0
+        self.changes = 0  # Saves, backward passes, and writes that may meet a save.
+
+    def save(self, node: Node, event: SaveEvent) -> None:
+        memory = event.tensor.memory
+        # A made-up weight stands for nothing until an optimizer is seen to step it.
+        self.changes += not (event.role == "weight" and event.doubt and not memory.writes)
+        node.saves.append(event)
+        self.saves.append(event)
+        live = memory.saves
+        live.append(event)
+        if len(live) > MAX_LIVE_SAVES:
+            del live[0]
+
+    def write(self, event: WriteEvent) -> None:
+        memory = event.tensor.memory
+        event.saves_before = len(self.saves)
+        self.changes += bool(memory.saves or memory.trained)
+        self.writes.append(event)
+        memory.writes.append(event)
+        if memory.perhaps_of is not None:
+            memory.perhaps_of.memory.writes.append(event)
+        for save in memory.saves:
+            if compatible(save.guard, event.guard):
+                self._spoil(save, event)
+
+    def _spoil(self, save: SaveEvent, event: WriteEvent) -> None:
+        """Only the first write to a save is to blame, on each path."""
+        if event.tensor.through_data and disjoint(event.tensor, save.tensor):
+            return
+        guard = _excluding(save.guard | event.guard, save.released)
+        if guard is not None:
+            earlier = [each for each, _ in save.spoiled]
+            guard = _excluding(guard, earlier) if len(earlier) < 4 else None
+        if guard is not None:
+            save.spoiled.append((guard, event))
+            self.any_spoiled = True
+
+    def backward(
+        self,
+        starts: list[Node],
+        guard: Guard,
+        retain: bool,
+        where: tuple[Site, Frame, tuple[Round, ...]] | None,
+        only: set[Node] | None = None,
+    ) -> set[Node]:
+        """Returns the nodes that it has run. `only` confines it to some."""
+        self.changes += 1
+        for refused in self.conflicts:
+            if refused.kind != "saved":
+                refused.backward = refused.backward or where
+        starts = [each for each in starts if only is None or each in only]
+        pending, visited = list(starts), set(starts)
+        while pending:
+            node = pending.pop()
+            if node.leaf is not None:
+                node.leaf.has_gradient, node.leaf.gradient_guard = True, guard
+            for save in node.saves:
+                for spoiled, write in save.spoiled:
+                    live = _excluding(spoiled | guard, save.released)
+                    if live is not None and write.tensor.memory.trained:
+                        live = self._on_the_likeliest_way(starts, node, live, write)
+                    if live is not None and compatible(spoiled, guard):
+                        found = Conflict("saved", write, live, save.grad, save, None, where)
+                        (self.replayed if save.replayed else self.conflicts).append(found)
+                if not retain and len(save.released) < 4:
+                    save.released.append(guard)
+            if node.backward is not None:
+                node.backward()
+            for parent in node.parents:
+                if parent not in visited and (only is None or parent in only):
+                    visited.add(parent)
+                    pending.append(parent)
+        return visited
+
+    def unconfirmed(self) -> bool:
+        """Whether a write spoils a replayed save, and no real save from the same line."""
+        if not self.replayed:
+            return False
+        real = {(each.write.site, each.save.site) for each in self.conflicts if each.save}
+        return any(
+            each.save and (each.write.site, each.save.site) not in real
+            for each in self.replayed
+            if each.write.tensor.memory.kind == TENSOR
+        )
+
+    def _on_the_likeliest_way(
+        self, starts: list[Node], goal: Node, guard: Guard, step: WriteEvent
+    ) -> Guard | None:
+        found = _on_the_way(starts, goal, guard, step, ALWAYS)
+        if found is None or (found - guard).isdisjoint(self.paths.unusual):
+            return found
+        defaults = frozenset(-each for each in self.paths.unusual - guard)
+        usual = _on_the_way(starts, goal, guard, step, defaults)
+        return found if usual is None else usual
+
+
+def _on_the_way(
+    starts: list[Node], goal: Node, guard: Guard, step: WriteEvent, assumed: Guard
+) -> Guard | None:
+    """None if the graph is cut wherever the step is taken, as by `if done: step(); detach()`.
+
+    A step on some iterations only may go together with the cut in a way that cannot be seen, so
+    what keeps the graph whole then becomes a condition.
+    """
+    pending, visited = deque((node, guard) for node in starts), set[Node]()
+    while pending:
+        node, taken = pending.popleft()
+        if node is goal:
+            return taken if step.control else guard
+        if node not in visited and compatible(node.guard, guard | assumed):
+            visited.add(node)
+            later = [(parent, taken | node.guard) for parent in node.parents]
+            (pending.extendleft if node.guard <= taken else pending.extend)(later)
+    return None
+
+
+def _excluding(guard: Guard, others: list[Guard]) -> Guard | None:
+    """The guard, narrowed to where none of the others holds. None if one always does."""
+    for other in others:
+        if compatible(other, guard):
+            extra = other - guard
+            if not extra:
+                return None
+            guard = guard | {-max(extra, key=abs)}
+    return guard

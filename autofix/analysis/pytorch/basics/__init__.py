@@ -1,0 +1,1 @@
+"""Tensors, weights, dtypes and releases, which the other rooms build on."""

@@ -1,0 +1,1 @@
+"""Layers, modules, optimizers and their wrappers, resolved or not."""

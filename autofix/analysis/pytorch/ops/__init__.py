@@ -1,0 +1,1 @@
+"""Operations on tensors, most of them from the measured table."""

@@ -1,0 +1,1 @@
+"""Autograd's rules for views, writes and backward passes."""
