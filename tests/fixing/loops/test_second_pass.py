@@ -124,6 +124,18 @@ loss.backward()
 penalty.backward()
 optimizer.step()
 """,
+    "a package that resets the model": """
+class Neuron(nn.Module):
+    charge = 0.0
+    def forward(self, x):
+        self.charge = self.charge * 0.5 + x
+        return self.charge
+spiking = nn.Sequential(net, Neuron())
+reset_net = eval("lambda model: setattr(model[1], 'charge', 0.0)")
+for row in x:
+    spiking(row).sum().backward()
+    reset_net(spiking)
+""",
     "a frozen network before the loop": """
 net.requires_grad_(False)
 y = net(x)

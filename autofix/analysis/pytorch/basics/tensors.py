@@ -6,6 +6,7 @@ from itertools import islice
 
 from autofix.analysis import guesses
 from autofix.analysis.domain.graph import ARRAY, MAYBE, TENSOR, History, Memory, Node
+from autofix.analysis.domain.syntax import unparsed
 from autofix.analysis.domain.values import (
     ALWAYS,
     ASSUMED,
@@ -28,6 +29,7 @@ from autofix.analysis.domain.values import (
     Value,
 )
 from autofix.analysis.execution.machine import Machine
+from autofix.analysis.limits import MAX_STATE_DEPTH
 
 Guarded = list[tuple[Guard, Tensor]]
 OF_TORCH, NAMED_LIKE_A_PARAMETER = "torch", "named like a parameter"
@@ -157,7 +159,17 @@ def opaque_result(vm: Machine, inputs: list[Value], may_learn: bool = False) -> 
         result.nodes = (Node(list(result.nodes)),)
     if may_learn and not vm.loading:
         result.inference = vm.mode.inference
+    if vm.graph.freeing and callee and not guesses.ONLY_LOOKS.search(unparsed(callee)):
+        _may_reset(inputs)
     return result
+
+
+def _may_reset(given: list[Value]) -> None:
+    """Unknown code that is handed a model may detach its state, as `reset_net(model)` does."""
+    for each in given:
+        if type(each) is Instance or (type(each) is Seq and each.kind not in ("list", "tuple")):
+            for node in (n for _, state in held(each, MAX_STATE_DEPTH) for n in nodes_of(state)):
+                node.is_unresolved = node.leaf is None
 
 
 def _joined_result(vm: Machine, inputs: list[Value], may_learn: bool) -> Unknown:
