@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from autofix.analysis.driver.engine import Analysis, interpreting
 from autofix.analysis.selection.survey import SCRIPT
-from autofix.findings import Finding, Report
+from autofix.findings import Finding, Report, Verification
 from autofix.hazard import Hazard, Span
 from autofix.index.project import Index
 from autofix.pipeline import packages
@@ -22,6 +22,7 @@ from autofix.tracing.hazards import identity
 
 # What a project without a frame loses to one that has some.
 _NO_PART = 0.1
+_NO_ORACLE = "the original has no gradient to compare with; run the program, and see that it learns"
 Fixer = Callable[[Inspection, frozenset[object]], Report]
 """Repairs the hazards with these keys, and reports on all of the inspection's, in order."""
 
@@ -81,6 +82,10 @@ class Explanation:
     def _marked(self, hazard: Hazard, finding: Finding) -> Finding:
         suspect = next(each for each in self.listed if each.hazard.key == hazard.key)
         package = packages.bug_in_package(self.read, self.program, suspect)
+        if hazard.kind == "no-graph" and finding.verification:
+            finding = replace(
+                finding, verification=Verification(status="unverified", reason=_NO_ORACLE)
+            )
         if not self.is_clear:
             return replace(finding, suspect=True, package=package)
         return replace(finding, explains=True, severity="error", package=package)

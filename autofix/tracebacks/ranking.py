@@ -81,8 +81,8 @@ def _is_same(first: Hazard, second: Hazard) -> bool:
 
 
 def _mistake(hazard: Hazard) -> object:
-    """A function's writes to one variable are one mistake, and so are its updates of weights."""
+    """A function's writes to one variable are one mistake, as are those whose saves are seen."""
     write = hazard.write
     function = write.stack[-1].function if write.stack else ""
-    name = "update" if write.updates_weights else hazard.effects.name
+    name = "all" if write.updates_weights or not hazard.condition else hazard.effects.name
     return write.configured or (write.span.path, function, name or write.span)

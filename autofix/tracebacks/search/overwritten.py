@@ -177,7 +177,8 @@ def _input_fit(failure: Failure, write: Write, value: Value, is_of_view: bool) -
     is_recorded = not without_gradients(write.site)
     if node in nodes.VIEWS:
         # A linear layer saves a view of an input that has more than two dimensions.
-        return 0.02 if node == "t" else 1.0 if is_of_view or value.view else 0.2 if facts else 0.4
+        is_seen = is_of_view or (value.view and (not value.is_part or write.is_partial))
+        return 0.02 if node == "t" else 1.0 if is_seen else 0.2 if facts else 0.4
     if is_recorded and node in nodes.keys_of(write.operation):
         return 0.5 if node in nodes.RESULT_SAVERS else 1.0  # Far more often that saved its result.
     if is_recorded and node in nodes.SLICE_WRITES and is_indirect:

@@ -6,19 +6,21 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from autofix.index.scopes import FunctionNode, Scope
+from autofix.index.scopes import FunctionNode, Scope, last_name
 from autofix.ownership.arguments import parameters as parameters_of
 from autofix.tracebacks.slicing import calls, containers, parameters
 from autofix.tracebacks.slicing.operations import OPERATORS, Traits, bare_name, traits
 from autofix.tracebacks.slicing.slicer import Slicer
 from autofix.tracebacks.slicing.syntax import (
     class_of,
+    loops_of,
     may_precede,
     nodes_of,
     shared_loop,
     without_gradients,
 )
 from autofix.tracebacks.slicing.values import Frame, Site, Value
+from autofix.tracing.hazards import root_name
 
 MAX_DEPTH = 3
 MAX_CALLEES = 4
@@ -67,14 +69,24 @@ def _roots_of_variable(slicer: Slicer, use: Site) -> Iterator[Root]:
             case ast.AugAssign():
                 yield from roots(slicer, binding)
             case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):
-                yield from roots(slicer, binding.at(value)) or [binding.node]
+                yield from _shared(slicer, binding, binding.at(value)) or [binding.node]
             case ast.Tuple() if isinstance(statement := binding.parent.parent.node, ast.Assign):
                 is_split = isinstance(statement.value, ast.Call)
-                yield from (roots(slicer, binding.at(statement.value)) if is_split else None) or [
-                    binding.node
-                ]
+                shared = _shared(slicer, binding, binding.at(statement.value)) if is_split else ()
+                yield from shared or [binding.node]
             case _:
                 yield binding.node
+
+
+def _shared(slicer: Slicer, binding: Site, value: Site) -> set[Root]:
+    """The roots of what is assigned. A function may return its argument, or a view of it."""
+    if (own := roots(slicer, value)) or not isinstance(value.node, ast.Call):
+        return own
+    makers = {each.site for each in slicer.values(binding)}
+    given = map(value.at, value.node.args)
+    passed = (each for each in given if any(v.site in makers for v in slicer.values(each)))
+    is_carried = bool(loops_of(value))  # What the last iteration made is no argument returned.
+    return {root for each in passed if not is_carried for root in roots(slicer, each)}
 
 
 def _is_view(method: str) -> bool:
@@ -91,7 +103,9 @@ def savers_of(
         isinstance(each, str | ast.arg) or _is_unpacked_argument(slicer, write, each)
         for each in own
     )
-    for use in _uses(slicer, write.scope, own):
+    for use in (
+        each for each in _uses(slicer, write.scope, own) if not _is_replaced(slicer, each, target)
+    ):
         for saver in _saved_by(slicer, use, frame, 0):
             place = saver.site if saver.site.scope is use.scope else use
             if place.node is write.node or (depth and use.parent == write):
@@ -118,6 +132,15 @@ def savers_of(
             for use in _uses(slicer, method, set(fields)):
                 for saver in _saved_by(slicer, use, None, 0):
                     yield saver._replace(weight=saver.weight * IN_ANOTHER_METHOD)
+
+
+def _is_replaced(slicer: Slicer, use: Site, target: Site) -> bool:
+    """After `x = f(x)`, a write to `x` is to the result, though another path skips that line."""
+    match use.statement.node:
+        case ast.Assign([ast.Name(name)], value) if use.statement != target.statement:
+            is_same = name == last_name(use.node) == root_name(target.node)
+            return is_same and not roots(slicer, use.at(value))
+    return False
 
 
 def _is_operand(place: Site, write: Site) -> bool:

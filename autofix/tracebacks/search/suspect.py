@@ -10,7 +10,7 @@ from autofix.tracebacks.search.reach import Reach
 from autofix.tracebacks.search.stack import calls_along, is_backward, route_to
 from autofix.tracebacks.search.writes import Write
 from autofix.tracebacks.slicing.syntax import is_slicing, without_gradients
-from autofix.tracebacks.slicing.values import Frame, Site
+from autofix.tracebacks.slicing.values import Frame, Site, Value
 
 RIVAL = 0.6
 """A suspect with this share of the best one's weight cannot be told from it."""
@@ -40,7 +40,7 @@ def hazard_at(reach: Reach, kind: Kind, write: Write, saves: tuple[Save, ...] = 
         callers=tuple(callers[-2:]),
         stack=stack,
     )
-    return with_backward(reach, Hazard(kind, written, saves, effects=_effects(write)))
+    return with_backward(reach, Hazard(kind, written, saves, effects=_effects(reach, write)))
 
 
 def with_backward(reach: Reach, found: Hazard) -> Hazard:
@@ -60,6 +60,11 @@ def save_at(
     )
 
 
+def _is_a_layers(value: Value) -> bool:
+    """The layers of a model give one dtype, unless an autocast is in use."""
+    return value.owner is not None and value.owner.kind != "external"
+
+
 def _variable(write: Write) -> str | None:
     """That which holds the tensor itself, and not a list or an object with it."""
     node = write.target.node if write.target else None
@@ -68,19 +73,21 @@ def _variable(write: Write) -> str | None:
     return node.id if isinstance(node, ast.Name) else None
 
 
-def _effects(write: Write) -> Effects:
+def _effects(reach: Reach, write: Write) -> Effects:
     """The worst that the syntax allows, since no reading has said what a fix must keep."""
     node, target = write.site.node, write.target
     operands = [node.value] if isinstance(node, ast.AugAssign) else getattr(node, "args", [])
     mixes = write.form not in _KEEP_THE_DTYPE and not all(
         isinstance(each, ast.Constant) for each in operands
     )
+    given = (v for each in operands for v in reach.slicer.values(write.site.at(each), write.frame))
     is_off = without_gradients(write.site) is not None
     return Effects(
         target=target.span if target else None,
         name=_variable(write),
         without_grad=is_off,
         cuts_graph=is_off,
+        may_change_dtype=mixes and not all(map(_is_a_layers, given)),
         mixes_tensors=mixes,
         strided=any(each.view or each.kind != "result" for each in write.values),
         whole=not write.is_partial,

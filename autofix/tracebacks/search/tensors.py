@@ -88,9 +88,10 @@ def _is_text(value: Value) -> bool:
 
 
 def graph_fit(failure: Failure, write: Write) -> float:
-    """What a loader gives has no node, which the error would say."""
-    is_data = write.target is not None and names.DATA.search(root_name(write.target.node) or "")
-    return 0.4 if is_data and failure.node != "" else 1.0
+    """What a loader gives has no node, and a loss seldom has a dimension."""
+    name = root_name(write.target.node) if write.target else None
+    is_data = names.DATA.search(name or "") and failure.node != ""
+    return 0.4 if is_data or (failure.shape and "loss" in (name or "")) else 1.0
 
 
 def dtype_fit(failure: Failure, value: Value) -> float:

@@ -222,7 +222,8 @@ def _result(
     elif is_sequential(callee):
         layers = containers.members(slicer, callee)
         key = "through", callee, call.node, frame
-        yield from slicer.remembered(key, lambda: through(slicer, layers, call, frame, operand))
+        found = slicer.remembered(key, lambda: through(slicer, layers, call, frame, operand))
+        yield from found if layers else [unresolved]  # Other code fills an empty one.
     elif callee.kind == "external":
         find = _of_method if callee.owner else _of_external
         yield from list(find(slicer, callee, call, frame)) or [unresolved]
