@@ -33,13 +33,24 @@ def suspects_of(reach: Reach, failure: Failure, to_beat: float) -> Iterator[Susp
     elif failure.at_write and reach.stack.running:
         yield from _refused(reach, failure, refusals.at_the_last_frame(reach, failure))
     else:
-        called = list(_among(reach, failure, dict.fromkeys(reach.called, True)))
-        if failure.kind == "saved":
-            called += [*passes.updates(reach, failure), *passes.broadcasts(reach, failure)]
-        yield from called
-        to_beat = max([to_beat, *(each.weight * RIVAL for each in called)])
-        if to_beat < (NAMED if reach.called else CALLED) or reach.program.save_places:
-            yield from _among(reach, failure, _other_scopes(reach))
+        yield from _searched(reach, failure, to_beat)
+
+
+def _searched(reach: Reach, failure: Failure, to_beat: float) -> list[Suspect]:
+    """In rings, each wider and dearer than the last."""
+    found: list[Suspect] = []
+
+    def is_open(most: float) -> bool:
+        rival = max([to_beat, *(each.weight * RIVAL for each in found)])
+        return rival < most or bool(reach.program.save_places)
+
+    if failure.kind == "saved":
+        found += [*passes.updates(reach, failure), *passes.broadcasts(reach, failure)]
+    if not found or is_open(CALLED):
+        found += _among(reach, failure, dict.fromkeys(reach.called, True))
+    if is_open(NAMED if reach.stack.running else CALLED):
+        found += _among(reach, failure, _other_scopes(reach))
+    return found
 
 
 def _among(reach: Reach, failure: Failure, scopes: dict[Scope, bool]) -> Iterator[Suspect]:

@@ -1,10 +1,12 @@
 """What a list, a dict or a container of layers holds, and the parts of a tensor."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from autofix.index.scopes import last_name
+from autofix.index.scopes import Scope, last_name
 from autofix.tracebacks.slicing.operations import traits
 from autofix.tracebacks.slicing.syntax import (
     assigned_to,
@@ -165,16 +167,25 @@ def _reaches(slicer: "Slicer", binding: ast.Name, use: Site) -> bool:
     return any(b.node is binding or isinstance(b.parent.node, ast.AugAssign) for b in found)
 
 
-def additions(holder: Site) -> Iterator[tuple[Site, Site, bool]]:
-    """What code puts into a variable or an attribute, and whether it adds that one's items."""
+def additions(holder: Site) -> list[tuple[Site, Site, bool]]:
+    """The code that puts something into a variable or an attribute, and what it puts there.
+
+    The last part says whether it adds the items of that.
+    """
     kind = class_of(holder.scope) if isinstance(holder.node, ast.Attribute) else None
-    name = last_name(holder.node)
-    for node in ast.walk(kind.node) if kind else nodes_of(holder.scope):
+    return _additions_in(kind or holder.scope).get(last_name(holder.node), [])
+
+
+@lru_cache(maxsize=128)
+def _additions_in(scope: Scope) -> dict[str, list[tuple[Site, Site, bool]]]:
+    found, at = defaultdict(list), partial(Site, scope.file)
+    for node in ast.walk(scope.node) if scope.is_class else nodes_of(scope):
         match node:
-            case ast.Call(ast.Attribute(owner, method), [*_, added]) if last_name(owner) == name:
+            case ast.Call(ast.Attribute(owner, method), [*_, added]):
                 if method in ADDS or method in ("extend", "update"):
-                    yield holder.at(node), holder.at(added), method not in ADDS
-            case ast.Assign([ast.Subscript(owner)], added) if last_name(owner) == name:
-                yield holder.at(node), holder.at(added), False
-            case ast.AugAssign(owner, ast.Add(), added) if last_name(owner) == name:
-                yield holder.at(node), holder.at(added), True
+                    found[last_name(owner)].append((at(node), at(added), method not in ADDS))
+            case ast.Assign([ast.Subscript(owner)], added):
+                found[last_name(owner)].append((at(node), at(added), False))
+            case ast.AugAssign(owner, ast.Add(), added):
+                found[last_name(owner)].append((at(node), at(added), True))
+    return found
