@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from autofix.index.facts import is_constant
@@ -22,7 +23,7 @@ from autofix.tracebacks.slicing.syntax import (
 )
 from autofix.tracebacks.slicing.values import Definition, Frame, Site
 
-MAX_DEPTH, MAX_NAMESAKES = 4, 3
+MAX_DEPTH, MAX_NAMESAKES, MAX_ROUTES = 4, 3, 12
 FARTHER = 0.5
 """What an event loses to each backward pass after it, and for being in an earlier iteration."""
 Test = Callable[[Slicer, Site, Frame | None], bool]
@@ -89,7 +90,7 @@ def _routes(
                     found = _routes(slicer, each, inner, test, depth + 1)
                     yield from (((site, *route), last) for route, last in found)
 
-    return slicer.remembered((test, site.node, frame), search)
+    return slicer.remembered((test, site.node, frame), lambda: islice(search(), MAX_ROUTES))
 
 
 def _may_train(slicer: Slicer, function: Scope) -> bool:
@@ -107,6 +108,8 @@ def _namesakes(slicer: Slicer, call: Site, frame: Frame | None) -> list[Frame]:
         return []
     if not names.TRAINS.search(callee.attr) and not names.OPTIMIZER.search(callee.attr):
         return []
+    if callee.attr == "train" and argument(call.node, 0) is None:  # A module's.
+        return []
     owners = slicer.values(call.at(callee.value), frame)
     if not any(each.kind in ("unresolved", "argument", "instance") for each in owners):
         return []
@@ -115,6 +118,7 @@ def _namesakes(slicer: Slicer, call: Site, frame: Frame | None) -> list[Frame]:
         for file in members.files_with(slicer, callee.attr, call.file)
         for node in file.scopes
         if isinstance(node, Definition) and node.name.lstrip("_") == callee.attr.lstrip("_")
+        if file.parents[node] is not file.tree
     ]
     return found if len(found) <= MAX_NAMESAKES else []
 

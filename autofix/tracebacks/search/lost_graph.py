@@ -35,8 +35,8 @@ def suspects(reach: Reach) -> Iterator[Suspect]:
     uncut = [each for each in sources if not each.path.cuts]
     reaches_weights = any(each.is_seen for each in uncut)
     for source in (each for each in sources if each.path.cuts):
-        yield _of_cut(reach, source, 0.1 if reaches_weights else 1.0)
-    weight = 1.0 if reaches_weights else UNSEEN if uncut else 0.05
+        yield _of_cut(reach, source, 0.03 if reaches_weights else 1.0)
+    weight = 1.0 if reaches_weights else UNSEEN if uncut else 0.015
     for share, operation, site in _switches(reach):
         yield _suspect(reach, weight * share, operation, site)
 

@@ -7,7 +7,7 @@ another backward pass, or a second forward pass under `DistributedDataParallel`.
 import ast
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import permutations
+from itertools import islice, permutations
 from typing import Literal, NamedTuple
 
 from autofix.hazard import BUFFER_BROADCAST, Call, Hazard, Save, Stale, Write
@@ -32,7 +32,7 @@ from autofix.tracebacks.slicing.values import Site
 BLIND, FRESH, NOT_CARRIED = 0.12, 0.01, 0.03
 OTHER_WEIGHTS = 0.4
 """For an optimizer that is not tied to a stale call, beside one that is."""
-MAX_SAVES = 3
+MAX_SAVES, MAX_CALLS = 3, 300
 _DOUBT = "the failed pass runs through these weights, as the traceback suggests"
 Cause = Literal["shared", "outside", "carried"]
 
@@ -144,11 +144,15 @@ def _calls_to(reach: Reach, event: Event) -> tuple[Call, ...]:
     return calls_along([*(each.site for each in reach.stack.running[: event.level]), *event.route])
 
 
-def _forward_calls(reach: Reach) -> list[Path]:
+def _forward_calls(reach: Reach) -> tuple[Path, ...]:
     """Those whose graph the failed pass may run through."""
-    uncut = (each for each in reach.stack.graph.sources if not each.path.cuts)
-    paths = filter(None, (each.path.user if each.is_leaf else each.path for each in uncut))
-    return [each for each in paths if not _only_builds(reach.slicer, each)]
+
+    def search() -> Iterator[Path]:
+        uncut = (each for each in reach.stack.graph.sources if not each.path.cuts)
+        paths = filter(None, (each.path.user if each.is_leaf else each.path for each in uncut))
+        return islice((each for each in paths if not _only_builds(reach.slicer, each)), MAX_CALLS)
+
+    return reach.slicer.remembered("forward calls", search)
 
 
 def _only_builds(slicer: Slicer, path: Path) -> bool:
@@ -162,7 +166,21 @@ def _only_builds(slicer: Slicer, path: Path) -> bool:
 
 def _before(reach: Reach, event: Event) -> list[Forward]:
     causes = ((each, _cause(reach, event, each)) for each in _forward_calls(reach))
-    return [Forward(path, cause) for path, cause in causes if cause]
+    return [
+        Forward(path, cause)
+        for path, cause in causes
+        if cause and (cause != "outside" or _takes_a_tensor(reach.slicer, path))
+    ]
+
+
+def _takes_a_tensor(slicer: Slicer, path: Path) -> bool:
+    """Most of what runs before a training loop builds models and loaders."""
+    given = (path.site.at(each) for each in getattr(path.site.node, "args", ()))
+    values = (value for each in given for value in slicer.values(each, path.frame))
+    is_operation = not isinstance(path.site.node, ast.Call) or calls.is_torchs(
+        slicer, path.site, path.frame
+    )
+    return is_operation or any(each.kind in ("result", "weight") for each in values)
 
 
 def _cause(reach: Reach, event: Event, path: Path) -> Cause | None:

@@ -45,7 +45,8 @@ def fit(failure: Failure, write: Write) -> float:
         is_seen = any(each.kind == "weight" for each in write.values)
         return 0.0 if without_gradients(write.site) else 1.0 if is_seen else 0.02 * is_open
     if failure.kind in ("multi-view", "stale-view"):
-        return 1.0 if any(each.view == "piece" for each in write.values) else 0.02 * is_open
+        pieces = (each.site.node for each in write.values if each.view == "piece")
+        return 1.0 if any(isinstance(each, ast.Call) for each in pieces) else 0.02 * is_open
     return 0.0
 
 

@@ -28,7 +28,7 @@ NO_TENSORS = frozenset({*sys.stdlib_module_names, "numpy", "scipy", "cv2", "pand
 _PLAIN_BUILTINS = frozenset("len int float str bool range round open repr isinstance bytes".split())
 PLAIN_METHODS = frozenset("item tolist numpy size dim numel format astype".split())
 # The methods that return their module, and the calls that return the module that they are given.
-_CHAINED = frozenset("to cuda cpu train eval float half double requires_grad_ apply".split())
+CHAINED = frozenset("to cuda cpu train eval float half double requires_grad_ apply".split())
 _WRAPS = frozenset(
     "DataParallel DistributedDataParallel compile script spectral_norm weight_norm tqdm".split()
 )
@@ -284,7 +284,7 @@ def _of_method(slicer: "Slicer", callee: Value, call: Site, frame: Frame | None)
         yield Value("weight", call, frame)
     elif name == "apply" and owner.kind == "class":
         yield Value("unresolved", call, frame, getattr(owner.site.node, "name", ""), callee)
-    elif name in _CHAINED or (name in ("values", "copy") and owner.kind == "container"):
+    elif name in CHAINED or (name in ("values", "copy") and owner.kind == "container"):
         yield owner
     elif owner.kind == "container" and name == containers.PAIRS:
         yield Value("container", call, frame, name, owner)

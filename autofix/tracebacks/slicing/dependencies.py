@@ -27,6 +27,7 @@ _REBUILDS = frozenset(
     "tensor Tensor FloatTensor DoubleTensor Variable new_tensor from_numpy".split()
 )
 _WITH_INDICES = frozenset("max min topk sort median mode kthvalue".split())
+_HOLD_LAYERS = (containers.SEQUENTIAL, "ModuleList", "ModuleDict")
 CutKind = Literal["rebuilt", "number", "discrete", "no_grad", "detached"]
 
 
@@ -41,10 +42,11 @@ class Path(NamedTuple):
     site: Site
     frame: Frame | None
     loops: frozenset[ast.AST]
+    """Those around the backward pass."""
     cuts: tuple[Cut, ...] = ()
     """The nearest to the loss first."""
     holder: Site | None = None
-    """The last assignment on the way in a function that is running."""
+    """The last assignment on the way."""
     kept: Site | None = None
     """The assignment whose value lasts from another call, or from an earlier iteration."""
     user: "Path | None" = None
@@ -52,20 +54,23 @@ class Path(NamedTuple):
     position: int | None = None
     """Which of the expression's results is wanted."""
 
-    def to(self, node: ast.AST) -> "Path":
-        user = (
-            self._replace(user=None)
-            if isinstance(self.site.node, ast.Call | ast.BinOp)
-            else self.user
-        )
-        return self._replace(site=self.site.at(node), position=None, user=user)
+    def to(self, node: ast.AST, position: int | None = None) -> "Path":
+        is_operation = isinstance(self.site.node, ast.Call | ast.BinOp)
+        user = self._replace(user=None) if is_operation else self.user
+        return self._replace(site=self.site.at(node), position=position, user=user)
+
+    def within(self, site: Site, frame: Frame | None) -> "Path":
+        return self._replace(site=site, frame=frame)
 
     def cut(self, kind: CutKind, site: Site) -> "Path":
-        return (
-            self
-            if Cut(kind, site) in self.cuts
-            else self._replace(cuts=(*self.cuts, Cut(kind, site)))
-        )
+        return self._replace(cuts=tuple(dict.fromkeys([*self.cuts, Cut(kind, site)])))
+
+    @property
+    def key(self) -> object:
+        """Paths with one key lead to the same sources, and make them equally old."""
+        is_used_before = self.user and self.loops.isdisjoint(loops_of(self.user.site))
+        age = self.kept is None, bool(is_used_before)
+        return self.site.node, self.frame, self.cuts[-1:], self.position, age
 
 
 class Source(NamedTuple):
@@ -86,36 +91,22 @@ class Graph(NamedTuple):
 
 def graph_of(slicer: Slicer, losses: list[tuple[Site, Frame | None]], running: list[Site]) -> Graph:
     """Only the loops around the `running` calls carry a value from step to step."""
-    found = Graph([], set())
     loops = frozenset(loop for each in running for loop in loops_of(each))
     pending = deque(Path(loss, frame, loops) for loss, frame in losses)
-    seen: set[object] = set()
+    found, seen = Graph([], set()), set[object]()
     while pending and len(seen) < MAX_STEPS:
         path = pending.popleft()
-        if (
-            key := (
-                path.site.node,
-                path.frame,
-                path.cuts[-1:],
-                path.kept is None,
-                path.position,
-                _made_once(path),
-            )
-        ) not in seen:
-            seen.add(key)
-            if not path.cuts:
-                found.nodes.add(path.site.node)
-            for each in _steps(slicer, path):
-                if isinstance(each, Source):
-                    found.sources.append(each)
-                else:
-                    pending.append(each)
+        if (key := path.key) in seen:
+            continue
+        seen.add(key)
+        if not path.cuts:
+            found.nodes.add(path.site.node)
+        for each in _steps(slicer, path):
+            if isinstance(each, Source):
+                found.sources.append(each)
+            else:
+                pending.append(each)
     return found
-
-
-def _made_once(path: Path) -> bool:
-    """A weight is used both within the training loop and before it."""
-    return path.user is not None and path.loops.isdisjoint(loops_of(path.user.site))
 
 
 def _steps(slicer: Slicer, path: Path) -> Iterator[Path | Source]:
@@ -123,17 +114,19 @@ def _steps(slicer: Slicer, path: Path) -> Iterator[Path | Source]:
     if isinstance(site.node, ast.Call | ast.BinOp) and (block := without_gradients(site)):
         path = path.cut("no_grad", block)
     match node := site.node:
-        case ast.Name():
+        case ast.Name() if not _is_code(slicer, path):
             yield from _of_variable(slicer, path)
         case ast.Attribute(owner, "data"):
             yield path.cut("detached", site).to(owner)
         case ast.Attribute(owner, "indices"):
-            yield path.to(owner)._replace(position=1)
+            yield path.to(owner, 1)
         case ast.Attribute(owner, name) if name not in _ONLY_ITS_SHAPE:
-            yield from _of_attribute(slicer, path, owner, name)
+            yield from (
+                _of_attribute(slicer, path, owner, name) if not _is_code(slicer, path) else ()
+            )
         case ast.Subscript(whole, index):
             key = constant_index(index)
-            yield path.to(whole)._replace(position=key if isinstance(key, int) else None)
+            yield path.to(whole, key if isinstance(key, int) else None)
         case ast.Call():
             yield from _of_call(slicer, path, node)
         case ast.Compare(left, _, others):
@@ -148,118 +141,126 @@ def _steps(slicer: Slicer, path: Path) -> Iterator[Path | Source]:
             yield from (path.to(n) for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr))
 
 
-def _of_variable(slicer: Slicer, path: Path) -> Iterator[Path | Source]:
-    use = path.site
-    for binding in slicer.bindings(use):
-        frame = frame_of(binding, path.frame)
-        if isinstance(binding.node, ast.arg) and frame and frame.entry and not frame.call:
-            yield Source(
-                path._replace(site=frame.entry, frame=frame.outer), False
-            )  # A layer's result.
-        elif isinstance(binding.node, ast.arg):
-            function = binding.parent.parent
-            for each in [frame] if frame and frame.call else parameters.callers(slicer, function):
-                if (given := parameters.passed(binding, each)) is not None:
-                    yield path._replace(site=given, frame=each.outer)
-        elif isinstance(binding.node, ast.Name):
-            is_later = end_of(binding.statement.node) >= end_of(use.statement.node)
-            is_carried = (
-                is_later
-                and shared_loop(binding, use) in path.loops
-                and not hasattr(binding.statement.node, "body")
-            )
-            is_carried = is_carried and not isinstance(binding.parent.node, ast.comprehension)
-            kept = path.kept or (binding if is_carried else None)
-            yield from _assigned(
-                path._replace(site=binding, frame=frame, holder=binding, kept=kept)
-            )
-    yield from (
-        path._replace(site=added, position=None) for _, added, _ in containers.additions(use)
+def _is_code(slicer: Slicer, path: Path) -> bool:
+    """It is a layer, a function or a module. What built that is no part of the graph."""
+    values = slicer.values(path.site, path.frame)
+    is_a_layer = any(each.kind == "layer" or each.name in _HOLD_LAYERS for each in values)
+    kinds = {each.kind for each in values}
+    return is_a_layer or (
+        bool(kinds) and kinds.issubset(("function", "class", "module", "external"))
     )
 
 
-def _assigned(path: Path) -> Iterator[Path]:
+def _of_variable(slicer: Slicer, path: Path) -> Iterator[Path | Source]:
+    for binding in slicer.bindings(path.site):
+        frame = frame_of(binding, path.frame)
+        if isinstance(binding.node, ast.arg):
+            yield from _of_parameter(slicer, path, binding, frame)
+        elif isinstance(binding.node, ast.Name):
+            kept = path.kept or (binding if _is_carried(path, binding) else None)
+            assigned = path.within(binding, frame)._replace(holder=binding, kept=kept)
+            yield from _assigned(slicer, assigned)
+    yield from (path.to(added.node) for _, added, _ in containers.additions(path.site))
+
+
+def _is_carried(path: Path, binding: Site) -> bool:
+    statement = binding.statement.node
+    is_later = end_of(statement) >= end_of(path.site.statement.node)
+    is_target = (
+        hasattr(statement, "body") or binding.file.scope_of(binding.node) is not binding.scope
+    )
+    return is_later and not is_target and shared_loop(binding, path.site) in path.loops
+
+
+def _of_parameter(
+    slicer: Slicer, path: Path, parameter: Site, frame: Frame | None
+) -> Iterator[Path | Source]:
+    if frame and frame.entry and not frame.call:  # It is the result of the layer before.
+        yield Source(path.within(frame.entry, frame.outer), False)
+        return
+    function = parameter.parent.parent
+    for each in [frame] if frame and frame.call else parameters.callers(slicer, function):
+        if (given := parameters.passed(parameter, each)) is not None:
+            yield path.within(given, each.outer)
+
+
+def _assigned(slicer: Slicer, path: Path) -> Iterator[Path]:
     """From the target of an assignment or a loop to its value."""
     match parent := path.site.parent.node:
         case ast.Tuple(parts) | ast.List(parts):
             position = [each is path.site.node for each in parts].index(True)
-            yield from _assigned(path.to(parent)._replace(position=position))
+            yield from _assigned(slicer, path.to(parent, position))
         case ast.Assign(value=value) | ast.AnnAssign(value=value) | ast.NamedExpr(value=value):
             if value is not None:
-                yield path.to(value)._replace(position=path.position)
+                yield path.to(value, path.position)
         case ast.AugAssign(target, _, value):
             yield from (path.to(value), path.to(target))
         case ast.For(iter=whole) | ast.comprehension(iter=whole):
-            yield path.to(whole)
+            # A training loop's batches have no graph, unless the code is seen to compute them.
+            items = slicer.values(path.site, path.frame)
+            if parent not in path.loops or any(each.kind == "result" for each in items):
+                yield path.to(whole, path.position)
 
 
 def _of_attribute(
     slicer: Slicer, path: Path, owner: ast.expr, name: str
 ) -> Iterator[Path | Source]:
     site = path.site
-    if any(each.kind == "weight" for each in slicer.values(site, path.frame)):
+    kinds = {each.kind for each in slicer.values(site, path.frame)}
+    if "weight" in kinds:
         yield Source(path, True, is_leaf=True)
-        return
-    stores = [
-        (each, store)
-        for each in slicer.values(site.at(owner), path.frame)
-        if each.kind == "instance"
-        for kind in members.lineage(slicer, each.site)
-        for store in members.stores_of(kind).get(name, ())
-        if isinstance(store.node, ast.Attribute)
-    ]
-    for instance, store in stores:
-        frame = frame_of(store, path.frame)
-        is_earlier = store.scope is not site.scope or end_of(store.statement.node) < end_of(
-            site.node
-        )
-        kept = path.kept or (None if frame and is_earlier else store)
-        frame = frame or members.frame_for(slicer, instance, store)
-        yield from _assigned(path._replace(site=store, frame=frame, holder=store, kept=kept))
-    if class_of(site.scope):
-        for _, added, _ in containers.additions(site):
-            yield path._replace(
-                site=added, frame=frame_of(added, path.frame), kept=path.kept or site
-            )
-    if not stores:
-        yield path.to(owner)
+    elif kinds != {"plain"}:
+        stores = list(_stores(slicer, path, site.at(owner), name))
+        yield from (found for each in stores for found in _assigned(slicer, each))
+        for _, added, _ in containers.additions(site) if class_of(site.scope) else ():
+            yield path.within(added, frame_of(added, path.frame))._replace(kept=path.kept or site)
+        if not stores:
+            yield path.to(owner)
+
+
+def _stores(slicer: Slicer, path: Path, owner: Site, name: str) -> Iterator[Path]:
+    """The assignments to an instance's attribute. Most are from another call of a method."""
+    for instance in (each for each in slicer.values(owner, path.frame) if each.kind == "instance"):
+        kinds = members.lineage(slicer, instance.site)
+        for store in (each for kind in kinds for each in members.stores_of(kind).get(name, ())):
+            frame = frame_of(store, path.frame)
+            is_later = store.scope is owner.scope
+            is_later &= end_of(store.statement.node) >= end_of(owner.node)
+            kept = path.kept or (store if is_later or not frame else None)
+            if isinstance(store.node, ast.Attribute):
+                frame = frame or members.frame_for(slicer, instance, store)
+                yield path.within(store, frame)._replace(holder=store, kept=kept)
 
 
 def _of_call(slicer: Slicer, path: Path, call: ast.Call) -> Iterator[Path | Source]:
-    site, name = path.site, last_name(call.func)
-    if is_constant(argument(call, None, "requires_grad"), True) or name in (
-        "Parameter",
-        "requires_grad_",
-    ):
+    name = last_name(call.func)
+    is_leaf = is_constant(argument(call, None, "requires_grad"), True)
+    is_blank = name.endswith("_like") or (name.startswith("new_") and name not in _REBUILDS)
+    if is_leaf or name in ("Parameter", "requires_grad_"):
         yield Source(path, True, is_leaf=True)
-        return
-    if (
-        name in _ONLY_ITS_SHAPE
-        or name.endswith("_like")
-        or (name.startswith("new_") and name not in _REBUILDS)
-    ):
-        return
-    callees = calls.callees(slicer, site, path.frame)
-    frames = calls.entered(slicer, site, path.frame)
-    frames = [each for each in frames if getattr(each.function.node, "name", "") != "__init__"]
+    elif name in containers.PAIRING and path.position is not None:
+        position = path.position - (name == "enumerate")
+        yield from map(path.to, call.args[position : position + 1] if position >= 0 else [])
+    elif name not in _ONLY_ITS_SHAPE and not is_blank:
+        yield from _of_callees(slicer, path, call)
+
+
+def _of_callees(slicer: Slicer, path: Path, call: ast.Call) -> Iterator[Path | Source]:
+    callees = calls.callees(slicer, path.site, path.frame)
     if kind := next(filter(None, (_cut_by(each, path.position) for each in callees)), None):
-        path = path.cut(kind, site)
+        path = path.cut(kind, path.site)
     elif any(map(_may_have_weights, callees)):
         yield Source(path, any(map(_has_weights, callees)))
+    frames = [
+        each
+        for each in calls.entered(slicer, path.site, path.frame)
+        if slicer.index.project.owns(each.function.file.path)
+    ]
     for frame in frames:
-        if slicer.index.project.owns(frame.function.file.path):
-            yield from (
-                path._replace(site=r, frame=frame) for r in calls.returns_of(frame.function)
-            )
-    is_followed = all(each.kind in ("function", "instance") for each in callees)
-    if not (
-        frames
-        and is_followed
-        and all(slicer.index.project.owns(f.function.file.path) for f in frames)
-    ):
-        if isinstance(call.func, ast.Attribute) and any(
-            each.owner for each in callees if each.kind == "external"
-        ):
+        yield from (path.within(each, frame) for each in calls.returns_of(frame.function))
+    if not frames or any(each.kind not in ("function", "instance") for each in callees):
+        is_method = any(each.kind == "external" and each.owner for each in callees)
+        if is_method and isinstance(call.func, ast.Attribute):
             yield path.to(call.func.value)
         yield from map(path.to, [*call.args, *(each.value for each in call.keywords)])
 
@@ -274,29 +275,22 @@ def _cut_by(callee: Value, position: int | None) -> CutKind | None:
         return "number"
     if name in ("detach", "detach_"):
         return "detached"
+    if name == "sample" or (position == 1 and name in _WITH_INDICES):
+        return "discrete"
     facts = traits(calls.operation_of(callee))
-    is_index = position == 1 and name in _WITH_INDICES
-    return (
-        "discrete"
-        if is_index or name == "sample" or (facts and not facts.is_differentiable)
-        else None
-    )
+    return "discrete" if facts and not facts.is_differentiable else None
 
 
 def _has_weights(callee: Value) -> bool:
-    facts = traits(callee.name) if callee.kind == "layer" else None
-    return bool(facts and facts.entry.weights and "Loss" not in callee.name) or calls.is_sequential(
-        callee
-    )
+    if callee.kind != "layer" or (facts := traits(callee.name)) is None:
+        return calls.is_sequential(callee)
+    return bool(facts.entry.weights) and "Loss" not in callee.name
 
 
 def _may_have_weights(callee: Value) -> bool:
-    if callee.kind == "external":
-        owner = callee.owner
-        is_unknown_method = owner is not None and owner.kind in (
-            "unresolved",
-            "argument",
-            "instance",
-        )
-        return is_unknown_method and not calls.operation_of(callee)
-    return _has_weights(callee) or callee.kind in ("instance", "unresolved", "argument")
+    opaque = ("instance", "unresolved", "argument")
+    if callee.kind != "external":
+        return _has_weights(callee) or callee.kind in opaque
+    is_plumbing = bare_name(callee.name) in (*calls.CHAINED, "scale")
+    is_a_method = callee.owner is not None and callee.owner.kind in opaque
+    return is_a_method and not is_plumbing and not calls.operation_of(callee)
