@@ -10,8 +10,7 @@ from its caller, its callers become entry points too, and overrule the made-up a
 Values (`domain/`). A tensor has a storage, which stands for a version counter, and a place in the
 graph. A write marks the live saves of its storage. A mark becomes a hazard only when a backward
 pass reaches that save, and only the first write is blamed. Unresolved code saves and writes
-nothing. Three guesses can give a warning: an unresolved model belongs to the optimizer that is
-named like it, a layer without source keeps its input, and its `weight` and `bias` are leaves.
+nothing, but for a few guesses that can only give a warning. docs/limits.md lists them.
 
 Branches (`execution/`). Both sides of an undecided condition run, and their values merge. A save
 meets a write only if their path conditions can hold together. A hazard that needs a constructor's

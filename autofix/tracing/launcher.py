@@ -198,7 +198,7 @@ def _summary(folder: Path, journals: list[list[Event]], status: int | None) -> R
     if (folder / "trouble").exists():
         trouble.append((folder / "trouble").read_text(encoding="utf-8"))
     if trouble:
-        result.failure = f"the tracer could not start: {trouble[0]}; {_INSTEAD}"
+        result.failure = f"the command could not be watched: {trouble[0]}; {_INSTEAD}"
     elif result.cut:
         return result
     elif status:
