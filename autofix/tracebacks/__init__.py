@@ -1,1 +1,9 @@
-"""Read a pasted traceback, and weigh each hazard as the cause of its error."""
+"""From the log of a failed run to the write that caused its error.
+
+1. `log.py` finds the error among other output, and `failure.py` reads its message.
+2. `program.py` finds its frames in the project and in the installed packages.
+3. `likelihood.py` weighs each hazard that reading found.
+4. Unless one is beyond doubt, `search/` weighs every write that the program can reach. It asks
+   `slicing/` what may have made each tensor.
+5. `ranking.py` names the cause if one stands clear, and otherwise three suspects.
+"""

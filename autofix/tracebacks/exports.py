@@ -26,11 +26,7 @@ def printed_lines(saved: Iterable[str]) -> Iterator[str]:
     for line in saved:
         is_json = '"' in line and _JSON_START.match(line) and not _CSV_FRAME.search(line)
         for each in _of_json(line) if is_json and not _is_a_row(line) else [line.rstrip("\r\n")]:
-            yield from (
-                _of_a_web_page(each)
-                if not each.isascii() or "&" in each or len(each) > 120 or "<" in each
-                else [each]
-            )
+            yield from _of_a_web_page(each)
 
 
 def _is_a_row(line: str) -> bool:
@@ -50,14 +46,13 @@ def _of_json(line: str) -> Iterator[str]:
 
 
 def _of_a_web_page(line: str) -> list[str]:
-    if _HTML.search(line):
+    if ("&" in line or "<" in line) and _HTML.search(line):
         line = html.unescape(_TAG.sub("", line))
-    line = line.translate(_TYPOGRAPHY)
-    is_run_on = (
-        "<br" in line
-        or line.count('File "') + line.count("RuntimeError: ") + line.count("most recent call") > 1
-    )
-    return _RUN_ON.split(line) if is_run_on and not _CSV_FRAME.search(line) else [line]
+    if not line.isascii():
+        line = line.translate(_TYPOGRAPHY)
+    parts = line.count('File "') + line.count("RuntimeError: ") + line.count("most recent call")
+    is_run_on = (parts > 1 or "<br" in line) and not _CSV_FRAME.search(line)
+    return _RUN_ON.split(line) if is_run_on else [line]
 
 
 def of_a_table(lines: Sequence[str]) -> list[str] | None:
@@ -72,6 +67,5 @@ def of_a_table(lines: Sequence[str]) -> list[str] | None:
     columns = (n for row in rows for n, field in enumerate(row) if 'File "' in field)
     if (column := next(columns, None)) is None:
         return None
-    return [
-        line for row in rows for field in row[column : column + 1] for line in field.splitlines()
-    ]
+    found = [line for row in rows if row[column:] for line in row[column].splitlines()]
+    return None if any(map(_CSV_FRAME.search, found)) else found

@@ -30,7 +30,8 @@ _PROCESS = re.compile(
 )
 _TIME = re.compile(r"^\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]? ")
 _MESSAGE_START = re.compile(
-    r"RuntimeError|one of the var|leaf [Vv]ar|Output \d+ of|A view was|has been modif"
+    r"RuntimeError:.{0,30}$|one of the var|leaf [Vv]ar|Output \d+ of|has been modif"
+    r"|[Aa] view (was|of a)"
     r"|Trying to back|unsupported op|Inplace update|Inference tensors|element \d+ of tensors"
 )
 _LIKE_A_FRAME = re.compile(r"\.py\W{1,12}line\W{0,6}\d")

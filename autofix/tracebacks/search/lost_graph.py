@@ -1,6 +1,7 @@
 """Where a loss that "does not require grad and does not have a grad_fn" lost its graph."""
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -23,13 +24,16 @@ from autofix.tracebacks.slicing.values import Site
 _CUTS = {"rebuilt": 1.0, "number": 1.0, "discrete": 0.8, "no_grad": 0.35, "detached": 0.35}
 UNSEEN = 0.4
 """For a cut before a call that is not known to have weights."""
+MEANT = 0.4
+"""For each sign that a cut is on purpose."""
+_SWITCHES = re.compile(r"requires_grad|set_grad_enabled")
 
 
 def suspects(reach: Reach) -> Iterator[Suspect]:
     """Every way from the loss to a weight is cut, or the weights that it reaches are frozen."""
     if not reach.stack.own:
         return
-    blocks = filter(None, (without_gradients(each.site) for each in reach.stack.running))
+    blocks = filter(None, map(without_gradients, reach.stack.own))
     yield from (_suspect(reach, 8.0, "no_grad", each) for each in blocks)
     sources = reach.stack.graph.sources
     uncut = [each for each in sources if not each.path.cuts]
@@ -44,12 +48,10 @@ def suspects(reach: Reach) -> Iterator[Suspect]:
 def _of_cut(reach: Reach, source: Source, weight: float) -> Suspect:
     """The graph is lost at the cut nearest to the weights. The later ones have to go too."""
     *later, first = source.path.cuts
-    weight *= (
-        max(_CUTS[each.kind] for each in source.path.cuts)
-        * (0.4 if _is_a_target(source) else 1.0)
-        * (1.0 if source.is_seen else UNSEEN)
-        * 0.4 ** (first.kind == "discrete" and bool(later))
-    )
+    weight *= max(_CUTS[each.kind] for each in source.path.cuts)
+    # A metric or a target takes an index first, and is then cut again.
+    is_meant = _is_a_target(source), first.kind == "discrete" and bool(later)
+    weight *= MEANT ** sum(is_meant) * (1.0 if source.is_seen else UNSEEN)
     found = _suspect(reach, weight, first.kind, first.site)
     others = tuple(each.site.span for each in reversed(later))
     return found._replace(hazard=replace(found.hazard, aliases=others))
@@ -63,32 +65,34 @@ def _is_a_target(source: Source) -> bool:
 
 def _switches(reach: Reach) -> Iterator[tuple[float, str, Site]]:
     """The statements that have run and that freeze weights, or switch gradients off for good."""
-    modules = [
-        f.module
-        for f in map(reach.index.file, sorted(reach.usage.imported))
-        if f and reach.index.project.owns(f.path)
-    ]
-    for scope in dict.fromkeys([*reach.called, *modules]):
+    paths = (p for p in sorted(reach.usage.imported) if reach.usage.facts(p).has(_SWITCHES))
+    scopes = [*reach.called, *(file.module for file in map(reach.index.file, paths) if file)]
+    for scope in (
+        each for each in dict.fromkeys(scopes) if reach.index.project.owns(each.file.path)
+    ):
         for site in (Site(scope.file, each) for each in nodes_of(scope)):
-            if disables_gradients(site.node) and isinstance(site.parent.node, ast.Expr):
-                if not reach.stack.comes_later(site):
-                    yield 2.0, "no_grad", site
-            elif (frozen := _frozen_by(site.node)) and not reach.stack.comes_later(site):
-                is_weight = any(
-                    each.kind == "weight" for each in reach.slicer.values(site.at(frozen))
+            is_off = disables_gradients(site.node) and isinstance(site.parent.node, ast.Expr)
+            frozen = _frozen_by(site.node)
+            if not (is_off or frozen) or reach.stack.comes_later(site):
+                continue
+            if frozen is None:
+                yield 2.0, "no_grad", site
+            else:
+                kinds = {each.kind for each in reach.slicer.values(site.at(frozen))}
+                yield (
+                    1.0 if "weight" in kinds or isinstance(site.node, ast.Call) else 0.3,
+                    "frozen",
+                    site,
                 )
-                yield 1.0 if is_weight or isinstance(site.node, ast.Call) else 0.3, "frozen", site
 
 
 def _frozen_by(node: ast.AST) -> ast.expr | None:
     match node:
-        case ast.Assign([ast.Attribute(owner, "requires_grad")], flag) if not is_constant(
-            flag, True
-        ):
-            return owner
+        case ast.Assign([ast.Attribute(owner, "requires_grad")], flag):
+            return None if is_constant(flag, True) else owner
         case ast.Call(ast.Attribute(owner, "requires_grad_")):
-            flag_given = argument(node, 0, "requires_grad")
-            return owner if flag_given is not None and not is_constant(flag_given, True) else None
+            given = argument(node, 0, "requires_grad")
+            return None if given is None or is_constant(given, True) else owner
     return None
 
 

@@ -77,12 +77,10 @@ def accounts_of(reach: Reach, failure: Failure, write: Write, repeats: int) -> I
 
 def _savers(reach: Reach, write: Write) -> list[Saver]:
     """The likeliest of each kind."""
+    if write.target is None:
+        return []
     best: dict[object, Saver] = {}
-    found = (
-        savers.savers_of(reach.slicer, write.target, write.site, write.frame)
-        if write.target
-        else ()
-    )
+    found = savers.savers_of(reach.slicer, write.target, write.site, write.frame)
     ranked = sorted(islice(found, MAX_SAVERS), key=lambda s: -s.weight * _place_fit(reach, s.site))
     for each in ranked:
         best.setdefault((each.is_of_view, each.is_of_result, each.operation == "__getitem__"), each)
@@ -103,15 +101,11 @@ def _result_fit(reach: Reach, failure: Failure, write: Write, value: Value) -> f
         return _unresolved_fit(failure, write, value)
     facts, own = traits(value.name, failure.oldest_release), nodes.keys_of(bare_name(value.name))
     if node is None:
-        return float(facts is not None and facts.saves_result and facts.keeps_shape) or 0.3 * bool(
-            facts and facts.saves_result
-        )
+        return 0.0 if not facts or not facts.saves_result else 1.0 if facts.keeps_shape else 0.3
     if not any(nodes.key(node) in (each, f"linalg{each}") for each in own):
         # A function may be made of others, whose nodes its result then has.
-        is_composite = facts is None or (
-            facts.saves_result and not nodes.RESULT_SAVERS.issuperset(own)
-        )
-        return 0.05 * is_composite * (not value.name.endswith("Tensor"))
+        may_save = facts.saves_result if facts else not value.name.endswith("Tensor")
+        return 0.05 if may_save and not nodes.RESULT_SAVERS.issuperset(own) else 0.0
     if facts is not None and not facts.may_save_result and not value.name.startswith("nn."):
         return 0.0
     if failure.expected_version is None:
@@ -245,7 +239,9 @@ def hazard_of(reach: Reach, failure: Failure, account: Account) -> Hazard:
         if isinstance(maker.site.node, ast.Call | ast.BinOp):
             flag = _flag_of(reach, maker) if is_seen else None
             save = save_at(reach, maker.site, maker.frame, operation or "a layer", None)
-            operand_span = None if maker.is_part else save.operand
+            # Within one `Sequential`, no expression stands between the save and the write.
+            is_hidden = maker.is_part or maker.site == account.write.site
+            operand_span = None if is_hidden else save.operand
             saves = (replace(save, configured=flag.span if flag else None, operand=operand_span),)
         condition = None if is_seen else _assumption(maker, operation)
     found = hazard_at(reach, "saved", account.write, saves)

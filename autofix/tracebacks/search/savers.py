@@ -120,18 +120,16 @@ def savers_of(
                 yield saver._replace(weight=saver.weight * CALLED_AGAIN, is_carried=True)
     if depth < MAX_DEPTH:
         yield from _in_callers(slicer, own, write, frame, depth)
-    is_setup = write.scope.name == "__init__"  # No other method has run yet.
-    if (
-        not is_setup
-        and (kind := class_of(write.scope))
-        and (fields := {e for e in own if isinstance(e, str)})
-    ):
-        for method in (
-            s for s in write.file.scopes.values() if s.parent is kind and s is not write.scope
-        ):
-            for use in _uses(slicer, method, set(fields)):
-                for saver in _saved_by(slicer, use, None, 0):
-                    yield saver._replace(weight=saver.weight * IN_ANOTHER_METHOD)
+    if write.scope.name != "__init__":  # Else no other method has run yet.
+        yield from _in_other_methods(slicer, {e for e in own if isinstance(e, str)}, write.scope)
+
+
+def _in_other_methods(slicer: Slicer, attributes: set[Root], method: Scope) -> Iterator[Saver]:
+    kind = class_of(method)
+    others = (s for s in method.file.scopes.values() if s.parent is kind and s is not method)
+    for use in (each for other in others if kind for each in _uses(slicer, other, attributes)):
+        for saver in _saved_by(slicer, use, None, 0):
+            yield saver._replace(weight=saver.weight * IN_ANOTHER_METHOD)
 
 
 def _is_replaced(slicer: Slicer, use: Site, target: Site) -> bool:
@@ -191,9 +189,8 @@ def _saved_by(slicer: Slicer, use: Site, frame: Frame | None, depth: int) -> Ite
             yield Saver(user, frame, use, "__getitem__", UNRESOLVED)
         case ast.BinOp(left, op, right) | ast.AugAssign(left, op, right):
             other = user.at(right if left is use.node else left)
-            saves = isinstance(op, ast.Mult | ast.Div | ast.MatMult) and not slicer.is_plain(
-                other, frame
-            )
+            is_product = isinstance(op, ast.Mult | ast.Div | ast.MatMult)
+            saves = is_product and not slicer.is_plain(other, frame)
             if saves or isinstance(op, ast.Pow) or (isinstance(op, ast.Div) and right is use.node):
                 yield Saver(user, frame, use, f"__{OPERATORS[type(op)]}__")
         case ast.Attribute() | ast.keyword() if isinstance(user.parent.node, ast.Call):
@@ -213,9 +210,8 @@ def _by_call(
     is_receiver = use.parent.node is call.node.func
     if isinstance(use.parent.node, ast.Attribute) and not is_receiver:
         return
-    for callee in (
-        _first_layer(slicer, each) for each in calls.callees(slicer, call, frame)[:MAX_CALLEES]
-    ):
+    callees = calls.callees(slicer, call, frame)[:MAX_CALLEES]
+    for callee in (_first_layer(slicer, each) for each in callees):
         name = calls.operation_of(callee)
         if facts := traits(name):
             is_first = calls.first_operand(call, callee) == use
