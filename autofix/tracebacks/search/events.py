@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from autofix.index.facts import is_constant
-from autofix.index.scopes import Scope
+from autofix.index.scopes import Scope, last_name
 from autofix.tracebacks.search import names
 from autofix.tracebacks.search.stack import Stack, is_backward
 from autofix.tracebacks.search.writes import writes_at
@@ -14,6 +14,7 @@ from autofix.tracebacks.slicing import calls, members
 from autofix.tracebacks.slicing.slicer import Slicer
 from autofix.tracebacks.slicing.syntax import (
     argument,
+    end_of,
     loops_of,
     may_precede,
     method_at,
@@ -64,7 +65,7 @@ def _around(stack: Stack, level: int) -> tuple[list[Site], list[Site]]:
     """What a running function had done in this iteration, and what else in the one before."""
     here = stack.running[level].site
     sites = [each for each in _acts_of(here.scope) if each != here or here == stack.own[-1]]
-    before = [s for s in sites if may_precede(s, here.statement) and s.statement != here.statement]
+    before = [s for s in sites if end_of(s.node) < end_of(here.node) and may_precede(s, here)]
     is_repeated = any(loops_of(each.site) for each in stack.running[:level])
     is_repeated |= not level and here.scope.is_function
     return before, [s for s in sites if s not in before and (is_repeated or shared_loop(s, here))]
@@ -128,8 +129,9 @@ def is_update(slicer: Slicer, site: Site, frame: Frame | None) -> bool:
         case ast.Call(ast.Attribute(receiver, "step")):
             return _is_an_optimizers(slicer, site, site.at(receiver), frame)
         case ast.Call(ast.Attribute(_, "load_state_dict")):
-            return bool(loops_of(site))
-    found = writes_at(slicer, site, frame, has_flags=False) if without_gradients(site) else ()
+            return True
+    is_allowed = without_gradients(site) or last_name(site.callee.node).endswith("_")
+    found = writes_at(slicer, site, frame, has_flags=False) if is_allowed else ()
     return any(value.kind == "weight" for write in found for value in write.values)
 
 

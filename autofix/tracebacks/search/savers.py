@@ -74,6 +74,8 @@ def _roots_of_variable(slicer: Slicer, use: Site) -> Iterator[Root]:
                 is_split = isinstance(statement.value, ast.Call)
                 shared = _shared(slicer, binding, binding.at(statement.value)) if is_split else ()
                 yield from shared or [binding.node]
+            case ast.For(iter=whole) | ast.comprehension(iter=whole):
+                yield from roots(slicer, binding.at(whole)) or [binding.node]
             case _:
                 yield binding.node
 

@@ -100,6 +100,9 @@ def _accounts(reach: Reach, failure: Failure, groups: Iterable[Group]) -> Iterat
 
 def _comes_first(first: Account, second: Account) -> bool:
     is_same = first.maker.site == second.maker.site and first.is_result and second.is_result
+    if first.maker.is_part:  # Two parts of one result are two tensors.
+        targets = (each.write.target for each in (first, second))
+        is_same &= len({each and each.text for each in targets}) == 1
     return (
         is_same
         and first.weight >= second.weight
