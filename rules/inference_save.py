@@ -27,7 +27,8 @@ nn.Linear(4, 2)(features).sum().backward()
 
 ## Fixes
 
-`inference_mode` becomes `no_grad`, which computes the same. Failing that, the operand is cloned.
+The operand is cloned. `--unsafe-fixes` turns `inference_mode` into `no_grad` instead, which spares
+the copy.
 """
 
 from autofix.rule import Hazard, Rule, quoted

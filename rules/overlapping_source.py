@@ -9,8 +9,10 @@ one, and reading does not report it.
 ```python
 import torch
 
-history = torch.arange(5.0)
+w = torch.randn(5, requires_grad=True)
+history = w * 2
 history[1:] = history[:-1]
+history.square().sum().backward()
 ```
 
 ## Use instead
@@ -18,13 +20,16 @@ history[1:] = history[:-1]
 ```python
 import torch
 
-history = torch.arange(5.0)
+w = torch.randn(5, requires_grad=True)
+history = w * 2
 history[1:] = history[:-1].clone()
+history.square().sum().backward()
 ```
 
 ## Fixes
 
-The source is cloned, and the write stays.
+The source is cloned, and the write stays. That would change the result on a strided tensor, so
+`apply` writes it only once it has seen the original raise.
 """
 
 from autofix.rule import Hazard, Rule, quoted

@@ -63,7 +63,7 @@ def test_a_decorator_that_makes_inference_tensors_becomes_no_grad():
 
         nn.Linear(4, 2)(encode(torch.rand(3, 4))).sum().backward()
     """)  # fmt: skip
-    autofix.apply(verify=False)
+    autofix.apply(verify=False, unsafe_fixes=True)
     assert "@torch.no_grad()" in path.read_text()
     run_program()
 
@@ -87,6 +87,35 @@ def test_a_shift_of_a_tensor_that_may_be_strided_gets_no_default_patch():
     run_program()
     (finding,) = autofix.apply(verify=False).findings
     assert finding.severity == "warning" and not finding.applied
+
+
+RUN_TODAY = {
+    "fortran": "import numpy as np\nx = torch.from_numpy(np.asfortranarray(np.ones((4, 3))))",
+    "channels": "x = torch.ones(1, 4, 2, 2).contiguous(memory_format=torch.channels_last)[0]",
+    "in a function": "def make():\n    x = torch.linalg.inv(torch.eye(4) + 0.1)\n"
+    "    x[1:] += x[:-1]\n    return x\nx = make()",
+    "recurrent": "x = nn.GRU(2, 2, batch_first=True)(torch.ones(4, 3, 2))[0].detach()",
+}
+
+
+@pytest.mark.parametrize("name", RUN_TODAY)
+def test_a_shift_that_runs_today_is_left_as_it_is(name, shared_worker):
+    write("main.py", f"{RUN_TODAY[name]}\nx[1:] += x[:-1]\nprint(x)\n")
+    run_program()
+    assert not autofix.apply().patch
+
+
+@pytest.mark.parametrize("test", ["f.is_inference()", "not torch.is_inference_mode_enabled()"])
+def test_inference_mode_stays_where_the_code_asks_about_it(test, shared_worker):
+    write("main.py", f"""
+        with torch.inference_mode():
+            f = kept = torch.ones(3) * 2
+        if not ({test}):
+            f += 1
+        print(kept)
+    """)  # fmt: skip
+    run_program()
+    assert not autofix.apply().patch
 
 
 def test_inference_mode_stays_where_no_grad_would_raise():

@@ -50,6 +50,7 @@ def test_a_rules_example_is_wrong_and_its_advice_is_right(rule):
 @each_rule
 def test_a_rules_example_is_repaired_if_the_rule_has_a_safe_fix(rule):
     path = save("example.py", blocks(rule.page, "python")[0])
-    (finding,) = report("apply", "--no-verify")["findings"]
+    awaits_a_run = rule.name == "overlapping-source"
+    (finding,) = report("apply", *["--no-verify"] * (not awaits_a_run))["findings"]
     assert finding["applied"] == bool(rule.fixes)
     assert is_wrong(path) != bool(rule.fixes)

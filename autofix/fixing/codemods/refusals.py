@@ -13,25 +13,37 @@ from collections.abc import Iterator
 
 from autofix.fixing.candidate import Candidate
 from autofix.fixing.context import Context
-from autofix.hazard import SEEN_DENSE
-from autofix.ownership.answer import PROVED, assuming
+from autofix.hazard import SEEN_DENSE, Hazard
+from autofix.ownership.answer import PROVED, RUN, STATEMENT, Answer, assuming
 from autofix.source.edits import TextEdit
 
-_MODES = ("inference_mode", "enable_grad", "set_grad_enabled")
-_NEEDS_NO_MODE = assuming("the block switches no gradients on, and writes to no inference tensor")
+_MODES = (
+    "inference_mode",
+    "enable_grad",
+    "set_grad_enabled",
+    "is_inference",
+    "is_inference_mode_enabled",
+)
+_NEEDS_NO_MODE = "nothing in the block depends on inference mode"
 _SPARES_THE_BASE = assuming("the write is not meant to reach the tensor that was expanded")
-_IS_DENSE = assuming("the tensor is contiguous, since the write runs as it is on any other")
+_IS_DENSE = "the tensor is contiguous, since the write runs as it is on any other"
 
 
 def clone_source(context: Context) -> Iterator[Candidate]:
     syntax, node = context.syntax, context.write_node()
     sources = node.args[-1:] if isinstance(node, ast.Call) else [getattr(node, "value", None)]
     for source in (each for each in sources if isinstance(each, ast.expr)):
-        # Only reading gives an origin. A run or a traceback has shown that the write raises.
-        is_dense = context.hazard.origin is None or context.hazard.origin_operation == SEEN_DENSE
-        proof = context.is_tensor(syntax, source) & (PROVED if is_dense else _IS_DENSE)
+        proof = context.is_tensor(syntax, source) & _is_dense(context.hazard)
         edits = tuple(syntax.call_method(source, "clone()"))
         yield Candidate("clone-source", "read from a copy", edits, proof)
+
+
+def _is_dense(hazard: Hazard) -> Answer:
+    """Reading only guesses at strides, so the original has to be seen to raise."""
+    if hazard.origin is None:  # A run or a traceback has shown that.
+        return PROVED
+    is_seen = hazard.origin_operation == SEEN_DENSE
+    return Answer(STATEMENT, _IS_DENSE) if is_seen else assuming(_IS_DENSE)
 
 
 def clone_expanded(context: Context) -> Iterator[Candidate]:
@@ -59,7 +71,8 @@ def no_inference(context: Context) -> Iterator[Candidate]:
         case ast.Call(ast.Attribute(_, "inference_mode") as name, [], []) if syntax:
             end = syntax.range(name)[1]
             edit = TextEdit(syntax.source.path, end - len(name.attr), end, "no_grad")
-            proof = PROVED if _mentions_of_modes(context) == 1 else _NEEDS_NO_MODE
+            is_alone = _mentions_of_modes(context) == 1  # Installed code may name one still.
+            proof = Answer(RUN, _NEEDS_NO_MODE) if is_alone else assuming(_NEEDS_NO_MODE)
             yield Candidate("no-inference", "use `no_grad` for `inference_mode`", (edit,), proof)
 
 
