@@ -23,6 +23,8 @@ from pulls import (
 from support import write
 
 from autofix.review.changes import is_read, unpatched
+from autofix.review.git import Repository
+from autofix.review.interpreter import environment_for
 from autofix.review.markdown import code, prose
 
 CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)")
@@ -138,3 +140,16 @@ def test_a_patch_is_undone(before, after, unfinished):
     assert unpatched(after, patch) == before
     if after:
         assert unpatched(b"other\n" * 99, patch) is None
+
+
+@pytest.mark.parametrize("folder", [".venv", "venv"])
+def test_a_committed_environment_is_not_chosen(folder, monkeypatch):
+    for name in ("AUTOFIX_PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX"):
+        monkeypatch.delenv(name, raising=False)
+    git("init", "--quiet")
+    python = write(f"{folder}/bin/python", "", prelude="")
+    write(f"{folder}/pyvenv.cfg", "version = 3.9.1", prelude="")
+    write(f"{folder}/lib/python3.9/site-packages/torch/version.py", "__version__ = '2.1'", "")
+    assert environment_for(Repository(), None).python == str(python)
+    git("add", "--force", folder)
+    assert environment_for(Repository(), None).python != str(python)

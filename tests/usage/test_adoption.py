@@ -251,14 +251,14 @@ def on_a_terminal(*arguments):
     return shown + notes
 
 
-def test_a_clean_check_of_torch_code_suggests_tracing_on_a_terminal_only():
+def test_a_clean_check_of_torch_code_points_to_the_traceback_on_a_terminal_only():
     save("a.py", "import json\n")
-    assert b"autofix trace" not in on_a_terminal("check")
+    assert b"--traceback -" not in on_a_terminal("check")
     save("a.py", FIXED)
-    assert b"autofix trace" in on_a_terminal("check")
-    assert "autofix trace" not in cli("check").output
+    assert b"--traceback -" in on_a_terminal("check")
+    assert "--traceback -" not in cli("check").output
     save("a.py", BROKEN)
-    assert b"autofix trace" not in on_a_terminal("check")
+    assert b"--traceback -" not in on_a_terminal("check")
 
 
 def test_a_patch_cannot_steer_the_terminal():
