@@ -31,15 +31,23 @@ def test_a_default_patch_keeps_the_result(folder, project):
         torch.testing.assert_close(run_program()["result"], expected, rtol=1e-4, atol=1e-6)
 
 
-def test_a_write_to_an_expanded_batch_of_one_still_reaches_its_base():
-    code = """
-        def add_rows(x, w):
-            base = w * 2
-            rows = base.expand(x.size(0), 3)
-            rows += x
-            return base
+@pytest.mark.parametrize(
+    ("expansion", "other"),
+    [
+        ("rows = base.expand(len(x), -1)", "base"),
+        ("rows, more = torch.meshgrid(base, base)", "more"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:torch.meshgrid")
+def test_a_write_to_an_expanded_batch_of_one_still_reaches_its_base(expansion, other):
+    code = f"""
+        def add_rows(x):
+            base = x * 2
+            {expansion}
+            rows += 1
+            return {other}
 
-        result = add_rows(torch.ones(1, 3), torch.ones(1, 3))
+        result = add_rows(torch.ones(1))
     """
     expected = run_program(write("main.py", code))["result"]
     autofix.apply(verify=False, cache=False)

@@ -183,7 +183,10 @@ class Calls(Machine):
         shared = first if writes else self._aliased(primitive, first, given) if is_usual else PLAIN
         if node is self.context.copied:
             # The write raises, or nothing was expanded, as for a batch of one: then it is a view.
-            shared = PLAIN if self.context.trust is Trust.EVERYTHING else shared
+            if self.context.trust is Trust.EVERYTHING:
+                shared = PLAIN
+            elif primitive.name == "torch.meshgrid" and given.positional[1:] and not given.spread:
+                return self.tuple_of(call.site, (each.flat() for each in given.positional))
         elif primitive.name.rpartition(".")[2] in _OVERLAP and primitive.is_view:
             shared |= Value(frozenset({OVERLAPPING}))
         if primitive.name == "torch.autograd.grad":
@@ -214,7 +217,6 @@ class Calls(Machine):
             return shared
         if structure == "pieces":
             is_split = last_name(getattr(site, "func", None)) in _SPLITS
-            is_split |= site is self.context.copied
             memory = shared.memory | self.new(site).memory
             return self.container(site, memory, PIECES if is_split else part)
         if structure in ("unknown", "array"):  # It may be a list or a dict.
