@@ -11,4 +11,10 @@ Imports point down this list:
     recording/  what one run computed, and how two runs differ
     stubs/      values for what cannot be built
     syntax/     facts about the user's syntax trees
+
+Writes and training loops share the instrumenter, the outline of a file and the forcing of branches.
+Each has its own search and its own record, because they promise different things. A fix of a write
+must keep every value, so its search varies shapes and operands, and whole tensors are compared. The
+repair of a loop may change later values, so its search varies entry points and models, and it is
+held against several references, step by step, on sketches that a traced command can give as well.
 """
