@@ -33,7 +33,10 @@ def candidates(hazard: Hazard, rule: Rule, finder: FixFinder) -> Iterator[Candid
 
 
 def _may_cure(strategy: str, hazard: Hazard) -> bool:
-    """A clone before the write does not, if the save or a hook then gets the clone."""
+    """A clone before the write does not, if the save or a hook then gets the clone.
+
+    Nor do copies that leave a save out.
+    """
     write = hazard.write
     is_own_operand = any(
         save.role == "input" and contains(write.span, save.passed or save.span)
@@ -41,4 +44,5 @@ def _may_cure(strategy: str, hazard: Hazard) -> bool:
     )
     is_hooked = hazard.origin_operation == BACKWARD_HOOK and write.form == "flag"
     is_uncured = strategy == "clone" and (hazard.reused or is_own_operand or is_hooked)
+    is_uncured |= strategy == "clone-at-save" and not all(each.operand for each in hazard.saves)
     return strategy not in LOOP_STRATEGIES and not is_uncured

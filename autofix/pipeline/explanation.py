@@ -93,7 +93,8 @@ class Explanation:
     def _on_the_way(self, keys: frozenset[object]) -> list[Hazard]:
         """Another bug in the same run would fail the check of a fix, unless fixed there too."""
         read = self.read.analysis
-        paths = {each.write.span.path for each in self.causes if each not in read.hazards}
+        known = {each.key for each in read.hazards}
+        paths = {each.write.span.path for each in self.causes if each.key not in known}
         met = {
             each.hazard.key
             for outcome in read.outcomes

@@ -16,15 +16,16 @@ class Suspected(Inspection):
 
     @classmethod
     def of(cls, read: Inspection, hazards: list[Hazard]) -> "Suspected":
-        known = read.analysis.hazards
-        own = read.with_hazards([h if h in known else _as_visited(read, h) for h in hazards])
+        own = read.with_hazards(
+            [h if _was_read(read, h) else _as_visited(read, h) for h in hazards]
+        )
         return cls(**{each.name: getattr(own, each.name) for each in fields(own)}, read=read)
 
     def candidates(self, hazard: Hazard, rule: Rule) -> Iterator[Candidate]:
         from autofix.fixing import suspect_candidates  # libcst is slow to import.
 
         assert self.read is not None
-        if hazard in self.read.analysis.hazards:
+        if _was_read(self.read, hazard):
             yield from self.read.candidates(hazard, rule)
         else:
             found = suspect_candidates.candidates(hazard, rule, self.read.finder)
@@ -32,6 +33,11 @@ class Suspected(Inspection):
                 e for e in found if all(self.project.pin(x.path).accepts(x) for x in e.edits)
             )
         self.withheld.update(self.read.withheld)
+
+
+def _was_read(read: Inspection, hazard: Hazard) -> bool:
+    """The search may have added saves to it."""
+    return any(each.write == hazard.write for each in read.analysis.hazards)
 
 
 def _as_visited(read: Inspection, hazard: Hazard) -> Hazard:

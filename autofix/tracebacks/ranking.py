@@ -10,6 +10,7 @@ from autofix.tracebacks.search.overwritten import AT_THE_SAVE
 from autofix.tracebacks.search.reach import Reach
 from autofix.tracebacks.search.suspect import RIVAL, Suspect
 from autofix.tracebacks.search.suspects import suspects_of
+from autofix.tracing.hazards import with_saves
 
 # No suspect of the search can rival this. Less than these is too little to claim, and to mention.
 BEYOND_DOUBT, ENOUGH, WORTH_LISTING = 3.5, 0.035, 0.007
@@ -22,7 +23,7 @@ def ranked(
     failure: Failure, reach: Reach, read: Iterable[tuple[Hazard, Sequence[Account]]]
 ) -> list[Suspect]:
     """The likeliest first. Where both have a write, reading's hazard stands: it knows more."""
-    weighed = (Suspect(likelihood.weight(failure, reach, own), hazard) for hazard, own in read)
+    weighed = [Suspect(likelihood.weight(failure, reach, own), hazard) for hazard, own in read]
     # Backward starts at the end, so of two like bugs it meets the later first.
     found = [each for each in weighed if each.weight][::-1]
     if not _is_settled(reach, found):
@@ -32,7 +33,8 @@ def ranked(
         for new in sorted(suspects_of(reach, failure, to_beat), key=_weight, reverse=True):
             if not any(_is_same(each.hazard, new.hazard) for each in searched):
                 searched.append(new)
-        found = _merged(found, searched)
+        unfit = [e for e in weighed if not e.weight and e.hazard.kind == failure.kind]
+        found = _merged([*found, *(each for each in unfit if not each.hazard.silent)], searched)
     return sorted(
         (each for each in found if each.weight >= WORTH_LISTING), key=_weight, reverse=True
     )
@@ -54,19 +56,31 @@ def _merged(read: list[Suspect], searched: list[Suspect]) -> list[Suspect]:
         else:
             old = read[position]
             weight = max(old.weight, new.weight) + min(old.weight, new.weight) / 2
-            found[position] = Suspect(weight, old.hazard, new.in_package)
+            found[position] = Suspect(weight, _joined(old.hazard, new.hazard), new.in_package)
     return found
+
+
+def _joined(read: Hazard, searched: Hazard) -> Hazard:
+    """Reading takes an unresolved call to save nothing, and a patch must not count on that."""
+    unresolved = (s for s in searched.saves if s.operation == s.stack[-1].callee)
+    is_copied = read.saves and not read.is_of_a_loop
+    return with_saves(read, (s for s in unresolved if s.role == "input")) if is_copied else read
 
 
 def causes_among(suspects: Sequence[Suspect]) -> list[Suspect]:
     """The one that stands clear, or the few that the evidence cannot tell apart. Else none."""
-    if not suspects or suspects[0].weight < ENOUGH:
+    if not suspects or suspects[0].weight < (ENOUGH if not _is_alone(suspects) else 0):
         return []
     rivals = [each for each in suspects if each.weight >= suspects[0].weight * RIVAL]
     # Each bug that reading followed to this very backward pass breaks it.
     mistakes = {_mistake(each.hazard) for each in rivals if each.weight < BEYOND_DOUBT}
     outweighs = sum(map(_weight, rivals)) >= CLEAR * sum(map(_weight, suspects[:MAX_COUNTED]))
     return rivals if outweighs and len(mistakes) <= MAX_LISTED else []
+
+
+def _is_alone(suspects: Sequence[Suspect]) -> bool:
+    """Nothing else fits, and a save is known. Its weight is low only for how it is reached."""
+    return len(suspects) == 1 and bool(suspects[0].hazard.saves)
 
 
 def _weight(suspect: Suspect) -> float:

@@ -152,3 +152,18 @@ def test_a_call_that_returns_the_source_of_its_argument_makes_no_cycle():
     write("main.py", code)
     report = autofix.check(traceback=error_of())
     assert [line_of(each) for each in report.findings if each.explains] == ["y += 1"]
+
+
+def test_a_copy_at_the_save_covers_every_save():
+    code = """
+        net = eval("nn.Linear(2, 2)")
+        scale = torch.ones(2, requires_grad=True)
+        z = torch.randn(3, 4)
+        a, b = z[:, :2], z[:, 2:]
+        z[:, 2:] = b * scale * net(a)
+        (z.sum() + b.sum()).backward()
+    """
+    write("main.py", code)
+    meant = run_with_snapshots()["net"].weight.grad
+    (finding,) = autofix.apply(traceback=error_of(), verify=False, unsafe_fixes=True).findings
+    assert finding.applied and torch.equal(run_program()["net"].weight.grad, meant)

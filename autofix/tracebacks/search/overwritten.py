@@ -217,35 +217,52 @@ def _place_fit(reach: Reach, save: Site) -> float:
 
 def hazard_of(reach: Reach, failure: Failure, account: Account) -> Hazard:
     maker, saver = account.maker, account.saver
-    saves: tuple[Save, ...] = ()
+    saves = [_save_of(reach, each) for each in _all_savers(reach, account)]
     condition = None
-    if saver is not None:
-        operand = None if saver.is_of_result else saver.operand
-        saves = (save_at(reach, saver.site, saver.frame, saver.operation, operand),)
-        condition = (
-            f"{quoted(saver.operation)} saves its input, {_SUGGESTS}"
-            if saver.weight <= savers.UNRESOLVED
-            else None
-        )
-    elif not account.is_result:
-        condition = f"other code has saved it, {_SUGGESTS}"
-    else:
+    if account.is_result:
         is_seen = maker.kind == "result"
-        operation = (
-            bare_name(maker.name)
-            if is_seen or not failure.node
-            else nodes.operation_of(failure.node)
-        )
-        if isinstance(maker.site.node, ast.Call | ast.BinOp):
-            flag = _flag_of(reach, maker) if is_seen else None
-            save = save_at(reach, maker.site, maker.frame, operation or "a layer", None)
-            # Within one `Sequential`, no expression stands between the save and the write.
-            is_hidden = maker.is_part or maker.site == account.write.site
-            operand_span = None if is_hidden else save.operand
-            saves = (replace(save, configured=flag.span if flag else None, operand=operand_span),)
+        operation = bare_name(maker.name) if is_seen else nodes.operation_of(failure.node or "")
         condition = None if is_seen else _assumption(maker, operation)
-    found = hazard_at(reach, "saved", account.write, saves)
+        if isinstance(maker.site.node, ast.Call | ast.BinOp):
+            saves.insert(0, _save_of_result(reach, account, operation or "a layer"))
+    elif saver is None:
+        condition = f"other code has saved it, {_SUGGESTS}"
+    elif saver.weight <= savers.UNRESOLVED:
+        condition = f"{quoted(saver.operation)} saves its input, {_SUGGESTS}"
+    found = hazard_at(reach, "saved", account.write, tuple(saves))
     return replace(found, condition=condition, reused=bool(saver and saver.is_carried))
+
+
+def _all_savers(reach: Reach, account: Account) -> list[Saver]:
+    """The error names one save, and a patch has to cover every one that the write may hit."""
+    write, own = account.write, account.saver
+    found = (
+        savers.savers_of(reach.slicer, write.target, write.site, write.frame)
+        if write.target
+        else ()
+    )
+    repeats = bool(loops_of(write.site)) or bool(own and own.is_carried)
+    others = (e for e in islice(found, MAX_SAVERS) if repeats or not e.is_carried)
+    distinct: dict[Site, Saver] = {}
+    for each in (*filter(None, [own]), *others):
+        distinct.setdefault(each.operand, each)
+    return list(distinct.values())
+
+
+def _save_of(reach: Reach, saver: Saver) -> Save:
+    operand = None if saver.is_of_result else saver.operand
+    return save_at(reach, saver.site, saver.frame, saver.operation, operand)
+
+
+def _save_of_result(reach: Reach, account: Account, operation: str) -> Save:
+    maker = account.maker
+    flag = _flag_of(reach, maker) if maker.kind == "result" else None
+    save = save_at(reach, maker.site, maker.frame, operation, None)
+    # Within one `Sequential`, no expression stands between the save and the write.
+    is_hidden = maker.is_part or maker.site == account.write.site
+    return replace(
+        save, configured=flag.span if flag else None, operand=None if is_hidden else save.operand
+    )
 
 
 def _assumption(maker: Value, operation: str) -> str:

@@ -70,9 +70,13 @@ def _roots_of_variable(slicer: Slicer, use: Site) -> Iterator[Root]:
                 yield from roots(slicer, binding)
             case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):
                 yield from _shared(slicer, binding, binding.at(value)) or [binding.node]
-            case ast.Tuple() if isinstance(statement := binding.parent.parent.node, ast.Assign):
-                is_split = isinstance(statement.value, ast.Call)
-                shared = _shared(slicer, binding, binding.at(statement.value)) if is_split else ()
+            case ast.Tuple(parts) if isinstance(
+                statement := binding.parent.parent.node, ast.Assign
+            ):
+                pairs = zip(parts, getattr(statement.value, "elts", ()), strict=False)
+                value = next((v for part, v in pairs if part is binding.node), statement.value)
+                is_own = value is not statement.value or isinstance(value, ast.Call)
+                shared = _shared(slicer, binding, binding.at(value)) if is_own else ()
                 yield from shared or [binding.node]
             case ast.For(iter=whole) | ast.comprehension(iter=whole):
                 yield from roots(slicer, binding.at(whole)) or [binding.node]
