@@ -9,7 +9,7 @@ from autofix.tracebacks.likelihood import Account
 from autofix.tracebacks.search.overwritten import AT_THE_SAVE
 from autofix.tracebacks.search.reach import Reach
 from autofix.tracebacks.search.suspect import RIVAL, Suspect
-from autofix.tracebacks.search.suspects import suspects_of
+from autofix.tracebacks.search.suspects import suspects_at, suspects_of
 from autofix.tracing.hazards import with_saves
 
 # No suspect of the search can rival this. Less than these is too little to claim, and to mention.
@@ -35,6 +35,9 @@ def ranked(
                 searched.append(new)
         unfit = [e for e in weighed if not e.weight and e.hazard.kind == failure.kind]
         found = _merged([*found, *(each for each in unfit if not each.hazard.silent)], searched)
+    elif (cause := max(found, key=_weight).hazard).kind == "saved" and not cause.is_of_a_loop:
+        there = suspects_at(reach, failure, cause.write.span)
+        found = _merged(found, [each for each in there if _is_same(cause, each.hazard)][:1])
     return sorted(
         (each for each in found if each.weight >= WORTH_LISTING), key=_weight, reverse=True
     )

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from heapq import nlargest
 
+from autofix.hazard import Span
 from autofix.index.facts import Facts, is_constant
 from autofix.index.scopes import FunctionNode, Scope, last_name
 from autofix.tracebacks.failure import Failure
@@ -13,9 +14,10 @@ from autofix.tracebacks.search.overwritten import Account
 from autofix.tracebacks.search.reach import CALLED, Reach
 from autofix.tracebacks.search.suspect import RIVAL, Suspect, suspect
 from autofix.tracebacks.search.usage import NAMED
-from autofix.tracebacks.search.writes import Write, writes_in
+from autofix.tracebacks.search.writes import Write, writes_at, writes_in
 from autofix.tracebacks.slicing.operations import position_of
 from autofix.tracebacks.slicing.syntax import argument, may_precede
+from autofix.tracebacks.slicing.values import Site
 
 MAX_SUSPECTS = 12
 LATER = 0.1
@@ -34,6 +36,16 @@ def suspects_of(reach: Reach, failure: Failure, to_beat: float) -> Iterator[Susp
         yield from _refused(reach, failure, refusals.at_the_last_frame(reach, failure))
     else:
         yield from _searched(reach, failure, to_beat)
+
+
+def suspects_at(reach: Reach, failure: Failure, place: Span) -> list[Suspect]:
+    """The search's own account of one write."""
+    file = reach.index.file(place.path)
+    nodes = (n for n in (file.parents if file else ()) if isinstance(n, ast.stmt | ast.Call))
+    sites = [Site(file, each) for each in nodes if file and each.lineno == place.line]
+    writes = [write for each in sites for write in writes_at(reach.slicer, each, None)]
+    accounts = _accounts(reach, failure, [(CALLED, writes)])
+    return [Suspect(e.weight, overwritten.hazard_of(reach, failure, e)) for e in accounts]
 
 
 def _searched(reach: Reach, failure: Failure, to_beat: float) -> list[Suspect]:
