@@ -11,7 +11,7 @@ ends while a suite of short tests runs through.
 on values drawn around them. Shapes, dtypes, zeros, signs, ranges, masks and labels are kept. It
 then runs the command on the fixes, through an import overlay. That run must match the first in the
 loss and the gradients of 32 backward passes, and in the final weights and globals. A tensor is
-compared by its dtype, shape, norm and one fixed projection. What differs between two runs of the
+compared by its dtype, shape, norm and four fixed projections. What differs between two runs of the
 original is not held against a fix. An unsafe fix is not compared, nor one without which the
 original cannot go on. A loop's repair is judged on the first four steps of each optimizer.
 """
