@@ -34,8 +34,8 @@ A. A definition that the project uses has no users outside it, unless it is a li
 B. Code that is unresolved, or past the bounds in `callgraph/`, does not hook or reconfigure the
    layers within a model, and reaches them only by their names. A profiler that is handed the model
    could hook each layer and keep its outputs.
-C. A tensor's method or operator on an unknown value is torch's. A subclass's `clone` could
-   return `self`.
+C. A tensor's method or operator on an unknown value is torch's, or the project's member of that
+   name. A subclass's `clone` in another package could return `self`.
 D. Floating-point tensors have one dtype, unless the project shows a cast or an autocast. A caller
    could pass float64 to `h += y`, and `h + y` would be wider than `h`.
 E. Nobody reads variables through `sys._getframe` or `gc`. A debugger sees the old tensor.

@@ -82,7 +82,7 @@ class Call:
                 if self._is_patched(f"torch.Tensor.{name}"):
                     found |= self.graph.unresolved(self.site, given)
                 homonyms = attribute(self.graph, {each}, name)
-                found |= self.of({h for h in homonyms if self._is_own_method(h)}, given)
+                found |= self.of({h for h in homonyms if self._is_homonym(h, given)}, given)
             elif is_opaque and name in containers.READING_METHODS | {"eval", "train"}:
                 self.graph.link(self.site, Builtin(name, is_method=True))
                 found |= {each, *(e for things in list(given)[1:] for e in things)}
@@ -99,7 +99,10 @@ class Call:
         methods = (f"{owner}.{each}" for owner in owners for each in ("forward", "__call__"))
         return any(self.heap.load(members.PATCHED, each) for each in (name, *methods))
 
-    def _is_own_method(self, thing: Thing) -> bool:
+    def _is_homonym(self, thing: Thing, given: Given) -> bool:
+        """A method of the project's, or a layer that is handed a tensor, as in `model.relu(x)`."""
+        if isinstance(thing, Instance | Layer | Container):
+            return any(each is UNKNOWN or is_tensor(each) for each in _union(list(given)))
         return isinstance(thing, Function) and self.graph.runs(thing.scope.file, thing.scope.node)
 
     def _one(self, callee: Thing, given: Given) -> Things:
