@@ -132,7 +132,9 @@ def explain(failure: Failure, reads: Sequence[Inspection]) -> list[Explanation]:
             ):
                 suspects[suspect.hazard.key] = suspect, each
     ranked = sorted((each for each, _ in suspects.values()), key=lambda each: -each.weight)
-    causes = [] if failure.lost_frames else ranking.causes_among(ranked)
+    # Without a frame, the code that was not searched is as likely to have run as any.
+    is_blind = failure.lost_frames or (not has_frames and any(each.unsearched for each in found))
+    causes = [] if is_blind else ranking.causes_among(ranked)
     for suspect in causes or ranked[: ranking.MAX_LISTED]:
         home = suspects[suspect.hazard.key][1]
         home.listed.append(suspect)

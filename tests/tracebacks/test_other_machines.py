@@ -69,3 +69,11 @@ def test_many_writes_that_fit_alike_give_three_suspects_and_no_edit():
     report = autofix.apply(traceback=RELU, verify=False, unsafe_fixes=True)
     assert [each.suspect for each in report.findings] == [True] * 3
     assert not report.explained and not report.patch
+
+
+def test_without_frames_a_partial_search_explains_nothing(monkeypatch):
+    write("net.py", BLOCK.format("Net", "forward", "return torch.relu(x).mul_(2)"))
+    assert explaining(RELU) == ["return torch.relu(x).mul_(2)"]
+    monkeypatch.setattr("autofix.tracebacks.search.reach.SEARCHED_BYTES", 0)
+    report = autofix.check(traceback=RELU)
+    assert not report.explained and report.findings[0].suspect
