@@ -34,6 +34,7 @@ STATEMENTS = """
     m[0, 1:] = m[0, :-1] | m[1, 1:] = m[0, :-1] | m += m.t() | m += m.T | m -= m[:, :1]
     m[1:] -= m[0] | h.data[1:] = h.data[:-1] | m += m[None][0]
     s = h[::2]; s[1:] += s[:-1] | torch.zeros(3, 4).expand(3, 4).add_(1)
+    s = torch.sparse_coo_tensor([[0], [1]], [1.0], (2, 2), check_invariants=True); s += s.t()
     torch.meshgrid(torch.ones(1), torch.ones(1), indexing="ij")[0].add_(1)
     i += 1 | i[0] = 1 | i.view(-1).add_(1) | i.detach().add_(1) | i.data.add_(1) | (i * 2).add_(1)
     i * w | i + w | i.detach() * w | i.clone() * w | nn.Linear(4, 2)(i) | F.mse_loss(w, i)

@@ -2,7 +2,7 @@
 
 from autofix.analysis.domain.frames import Args, Kwargs
 from autofix.analysis.domain.graph import TENSOR, SaveEvent
-from autofix.analysis.domain.values import Value
+from autofix.analysis.domain.values import SLICED, Value
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch.basics.tensors import derived_result, promote
 from autofix.analysis.pytorch.ops.operations import apply
@@ -17,6 +17,7 @@ def call(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
         return apply(vm, table_entry(f"torch.{name}"), args, kwargs)
     given = [*args, *kwargs.values()]
     result = promote(vm, derived_result(vm, given), TENSOR)
+    result.layout = SLICED  # It is not dense, so PyTorch accepts `m += m.t()`.
     if name == "sparse_coo_tensor" or name.endswith("Tensor"):
         if (node := result.history.node) is not None and not vm.mode.copies_saves:
             grad, place = result.history.grad, (vm.site, vm.frame, vm.operands, vm.loop.running)
