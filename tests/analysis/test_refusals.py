@@ -156,6 +156,22 @@ def test_an_expanded_tensor_that_another_name_holds_gets_no_default_patch():
     assert not autofix.apply(verify=False).patch
 
 
+def test_an_expanded_attribute_is_copied_on_request():
+    write("main.py", """
+        class Cell(nn.Module):
+            def forward(self, x):
+                self.seed = torch.zeros(1, 2)
+                self.state = self.seed.expand(len(x), -1)
+                self.state += x
+                return self.seed + self.state
+
+        result = Cell()(torch.ones(3, 2))
+    """)  # fmt: skip
+    (finding,) = autofix.apply(verify=False, unsafe_fixes=True).findings
+    assert finding.fix.strategy == "clone-expanded" and not finding.fix.safe
+    assert run_program()["result"].tolist() == [[1, 1]] * 3
+
+
 @pytest.mark.parametrize("statement", ["e += w", "h[1:] = h[:-1]", "i *= 2", "i * w", "v += 1"])
 def test_a_run_shows_the_refusal_where_reading_cannot(statement):
     names = {}

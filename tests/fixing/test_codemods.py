@@ -12,14 +12,14 @@ import autofix
 from autofix.config.registry import all_rules
 
 FOLDERS = sorted((FIXTURES / "codemods").iterdir())
-REFUSED_AT_ONCE = ("single-views", "no-grad", "plain-buffer")
+REFUSED_AT_ONCE = ("single-views", "no-grad", "plain-buffer", "clone-source", "no-inference")
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_codemod(folder, shared_worker):
     strategy = folder.name.partition(".")[0]
     shutil.copy(folder / "before.py", "main.py")
-    with pytest.raises(RuntimeError, match=r"in-?place"):
+    with pytest.raises(RuntimeError, match=r"in-?place|written-to|Inference tensors"):
         run_program()
 
     report = autofix.apply()
@@ -34,8 +34,9 @@ def test_codemod(folder, shared_worker):
 
 
 def test_every_safe_strategy_has_a_fixture():
-    # That one needs an installed package, and tests/analysis/test_library_hooks.py runs it.
-    safe = {each for rule in all_rules() for each in rule.fixes} - {"switch-off-inplace"}
+    # One needs an installed package, and the other is never proved. tests/analysis runs both.
+    elsewhere = {"switch-off-inplace", "clone-expanded"}
+    safe = {each for rule in all_rules() for each in rule.fixes} - elsewhere
     assert {folder.name.partition(".")[0] for folder in FOLDERS} == safe
 
 

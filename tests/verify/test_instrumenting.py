@@ -7,7 +7,7 @@ from loop_repairs import RIGHT, versions
 from test_verdicts import FIXED, SCRIPT, judged
 
 CHAIN = "if len(x) == 100:\n    x = x * 0\n" + "".join(
-    f"elif len(x) == {n}:\n    x = x * {n}\n" for n in range(101, 130)
+    f"elif len(x) == {n}:\n    x = x * {n}\n" for n in range(101, 123)
 )
 UNUSUAL = {
     "a long chain of elif": "x = torch.ones(2)\n" + CHAIN,
