@@ -119,7 +119,9 @@ def _writes_what_a_subclass_makes(vm: Machine, code: Facts) -> bool:
 
 
 def _is_extended(overview: Survey, kind: str) -> bool:
-    """By a class of its own file, which may supply what a write that never ran was lacking."""
+    """A model's subclass in the same file may supply what a write that never ran was lacking."""
+    if "forward" not in overview.unit_facts(kind).defined:
+        return False
     classes = (each for each in overview.units.values() if isinstance(each, ast.ClassDef))
     return any(dotted(base) == kind for each in classes for base in each.bases)
 
