@@ -74,6 +74,7 @@ class FixFinder:
         self.loops = LoopRepairs(project, analysis, parsed)
         self._index = Index(project, parsed)
         self._prover: Prover | None = None
+        self._known: dict[tuple[int, ...], set[object]] = {}
         self._has_hooks = (project.oldest_torch or HAS_HOOKS) >= HAS_HOOKS
         self._precision = cache(partial(precision_of, project))
 
@@ -154,10 +155,6 @@ class FixFinder:
             return None
         roots, ordered = self._roots_of(hazard), by_file(candidate.edits)
         changed = self.project.with_texts(self.texts_after(candidate.edits))
-        try:
-            remaining = reanalyse(changed, roots, self.parsed)
-        except SourceError:
-            return None
 
         def original(span: Span) -> Span:
             source, edits = self.project.pin(span.path), ordered.get(span.path, [])
@@ -177,8 +174,16 @@ class FixFinder:
             span = original(save.span)
             return replace(save, span=span, operand=operand, passed=passed, written=written)
 
-        others = {identity(each, self._start) for each in [*merge(roots), *self.analysis.hazards]}
-        others.discard(identity(hazard, self._start))
+        if (key := tuple(map(id, roots))) not in self._known:
+            known = [*merge(roots), *self.analysis.hazards]
+            self._known[key] = {identity(each, self._start) for each in known}
+        others = self._known[key] - {identity(hazard, self._start)}
+        try:
+            remaining = reanalyse(
+                changed, roots, self.parsed, lambda write: (start(write), None) in others
+            )
+        except SourceError:
+            return None
         left = (each for each in remaining if identity(each, start) not in others)
         return [replace(each, saves=tuple(map(moved, each.saves))) for each in left]
 

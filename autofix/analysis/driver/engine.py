@@ -20,7 +20,7 @@ from autofix.analysis.interpreter.outcome import Outcome
 from autofix.analysis.limits import RECURSION_LIMIT, STACK_WORDS
 from autofix.analysis.selection.entries import is_idle
 from autofix.analysis.selection.survey import survey
-from autofix.hazard import Hazard
+from autofix.hazard import Hazard, Span
 from autofix.index.project import ParsedFiles
 from autofix.source.discovery import is_config
 from autofix.source.project import Project
@@ -116,15 +116,20 @@ def _is_in(hazard: Hazard, paths: set[str]) -> bool:
 
 
 @with_a_deep_stack
-def reanalyse(project: Project, outcomes: list[Outcome], parsed: ParsedFiles) -> list[Hazard]:
-    """Run the same units again, on a project whose texts have changed."""
+def reanalyse(
+    project: Project,
+    outcomes: list[Outcome],
+    parsed: ParsedFiles,
+    is_known: Callable[[Span], bool] = lambda write: False,
+) -> list[Hazard]:
+    """Run the same units again on changed texts, leaving out the writes that are known."""
     from autofix.analysis.driver.units import run_unit  # A cached run needs no interpreter.
 
     modules = Modules(project, parsed)
     with interpreting():
         surveys = {path: survey(modules.load(path)) for path in {each.path for each in outcomes}}
         return merge(
-            run_unit(modules, surveys[o.path], o.unit, frozenset(o.callees), False)
+            run_unit(modules, surveys[o.path], o.unit, frozenset(o.callees), is_known)
             for o in outcomes
         )
 

@@ -1,6 +1,7 @@
 """Run one top-level unit, following as many calls as its answer depends on."""
 
 import ast
+from collections.abc import Callable
 
 from autofix.analysis import guesses
 from autofix.analysis.domain.graph import WriteEvent
@@ -16,6 +17,7 @@ from autofix.analysis.python.demand import CALLERS_CHOICE, wanted_calls
 from autofix.analysis.pytorch.models.foreign_layers import GuessedSave
 from autofix.analysis.selection.entries import as_a_model, callers_in, open_functions
 from autofix.analysis.selection.survey import Definition, Survey
+from autofix.hazard import Span
 from autofix.index.facts import Facts, dotted
 
 
@@ -24,11 +26,18 @@ def run_unit(
     overview: Survey,
     unit: str,
     callees: frozenset[str],
-    names_stale_tensors: bool = True,
+    is_known: Callable[[Span], bool] | None = None,
 ) -> Outcome:
+    """To check a fix, `is_known` tells the writes of other findings, which need no description."""
     vm = _settled_run(modules, overview, unit, callees)
+    if is_known is not None:
+        vm.graph.conflicts[:] = [
+            each
+            for each in vm.graph.conflicts
+            if each.write.configured or not is_known(span_of(each.write.site))
+        ]
     outcome = outcome_of(vm, overview.module.path, unit)
-    if names_stale_tensors and any(s.hazard.is_of_a_loop for s in outcome.suspicions):
+    if is_known is None and any(s.hazard.is_of_a_loop for s in outcome.suspicions):
         # Only a broken training loop needs these, and they are slow to import.
         from autofix.analysis.training.clashes import name_stale_tensors
         from autofix.analysis.training.recorder import record
