@@ -9,6 +9,7 @@ from autofix.index.definitions import Reaching, reaching_definitions
 from autofix.index.imports import Imports
 from autofix.index.scopes import File, Scope, last_name
 from autofix.source.errors import SourceError
+from autofix.source.file import SourceFile
 from autofix.source.notebook import Notebook
 from autofix.source.project import Project
 from autofix.source.words import PACKAGE_IMPORT, STAR_IMPORT
@@ -45,9 +46,7 @@ class Index:
         elif path not in self._files:
             try:
                 source = self.project.pin(path)
-                known = self._parsed.get(path)
-                tree = known[1] if known and known[0] == source.text else source.parse()
-                self._files[path] = File(source, tree)
+                self._files[path] = File(source, self._tree_of(source))
             except SourceError:
                 self._files[path] = None
         return self._files[path]
@@ -58,11 +57,14 @@ class Index:
             return file.tree
         try:
             source = self.project.pin(path)
-            if path not in self._parsed or self._parsed[path][0] != source.text:
-                self._parsed[path] = source.text, source.parse()
+            self._parsed[path] = source.text, self._tree_of(source)
         except SourceError:
             return None
         return self._parsed[path][1]
+
+    def _tree_of(self, source: SourceFile) -> ast.Module:
+        known = self._parsed.get(source.path)
+        return known[1] if known and known[0] == source.text else source.parse()
 
     def is_whole(self, path: str) -> bool:
         """All of its code was read, to the last cell."""
@@ -85,7 +87,7 @@ class Index:
 
     def may_provide(self, path: str, name: str) -> bool:
         """Whether `import *` from a module is worth parsing it for."""
-        return any(self.project.words.has(path, each) for each in (name, STAR_IMPORT))
+        return self.project.words.may_provide(path, name)
 
     def is_smaller_than(self, lines: int) -> bool:
         counts = (self.project.words.data(each).count(b"\n") for each in self.project.files)

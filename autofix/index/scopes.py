@@ -173,7 +173,7 @@ class File:
         if name is not None:
             self._bound.append((scope, name, node))
         match node:
-            case ast.Name(word) | ast.Attribute(_, word) | ast.keyword(str(word)):
+            case ast.Attribute(_, word) | ast.keyword(str(word)):
                 words.add(word)
             case ast.alias(word) if word != "*":
                 words.add(word)

@@ -35,6 +35,10 @@ class Words:
     def has(self, path: str, word: str) -> bool:
         return f" {word} ".encode() in self._of(path)
 
+    def may_provide(self, path: str, name: str) -> bool:
+        """Whether a module may bind the name, itself or by `import *`."""
+        return self.has(path, name) or self.has(path, STAR_IMPORT)
+
     def has_any(self, path: str, words: Collection[str]) -> bool:
         return not {each.encode() for each in words}.isdisjoint(self._of(path).split())
 

@@ -17,7 +17,6 @@ from autofix.index.project import ParsedFiles
 from autofix.source.discovery import is_config
 from autofix.source.file import SourceError, SourceFile
 from autofix.source.project import Project
-from autofix.source.words import STAR_IMPORT
 
 # Among a task's inputs, this stands for all files of the project.
 EVERY_FILE = "*"
@@ -149,4 +148,4 @@ class Modules:
     def may_define(self, package: Package, name: str) -> bool:
         """A look at the text, which spares parsing every module behind a chain of `import *`."""
         self._touch(package.path)
-        return any(self.project.words.has(package.path, each) for each in (name, STAR_IMPORT))
+        return self.project.words.may_provide(package.path, name)
