@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal
 
-from autofix.optable.table import Operation, operation, shared_methods
+from autofix.optable.table import Operation, operation, raw_table, shared_methods
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +41,7 @@ class Primitive:
 
 
 ANY = "*"
-"""The last part of the name of a member that was looked up by a computed name."""
+"""Ends the name of a member that was looked up by a computed name, after its known start."""
 
 # Attributes of a tensor, by what they give.
 DESCRIPTIONS = frozenset("shape dtype device ndim is_cuda is_sparse layout requires_grad".split())
@@ -98,6 +98,11 @@ _SPELLINGS = (
     ("torch.Tensor.", "Tensor."),
     ("torch.functional.F.", "F."),
 )
+# The classes of `torch.nn` that the table leaves out.
+_CONTAINERS = """
+    Container DataParallel ModuleDict ModuleList ParameterDict ParameterList RNNBase RNNCellBase
+    Sequential Buffer UninitializedBuffer UninitializedParameter
+""".split()
 # Their results may view or be any argument.
 _VIEW_ANY = ("broadcast_tensors", "meshgrid", "atleast_1d", "atleast_2d", "atleast_3d")
 
@@ -113,7 +118,7 @@ def function(dotted: str) -> Primitive | None:
         return Primitive(name, ("other",))
     if family == "torch.nn.init":
         return Primitive(name, aliases="first", is_view=True, writes=True)
-    if last == ANY and family in ("torch", "F"):
+    if last.endswith(ANY) and family in ("torch", "F"):
         return Primitive(name, ("unknown",), "any", writes=True)
     if name.startswith("numpy.") and last.islower():
         return Primitive(name, ("array",), "any")
@@ -129,15 +134,25 @@ def layer(dotted: str) -> Primitive | None:
         return Primitive(name, aliases="first")
     if not dotted.startswith("torch.nn."):
         return None
-    if dotted == f"torch.nn.{ANY}":
-        return Primitive(f"nn.{ANY}", aliases="first", flag=0)
+    if dotted == f"torch.nn.{name}" and name.endswith(ANY):
+        return _alike(name.removesuffix(ANY)) or Primitive(f"nn.{ANY}", aliases="first", flag=0)
     entry = operation(f"nn.{name}")
     return _from_table(entry, entry.constructor) if entry else None
 
 
+def _alike(start: str) -> Primitive | None:
+    """What the layers whose names start so all do, as for `getattr(nn, f"Conv{dims}d")`."""
+    names = [each for each in raw_table()["entries"] if each.startswith(f"nn.{start}")]
+    if any(each.startswith(start) for each in _CONTAINERS):
+        return None
+    layers = filter(None, (layer(f"torch.{each}") for each in names))
+    found = {replace(each, name=f"nn.{start}") for each in layers}
+    return found.pop() if len(found) == 1 else None
+
+
 def proves_a_tensor(method: str) -> bool:
-    """No array, container or module has it."""
-    is_shared = method in shared_methods() or method in MOVES
+    """No array, container or module has it. An array's `size` is a number."""
+    is_shared = (method in shared_methods() and method != "size") or method in MOVES
     return not is_shared and function(f"Tensor.{method}") is not None
 
 
@@ -147,7 +162,7 @@ def _from_table(entry: Operation, options: tuple[str, ...]) -> Primitive:
     outputs = [output for form in forms for output in form.outputs]
     is_view = any(each.alias for each in outputs)
     writes = last.endswith("_") and not last.endswith("__")
-    required = frozenset.intersection(*(each.tensors for each in forms))
+    required = frozenset.intersection(*(each.tensors for each in forms)) - {"tensors"}  # A list.
     written = {name for form in forms if not form.flags for name in form.writes}
     written |= {name for name in forms[0].params if name.startswith("running_")}
     found = Primitive(

@@ -34,7 +34,7 @@ from autofix.ownership.callgraph.things import (
     Target,
     Unresolved,
 )
-from autofix.ownership.primitives import Primitive
+from autofix.ownership.primitives import MOVES, Primitive
 
 _SELF = Value(frozenset({HELD}))
 _SPLITS = ("chunk", "split", "unbind", "tensor_split", "split_with_sizes")
@@ -106,12 +106,16 @@ class Calls(Machine):
                 return self._method(name, call) if is_method else self._builtin(name, call)
             case Enter(body) if summary := self.summary_of(body):
                 return self._instantiate(summary, bound(target, call.given, _SELF), call)
+            case Keep() if getattr(getattr(call.node, "func", None), "attr", "") in MOVES:
+                self._hand_out(replace(call, receiver=PLAIN), self.event("kept", call.node))
+                return call.receiver  # It is a module, which `to` gives back.
             case Keep():
                 return self._hand_out(call, self.event("kept", call.node))
         if self.context.trust >= Trust.CALLEES and not self._is_called_for_effect(call.node):
             return self.new(call.site)
+        reached = self.state.reach(joined(call.given).memory)
         found = self._hand_out(call, self.event("unresolved", call.node))
-        self.write(self.state.reach(joined(call.given).memory), call.node)
+        self.write(reached, call.node)
         return found
 
     def _is_called_for_effect(self, node: ast.AST) -> bool:
@@ -217,7 +221,8 @@ class Calls(Machine):
             return shared
         if structure == "pieces":
             is_split = last_name(getattr(site, "func", None)) in _SPLITS
-            memory = shared.memory | self.new(site).memory
+            views = {each for each in shared.memory if not is_split or each.role != "container"}
+            memory = self.new(site).memory | views
             return self.container(site, memory, PIECES if is_split else part)
         if structure in ("unknown", "array"):  # It may be a list or a dict.
             self.state.holds[Memory(site, part)] = frozenset({Memory(site, part)})

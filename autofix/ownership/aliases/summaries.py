@@ -48,6 +48,7 @@ class Traits(Flag):
     RETURNS_ARGUMENTS = auto()
     RETURNS_HELD = auto()
     WRITES = auto()
+    WRITES_HELD = auto()
     INSPECTS = auto()
     KEEPS = auto()
 
@@ -58,6 +59,8 @@ def traits_of(summary: Summary | None) -> Traits:
     result = summary.state.reach(summary.result.memory)
     is_held = HELD in result or not summary.escaped.keys().isdisjoint(summary.parts)
     found = Traits.RETURNS_HELD if is_held else Traits(0)
+    if HELD in summary.written:
+        found |= Traits.WRITES_HELD
     for trait, memory in (
         (Traits.RETURNS_ARGUMENTS, result),
         (Traits.WRITES, summary.written),
@@ -82,4 +85,5 @@ def guess(body: Body, traits: Traits) -> Summary | None:
     made = Memory(body)
     result = frozenset({made, *returned, *[HELD] * (Traits.RETURNS_HELD in traits)})
     state = State(holds={made: result}, repeating={made})
-    return Summary(Value(result), state, {}, {HELD, *written}, inspected)
+    written = written | ({HELD} if Traits.WRITES_HELD in traits else set())
+    return Summary(Value(result), state, {}, written, inspected)
