@@ -85,6 +85,8 @@ class Evaluation:
                 scope = self.file.scope_of(node)
                 self.heap.store(scope, RESULT, self.value(value) if value else {NONE})
             case ast.For(target, source) | ast.AsyncFor(target, source):
+                if last_name(getattr(source, "func", None)) in ("modules", "named_modules"):
+                    self._unbound(target, source)
                 self.assign(target, iterated(self.graph, self.value(source)))
                 self.block(node.body + node.orelse)
             case ast.withitem(manager, target):
@@ -122,6 +124,13 @@ class Evaluation:
     def _bind(self, node: ast.AST, things: Things) -> None:
         if name := bound_name(node):
             self.graph.bind(self.file.scope_of(node), name, node, things)
+
+    def _unbound(self, target: ast.expr, source: ast.expr) -> None:
+        """A loop that initialises every layer of a large model lets none of them escape."""
+        cells = self.heap.unbounded
+        cells |= {(Container(source), ANY_ITEM), (Container(source, "tuple"), item_key(1))}
+        for each in (each for each in ast.walk(target) if isinstance(each, ast.Name)):
+            cells |= {(each, ""), (self.file.scope_of(each).owner_of(each.id), each.id)}
 
     def _test(self, node: ast.expr) -> Things:
         things = self.value(node)

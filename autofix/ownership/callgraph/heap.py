@@ -41,6 +41,7 @@ class Heap:
     def __init__(self, on_overflow: Callable[[Things], None]) -> None:
         self.task = Task(lambda: None, 0)
         self.loads = 0
+        self.unbounded: set[tuple[Hashable, str]] = set()
         self._on_overflow = on_overflow
         self._owners: dict[Hashable, _Cells] = defaultdict(_Cells)
         self._tasks: dict[Hashable, Task] = {}
@@ -81,7 +82,7 @@ class Heap:
         old = cells.things.get(key, frozenset())
         if things <= old:
             return
-        if len(new := old.union(things)) > MAX_THINGS:
+        if len(new := old.union(things)) > MAX_THINGS and (owner, key) not in self.unbounded:
             self._on_overflow(new)
             if UNKNOWN in old:
                 return

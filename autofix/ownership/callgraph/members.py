@@ -65,8 +65,7 @@ def _attribute(graph: CallGraph, owner: Thing, name: str) -> Things:
         case Module(path):
             return heap.derived((path, ".", name), lambda: names.member(graph, owner, name))
         case External(dotted):
-            last = primitives.ANY if name.endswith(ANY_KEY) else name
-            return {owner if name == "__dict__" else External(f"{dotted}.{last}")}
+            return {owner if name == "__dict__" else External(f"{dotted}.{name}")}
         case Instance(scope):
             return heap.derived((scope, ".", name), lambda: _of_instance(graph, owner, name))
         case Class(scope):

@@ -11,6 +11,7 @@ from autofix.ownership.callgraph.graph import ANY_ITEM, CallGraph, item_key
 from autofix.ownership.callgraph.things import (
     CONSTANT,
     DATA,
+    NONE,
     TENSOR,
     UNKNOWN,
     Apply,
@@ -134,7 +135,7 @@ def _contents(graph: CallGraph, given: Given) -> list[Things]:
 def _note_flag(graph: CallGraph, node: ast.AST, primitive: Primitive, given: Given) -> None:
     passed = given.at(primitive.flag, "inplace") if primitive.flag is not None else []
     passed = list(given) if primitive.is_computed else passed
-    graph.flags[node].update(*passed)
+    graph.flags[node].update(*passed or [{NONE}])  # It may be switched on only later.
     for things in given:
         if not any(things is each for each in passed):
             graph.inspected.update(each for each in things if isinstance(each, Flag))
