@@ -81,6 +81,17 @@ class Index:
             self._reaching[frame] = reaching_definitions(frame)
         return self._reaching[frame].get(use) or owner.bindings.get(use.id, ())
 
+    def assigned(self, file: File, use: ast.Name) -> Iterator[ast.expr | None]:
+        """For each of those the value of `name = value`, or None if it is bound in another way."""
+        for each in self.definitions(file, use):
+            statement = file.parents[each]
+            yield statement.value if isinstance(statement, ast.Assign) else None
+
+    def only_value(self, file: File, use: ast.Name) -> ast.expr | None:
+        """That of the one assignment that reaches a use."""
+        values = list(self.assigned(file, use))
+        return values[0] if len(values) == 1 else None
+
     def files_with(self, word: str) -> list[str]:
         """The files and configs that may use a name. This only chooses which to parse."""
         return self.project.words.files_with(word)

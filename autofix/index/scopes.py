@@ -115,6 +115,11 @@ class File:
     def statement_of(self, node: ast.AST) -> ast.stmt:
         return next(each for each in (node, *self.ancestors(node)) if isinstance(each, ast.stmt))
 
+    def block_of(self, statement: ast.stmt) -> list[ast.stmt]:
+        parent = self.parents[statement]
+        blocks = (getattr(parent, name, []) for name in ("body", "orelse", "finalbody"))
+        return next(each for each in blocks if statement in each)
+
     def top_level(self, node: ast.AST) -> ast.stmt:
         while (parent := self.parents[node]) is not self.tree:
             node = parent
