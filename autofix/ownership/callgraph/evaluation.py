@@ -415,7 +415,10 @@ class Evaluation:
             return self._super(scope)
         if name == "getattr" and len(given) > 1:
             graph.link(node, Builtin(name))
-            return set(attribute(graph, given[0], computed_name(node.args[1]))).union(*given[2:])
+            key = node.args[1]
+            if isinstance(key, ast.Name):
+                key = graph.index.only_value(self.file, key) or key
+            return set(attribute(graph, given[0], computed_name(key))).union(*given[2:])
         if name == "setattr" and len(given) == 3:
             graph.link(node, Keep())
             members.set_attribute(graph, given[0], computed_name(node.args[1]), given[2], node)
