@@ -74,6 +74,8 @@ def _note_saves(vm: Machine, callee: ast.expr, layer: Unknown, args: Args, resul
     if (is_absent or _HAS_WEIGHTS in marks or _is_a_block(layer)) and type(args[0]) is not Seq:
         node = Node(list(result.nodes))
         result.nodes = (node,)
+        if result.tensor is not None:  # It was taken for a possible `nn.Identity` first.
+            result.tensor.history.node = node
         kind = TENSOR if type(args[0]) is Unknown and args[0].is_input else MAYBE
         for guard, tensor in tensors_of(vm, args[0], kind):
             doubt = "keeps its input, as most layers with weights do"
