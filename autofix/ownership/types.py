@@ -6,7 +6,7 @@ from autofix.index.scopes import File
 from autofix.ownership import primitives
 from autofix.ownership.callgraph.graph import CallGraph
 from autofix.ownership.callgraph.layout import One, layout_of
-from autofix.ownership.callgraph.members import SECOND_ORDER
+from autofix.ownership.callgraph.members import SECOND_ORDER, attribute
 from autofix.ownership.callgraph.things import (
     NOTHING,
     UNKNOWN,
@@ -14,6 +14,7 @@ from autofix.ownership.callgraph.things import (
     Body,
     Container,
     Enter,
+    Layer,
     Site,
     Step,
     Target,
@@ -31,6 +32,8 @@ class Types:
     def __init__(self, graph: CallGraph, file: File) -> None:
         self.graph, self.file = graph, file
         self._asked: set[ast.AST] = set()
+        self._entered: set[Container] = set()
+        """Those whose first members are being asked whether they need a tensor."""
 
     def is_tensor(self, node: ast.expr) -> bool:
         """Either it is made as one, or the code would fail on anything else."""
@@ -50,6 +53,22 @@ class Types:
     def is_untyped(self, node: ast.expr) -> bool:
         """Nothing but a tensor is seen to reach it, though unresolved code does."""
         return all(e is UNKNOWN or is_tensor(e) for e in self.graph.values.get(node, NOTHING))
+
+    def is_fixed(self, target: ast.expr, built: ast.Call) -> bool:
+        """The variable or attribute only ever holds the layer or the container, as it was built."""
+        match target:
+            case ast.Name(name):
+                held = self.graph.heap.load(self.file.scope_of(target).owner_of(name), name)
+            case ast.Attribute(ast.Name() as owner, name):
+                held = attribute(self.graph, self.graph.values.get(owner, NOTHING), name)
+            case _:
+                return False
+        return bool(held) and all(
+            isinstance(each, Layer | Container)
+            and each.node is built
+            and not (isinstance(each, Container) and self.graph.changes.get(each))
+            for each in held
+        )
 
     def has_graph(self, node: ast.expr, but: ast.expr | None = None) -> bool:
         """A graph that leads only to `but`, as that of a weight decay does, is not counted."""
@@ -186,7 +205,16 @@ class Types:
             return False
         place = parent.arg if isinstance(parent, ast.keyword) else call.args.index(node)
         is_spread = any(isinstance(each, ast.Starred) for each in call.args)
-        return place is not None and not is_spread and self._needs_one(call, place)
+        if place is None or is_spread:
+            return False
+        return self._needs_one(call, place) or (place != 0 and self._is_a_product(call))
+
+    def _is_a_product(self, call: ast.Call) -> bool:
+        """`einsum` with an equation and several operands, which leaves no room for a list."""
+        match call.args, [*self.graph.targets.get(call, ())]:
+            case [ast.Constant(str()) | ast.JoinedStr(), _, _, *_], [Apply(primitive)]:
+                return primitive.name == "torch.einsum"
+        return False
 
     def _only_applies(self, method: ast.Attribute) -> bool:
         call = self.file.parents[method]
@@ -207,9 +235,11 @@ class Types:
     def _parameter_needs_one(self, target: Enter, place: int | str) -> bool:
         body = target.body
         if body.node in self._asked or len(self._asked) > MAX_STEPS:
-            return False
+            # In `seq = Sequential(seq, ...)`, the innermost starts with one of the other members.
+            return isinstance(body, Container) and body in self._entered
         inner = self._within(body)
         if isinstance(body, Container):
+            inner._entered = self._entered | {body}
             first = layout_of(self.graph, body)[:1]
             members = first[0].things if first and isinstance(first[0], One) else NOTHING
             return bool(members) and all(inner._needs_one(Step(body, e), 0) for e in members)
