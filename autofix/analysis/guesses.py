@@ -72,8 +72,8 @@ REFERENCE_NAME = re.compile(
     r"(?i)(?<![a-z])(old|prev(ious)?|past|last|fixed|frozen|ref(erence)?|target|baseline|teacher|"
     r"adv(antage)?|return|gae|delta)s?(?![a-z])|(?<![a-z])old"
 )
-# A callee that leaves the state of a model as it is.
-ONLY_LOOKS = re.compile(r"^(torch\.|print$|len$|str$)|state_dict$")
+# A package or a builtin that leaves the state of a model as it is.
+ONLY_LOOKS = ("torch", "print", "len", "str")
 # A gradient scaler, a loss or a distribution, none of which detaches what it is given.
 PASSES_A_GRADIENT = re.compile(
     r"^(scale|sum|log_prob|rsample|entropy|Normal|Categorical|Bernoulli)$|criterion|loss_f(n|unc)"

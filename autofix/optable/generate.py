@@ -245,6 +245,7 @@ def _forms(seen: Runs) -> list[Json]:
             **_results(dense, every),
             "saves": _saves(dense, every),
             "unless": _unless(dense),
+            "private": sorted(set().union(*(each.private for each in every))),
             "writes": sorted(set.intersection(*(each.writes for each in dense))),
         }
         forms.append({key: value for key, value in form.items() if value})
@@ -306,7 +307,17 @@ def render(entries: Json) -> str:
     not_only_torch = {*dir(numpy.ndarray), *dir(list), *dir(dict), *dir(str), *dir(set)}
     shared = sorted(n for n in not_only_torch if hasattr(torch.Tensor, n) and n[0] != "_")
     version = torch.__version__.split("+")[0]
-    return render_entries({"torch": version, "shared_methods": shared}, entries)
+    facts = {"torch": version, "shared_methods": shared, "saves_privately": _private(entries)}
+    return render_entries(facts, entries)
+
+
+def _private(entries: Json) -> list[str]:
+    """Takes that fact out of the forms, as it is kept for whole operations and for one release."""
+    return [
+        name
+        for name, entry in sorted(entries.items())
+        if entry and {each for form in entry["forms"] for each in form.pop("private", ())} == {True}
+    ]
 
 
 def render_entries(facts: Json, entries: Json) -> str:
@@ -322,12 +333,12 @@ def _compact(value: Any) -> str:
 
 def main() -> None:
     """On another release than the table's, only what differs is written."""
-    measured, table = json.loads(json.dumps(measure())), raw_table()
+    text, table = render(measure()), raw_table()
     path = changes_path(torch.__version__)
     if path == changes_path(table["torch"]):
-        TABLE_PATH.write_text(render(measured))
+        TABLE_PATH.write_text(text)
         return
-    known = table["entries"]
+    known, measured = table["entries"], json.loads(text)["entries"]
     names = [name for name in known | measured if known.get(name) != measured.get(name)]
     path.write_text(render({name: measured.get(name) for name in names}))
 

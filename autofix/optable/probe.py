@@ -23,6 +23,8 @@ class Observation:
     weights: set[str] = field(default_factory=set)
     saved_with_all: set[str] | None = None
     """What is saved when every tensor needs a gradient, which can select another kernel."""
+    private: set[bool] = field(default_factory=set)
+    """For the runs that saved no argument and no result: whether backward still freed something."""
 
     def could_save(self, what: str, trigger: str) -> bool:
         """A weight that this layer lacks (no bias, say) says nothing about saving it."""
@@ -96,7 +98,7 @@ def _run(
     outputs = list(tensors_in(result))
     live = [output for output in outputs if output.requires_grad]
     if live:
-        torch.autograd.backward(live, [torch.ones_like(output) for output in live])
+        _backpropagate(live)
 
     if not trigger:
         seen.structure = _structure(result)
@@ -112,9 +114,24 @@ def _run(
         # A saved in-place result is also the argument; the result is what was saved.
         is_result = as_output and (not as_input or written.intersection(as_input))
         seen.saves |= {(name, trigger) for name in (as_output if is_result else as_input)}
+    if live and all(by != trigger for _, by in seen.saves):
+        seen.private.add(_is_freed(live))
     for facts, output in zip(seen.outputs, outputs, strict=False):
         if output.requires_grad and _refuses_writes(output):
             facts["refuses"] = True
+
+
+def _backpropagate(outputs: list[torch.Tensor]) -> None:
+    torch.autograd.backward(outputs, [torch.ones_like(each) for each in outputs])
+
+
+def _is_freed(outputs: list[torch.Tensor]) -> bool:
+    """A number that an operation saves passes no hook, so only a second pass shows it."""
+    try:
+        _backpropagate(outputs)
+    except RuntimeError as error:
+        return "a second time" in str(error)
+    return False
 
 
 def _describe(

@@ -83,6 +83,15 @@ def shared_methods() -> frozenset[str]:
 
 
 @cache
+def saves_privately() -> frozenset[str]:
+    """The operations that keep a number or a mask of their own where they save no argument.
+
+    No write can reach that, and a backward pass frees it.
+    """
+    return frozenset(raw_table()["saves_privately"])
+
+
+@cache
 def operation(name: str) -> Operation | None:
     """Names look like `torch.relu`, `F.relu`, `Tensor.relu_` and `nn.ReLU`."""
     tables = raw_table()["entries"], *_changes()

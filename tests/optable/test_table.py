@@ -17,10 +17,12 @@ from autofix.optable.table import changes_path, operation, raw_table
 
 
 def test_the_table_is_what_the_installed_torch_does():
-    measured = json.loads(generate.render(generate.measure()))["entries"]
-    committed, changes = raw_table()["entries"], changes_path(torch.__version__)
-    if changes.exists():
+    table = json.loads(generate.render(generate.measure()))
+    measured, committed = table["entries"], raw_table()["entries"]
+    if (changes := changes_path(torch.__version__)).exists():
         committed = committed | json.loads(changes.read_text())["entries"]
+    else:
+        assert table["saves_privately"] == raw_table()["saves_privately"]
     names = measured.keys() | committed.keys()
     assert [n for n in sorted(names) if measured.get(n) != committed.get(n)] == []
 

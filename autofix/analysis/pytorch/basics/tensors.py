@@ -6,7 +6,6 @@ from itertools import islice
 
 from autofix.analysis import guesses
 from autofix.analysis.domain.graph import ARRAY, MAYBE, TENSOR, History, Memory, Node
-from autofix.analysis.domain.syntax import unparsed
 from autofix.analysis.domain.values import (
     ALWAYS,
     ASSUMED,
@@ -159,8 +158,11 @@ def opaque_result(vm: Machine, inputs: list[Value], may_learn: bool = False) -> 
         result.nodes = (Node(list(result.nodes)),)
     if may_learn and not vm.loading:
         result.inference = vm.mode.inference
-    if vm.graph.freeing and callee and not guesses.ONLY_LOOKS.search(unparsed(callee)):
-        _may_reset(inputs)
+    if vm.graph.freeing and callee and not name.endswith("state_dict"):
+        while isinstance(callee, ast.Attribute):
+            callee = callee.value
+        if getattr(callee, "id", "") not in guesses.ONLY_LOOKS:
+            _may_reset(inputs)
     return result
 
 

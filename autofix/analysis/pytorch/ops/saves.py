@@ -1,6 +1,5 @@
 """What an operation saves for backward."""
 
-import re
 from typing import Literal
 
 from autofix.analysis.domain.frames import Operands
@@ -25,9 +24,7 @@ from autofix.analysis.pytorch.basics.tensors import (
 from autofix.analysis.pytorch.basics.weights import weight_of
 from autofix.analysis.pytorch.ops.application import Application
 from autofix.analysis.pytorch.tracking.writes import event_here
-
-# They save a number or a mask of their own, which no write can reach and a backward pass frees.
-_SAVES_PRIVATELY = re.compile(r"(?i)(__[ri]?)?(mul|(true)?div)(_|__)?|(alpha)?dropout(\dd)?")
+from autofix.optable.table import saves_privately
 
 
 def of_inputs(call: Application) -> None:
@@ -44,7 +41,7 @@ def of_inputs(call: Application) -> None:
             if needs_gradient(tensor):
                 event = _save(call, guard, tensor, "input", tensor.history.grad, "always")
                 event.spared = spared
-    if not call.node.saves and call.vm.demand.explores and _SAVES_PRIVATELY.fullmatch(call.name):
+    if not call.node.saves and call.vm.demand.explores and call.operation.name in saves_privately():
         _save_privately(call, max(call.grads.values()))
 
 
