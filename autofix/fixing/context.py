@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from autofix.fixing.precision import Precision
 from autofix.fixing.syntax import Syntax, syntax_of
 from autofix.hazard import Hazard
+from autofix.index.project import Index
 from autofix.index.scopes import Comprehension
 from autofix.ownership.answer import PROVED, STATEMENT, Answer, assuming
 from autofix.ownership.prover import Augmented, Prover, Result, Variable
@@ -25,11 +26,15 @@ class Context:
     """The rule lists the strategy as one that settles a question of intent."""
 
     def syntax_of(self, path: str) -> Syntax:
-        return syntax_of(self.prover.index, path)
+        return syntax_of(self.index, path)
 
     @property
     def syntax(self) -> Syntax:
         return self.syntax_of(self.hazard.write.span.path)
+
+    @property
+    def index(self) -> Index:
+        return self.prover.index
 
     def write_node(self) -> ast.stmt | ast.expr | None:
         span = self.hazard.write.span
@@ -61,10 +66,6 @@ class Context:
             return PROVED
         clause = f"{quoted(syntax.text(node))} is always a tensor"
         return Answer(STATEMENT, clause) if types.is_untyped(node) else assuming(clause)
-
-    def bindings(self, use: ast.Name) -> set[ast.AST]:
-        """Those that reach a use in the write's file."""
-        return set(self.prover.index.definitions(self.syntax.file, use))
 
     def doubts_dtype(self) -> bool:
         """Whether an out-of-place operation might give a wider dtype than the write did."""

@@ -24,7 +24,7 @@ def wrapped(
 
 def _indented(syntax: Syntax, statement: ast.stmt, header: str, joins: Joins) -> Iterator[TextEdit]:
     block = _run_around(
-        _siblings(syntax, statement),
+        syntax.file.block_of(statement),
         statement,
         lambda _, other: joins(other) and not _shares_its_line(syntax, other),
     )
@@ -71,12 +71,6 @@ def _step(indentation: str) -> str:
     return "\t" if "\t" in indentation else "    "
 
 
-def _siblings(syntax: Syntax, statement: ast.stmt) -> list[ast.stmt]:
-    parent = syntax.parent(statement)
-    bodies = (getattr(parent, field, []) for field in ("body", "orelse", "finalbody"))
-    return next(body for body in bodies if statement in body)
-
-
 def _row(syntax: Syntax, statement: ast.stmt) -> list[ast.stmt]:
     """The statements that semicolons join to this one."""
 
@@ -84,7 +78,7 @@ def _row(syntax: Syntax, statement: ast.stmt) -> list[ast.stmt]:
         (_, end), (start, _) = sorted([syntax.range(one), syntax.range(other)])
         return _SEMICOLON.fullmatch(syntax.source.text, end, start) is not None
 
-    return _run_around(_siblings(syntax, statement), statement, joined)
+    return _run_around(syntax.file.block_of(statement), statement, joined)
 
 
 def _shares_its_line(syntax: Syntax, statement: ast.stmt) -> bool:

@@ -186,13 +186,12 @@ class Types:
         inside = [each for each in file.ancestors(other) if statement in file.ancestors(each)]
         if any(isinstance(each, _CONDITIONAL) for each in inside):
             return False
-        parent, around = file.parents[statement], [use, *file.ancestors(use)]
-        for block in (getattr(parent, name, []) for name in ("body", "orelse", "finalbody")):
-            own = next((n for n, each in enumerate(block) if each in around), None)
-            if statement in block and own is not None and not isinstance(parent, ast.Try):
-                between = block[own : block.index(statement)]
-                return not any(isinstance(n, _JUMPS) for each in between for n in ast.walk(each))
-        return False
+        block, around = file.block_of(statement), [use, *file.ancestors(use)]
+        own = next((n for n, each in enumerate(block) if each in around), None)
+        if own is None or isinstance(file.parents[statement], ast.Try):
+            return False
+        between = block[own : block.index(statement)]
+        return not any(isinstance(n, _JUMPS) for each in between for n in ast.walk(each))
 
     def _is_used_as_one(self, node: ast.expr) -> bool:
         parent = self.file.parents[node]

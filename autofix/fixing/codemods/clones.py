@@ -54,8 +54,11 @@ def _rebinding(context: Context, hoisted: bool) -> Iterator[Candidate]:
 def _outermost_loop(syntax: Syntax, statement: ast.stmt, name: str) -> ast.stmt:
     """The outermost loop in which the variable stays the same tensor, or else the statement."""
     found = statement
+    bindings = syntax.file.scope_of(statement).bindings[name]
+    anew = (each for each in bindings if not isinstance(syntax.parent(each), ast.AugAssign))
+    rebinding = {above for each in anew for above in syntax.ancestors(each)}
     for above in syntax.ancestors(statement):
-        if not isinstance(above, (ast.For, ast.While, ast.If)) or _rebinds(above, name):
+        if not isinstance(above, (ast.For, ast.While, ast.If)) or above in rebinding:
             break
         if isinstance(above, ast.If):
             # Such a test may be what shows that the variable holds a tensor at all.
@@ -69,9 +72,3 @@ def _outermost_loop(syntax: Syntax, statement: ast.stmt, name: str) -> ast.stmt:
 def _is_bare(node: ast.AST, name: str) -> bool:
     operands = [*getattr(node, "args", ()), getattr(node, "left", None)]
     return any(getattr(each, "id", "") == name for each in operands)
-
-
-def _rebinds(block: ast.stmt, name: str) -> bool:
-    updated = {id(each.target) for each in ast.walk(block) if isinstance(each, ast.AugAssign)}
-    stores = (n for n in ast.walk(block) if isinstance(n, ast.Name) and n.id == name)
-    return any(not isinstance(n.ctx, ast.Load) and id(n) not in updated for n in stores)

@@ -85,11 +85,12 @@ def _rewritten(
 
 def _is_computed_from(context: Context, node: ast.expr, tensor: ast.Name) -> bool:
     """Element by element."""
+    index, file = context.index, context.syntax.file
     match node:
-        case ast.Name() if context.bindings(node) in _alike(context, tensor):
+        case ast.Name() if set(index.definitions(file, node)) in _alike(context, tensor):
             return True
         case ast.Name():
-            value = _only_value(context, node)
+            value = index.only_value(file, node)
             return value is not None and _is_computed_from(context, value, tensor)
         case ast.Compare(left, _, [right]) | ast.BinOp(left, ast.BitAnd() | ast.BitOr(), right):
             return any(_is_computed_from(context, each, tensor) for each in (left, right))
@@ -102,29 +103,22 @@ def _is_computed_from(context: Context, node: ast.expr, tensor: ast.Name) -> boo
 
 def _alike(context: Context, tensor: ast.Name) -> list[set[ast.AST]]:
     """Its bindings, and those of the tensor that it is an elementwise function of."""
-    own = [context.bindings(tensor)]
-    match _only_value(context, tensor):
+    index, file, uses = context.index, context.syntax.file, [tensor]
+    match index.only_value(file, tensor):
         case ast.Call(ast.Attribute(ast.Name() as source, name), []) if name in _ELEMENTWISE:
-            return [*own, context.bindings(source)]
-    return own
+            uses.append(source)
+    return [set(index.definitions(file, each)) for each in uses]
 
 
 def _is_made_by_torch(context: Context, node: ast.expr) -> bool:
-    match _only_value(context, node) if isinstance(node, ast.Name) else node:
+    file = context.syntax.file
+    match context.index.only_value(file, node) if isinstance(node, ast.Name) else node:
         case ast.Call(ast.Attribute(ast.Name(owner), "arange" | "randperm")):
             return owner == context.syntax.name_of_torch()
         case ast.Call(ast.Attribute(ast.Name(owner), _), [ast.List(items)]):
             is_literal = all(isinstance(each, ast.Constant | ast.UnaryOp) for each in items)
             return is_literal and owner == context.syntax.name_of_torch()
     return False
-
-
-def _only_value(context: Context, use: ast.Name) -> ast.expr | None:
-    """What the one assignment that reaches a use gives it."""
-    match [context.syntax.parent(each) for each in context.bindings(use)]:
-        case [ast.Assign([ast.Name()], value)]:
-            return value
-    return None
 
 
 def _stays_on_the_cpu(context: Context, node: ast.stmt) -> bool:

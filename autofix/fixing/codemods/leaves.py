@@ -68,12 +68,6 @@ def _iterated_list(loop: ast.For, item: ast.expr) -> str | None:
 
 def _is_own_list(syntax: Syntax, loop: ast.For, name: str) -> bool:
     """The variable belongs to this function, which reads it again."""
-    scope = next(
-        each for each in syntax.ancestors(loop) if isinstance(each, (ast.FunctionDef, ast.Module))
-    )
-    uses = [each for each in ast.walk(scope) if getattr(each, "id", "") == name]
-    is_argument = any(isinstance(n, ast.arg) and n.arg == name for n in ast.walk(scope))
-    is_bound = is_argument or any(
-        isinstance(getattr(each, "ctx", None), ast.Store) for each in uses
-    )
-    return is_bound and any(getattr(each, "lineno", 0) > (loop.end_lineno or 0) for each in uses)
+    scope = syntax.file.scope_of(loop)
+    uses = (each for each in ast.walk(scope.node) if type(each) is ast.Name and each.id == name)
+    return name in scope.bindings and any(each.lineno > (loop.end_lineno or 0) for each in uses)

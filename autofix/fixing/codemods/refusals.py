@@ -78,7 +78,7 @@ def no_inference(context: Context) -> Iterator[Candidate]:
 
 def _mentions_of_modes(context: Context) -> int:
     """Under `no_grad`, `enable_grad` builds a graph, and an inference tensor cannot be written."""
-    index = context.prover.index
+    index = context.index
     paths = {path for each in _MODES for path in index.files_with(each)}
     trees = (file.tree for path in paths if (file := index.file(path)))
     nodes = (node for tree in trees for node in ast.walk(tree))

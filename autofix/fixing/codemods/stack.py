@@ -30,7 +30,5 @@ def candidates(context: Context) -> Iterator[Candidate]:
 def _is_a_list(context: Context, node: ast.expr) -> bool:
     if not isinstance(node, ast.Name):
         return isinstance(node, _LISTS)
-    values = [
-        getattr(context.syntax.parent(each), "value", None) for each in context.bindings(node)
-    ]
+    values = list(context.index.assigned(context.syntax.file, node))
     return bool(values) and all(isinstance(each, _LISTS) for each in values)

@@ -5,13 +5,12 @@ Precondition: at every call of each of the model's in-place layers, the input is
 
 import ast
 from collections.abc import Iterator
+from itertools import pairwise
 
 from autofix.fixing.candidate import Candidate
 from autofix.fixing.context import Context
 from autofix.fixing.syntax import Syntax
 from autofix.ownership.answer import WRONG, assuming
-
-_SCOPES = (ast.Module, ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 def candidates(context: Context) -> Iterator[Candidate]:
@@ -47,11 +46,11 @@ def candidates(context: Context) -> Iterator[Candidate]:
 
 def _after_building(syntax: Syntax, call: ast.Call, model: ast.expr) -> ast.stmt | None:
     """The statement after the last in the call's own scope that assigns the model."""
-    scope = next(each for each in syntax.ancestors(call) if isinstance(each, _SCOPES))
+    body = getattr(syntax.file.scope_of(syntax.file.statement_of(call)).node, "body", [])
     name = syntax.text(model)
     following = [
         after
-        for each, after in zip(scope.body, scope.body[1:], strict=False)
+        for each, after in pairwise(body)
         if isinstance(each, ast.Assign) and name in map(syntax.text, each.targets)
         if each.lineno < model.lineno
     ]

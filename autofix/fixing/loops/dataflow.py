@@ -1,4 +1,7 @@
-"""What a statement reads and writes, and whether two statements may change places."""
+"""What a statement reads and writes, and whether two statements may change places.
+
+The index knows variables. A loop keeps its tensors in attributes and dicts too, so these are paths.
+"""
 
 import ast
 from collections.abc import Iterable, Iterator
@@ -8,12 +11,12 @@ from autofix.analysis.domain.graph import Memory
 from autofix.analysis.training.calls import BACKWARD_NAMES, name_of
 from autofix.analysis.training.journal import Facts, Journal, Kind, Unresolved, Weight
 from autofix.analysis.training.mutations import CHANGING_METHODS, storage_of
+from autofix.index.scopes import Comprehension, bound_name
 
 # A variable with its attributes and constant keys, or an object with one of its attributes.
 Path = tuple[object, ...]
 _TRAINING_CALLS = (*BACKWARD_NAMES, "step", "zero_grad")
 _ON_GRADIENTS: set[Kind] = {"backward", "clear", "touch"}
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp)
 
 
 @dataclass(slots=True)
@@ -122,14 +125,14 @@ def used_weights(facts: Facts) -> set[Weight]:
 
 
 def _visit(node: ast.AST, flow: Flow, local: frozenset[object]) -> None:
-    if isinstance(node, (*_COMPREHENSIONS, ast.For)):
+    if isinstance(node, Comprehension | ast.For):
         loops = [node] if isinstance(node, ast.For) else node.generators
         names = {n.id for each in loops for n in ast.walk(each.target) if type(n) is ast.Name}
         flow.counters.update((name,) for name in names if isinstance(node, ast.For))
         _visit(loops[0].iter, flow, local)
         local |= names
-    if isinstance(node, (ast.FunctionDef, ast.ClassDef, ast.alias)):
-        flow.writes.add((getattr(node, "asname", None) or node.name,))
+    if not isinstance(node, ast.Name | ast.arg) and (name := bound_name(node)):
+        flow.writes.add((name,))
     if isinstance(node, ast.AugAssign):
         flow.reads.update(_paths(node.target, local))
         flow.writes.update(_paths(node.target, local))

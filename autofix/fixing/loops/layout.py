@@ -2,7 +2,6 @@
 
 import ast
 import re
-from collections.abc import Iterator
 
 from autofix.fixing.syntax import Syntax
 from autofix.index.scopes import File
@@ -12,7 +11,6 @@ from autofix.source.file import SourceFile
 # A comment that heads a whole section, as opposed to the statement below it.
 _BANNER = re.compile(r"([#=*~-])\1\1")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\n|\r)|[^\r\n]+")
-_BLOCKS = ("body", "orelse", "finalbody")
 
 
 class Layout(Syntax):
@@ -20,9 +18,7 @@ class Layout(Syntax):
         super().__init__(File(source, tree))
 
     def block_of(self, statement: ast.stmt) -> list[ast.stmt]:
-        parent = self.parent(statement)
-        blocks: Iterator[list[ast.stmt]] = (getattr(parent, name, []) for name in _BLOCKS)
-        return next(block for block in blocks if statement in block)
+        return self.file.block_of(statement)
 
     def stands_alone(self, statement: ast.stmt) -> bool:
         """No other statement shares a line with it."""

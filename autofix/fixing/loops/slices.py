@@ -5,6 +5,7 @@ The repeated statements must read what they read before, and leave every other v
 
 import ast
 from dataclasses import dataclass
+from itertools import takewhile
 
 from autofix.analysis import guesses
 from autofix.analysis.domain.graph import Memory
@@ -26,7 +27,6 @@ from autofix.fixing.loops.modes import in_another_mode
 from autofix.fixing.loops.move import Obstacle, first_line, listed
 from autofix.source.edits import TextEdit, edited
 
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Module)
 _LOOPS = (ast.For, ast.While)
 _CHANGES_RESULTS = ("autocast", "no_grad", "inference_mode", "no_sync", "no_backward_sync")
 # Contexts that only set a mode. Another, such as Accelerate's `accumulate`, may count its uses.
@@ -146,10 +146,9 @@ class _Region:
 
     def __init__(self, journal: Journal, layout: Layout, place: ast.stmt, is_after: bool) -> None:
         self.journal, self.layout, self.place, self.is_after = journal, layout, place, is_after
-        above = list(layout.ancestors(place))
-        depth = next(n for n, each in enumerate(above) if isinstance(each, _SCOPES))
-        self.scope = above[depth]
-        self.path = [each for each in [place, *above[:depth]] if isinstance(each, ast.stmt)]
+        self.scope = layout.file.scope_of(place)
+        above = takewhile(lambda each: each is not self.scope.node, layout.ancestors(place))
+        self.path = [each for each in [place, *above] if isinstance(each, ast.stmt)]
         self.before: list[ast.stmt] = []
         self.after: list[list[ast.stmt]] = []
         for statement in self.path:
@@ -299,13 +298,8 @@ class _Region:
                     return found
         # A variable that only these statements set, as in both branches of an `if`, starts here.
         inside = {node for each in self.before for node in ast.walk(each)}
-        bindings = (
-            node
-            for node in ast.walk(self.scope)
-            if (type(node) is ast.arg and node.arg == path[0])
-            or (type(node) is ast.Name and node.id == path[0] and type(node.ctx) is ast.Store)
-        )
-        starts_here = isinstance(path[0], str) and len(path) == 1 and inside.issuperset(bindings)
+        name = path[0] if isinstance(path[0], str) and len(path) == 1 else None
+        starts_here = name and inside.issuperset(self.scope.owner_of(name).bindings.get(name, ()))
         unchanged = not any(overlap([path], each.flow.writes) for each in self.pieces[position:])
         return found if starts_here or unchanged else None
 
