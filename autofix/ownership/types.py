@@ -58,7 +58,8 @@ class Types:
         """The variable or attribute only ever holds the layer or the container, as it was built."""
         match target:
             case ast.Name(name):
-                held = self.graph.heap.load(self.file.scope_of(target).owner_of(name), name)
+                bindings = self.file.scope_of(target).owner_of(name).bindings[name]
+                held = self.graph.values.get(built, NOTHING) if bindings == [target] else NOTHING
             case ast.Attribute(ast.Name() as owner, name):
                 held = attribute(self.graph, self.graph.values.get(owner, NOTHING), name)
             case _:

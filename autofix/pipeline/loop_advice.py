@@ -21,8 +21,8 @@ def advice_for(hazard: Hazard, withheld: Sequence[Withheld], project: Project) -
     ]
     if not hazard.stale:
         return notes
-    remedies, warning = _remedies(hazard)
     rejected = {each.strategy for each in withheld}
+    remedies, warning = _remedies(hazard, rejected)
     open_ones = [text for strategy, text in remedies.items() if strategy not in rejected]
     return [*notes, *filter(None, [", or ".join(open_ones)]), warning]
 
@@ -33,7 +33,7 @@ def _place(withheld: Withheld, project: Project) -> str:
     return f"line {place.line} of cell {place.cell}" if place.cell else f"{place.path}:{place.line}"
 
 
-def _remedies(hazard: Hazard) -> tuple[dict[str, str], str]:
+def _remedies(hazard: Hazard, rejected: set[str]) -> tuple[dict[str, str], str]:
     """By strategy, and a warning against the popular wrong answers."""
     names = " and ".join(quoted(each.name) for each in hazard.stale)
     first = hazard.stale[0]
@@ -48,10 +48,13 @@ def _remedies(hazard: Hazard) -> tuple[dict[str, str], str]:
             "before the loss is computed leaves the layers behind it without a gradient"
         )
     if first.cause == "outside":
-        return {"recompute": f"compute {names} inside the loop, after {step}"}, (
-            f"detach {names} only if meant as a constant, since the layers behind it then stop "
-            "learning; and stepping only once, at the end, adds up every loss's gradient"
-        )
+        warning = "stepping only once, at the end, adds up every loss's gradient"
+        if "detach-state" not in rejected:
+            warning = (
+                f"detach {names} only if meant as a constant, since the layers behind it then "
+                f"stop learning; and {warning}"
+            )
+        return {"recompute": f"compute {names} inside the loop, after {step}"}, warning
     if hazard.kind == "freed":
         remedies = {
             "detach-input": f"detach {names} in a loss that is not meant to train its layers",
