@@ -2,7 +2,7 @@
 
 import ast
 
-from autofix.index.scopes import File
+from autofix.index.scopes import File, last_name
 from autofix.ownership import primitives
 from autofix.ownership.callgraph.graph import CallGraph
 from autofix.ownership.callgraph.layout import One, layout_of
@@ -60,7 +60,7 @@ class Types:
             case ast.Name(name):
                 bindings = self.file.scope_of(target).owner_of(name).bindings[name]
                 held = self.graph.values.get(built, NOTHING) if bindings == [target] else NOTHING
-            case ast.Attribute(ast.Name() as owner, name):
+            case ast.Attribute(ast.Name() as owner, name) if not self._deletes(name):
                 held = attribute(self.graph, self.graph.values.get(owner, NOTHING), name)
             case _:
                 return False
@@ -70,6 +70,11 @@ class Types:
             and not (isinstance(each, Container) and self.graph.changes.get(each))
             for each in held
         )
+
+    def _deletes(self, name: str) -> bool:
+        deleted = (e for e in self.file.parents if type(getattr(e, "ctx", None)) is ast.Del)
+        callees = (each.func for each in self.file.calls)
+        return name in map(last_name, deleted) or "delattr" in map(last_name, callees)
 
     def has_graph(self, node: ast.expr, but: ast.expr | None = None) -> bool:
         """A graph that leads only to `but`, as that of a weight decay does, is not counted."""

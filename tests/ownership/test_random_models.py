@@ -52,3 +52,7 @@ def test_no_program_is_harmed_and_enough_are_repaired():
     print(counts)
     assert not counts["harmed"]
     assert counts["repaired"] >= FLOOR * (counts.total() - counts["correct"]) > 0
+
+
+def test_no_patch_leaves_out_the_save_of_a_layer_that_a_hidden_caller_gives():
+    assert "uncured" not in map(outcome, (820, 1176, 7535))

@@ -1,4 +1,4 @@
-"""In each program of fixtures/ownership, an obvious fix would change the result."""
+"""In each program of fixtures/ownership, an obvious fix changes the result or is hard to prove."""
 
 import shutil
 
@@ -11,8 +11,14 @@ import autofix
 PROGRAMS = sorted((FIXTURES / "ownership").iterdir())
 # These get no finding or no safe fix.
 LEFT = """
-    class-level-patch conditional-sequential-head global-module-hook layer-swapped-by-name
-    module-dict-update negative-index-and-insert patched-forward sequential-reused-inner
+    attribute-read-by-a-method-before-it-is-full class-level-patch conditional-sequential-head
+    einsum-of-a-list exempted-layer-is-deleted-from exempted-layer-moves factory-falls-off-its-end
+    filtered-comprehension flag-set-for-one-model-only global-module-hook
+    helper-called-again-in-a-try helper-given-none helper-rebinds-its-list layer-swapped-by-name
+    list-read-before-it-is-full list-read-by-a-closure-before-it-is-full literal-loop-that-breaks
+    loop-over-many-modules-hooks-them module-dict-update name-with-two-starts
+    negative-index-and-insert patched-forward sequential-reused-inner size-of-a-batch-object
+    wrapped-chain-keeps-its-input
 """.split()
 
 

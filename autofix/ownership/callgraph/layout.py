@@ -41,10 +41,15 @@ Layout = list[One | Either | Many]
 _JUMPS = (ast.Break, ast.Continue, ast.Return)
 
 
-def layout_of(graph: CallGraph, container: Container, outer: tuple[Container, ...] = ()) -> Layout:
+def layout_of(
+    graph: CallGraph,
+    container: Container,
+    outer: tuple[Container, ...] = (),
+    reader: ast.expr | None = None,
+) -> Layout:
     """Where the order is not known, any member may follow any other.
 
-    `outer` are those that are being built from its items.
+    `outer` are those that are being built from its items, which `reader` takes.
     """
     unordered: Layout = [Many([One(item(graph, {container}))])]
     file = graph.file_of.get(container.node)
@@ -53,7 +58,7 @@ def layout_of(graph: CallGraph, container: Container, outer: tuple[Container, ..
     builder = _Builder(graph, file, container, (*outer, container))
     start = builder.start()
     added = builder.additions()
-    is_known = builder.explains_all() and not (outer and builder.is_read_early())
+    is_known = builder.explains_all() and not (reader and builder.is_read_early(reader))
     return start + added if start is not None and is_known else unordered
 
 
@@ -108,12 +113,16 @@ class _Builder:
             and not any(self._may_pass_it(each) for each in sites if each not in self.explained)
         )
 
-    def is_read_early(self) -> bool:
+    def is_read_early(self, reader: ast.expr) -> bool:
         """Its items may be taken before the last one is added."""
         frame, parents = self.file.scope_of(self.container.node).frame, self.file.parents
         owners = set(self.explained.values())
         own = (e for e in self.explained if e in parents and self.file.scope_of(e).frame is frame)
         last = max((self.file.statement_of(each).end_lineno or 0 for each in own), default=0)
+        is_local = self.variable in frame.bindings and self.variable not in frame.captured
+        is_here = reader in parents and self.file.scope_of(reader).frame is frame
+        if last and not is_local and not (is_here and ast.unparse(reader) == self.variable):
+            return True  # Other code can reach it while it is filled.
         return any(
             isinstance(each, ast.Name | ast.Attribute)
             and each.lineno <= last
@@ -210,10 +219,8 @@ class _Builder:
         if isinstance(node, ast.Name) and self.caller and node.id in self.given:
             return self.caller._is_a_module(self.given[node.id])
         if isinstance(node, ast.Name):
-            values = list(self.graph.index.assigned(self.file, node))
-            return bool(values) and all(
-                type(e) is ast.Call and self._is_a_module(e) for e in values
-            )
+            made = list(self.graph.index.assigned(self.file, node))
+            return bool(made) and all(type(e) is ast.Call and self._is_a_module(e) for e in made)
         things = self.graph.values.get(node, NOTHING)
         is_built = self.graph.targets.get(node) == {Keep()}
         return is_built and all(isinstance(each, Layer | Instance | Container) for each in things)
@@ -235,7 +242,7 @@ class _Builder:
         sources = [each for each in things if isinstance(each, Container)]
         if len(sources) < len(things) or not sources:
             return [Many([One(item(self.graph, things))])]
-        return [Either(tuple(layout_of(self.graph, each, self.outer) for each in sources))]
+        return [Either(tuple(layout_of(self.graph, each, self.outer, node) for each in sources))]
 
 
 def _is_plain(call: ast.Call) -> bool:
