@@ -235,7 +235,6 @@ class Comparison:
             changed_rows=tuple((path, n) for path, each in pairs.items() for n in each.rows),
             calls=tuple(sorted(self.changes.calls())),
             whole=True,
-            assumes_backward=False,  # Whoever fixed it has seen the error.
         )
 
     def _not_run(self) -> Iterator[tuple[str, ChangedLine]]:

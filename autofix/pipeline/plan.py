@@ -219,10 +219,11 @@ def _take(repair: Repair, candidate: Candidate, verdict: Verdict, policy: Policy
 
 
 def _ran_the_callees(candidate: Candidate, verdict: Verdict) -> bool:
-    """A slice is sure to run the changed statement as it is written, and no other."""
-    found = verdict.verification
-    has_run = found.scope != "slice" or candidate.proof.rests_on == STATEMENT
-    return found.status == "verified" and verdict.answer.ran_real_layers and has_run
+    """A slice can vouch for the changed statements, and for no other."""
+    answer, is_whole = verdict.answer, verdict.verification.scope != "slice"
+    if candidate.proof.rests_on == STATEMENT:
+        return verdict.verification.status == "verified" and answer.ran_real_changes
+    return verdict.verification.status == "verified" and answer.ran_real_layers and is_whole
 
 
 def _extended(

@@ -87,8 +87,6 @@ class Job:
     branches: tuple[tuple[str, int, bool], ...] = ()
     must_fail: bool = True
     """False for a hazard that the installed torch does not have."""
-    assumes_backward: bool = False
-    """The hazard rests on a backward pass that nobody saw, so the harness may not add one."""
     deepest: int | None = None
     """Only so many frames of the write's stack may be the function that a harness calls."""
     builds_only: bool = False
@@ -204,6 +202,8 @@ class Answer:
     """The arguments that only the original wrote to."""
     ran_real_layers: bool = False
     """Every layer that ran was the code's own, and none a guess."""
+    ran_real_changes: bool = False
+    """No stub stood for what the changed lines call or copy."""
     coverage: Coverage = field(default_factory=Coverage)
     uncured: bool = False
     """It is refuted only because an in-place error remains: the values are right."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import asdict, fields, replace
 
-from autofix.analysis.guesses import BACKPROPAGATED_NAME
 from autofix.config.budget import Budget
 from autofix.hazard import Call, Hazard
 from autofix.optable.releases import TABLE_RELEASE, breaks_on
@@ -34,7 +33,6 @@ def job_for(
         origin=hazard.origin and (hazard.origin.path, hazard.origin.line),
         branches=hazard.branches,
         must_fail=breaks_on(hazard.spared, project.environment.torch or TABLE_RELEASE),
-        assumes_backward=_assumes_backward(hazard),
         builds_only=hazard.uncalled,
         budget=allowance(budget),
     )
@@ -54,14 +52,6 @@ def beside(job: Job, hazard: Hazard, known: Iterable[Hazard]) -> Job:
     return replace(
         job, other_writes=tuple(sorted(writes)), other_origins=tuple(sorted(origins - {job.origin}))
     )
-
-
-def _assumes_backward(hazard: Hazard) -> bool:
-    """Whether it is a warning about a function that is not known to take part in training."""
-    entry = hazard.write.stack[0].function.rpartition(".")[2] if hazard.write.stack else ""
-    is_open = hazard.kind == "saved" and hazard.backward is None and hazard.condition is not None
-    is_open &= entry != "backward"  # That of a custom Function, which only a backward pass calls.
-    return is_open and bool(entry) and not hazard.uncalled and not BACKPROPAGATED_NAME.search(entry)
 
 
 def frames(stack: tuple[Call, ...]) -> tuple[Frame, ...]:

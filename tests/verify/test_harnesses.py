@@ -189,6 +189,28 @@ PROGRAMS = {
             def forward(self, x):
                 return self.norm(x).exp().add_(x)
     """),
+    "weights that another file initialises": ("function", """
+        class Fusion(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.low = nn.Parameter(torch.Tensor(8))
+                self.high = nn.Parameter(torch.FloatTensor(8, 8))
+
+            def forward(self, x):
+                share = (self.low + self.high).relu()
+                share /= 3
+                return share * x
+    """),
+    "a state that the caller hands back": ("function", """
+        class Running(nn.Module):
+            def forward(self, x, memory=None):
+                if memory is None:
+                    total = x.new_zeros(x.shape)
+                else:
+                    total, = memory
+                total += x
+                return total.sin(), [total]
+    """),
     "a backward that writes what it saved": ("function", """
         import absent_kernels
 
@@ -283,3 +305,18 @@ def test_a_reason_names_the_line_and_what_to_do(shared_worker):
     assert finding.verification.status == "unverified"
     assert "model.py:7" in finding.verification.reason
     assert "--run" in finding.verification.reason
+
+
+@pytest.mark.parametrize(("source", "is_applied"), [("x", True), ("absent.rows(x)", False)])
+def test_a_stub_does_not_vouch_for_strides(source, is_applied, shared_worker):
+    write("model.py", f"""
+        import absent
+
+        def forward(x):
+            y = torch.zeros(8, 8, 8)
+            y += {source}
+            y[1:] = y[:-1]
+            return y
+    """)  # fmt: skip
+    (finding,) = autofix.apply(settings=FEW, cache=False).findings
+    assert finding.applied == is_applied

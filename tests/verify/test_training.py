@@ -119,6 +119,34 @@ def test_another_broken_loop_does_not_refute_a_repair(judged_loop):
     assert (found.status, "a later one fails" in found.reason) == ("unverified", True), found.reason
 
 
+def test_a_write_that_fails_before_any_update_does_not_refute_a_repair(judged_loop):
+    before, after = versions(*RIGHT["recompute-in-a-branch"])
+    other = "import torch\ntorch.ones(2, requires_grad=True).exp().add_(1).sum().backward()\n"
+    found = judged_loop(other + before, other + after, "recompute")
+    assert (found.status, "another write" in found.reason) == ("unverified", True), found.reason
+
+
+def test_stubs_keep_the_class_of_a_layer(judged_loop):
+    before = """if True:
+        import torch, absent
+        from torch import nn
+
+        trunk, head = nn.Linear(3, 3), nn.Sequential(nn.Linear(3, 3), nn.Tanh(), nn.Linear(3, 1))
+        weights = [each.weight for each in head if type(each) == nn.Linear]
+        biases = [each.bias for each in head if isinstance(each, nn.Linear)]
+        first = torch.optim.SGD(weights + biases, lr=0.1)
+        second = torch.optim.SGD(trunk.parameters(), lr=0.1)
+        for x in absent.batches():
+            score = head(trunk(x))
+            score.pow(2).mean().backward(retain_graph=True)
+            first.step()
+            score.mean().backward(inputs=list(trunk.parameters()))
+            second.step()
+    """
+    after = before.replace("    first.step()\n        ", "") + "        first.step()\n"
+    assert judged_loop(before, after, "reorder").status == "verified"
+
+
 def test_the_original_must_fail(judged_loop):
     _, repaired = versions(*RIGHT["recompute-in-a-branch"])
     found = judged_loop(repaired, repaired.replace("range(40)", "range(41)"))

@@ -71,13 +71,14 @@ def test_what_nothing_cures_is_left_alone_and_fails_the_command():
         "z = w.exp()\nz *= 2  # noqa",
         "z = torch.ones(4, requires_grad=True)\nz += w[0]  # noqa",
         "z, _ = (w * 2).chunk(2, 0)[::-1]\nz += 1  # noqa",
+        "v = w * 2\nz = v.sin()\nv.data.mul_(3)  # noqa",
     ],
-    ids=["saved", "leaf", "views"],
+    ids=["saved", "leaf", "views", "silent"],
 )
 def test_another_finding_does_not_cost_a_right_fix(rest, shared_worker):
     (finding,) = applied(shared_worker, code=SCRIPT.format(rest)).findings
-    assert (finding.applied, finding.verification.status) == (True, "verified")
     assert "has a finding of its own" in finding.verification.reason
+    assert (finding.applied, finding.verification.status) == (True, "verified")
     assert [each.text for each in finding.fix.edits if "clone" in each.text] == []
 
 

@@ -138,11 +138,51 @@ def test_a_write_that_is_only_for_the_caller_must_stay(shared_worker):
     assert judged(shared_worker, before, before.replace("x /= 2", "x = x / 2")).status == "refuted"
 
 
-def test_an_assumed_backward_pass_verifies_nothing(shared_worker):
+def test_the_name_of_a_function_decides_the_severity_and_not_the_verdict(shared_worker):
     write("metrics.py", "def overlap(a, b):\n    p = a.sigmoid()\n    p *= b\n    return p.sum()\n")
     (finding,) = autofix.apply().findings
-    assert (finding.severity, finding.verification.status) == ("warning", "unverified")
-    assert "no backward pass" in finding.verification.reason
+    assert (finding.severity, finding.verification.status) == ("warning", "verified")
+
+
+COUPLING = """
+class Coupling(nn.Module):
+    def __init__(self, net):
+        super().__init__()
+        self.net = net
+
+    def forward(self, z):
+        a, b = z[:, :4], z[:, 4:]
+        z[:, 4:] = b * self.net(a).exp()
+        return z
+"""
+UNRESOLVED_RESULT = """
+import absent
+
+def forward(x):
+    y = absent.activation(x)
+    size = y.sin()
+    y += 1
+    return y * size
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "replacements", "status"),
+    [
+        (COUPLING, {"b * ": "b.clone() * "}, "unverified"),
+        (COUPLING, {"b * ": "b.clone() * ", "net(a)": "net(a.clone())"}, "verified"),
+        (UNRESOLVED_RESULT, {"y.sin": "y.clone().sin"}, "unverified"),
+        (UNRESOLVED_RESULT, {"n(x)": "n(x).clone()", "y.sin": "y.clone().sin"}, "verified"),
+    ],
+    ids=["input", "copied input", "result", "copied result"],
+)
+def test_what_a_stub_stands_for_may_save_a_tensor(before, replacements, status, shared_worker):
+    after = before
+    for old, new in replacements.items():
+        after = after.replace(old, new)
+    found = judged(shared_worker, before, after)
+    assert found.status == status, found.reason
+    assert status == "verified" or "may save the tensor" in found.reason
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")

@@ -76,6 +76,8 @@ def _by_itself(run: Runner, strategy: str | None) -> Outcome | None:
     actual, plain = run(AFTER, SNAPSHOT), run(AFTER, PLAIN)
     if plain.stale and strategy and _fails_in_a_later_loop(run(BEFORE, PLAIN), plain, actual):
         return Outcome("unverified", f"the loop now runs, and a later one fails: {plain.error}")
+    if plain.stale and strategy and _fails_before_training(run(BEFORE, PLAIN), plain, actual):
+        return Outcome("unverified", f"another write stands in the way: {plain.error}")
     if plain.error:
         return Outcome(
             "refuted",
@@ -95,6 +97,12 @@ def _fails_in_a_later_loop(original: Record, repaired: Record, whole: Record) ->
     ends = range(len(original.passes), min(len(repaired.passes), len(places)))
     rounds = (places[:end] for end in ends if set(places[:end]).isdisjoint(places[end:]))
     return any(len(set(each)) < len(each) for each in rounds)
+
+
+def _fails_before_training(original: Record, repaired: Record, whole: Record) -> bool:
+    """Both versions fail in one pass, before any update, and the repair reads no stale weight."""
+    is_same = len(original.passes) == len(repaired.passes)
+    return is_same and not (original.steps or original.updates or whole.invalidated)
 
 
 def _against_oracles(run: Runner, strategy: str | None) -> Outcome:

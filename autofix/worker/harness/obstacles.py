@@ -15,6 +15,10 @@ NO_GRADIENTS = f"the gradients were zero or not finite on generated inputs; {USE
 NOT_REPEATABLE = "two runs of the original code differ; seed its randomness, or " + USE_RUN
 
 
+def shown(place: tuple[str, int]) -> str:
+    return f"{os.path.basename(place[0])}:{place[1]}"
+
+
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".splitlines()[0][:160]
 

@@ -55,11 +55,13 @@ def sensitive_examples(
 
 
 def _writes(job: Job, facts: RunFacts) -> dict[Place, set[str]]:
-    """Those that did the harm. Somebody's fix may also have touched others."""
+    """This finding's that did the harm. Somebody's fix may also have touched others."""
     named = {(frame.path, frame.line) for frame in job.write[-1:] if not facts.offending}
     named |= set(job.changed if job.whole else ())
     others = {place: names for place, names in facts.writes.items() if place in named}
-    found = {**others, **facts.offending}.items()
+    found = (
+        each for each in {**others, **facts.offending}.items() if each[0] not in job.other_writes
+    )
     effective = (
         (place, {n for n in names if (place, n) in facts.effective}) for place, names in found
     )

@@ -54,7 +54,7 @@ def coverage_of(trials: Trials) -> Coverage:
     return Coverage(
         loops_cut_at=None if evidence.ran_to_the_end else evidence.rounds or None,
         is_the_script=isinstance(trials.found.harness, ScriptHarness) and plan.is_faithful,
-        has_stubs=bool(plan.stubbed or plan.substitutes or plan.resolves),
+        has_stubs=plan.has_stubs,
         has_same_graph=evidence.has_same_graph,
         differs_inside=evidence.differs_inside,
         refused=sorted(evidence.refused),

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 
 from autofix.portable.protocol import AFTER, BEFORE, Answer, InvalidatedSave, Job, Status, Trial
 from autofix.worker.budget import OutOfBudget, budget
-from autofix.worker.harness.obstacles import NOT_REPEATABLE, USE_RUN
+from autofix.worker.harness.obstacles import NOT_REPEATABLE, USE_RUN, shown
 from autofix.worker.judging import coverage
 from autofix.worker.judging.control import sensitive_examples
 from autofix.worker.judging.trial import Comparison, Trials
@@ -32,7 +31,6 @@ from autofix.worker.syntax.trees import Place
 NOT_ON_THIS_TORCH = "the original does not fail on this torch, so only the results were compared"
 DID_NOT_FAIL = f"the original did not fail here; {USE_RUN}"
 NO_TIME = "the comparison did not finish in time; allow more with --seconds"
-NO_BACKWARD = "no backward pass through this code was seen, so it may never be trained; " + USE_RUN
 ONLY_OTHERS_FAIL = f"the original fails here only because of another write; {USE_RUN}"
 NO_AUTOCAST = "the autocast of a GPU cannot be run on the CPU; check the dtypes, or pass --run"
 # Every so many examples are also run in evaluation mode and under the other conditions.
@@ -78,6 +76,10 @@ def _judge(job: Job, draws: Draws) -> Answer:
     has_guesses = found.plan.resolves or RESOLVED in found.plan.substitutes.values()
     status, reason = verification.verdict(did_fail=state.found is not None)
     evidence, facts = verification.trials.evidence, verification.facts
+    guessed_lines = evidence.guessed_lines | {each[:2] for each in found.plan.substitutes}
+    # Whether PyTorch refuses an overlap depends on strides, which a stub does not know.
+    guessed_strides = facts.had_overlap and found.plan.has_stubs
+    ran_real_changes = guessed_lines.isdisjoint(job.changed) and not guessed_strides
     # A GPU's kernels save other tensors than the CPU's.
     is_faithful = found.harness.is_faithful(found.plan) and not facts.used_accelerator
     return Answer(
@@ -93,6 +95,7 @@ def _judge(job: Job, draws: Draws) -> Answer:
         entry=facts.entry,
         stopped=sorted(evidence.stopped, key=str),
         ran_real_layers=LayerStub.uses == guessed_layers and not has_guesses,
+        ran_real_changes=ran_real_changes,
         coverage=coverage.coverage_of(verification.trials),
         uncured=verification.invalidated_saves is not None,
         invalidated_saves=verification.invalidated_saves or [],
@@ -211,7 +214,6 @@ class _Verification:
             or unrun
             or self._insensitive
             or (NO_AUTOCAST if self.facts.lacked_autocast else None)
-            or (NO_BACKWARD if job.assumes_backward and self.facts.assumed_backward else None)
         )
         if obstacle:
             return "unverified", obstacle
@@ -223,9 +225,7 @@ class _Verification:
         """Why a disagreement is not the fix's fault, if it is not."""
         trials, example, plain = self.trials, failure.example, failure.actual
         error = plain.error if plain else None
-        is_guessed = bool(
-            self.found.plan.stubbed or self.found.plan.substitutes or self.found.plan.fitted
-        )
+        is_guessed = self.found.plan.has_stubs or self.found.plan.fitted
         if self.job.whole and is_guessed and error and not is_in_place_error(error):
             return f"on inputs that had to be guessed, {failure.refutation}; {USE_RUN}"
         budget.extend(0.25)
@@ -250,17 +250,13 @@ class _Verification:
         return None
 
 
-def _shown(place: Place) -> str:
-    return f"{os.path.basename(place[0])}:{place[1]}"
-
-
 def _culprit(facts: RunFacts, excused: frozenset[Place]) -> str:
     places = [each for each in facts.offending if each[0] and each not in excused]
-    return f"; the write at {_shown(places[0])} still breaks it" if places else ""
+    return f"; the write at {shown(places[0])} still breaks it" if places else ""
 
 
 def _passed_over(job: Job, excused: frozenset[Place]) -> str:
     place = min(excused)
     is_reported = place in (*job.other_writes, *job.other_origins)
     why = "has a finding of its own" if is_reported else "writes to a stub"
-    return f"values and gradients match, with the error at {_shown(place)} set aside, which {why}"
+    return f"values and gradients match, with the error at {shown(place)} set aside, which {why}"

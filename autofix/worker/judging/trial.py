@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from autofix.portable.protocol import AFTER, BEFORE, Argument, Job
-from autofix.worker.harness.obstacles import USE_RUN, describe
+from autofix.worker.harness.obstacles import USE_RUN, describe, shown
 from autofix.worker.planning.search import Found, flaw
 from autofix.worker.recording.differences import Difference, differences
 from autofix.worker.recording.examples import LONG_RUN, Example
-from autofix.worker.recording.results import Results
+from autofix.worker.recording.results import Results, RunFacts
 from autofix.worker.runtime.plan import is_in_place_error
 from autofix.worker.syntax.trees import Place
 
@@ -52,6 +52,7 @@ class Evidence:
     excused: frozenset[Place] = frozenset()
     """The lines with errors of their own, without passing over which the fixed code fails."""
     refused: set[Place] = field(default_factory=set)
+    guessed_lines: set[Place] = field(default_factory=set)
     rounds: int = 0
     """The most that a loop ran before it was cut short."""
     ran_to_the_end: bool = False
@@ -68,6 +69,7 @@ class Trials:
         self._settled: dict[str, Any] = {}
         """How examples have to be run for these two versions to be comparable."""
         self._tried: set[str] = set()
+        self._own = {*job.changed, *((frame.path, frame.line) for frame in job.write)}
 
     def run(self, version: int, example: Example, as_oracle: bool = True) -> Results:
         return self.found.harness.run(version, self.found.plan, example, as_oracle)
@@ -95,26 +97,35 @@ class Trials:
             evidence.ran_after |= actual.ran
             evidence.stopped |= facts.written_arguments - actual.facts.written_arguments
             evidence.refused |= facts.refused
+            evidence.guessed_lines |= actual.facts.guessed_lines
             if facts.loops_cut or actual.facts.loops_cut:
                 evidence.rounds = max(evidence.rounds, comparison.example.rounds)
             elif not example.evaluating:
                 evidence.ran_to_the_end = True
-            evidence.doubt = evidence.doubt or comparison.doubt
+            evidence.doubt = (
+                evidence.doubt or comparison.doubt or self._hidden_save(facts, actual.facts)
+            )
             evidence.in_argument = evidence.in_argument or comparison.in_argument
         return comparison
 
     def _compare(self, example: Example) -> Comparison:
         expected = self.run(BEFORE, example)
-        comparison = Comparison(example, expected)
         # Evaluation may have no gradients and no write, and hazards that training does not have.
         is_fit = example.evaluating and expected.error is None
-        comparison.unfit = None if is_fit else flaw(self.job, expected)
-        if comparison.unfit:
-            return comparison
-        actual = comparison.actual = self.run(AFTER, example, as_oracle=example.evaluating)
-        if is_in_place_error(actual.error) and (excused := self.excusable(expected)):
-            actual = comparison.actual = self.run(AFTER, replace(example, excused=excused), False)
-            self.evidence.excused |= excused if actual.error is None else frozenset()
+        if unfit := None if is_fit else flaw(self.job, expected):
+            return Comparison(example, expected, unfit=unfit)
+        actual = self.run(AFTER, example, as_oracle=example.evaluating)
+        comparison = self._held_against(example, expected, actual)
+        # Another finding's write raises, or else changes a gradient unseen by autograd.
+        may_be_anothers = actual.error is None or is_in_place_error(actual.error)
+        if comparison.refutation and may_be_anothers and (excused := self.excusable(expected)):
+            actual = self.run(AFTER, replace(example, excused=excused), False)
+            comparison = self._held_against(example, expected, actual)
+            self.evidence.excused |= excused if comparison.agrees else frozenset()
+        return comparison
+
+    def _held_against(self, example: Example, expected: Results, actual: Results) -> Comparison:
+        comparison = Comparison(example, expected, actual)
         if actual.error is not None:
             comparison.refutation = f"the fixed code raises {describe(actual.error)}"
             return comparison
@@ -130,11 +141,19 @@ class Trials:
                 comparison.unfit = f"{each}; {USE_RUN}"
         return comparison
 
+    def _hidden_save(self, before: RunFacts, after: RunFacts) -> str | None:
+        to_cure = self._own.union(before.offending if self.job.whole else ())
+        for write in sorted(to_cure.intersection(after.hidden_saves)):
+            return (
+                f"the code at {shown(after.hidden_saves[write])} could not be run, and may "
+                f"save the tensor that {shown(write)} still overwrites; {USE_RUN}"
+            )
+        return None
+
     def excusable(self, expected: Results) -> frozenset[Place]:
         """The original's errors that have findings of their own, or that a stub brought in."""
         job, facts = self.job, expected.facts
-        own = {*job.changed, *((frame.path, frame.line) for frame in job.write)}
-        writes = {*job.other_writes, *(() if job.whole else facts.on_stubs - own)}
+        writes = {*job.other_writes, *(() if job.whole else facts.on_stubs - self._own)}
         return frozenset(writes.intersection(facts.offending).union(job.other_origins))
 
     def _second_look(self, first: Comparison, actual: Results) -> Comparison:

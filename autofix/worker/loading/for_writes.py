@@ -14,10 +14,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from autofix.worker.loading.instrument import Instrumenter, copied, forceable
+from autofix.worker.loading.instrument import Instrumenter, copied, forceable, wrapped
 from autofix.worker.syntax.operands import SUBSTITUTER, Operands
 from autofix.worker.syntax.route import Route
-from autofix.worker.syntax.statements import kind_of, viewed
+from autofix.worker.syntax.statements import is_unresolved_call, kind_of, reads_of, viewed
 from autofix.worker.syntax.trees import (
     DEFINITIONS,
     FUNCTIONS,
@@ -30,7 +30,7 @@ from autofix.worker.syntax.trees import (
     spans,
     words,
 )
-from autofix.worker.syntax.uses import targets, values_read
+from autofix.worker.syntax.uses import targets
 
 _HELD = "__held_by_autofix__"
 _LEFT_ALONE = (ast.Global, ast.Nonlocal, ast.Pass, ast.Break, ast.Continue)
@@ -104,7 +104,7 @@ class WriteInstrumenter(Instrumenter):
         self._may_stub = could_stub
         if leads and self.route:
             return [*marks, *self._essential(statement, key, self.route, is_first)]
-        body = self._with_header(statement, key)
+        body = self._with_header(_with_initialised_tensors(statement), key)
         return [*marks, *([self._optional(original, key, body)] if is_optional else body)]
 
     def _marks(self, statement: ast.stmt) -> list[ast.stmt]:
@@ -128,6 +128,7 @@ class WriteInstrumenter(Instrumenter):
         """If it fails, stubs are bound to whatever it would have bound."""
         value = getattr(original, "value", None)
         guess = f"{kind_of(value, self._in_constructor)!r}, locals(), {viewed(value)!r}"
+        guess += f", {is_unresolved_call(value)}"
         names = (n for n in map(dotted, targets(original)) if re.fullmatch(r"(self\.)?\w+", n))
         stubs = [f"{n} = {RUNTIME}.stub({n.rpartition('.')[2]!r}, {guess})" for n in names]
         if isinstance(original, ast.Return):
@@ -136,7 +137,7 @@ class WriteInstrumenter(Instrumenter):
         enter = filled(
             f"{RUNTIME}.enter({key!r}, {bool(used and words(original) & used)})", original
         )
-        why = f"{key!r}, {values_read(original)!r}, locals()"
+        why = f"{key!r}, {reads_of(original)!r}, locals()"
         return self.guarded(original, [enter, *body], why, stubs)
 
     def _essential(
@@ -177,6 +178,19 @@ class WriteInstrumenter(Instrumenter):
             statement.items = [ast.withitem(_held(statement), only.optional_vars)]
             return [held("manager", only.context_expr), statement]
         return self._with_header(statement, key) if any(blocks(statement)) else [retried(statement)]
+
+
+def _with_initialised_tensors(statement: ast.stmt) -> ast.stmt:
+    def constructors(node: ast.AST) -> list[ast.Call]:
+        calls = (each for each in ast.walk(node) if isinstance(each, ast.Call))
+        return [each for each in calls if re.fullmatch(r"torch\.[\w.]*Tensor", dotted(each.func))]
+
+    if any(blocks(statement)) or not constructors(statement):
+        return statement
+    statement = copy.deepcopy(statement)
+    for call in constructors(statement):
+        call.func, call.args = wrapped(f"{RUNTIME}.sized", call), [call.func, *call.args]
+    return statement
 
 
 def _held(like: ast.AST) -> ast.expr:

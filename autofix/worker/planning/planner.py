@@ -111,7 +111,7 @@ def function_plans(job: Job, may_resolve: bool) -> Iterator[tuple[Harness, Plan]
     for depth in range(MAX_FRAMES):
         for own, frames in ways:
             if depth < len(frames):
-                harness = FunctionHarness(own, loaders(own.saves[:1]), frames[depth])
+                harness = FunctionHarness(own, loaders(own.saves), frames[depth])
                 resolves = may_resolve and frames[depth] != job.write[0]
                 yield from ((harness, plan) for plan in _plans(harness, resolves))
 
@@ -142,6 +142,7 @@ def _variations(harness: FunctionHarness, best: Attempt, may_resolve: bool) -> I
     ending: dict[str, Any] = {"skipped": start.skipped | tail}
     narrower = [{"positive": True}, ending, {"positive": True, **ending}]
     others: list[dict[str, Any]] = [{"rate": guesses.DROPOUT_RATE - start.rate}]
+    others += [{"twice": True, "settings": {}}] * best.runs
     others += [{"resolves": True}] * may_resolve + [{"own_sizes": True}, {"rising": True}]
     order = [*narrower, *others] if best.reproduces else [*others, ending]
     is_insensitive = best.reproduces and best.has_gradients and not best.write_matters
@@ -209,8 +210,13 @@ def _elsewhere(harness: Harness, results: Results, plan: Plan) -> list[Frame]:
     return [frame for place, frame in new.items() if place not in called]
 
 
+def only_others_offend(job: Job, oracle: Results) -> bool:
+    """Whether each write that did harm has a finding of its own."""
+    return bool(oracle.facts.offending) and oracle.facts.offending.keys() <= set(job.other_writes)
+
+
 def _fails(harness: Harness, plan: Plan, oracle: Results) -> bool:
-    if oracle.invalidated:
+    if oracle.invalidated and not only_others_offend(harness.job, oracle):
         return True
     with suppress(OutOfBudget):
         return is_in_place_error(harness.run(BEFORE, plan, _example(harness), False).error)

@@ -10,7 +10,13 @@ from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.harness import obstacles
 from autofix.worker.harness.base import Harness
 from autofix.worker.harness.script import ScriptHarness
-from autofix.worker.planning.planner import ATTEMPT_SHARE, function_plans, ran_the_write, refine
+from autofix.worker.planning.planner import (
+    ATTEMPT_SHARE,
+    function_plans,
+    only_others_offend,
+    ran_the_write,
+    refine,
+)
 from autofix.worker.recording.differences import difference
 from autofix.worker.recording.examples import Example
 from autofix.worker.recording.results import Results
@@ -90,8 +96,8 @@ def _attempt(harness: Harness, plan: Plan) -> Found | str:
     plain = harness.run(BEFORE, plan, example, False)
     if plain.error is not None and not is_in_place_error(plain.error):
         return obstacles.could_not_run(harness.job, plain.error)
-    fails = plain.error is not None or bool(difference(expected, plain))
-    return Found(harness, plan, example, fails)
+    differs = not only_others_offend(harness.job, expected) and difference(expected, plain)
+    return Found(harness, plan, example, bool(plain.error or differs))
 
 
 def _attempts(job: Job, state: Search) -> Iterator[tuple[Harness, Plan]]:

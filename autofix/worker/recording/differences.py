@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Literal
 
 import torch
@@ -124,8 +126,15 @@ def _has_moved(label: str, wanted: Any, expected: Results, actual: Results) -> b
 def twins(ours: list[Leaf], theirs: list[Leaf]) -> list[tuple[Leaf, Leaf | None]]:
     """Each leaf with its counterpart. The order in which they were made counts last."""
 
+    @lru_cache(maxsize=None)
+    def size(leaf: Leaf) -> float:
+        return _largest(_wide(dense(leaf.value)))
+
     def alike(one: Leaf, other: Leaf) -> bool:
-        return _is_same(one.value, other.value)
+        """Each leaf is held against every other, so one number rules most of them out."""
+        tolerance = 2 * _TOLERANCE.get(one.value.dtype, _USUAL_TOLERANCE)
+        is_near = math.isclose(size(one), size(other), rel_tol=tolerance)
+        return is_near and _is_same(one.value, other.value)
 
     tests: list[Callable[[Leaf, Leaf], bool]] = [
         lambda a, b: a.is_named and a.label == b.label and alike(a, b),

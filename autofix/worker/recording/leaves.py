@@ -51,6 +51,7 @@ class RefusedWrites:
         if refusal == _LEAF:
             return self._to_a_leaf(write, target, args, kwargs)
         if refusal == _OVERLAP:
+            self._facts.had_overlap = True
             sources = (each.clone() if torch.is_tensor(each) else each for each in args[1:])
             return write((args[0], *sources), kwargs)
         view = target.clone() if refusal == _EXPANDED else target.detach()

@@ -16,7 +16,7 @@ MAYBE_KEPT = "as a line that could not run may have kept it,"
 THROUGH_ARGUMENTS = f" through {ARGUMENT}s"
 
 
-@dataclass
+@dataclass(eq=False)
 class Leaf:
     label: str
     value: torch.Tensor
@@ -40,6 +40,11 @@ class RunFacts:
     refused: set[Place] = field(default_factory=set)
     on_stubs: set[Place] = field(default_factory=set)
     """The writes to what a stub gave. The real value may not be saved, or be no leaf."""
+    hidden_saves: dict[Place, Place] = field(default_factory=dict)
+    """For a write, the line of a stub that stands for code which may have saved its tensor."""
+    guessed_lines: set[Place] = field(default_factory=set)
+    """Those that led to the call of a stub, or to a clone of what one gave."""
+    had_overlap: bool = False
     invalidated_saves: list[InvalidatedSave] = field(default_factory=list)
     """If the example asks for them."""
     effective: set[tuple[Place, str]] = field(default_factory=set)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 import sys
+import traceback
 import types
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -26,7 +27,9 @@ from autofix.worker.recording.leaves import REFUSALS, RefusedWrites
 from autofix.worker.recording.results import RunFacts, copy_of
 from autofix.worker.recording.state import Walk
 from autofix.worker.recording.steps import Steps
+from autofix.worker.recording.stubbed import Stubbed
 from autofix.worker.recording.writes import memory_of, rectifies_twice, target_of, tensors_in
+from autofix.worker.stubs.objects import LayerStub
 from autofix.worker.syntax.trees import Place
 
 _RANDOM = re.compile(r"rand|normal_?$|uniform_$|bernoulli|dropout|multinomial|exponential_|gumbel")
@@ -35,7 +38,6 @@ _EXITS = frozenset("item tolist numpy __array__ __float__ __format__ __repr__".s
 # A view or a copy of memory that is about to be overwritten need not agree.
 _MAKE_NO_VALUE = frozenset("__getitem__ clone detach view to".split())
 _MAX_READS = 8
-# For memory that the code leaves as it finds it, which would differ from run to run.
 _FILLER = 0.37
 
 
@@ -65,8 +67,7 @@ class Session(Mode):  # type: ignore[misc]
         self.reads: dict[tuple[Place, str], list[list[tuple[str, Any]]]] = {}
         self.may_be_kept: list[tuple[Place, str, Any]] = []
         """What an assignment that was left out would have read, and may have made an alias of."""
-        self.stubs: dict[int | None, torch.Tensor] = {}
-        """By their memory, the tensors that were bound in place of a statement's results."""
+        self.stubbed = Stubbed(self.facts, self._places)
         self._texts = texts
         self._operands: tuple[Any, ...] = ()
         self._changes = ExitStack()
@@ -109,6 +110,7 @@ class Session(Mode):  # type: ignore[misc]
                 (torch.nn.Module, "training", training),
                 (torch.autograd.Variable, "_execution_engine", seen_engine),
                 (torch, "manual_seed", _seed_beside_the_example),
+                (LayerStub, "watch", self.stubbed.note_layer),
             ):
                 stack.enter_context(mock.patch.object(owner, name, value, create=True))
             if self.example.autocast:
@@ -163,8 +165,7 @@ class Session(Mode):  # type: ignore[misc]
         if not self._passes_within and name != "__get__":
             self._note_leaf(args[0] if name == "__set__" else result, name)
             if self.example.keeps_intermediates and name not in _MAKE_NO_VALUE:
-                place = self._place(self._users_frame())
-                self.intermediates.note_result(place, name, self.refused.current(result))
+                self.intermediates.note_result(self._here(), name, self.refused.current(result))
         return result
 
     def _note_leaf(self, made: Any, name: str) -> None:
@@ -177,13 +178,15 @@ class Session(Mode):  # type: ignore[misc]
         self, func: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
         if name in _EXITS:
-            self.note_read(self._place(self._users_frame()), "", args[0])
+            self.note_read(self._here(), "", args[0])
+        elif name == "clone" and args:
+            self.stubbed.note_copy(args[0])
         result = self._devices.call(func, name, args, kwargs)
         if name in ("randn", "randn_like"):
             result.data.copy_(self.example.shaped(result, self._drawn))
             self._drawn += 1
         elif name in ("empty", "empty_like", "new_empty") and result.layout == torch.strided:
-            result.data.fill_(_FILLER if result.is_floating_point() else 0)
+            initialised(result)
         elif name in oracle.MULTI_VIEW and args and args[0].requires_grad and self._emulates():
             return oracle.single_views(args[0], result)
         elif self._jitter and isinstance(result, torch.Tensor) and not self._passes_within:
@@ -207,8 +210,7 @@ class Session(Mode):  # type: ignore[misc]
             self.facts.effective.add((place, name))
         if frame is not None:
             self.holders.note_write(target, frame)
-        if self.stubs and memory_of(target) in self.stubs:
-            self.facts.on_stubs.add(place)
+        self.stubbed.note_write(target, place)
         self.snapshots.note_write(target, place, name)
         write = partial(self._devices.call, func, name)
         try:
@@ -243,6 +245,7 @@ class Session(Mode):  # type: ignore[misc]
         self.losses.append(sum(own, torch.zeros(())))
         self.steps.up_to_date.clear()
         self.refused.end_pass()
+        self.stubbed.end_pass()
         return result
 
     @contextmanager
@@ -255,7 +258,7 @@ class Session(Mode):  # type: ignore[misc]
 
     def _emulates(self) -> bool:
         """Whether the running line may do what autograd refuses."""
-        return self.as_oracle or self._place(self._users_frame()) in self.example.excused
+        return self.as_oracle or self._here() in self.example.excused
 
     def _locate(self, saved: torch.Tensor) -> InvalidatedSave | None:
         frame = self._users_frame() if self.example.locates_saves else None
@@ -270,6 +273,13 @@ class Session(Mode):  # type: ignore[misc]
         role: Any = "input" if is_input else "output"
         return InvalidatedSave(frame.f_code.co_filename, frame.f_lineno, end, role)
 
+    def _places(self) -> Iterator[Place]:
+        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        return (self._place(each) for each in frames if each.f_code.co_filename in self._texts)
+
+    def _here(self) -> Place:
+        return self._place(self._users_frame())
+
     def _users_frame(self) -> types.FrameType | None:
         frame: types.FrameType | None = sys._getframe()
         while frame is not None and frame.f_code.co_filename not in self._texts:
@@ -281,6 +291,13 @@ class Session(Mode):  # type: ignore[misc]
             return "", 0
         path = frame.f_code.co_filename
         return path, self._texts[path].lines[min(frame.f_lineno, len(self._texts[path].lines)) - 1]
+
+
+def initialised(tensor: torch.Tensor) -> torch.Tensor:
+    """For memory that the code leaves as it finds it, which would differ from run to run."""
+    with unseen():
+        tensor.data.fill_(_FILLER if tensor.is_floating_point() else 0)
+    return tensor
 
 
 def _seed_beside_the_example(seed: int) -> torch.Generator:

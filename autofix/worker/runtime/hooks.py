@@ -11,8 +11,7 @@ import torch
 
 from autofix.portable.protocol import Frame
 from autofix.worker.budget import budget
-from autofix.worker.recording.session import Session
-from autofix.worker.recording.writes import memory_of
+from autofix.worker.recording.session import Session, initialised
 from autofix.worker.runtime.control import Control
 from autofix.worker.runtime.plan import Plan, is_in_place_error
 from autofix.worker.runtime.substitution import Substituter, TooBig
@@ -69,7 +68,7 @@ class Runtime(Control[Place]):
             elif built > self.most_parameters:
                 raise TooBig
 
-    def recover(self, key: Place, read: Iterable[str], variables: Mapping[str, Any]) -> None:
+    def recover(self, key: Place, read: Mapping[str, bool], variables: Mapping[str, Any]) -> None:
         """Called while handling the statement's exception. What it would have read is a result."""
         error = sys.exc_info()[1]
         if key not in self.plan.stubbed:
@@ -83,13 +82,17 @@ class Runtime(Control[Place]):
             self.plan.stubbed.add(key)
         self.show(key, read, variables)
 
-    def stub(self, name: str, kind: str, variables: Mapping[str, Any], viewed: str = "") -> Any:
-        value = self._stub(name, kind, variables, viewed)
-        if self.session is not None and isinstance(value, torch.Tensor):
-            self.session.stubs[memory_of(value)] = value
+    def stub(
+        self, name: str, kind: str, variables: Mapping[str, Any], viewed: str, may_save: bool
+    ) -> Any:
+        if isinstance(variables.get(viewed), torch.Tensor):
+            return variables[viewed]
+        value = self._stub(name, kind, variables)
+        if isinstance(value, torch.Tensor):
+            Session.current.stubbed.note_call([value] * may_save, value)
         return value
 
-    def _stub(self, name: str, kind: str, variables: Mapping[str, Any], viewed: str) -> Any:
+    def _stub(self, name: str, kind: str, variables: Mapping[str, Any]) -> Any:
         inputs, old = self.plan.inputs, variables.get(name)
         if kind == "layer":
             return LayerStub()
@@ -97,14 +100,12 @@ class Runtime(Control[Place]):
             return inputs.setting(name)
         if kind == "scalar":
             return torch.nn.Parameter(torch.rand(()) + 0.5)
-        if isinstance(variables.get(viewed), torch.Tensor):
-            return variables[viewed]
         if kind == "tensor" and isinstance(old, torch.Tensor):
             return inputs.tensor(tuple(old.shape)) if old.is_floating_point() else old.clone()
         return inputs.argument(name, "list[]" if kind == "list" else "")
 
-    def show(self, key: Place, read: Iterable[str], variables: Mapping[str, Any]) -> None:
-        for path in read:
+    def show(self, key: Place, read: Mapping[str, bool], variables: Mapping[str, Any]) -> None:
+        for path, may_save in read.items():
             name, *attributes = path.split(".")
             value = variables.get(name)
             for attribute in attributes:
@@ -114,6 +115,13 @@ class Runtime(Control[Place]):
             for each in values if isinstance(values, (list, tuple)) else [values]:
                 if isinstance(each, torch.Tensor):
                     self.observed.append((f"`{name}` on line {abs(key[1])}", each.clone()))
+                    Session.current.stubbed.note_call([each] * may_save)
+
+    def sized(self, kind: Any, *args: Any, **kwargs: Any) -> Any:
+        """`torch.Tensor(2, 3)` and its like make an empty tensor by a call that no mode sees."""
+        made = kind(*args, **kwargs)
+        is_empty = isinstance(kind, type) and all(isinstance(n, (int, torch.Size)) for n in args)
+        return initialised(made) if is_empty and type(made) is torch.Tensor else made
 
     # The headers of essential statements
 

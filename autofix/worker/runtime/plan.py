@@ -42,6 +42,8 @@ class Plan:
     """In a plan's first run, the parts of an object that make it too big are skipped."""
     also: tuple[Frame, ...] = ()
     """Functions to call afterwards, for the changed lines that lie elsewhere."""
+    twice: bool = False
+    """The function is called again, with the state that it left or returned."""
     bare: bool = False
     """Functions are called without their decorators."""
     rate: float = guesses.DROPOUT_RATE
@@ -62,6 +64,10 @@ class Plan:
     def departures(self) -> int:
         places = self.forced, self.stubbed, self.substitutes, self.also
         return sum(map(len, places)) + self.fitted + self.shrunk + self.bare
+
+    @property
+    def has_stubs(self) -> bool:
+        return bool(self.stubbed or self.substitutes or self.resolves)
 
     @property
     def is_faithful(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 import torch
@@ -28,7 +28,7 @@ class _Run(Protocol):
     most_parameters: int
     resolve: Any
 
-    def show(self, key: Place, read: Iterable[str], variables: Mapping[str, Any]) -> None: ...
+    def show(self, key: Place, read: Mapping[str, bool], variables: Mapping[str, Any]) -> None: ...
 
 
 class Substituter:

@@ -31,6 +31,8 @@ SHAPES: list[Shape] = [
     (2, WIDTH, 4, 4, 4),
 ]
 RATE = re.compile(r"(?i)(?!.*(path|layer|block)).*drop|^p$")
+# A parameter that takes the last result of the call before.
+STATE = re.compile(r"(\w+_)?(state|memory|mems?|hidden|cache|past|prev|carry)(_\w+)?|h|hx")
 _SETTINGS = re.compile(r"(\w+_)?(config|cfg|conf|args|opts?|options|hparams|hp|module)$")
 _NUMBER = re.compile(
     r"([HWBNCTDLbcdijkn]|bsz?|dim|axis|\w*size|\w*len(gth)?|(num|n)_\w+|training|scal(e|ing)|"

@@ -28,6 +28,8 @@ class LayerStub(nn.Module):
 
     uses = 0
     """How often a guess has taken the place of a layer in this process."""
+    watch: Callable[[list[torch.Tensor], torch.Tensor], None]
+    """Is told the inputs and the result of each call."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
@@ -40,7 +42,9 @@ class LayerStub(nn.Module):
         if not tensors:
             return LayerStub()  # It was asked to build one.
         others = sum(each.sum() / max(each.numel(), 1) for each in tensors[1:])
-        return tensors[0] + 0.25 + others
+        result = tensors[0] + 0.25 + others
+        LayerStub.watch(tensors, result)
+        return result
 
     def __iter__(self) -> Iterator[LayerStub]:
         return iter([self, self])

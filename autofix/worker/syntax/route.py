@@ -10,7 +10,7 @@ from typing import Any
 
 from autofix.portable.protocol import Frame, Job, Text
 from autofix.worker.syntax.outline import Statement, holding, outline
-from autofix.worker.syntax.statements import kind_of, viewed
+from autofix.worker.syntax.statements import kind_of, reads_of, viewed
 from autofix.worker.syntax.trees import (
     DEFINITIONS,
     Place,
@@ -19,7 +19,7 @@ from autofix.worker.syntax.trees import (
     header_nodes,
     parse,
 )
-from autofix.worker.syntax.uses import local_variables, parameters, values_read
+from autofix.worker.syntax.uses import local_variables, parameters
 
 
 class Route:
@@ -30,7 +30,7 @@ class Route:
         self.essential |= self.changed | ({job.origin} if job.origin else set())
         self.callees: dict[Place, dict[str, Frame | str]] = defaultdict(dict)
         """For each call on the way, the frame that it enters, or the layer that saves, if any."""
-        self.reads: dict[str, list[str]] = {}
+        self.reads: dict[str, dict[str, bool]] = {}
         """The values that each expression of an essential statement uses."""
         self.heads: dict[Place, list[int]] = {}
         """For each essential line, those of its function that compute before the first one."""
@@ -40,8 +40,9 @@ class Route:
         self.tests: dict[Place, ast.expr] = {}
         self.assigned: dict[str, ast.expr] = {}
         """What the functions on the way, and their constructors, assign to each name."""
-        self.attributes: set[str] = set()
-        """Those of `self` that essential statements use."""
+        callees = (frame.callee.split(".") for stack in job.saves for frame in stack)
+        self.attributes = {each[1] for each in callees if each[0] == "self" and each[1:]}
+        """Those of `self` that essential statements use, or that lead to any of the saves."""
         self.written: set[str] = set()
         """The names that the write may go through."""
         self.kept: dict[Place, set[str]] = defaultdict(set)
@@ -79,7 +80,7 @@ class Route:
             own = {(path, before.lines[n - 1]) for n in header_lines(statement)}
             nodes = list(_own_expressions(statement))
             self.kept[key] |= remaining.intersection(map(text_of, nodes))
-            self.reads.update({text_of(each): values_read(each) for each in nodes})
+            self.reads.update({text_of(each): reads_of(each) for each in nodes})
             kept = (n for n in nodes if isinstance(n, ast.Name) and text_of(n) in self.kept[key])
             local = parameters(scope).union(local_variables(scope)) - {"self"}
             self.variables[key] = sorted({each.id for each in kept} & local)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import re
 
+import torch
+
 from autofix.worker.syntax.trees import dotted, index_of, words
-from autofix.worker.syntax.uses import callee_name
+from autofix.worker.syntax.uses import callee_name, values_read
 
 _COUNTING = frozenset("size dim len int float min max ceil floor getattr round".split())
 _VIEWS = frozenset("view view_as transpose permute squeeze unsqueeze narrow unflatten t T".split())
@@ -29,6 +32,22 @@ def kind_of(value: ast.expr | None, in_constructor: bool) -> str:
     is_looked_up = isinstance(value, ast.Subscript) and dotted(value.value).isupper()
     is_built = any(_BUILDS_A_LAYER.search(name) or not name for name in names)
     return "layer" if is_looked_up or is_built else "setting"
+
+
+def is_unresolved_call(node: ast.AST | None) -> bool:
+    """Reading knows what torch's own functions and methods save, and what Python's do."""
+    if not isinstance(node, ast.Call):
+        return False
+    name, owner = callee_name(node), getattr(node.func, "value", None)
+    known = [builtins] if owner is None else [torch, torch.Tensor, torch.nn.functional, list, dict]
+    return dotted(owner) == "self" or not any(hasattr(each, name) for each in known)
+
+
+def reads_of(node: ast.AST) -> dict[str, bool]:
+    """The values that it reads, and whether each goes to an unresolved call, which may save it."""
+    calls = filter(is_unresolved_call, ast.walk(node))
+    handed = {path for call in calls for path in values_read(call)}
+    return {path: path in handed for path in values_read(node)}
 
 
 def viewed(value: ast.AST | None) -> str:

@@ -89,11 +89,14 @@ class Flow(Control[int]):
         iterations: Counter[int] = Counter()
         is_empty = True
         for item in items:
-            is_empty, start = False, len(updated)
+            is_empty, start, began = False, len(updated), self._statements
             self.outcomes.add((key, True))
             yield item
             self.settle()
             own = Counter(map(id, updated[start:]))
+            is_long = self._statements - began > guesses.LONG_EVALUATION
+            if self.plan.stubs and is_long and not own and not torch.is_grad_enabled():
+                return
             iterations.update(own.keys())
             inner = max(own.values(), default=0)
             limit = guesses.OUTER_ROUNDS if inner >= guesses.ROUNDS else guesses.ROUNDS

@@ -13,6 +13,8 @@ ROUNDS, OUTER_ROUNDS = 3, 2
 MAX_ITERATIONS = 4
 # In statements: a run that is cut to one epoch, and one that is given up.
 LONG_RUN, MAX_STATEMENTS = 4_000, 60_000
+# With stubs, a loop without gradients or updates ends after a round of more statements than this.
+LONG_EVALUATION = 200
 # With stubs, how many statements without an update may follow the end of a training loop.
 AFTER_TRAINING = 500
 MAX_MODULES = 200

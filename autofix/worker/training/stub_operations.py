@@ -166,6 +166,10 @@ class StubOperations(Operations):
             return _shortened(args)
         if callee in (float, int) and isinstance(first, (Tensor, AnyStub)):
             return first if isinstance(first, AnyStub) else callee(first.detach().float().mean())
+        if callee is type and isinstance(first, Layer):
+            return first.kind
+        if callee is isinstance and isinstance(first, Layer):
+            return issubclass(first.kind, args[1])
         if callee is getattr and len(args) == 2:
             return self.attribute(*args)
         if callee in (zip, enumerate, list, tuple):
