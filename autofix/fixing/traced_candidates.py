@@ -1,6 +1,7 @@
-"""Candidates for a hazard that only a run showed.
+"""Candidates for a hazard that a run or a traceback shows, and in which reading sees no harm.
 
-A run does not show which argument was saved. So each is tried, and running the code decides.
+Each has the prover's answer. Reading again cannot show that one cures the error, so those that
+cannot are left out here, and running the code judges the others.
 """
 
 import ast
@@ -9,27 +10,51 @@ from dataclasses import replace
 from itertools import islice, product
 
 from autofix.fixing.candidate import Candidate
-from autofix.fixing.codemods import copies
+from autofix.fixing.codemods import copies, hooks, switch_off
 from autofix.fixing.context import Context
 from autofix.fixing.finder import CODEMODS, FixFinder
-from autofix.hazard import Hazard, Save, Span
+from autofix.hazard import BACKWARD_HOOK, Hazard, Save, Span
 from autofix.ownership.answer import PROOF, WRONG
-from autofix.rule import LOOP_STRATEGIES, Rule
+from autofix.rule import LOOP_STRATEGIES, Rule, Strategy
 from autofix.source.edits import overlap
 from autofix.tracing.hazards import root_name
+from autofix.tracing.places import contains
 
 MAX_COMBINATIONS = 6
 _MAY_BE_TENSORS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.BinOp)
 
 
-def candidates(hazard: Hazard, rule: Rule, finder: FixFinder) -> Iterator[Candidate]:
+def candidates(
+    hazard: Hazard, rule: Rule, finder: FixFinder, has_run: bool = True
+) -> Iterator[Candidate]:
+    """A run does not show which argument was saved, so each is tried, and another run decides."""
+    codemods = {**CODEMODS, "clone-at-save": _at_saves} if has_run else CODEMODS
     for strategies, unsafe in ((rule.fixes, False), (rule.unsafe_fixes, True)):
         context = replace(finder.context(hazard, unsafe), others=[])
-        for strategy in (each for each in strategies if each not in LOOP_STRATEGIES):
-            codemod = _at_saves if strategy == "clone-at-save" else CODEMODS[strategy]
-            for each in codemod(context):
-                if each.proof.rests_on != WRONG and not overlap(each.edits):
-                    yield replace(each, safe=not unsafe and each.proof.rests_on == PROOF)
+        own = [codemods[each] for each in strategies if _may_cure(each, hazard, has_run)]
+        if hazard.packaged is not None and hazard.kind == "saved" and not unsafe:
+            own += [switch_off.candidates, lambda each: filter(None, [hooks.candidate(each)])]
+        for each in (found for codemod in own for found in codemod(context)):
+            if each.proof.rests_on != WRONG and not overlap(each.edits):
+                yield replace(each, safe=not unsafe and each.proof.rests_on == PROOF)
+
+
+def _may_cure(strategy: Strategy, hazard: Hazard, has_run: bool) -> bool:
+    """A clone before the write does not, if the save or a hook then gets the clone.
+
+    Nor do copies that leave a save out.
+    """
+    write = hazard.write
+    if strategy == "clone":
+        is_own_operand = any(
+            save.role == "input" and contains(write.span, save.passed or save.span)
+            for save in hazard.saves
+        )
+        is_hooked = hazard.origin_operation == BACKWARD_HOOK and write.form == "flag"
+        return has_run or not (hazard.reused or is_own_operand or is_hooked)
+    if strategy == "clone-at-save":
+        return has_run or all(each.operand for each in hazard.saves)
+    return strategy not in LOOP_STRATEGIES
 
 
 def _at_saves(context: Context) -> Iterator[Candidate]:

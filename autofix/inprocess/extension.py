@@ -105,13 +105,21 @@ def _explanation(failure: Failure, error: BaseException) -> Report:
 
 
 def _explained(failure: Failure, project: Project, files: list[str]) -> Report:
+    from autofix.config.settings import load_settings
+    from autofix.config.targets import Target
     from autofix.pipeline.explanation import explain
     from autofix.pipeline.inspection import inspect
     from autofix.source.environment import own_environment
 
     environment = own_environment()
     failure = replace(failure, oldest_release=environment.torch or failure.oldest_release)
-    (found,) = explain(failure, [inspect(project, files, environment=environment)])
+    target = Target(project, files, load_settings(project.root))
+    (found,) = explain(
+        failure,
+        [target],
+        lambda own: inspect(project, own.files, environment=environment),
+        environment,
+    )
     return found.report(with_others=False)
 
 

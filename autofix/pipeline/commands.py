@@ -69,8 +69,7 @@ def explain(
 
     for target in targets.found if choices else ():
         target.project.pin_all(target.files)
-    reads = [_inspect(target, effort) for target in targets.found]
-    found = explanation.explain(failure, reads)
+    found = explanation.explain(failure, targets.found, lambda each: _inspect(each, effort))
     reports = [_naming_it(each.read, each.report(repair if choices else None)) for each in found]
     report = explanation.with_verdict(_joined(targets, reports), failure, found)
     return replace(report, traceable=is_traceable(failure))

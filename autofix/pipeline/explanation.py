@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from autofix.analysis.driver.engine import Analysis, interpreting
 from autofix.analysis.selection.survey import SCRIPT
+from autofix.config.environments import choose_environment
+from autofix.config.targets import Target
 from autofix.findings import Finding, Report, Verification
 from autofix.hazard import Hazard, Span
 from autofix.index.project import Index
@@ -12,17 +14,22 @@ from autofix.pipeline import packages
 from autofix.pipeline.inspection import Inspection
 from autofix.pipeline.suspected import Suspected
 from autofix.source.discovery import shown
+from autofix.source.environment import Environment
 from autofix.tracebacks import likelihood, ranking
 from autofix.tracebacks.failure import Failure
 from autofix.tracebacks.likelihood import Account
 from autofix.tracebacks.program import Program
+from autofix.tracebacks.search import suspects
 from autofix.tracebacks.search.reach import Reach
 from autofix.tracebacks.search.suspect import Suspect
 from autofix.tracing.hazards import identity
 
+READ_WHOLE_BYTES = 100_000
+"""So little source is read to the end, and all of its other findings are counted."""
 # What a project without a frame loses to one that has some.
 _NO_PART = 0.1
 _NO_ORACLE = "the original has no gradient to compare with; run the program, and see that it learns"
+Reader = Callable[[Target], Inspection]
 Fixer = Callable[[Inspection, frozenset[object]], Report]
 """Repairs the hazards with these keys, and reports on all of the inspection's, in order."""
 
@@ -38,6 +45,8 @@ class Explanation:
     """The likeliest first."""
     is_clear: bool = False
     """Those that are listed are the causes, and not just suspects."""
+    unread: int = 0
+    """How many files were not read, since they cannot hold a likelier cause."""
     unsearched: int = 0
     """How many files that no known call leads to were too many to search."""
 
@@ -67,7 +76,9 @@ class Explanation:
             own = source.report(source.findings())
         pairs = zip(source.claimed, own.findings, strict=False)
         found = [self._marked(hazard, finding) for (hazard, _), finding in pairs]
-        report = rest.report(rest.findings() if with_others else [], own.patch)
+        # The others are only counted, so they need no fixes.
+        counted = [rest.describe(*each) for each in rest.claimed] if with_others else []
+        report = rest.report(counted, own.patch)
         silenced = (
             each for each in self.causes if all(each.key != h.key for h, _ in source.claimed)
         )
@@ -112,34 +123,60 @@ class Explanation:
         return f"{place.path}:{f'cell {place.cell}:' if place.cell else ''}{place.line}"
 
 
-def explain(failure: Failure, reads: Sequence[Inspection]) -> list[Explanation]:
-    """One for each inspection. The suspects of them all are ranked together."""
-    found = [Explanation(failure, each, Program(each.project, failure)) for each in reads]
+def explain(
+    failure: Failure,
+    targets: Sequence[Target],
+    read: Reader,
+    environment: Environment | None = None,
+) -> list[Explanation]:
+    """One for each target. The suspects of them all are ranked together."""
+    searched = [_searched(failure, each, read, environment) for each in targets]
+    found = [each for each, _ in searched]
     has_frames = any(each.program.places for each in found)
-    suspects: dict[object, tuple[Suspect, Explanation]] = {}
-    for each in found:
-        with interpreting():
-            reach = Reach(Index(each.read.project, dict(each.read.parsed)), each.program)
-            own = ranking.ranked(failure, reach, accounts_in(each.read.analysis))
-        each.unsearched = reach.unsearched
+    homes: dict[object, tuple[Suspect, Explanation]] = {}
+    for each, own in searched:
         for suspect in own:
             if has_frames and not each.program.places:
                 suspect = suspect._replace(weight=suspect.weight * _NO_PART)
             # Targets of one project search the same code. A write is that of the one with its file.
-            if (
-                suspect.hazard.key not in suspects
-                or suspect.hazard.write.span.path in each.read.files
-            ):
-                suspects[suspect.hazard.key] = suspect, each
-    ranked = sorted((each for each, _ in suspects.values()), key=lambda each: -each.weight)
+            if suspect.hazard.key not in homes or suspect.hazard.write.span.path in each.read.files:
+                homes[suspect.hazard.key] = suspect, each
+    ranked = sorted((each for each, _ in homes.values()), key=lambda each: -each.weight)
     # Without a frame, the code that was not searched is as likely to have run as any.
     is_blind = failure.lost_frames or (not has_frames and any(each.unsearched for each in found))
     causes = [] if is_blind else ranking.causes_among(ranked)
     for suspect in causes or ranked[: ranking.MAX_LISTED]:
-        home = suspects[suspect.hazard.key][1]
+        home = homes[suspect.hazard.key][1]
         home.listed.append(suspect)
         home.is_clear = bool(causes)
     return found
+
+
+def _searched(
+    failure: Failure, target: Target, read: Reader, environment: Environment | None
+) -> tuple[Explanation, list[Suspect]]:
+    """The search near the frames comes first, since it says which files are worth reading."""
+    project = target.project
+    project.environment = environment or choose_environment(target.settings, project.root)
+    reach = Reach(Index(project, {}), Program(project, failure))
+    with interpreting():
+        near = suspects.near(reach, failure)
+        files = _worth_reading(target, reach, near)
+    # A fix may still edit any file that was named.
+    inspection = replace(read(target._replace(files=files)), files=target.files)
+    with interpreting():
+        ranked = ranking.ranked(failure, reach, near, accounts_in(inspection.analysis))
+    found = Explanation(failure, inspection, reach.program, unsearched=reach.unsearched)
+    return replace(found, unread=len(target.files) - len(files)), ranked
+
+
+def _worth_reading(target: Target, reach: Reach, near: list[Suspect]) -> list[str]:
+    if sum(len(target.project.words.data(each)) for each in target.files) <= READ_WHOLE_BYTES:
+        return target.files
+    if suspects.may_be_farther(reach, reach.program.failure, near):
+        return list(filter(reach.may_have_run, target.files))
+    paths = reach.files_near() | {each.hazard.write.span.path for each in near}
+    return [each for each in target.files if each in paths]
 
 
 def accounts_in(analysis: Analysis) -> Iterator[tuple[Hazard, list[Account]]]:
@@ -180,6 +217,8 @@ def _advice(failure: Failure, found: Sequence[Explanation], explaining: int) -> 
     anomaly = "a traceback made under `torch.autograd.set_detect_anomaly(True)`"
     if explaining > 1 and failure.kind == "saved" and not saves:
         yield f"{explaining} writes fit the error equally well; {anomaly} tells them apart"
+    if unread := sum(each.unread for each in found):
+        yield f"{unread} files are too far from the traceback to check; `autofix check` reads them"
     if unsearched := max((each.unsearched for each in found), default=0):
         yield f"{unsearched} files were checked, but are too many to search for the error's cause"
     if explaining:

@@ -22,16 +22,18 @@ class Suspected(Inspection):
         return cls(**{each.name: getattr(own, each.name) for each in fields(own)}, read=read)
 
     def candidates(self, hazard: Hazard, rule: Rule) -> Iterator[Candidate]:
-        from autofix.fixing import suspect_candidates  # libcst is slow to import.
+        from autofix.fixing import traced_candidates  # libcst is slow to import.
 
         assert self.read is not None
+        finder = self.read.finder
         if _was_read(self.read, hazard):
-            yield from self.read.candidates(hazard, rule)
+            found = self.read.candidates(hazard, rule)
+        elif hazard.is_of_a_loop:
+            repairs = finder.loops.for_traced(hazard, [hazard])
+            found = (replace(e, safe=False) for e in repairs if e.strategy in rule.unsafe_fixes)
         else:
-            found = suspect_candidates.candidates(hazard, rule, self.read.finder)
-            yield from (
-                e for e in found if all(self.project.pin(x.path).accepts(x) for x in e.edits)
-            )
+            found = traced_candidates.candidates(hazard, rule, finder, has_run=False)
+        yield from (e for e in found if all(self.project.pin(x.path).accepts(x) for x in e.edits))
         self.withheld.update(self.read.withheld)
 
 

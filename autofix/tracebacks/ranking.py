@@ -6,10 +6,9 @@ from autofix.hazard import Hazard
 from autofix.tracebacks import likelihood
 from autofix.tracebacks.failure import Failure
 from autofix.tracebacks.likelihood import Account
-from autofix.tracebacks.search.overwritten import AT_THE_SAVE
+from autofix.tracebacks.search import suspects
 from autofix.tracebacks.search.reach import Reach
 from autofix.tracebacks.search.suspect import RIVAL, Suspect
-from autofix.tracebacks.search.suspects import suspects_at, suspects_of
 from autofix.tracing.hazards import with_saves
 
 # No suspect of the search can rival this. Less than these is too little to claim, and to mention.
@@ -20,34 +19,27 @@ MAX_COUNTED, MAX_LISTED = 8, 3
 
 
 def ranked(
-    failure: Failure, reach: Reach, read: Iterable[tuple[Hazard, Sequence[Account]]]
+    failure: Failure,
+    reach: Reach,
+    near: list[Suspect],
+    read: Iterable[tuple[Hazard, Sequence[Account]]],
 ) -> list[Suspect]:
     """The likeliest first. Where both have a write, reading's hazard stands: it knows more."""
-    weighed = [Suspect(likelihood.weight(failure, reach, own), hazard) for hazard, own in read]
     # Backward starts at the end, so of two like bugs it meets the later first.
-    found = [each for each in weighed if each.weight][::-1]
-    if not _is_settled(reach, found):
-        # Without a frame, nothing says that the code which reading resolves is that which ran.
-        to_beat = RIVAL * max(map(_weight, found), default=0.0) * bool(reach.stack.running)
-        searched: list[Suspect] = []
-        for new in sorted(suspects_of(reach, failure, to_beat), key=_weight, reverse=True):
-            if not any(_is_same(each.hazard, new.hazard) for each in searched):
-                searched.append(new)
-        unfit = [e for e in weighed if not e.weight and e.hazard.kind == failure.kind]
-        found = _merged([*found, *(each for each in unfit if not each.hazard.silent)], searched)
-    elif (cause := max(found, key=_weight).hazard).kind == "saved" and not cause.is_of_a_loop:
-        there = suspects_at(reach, failure, cause.write.span)
-        found = _merged(found, [each for each in there if _is_same(cause, each.hazard)][:1])
-    return sorted(
-        (each for each in found if each.weight >= WORTH_LISTING), key=_weight, reverse=True
-    )
-
-
-def _is_settled(reach: Reach, read: list[Suspect]) -> bool:
-    """One write of the user's own is beyond the reach of any suspect of the search."""
-    bound = BEYOND_DOUBT * (AT_THE_SAVE if reach.program.save_places else 1)
-    sure = [each.hazard for each in read if each.weight >= bound]
-    return len(sure) == 1 and sure[0].write.form != "call"
+    weighed = [Suspect(likelihood.weight(failure, reach, own), h) for h, own in read][::-1]
+    found = list(near)
+    if suspects.may_be_farther(reach, failure, [*near, *weighed]):
+        paths = {each.hazard.write.span.path for each in weighed if each.weight}
+        found += suspects.farther(reach, failure, paths)
+    searched: list[Suspect] = []
+    for new in sorted(found, key=_weight, reverse=True):
+        if not any(_is_same(each.hazard, new.hazard) for each in searched):
+            searched.append(new)
+    alike = [
+        e for e in weighed if e.weight or (e.hazard.kind == failure.kind and not e.hazard.silent)
+    ]
+    merged = _merged(sorted(alike, key=lambda each: not each.weight), searched)
+    return sorted((e for e in merged if e.weight >= WORTH_LISTING), key=_weight, reverse=True)
 
 
 def _merged(read: list[Suspect], searched: list[Suspect]) -> list[Suspect]:
@@ -70,20 +62,20 @@ def _joined(read: Hazard, searched: Hazard) -> Hazard:
     return with_saves(read, (s for s in unresolved if s.role == "input")) if is_copied else read
 
 
-def causes_among(suspects: Sequence[Suspect]) -> list[Suspect]:
+def causes_among(found: Sequence[Suspect]) -> list[Suspect]:
     """The one that stands clear, or the few that the evidence cannot tell apart. Else none."""
-    if not suspects or suspects[0].weight < (ENOUGH if not _is_alone(suspects) else 0):
+    if not found or found[0].weight < (ENOUGH if not _is_alone(found) else 0):
         return []
-    rivals = [each for each in suspects if each.weight >= suspects[0].weight * RIVAL]
+    rivals = [each for each in found if each.weight >= found[0].weight * RIVAL]
     # Each bug that reading followed to this very backward pass breaks it.
     mistakes = {_mistake(each.hazard) for each in rivals if each.weight < BEYOND_DOUBT}
-    outweighs = sum(map(_weight, rivals)) >= CLEAR * sum(map(_weight, suspects[:MAX_COUNTED]))
+    outweighs = sum(map(_weight, rivals)) >= CLEAR * sum(map(_weight, found[:MAX_COUNTED]))
     return rivals if outweighs and len(mistakes) <= MAX_LISTED else []
 
 
-def _is_alone(suspects: Sequence[Suspect]) -> bool:
+def _is_alone(found: Sequence[Suspect]) -> bool:
     """Nothing else fits, and a save is known. Its weight is low only for how it is reached."""
-    return len(suspects) == 1 and bool(suspects[0].hazard.saves)
+    return len(found) == 1 and bool(found[0].hazard.saves)
 
 
 def _weight(suspect: Suspect) -> float:

@@ -3,14 +3,14 @@
 import re
 from bisect import bisect_right
 from collections import deque
-from contextlib import suppress
+from collections.abc import Container
 from functools import cached_property
 from itertools import accumulate
 
 from autofix.hazard import Call
 from autofix.index.project import Index
 from autofix.index.scopes import Scope, last_name
-from autofix.source.errors import SourceError
+from autofix.tracebacks import nodes
 from autofix.tracebacks.program import Program
 from autofix.tracebacks.search import names
 from autofix.tracebacks.search.stack import Stack, calls_along, route_to
@@ -36,7 +36,7 @@ class Reach:
         self.index, self.program = index, program
         self.slicer = Slicer(index, program.failure.oldest_release)
         self.unsearched = 0
-        """How many files `files` left out."""
+        """How many files `files_to_search` left out."""
 
     @cached_property
     def stack(self) -> Stack:
@@ -109,18 +109,26 @@ class Reach:
             return CALLED if path in self.program.files else UNUSED * (path in self.usage.imported)
         return factor * self.usage.weight(path, definition, function)
 
-    def files(self) -> list[str]:
-        """Those of the project that may hold the cause, as many as there is time to search."""
+    def files_near(self) -> set[str]:
+        """Those of the frames, and of the functions that a chain of calls leads to."""
+        return self.program.files | {each.file.path for each in self.called}
+
+    def may_have_run(self, path: str) -> bool:
+        if not self.stack.running or path in self.usage.imported:
+            return True
+        return self.usage.loads_by_name and not names.is_test(path)
+
+    def files_to_search(self, first: Container[str]) -> list[str]:
+        """Those that may hold the cause, as many as there is time for."""
         project = self.index.project
-        is_narrow = self.stack.running and not self.usage.loads_by_name
+        operation = nodes.operation_of(self.program.failure.node or "").partition("_")[0].encode()
         sizes, promise = {}, {}
         for path in project.files:
-            with suppress(SourceError):
-                sizes[path] = len(data := project.data(path))
-                is_wanted = not is_narrow or path in self.usage.imported
-                if is_wanted and (writes := _MAY_WRITE.findall(data)):
-                    is_model = b"forward" in data and not names.is_test(path)
-                    promise[path] = is_model, len(writes) / len(data)
+            sizes[path] = len(data := project.words.data(path))
+            if self.may_have_run(path) and (writes := _MAY_WRITE.findall(data)):
+                is_model = b"forward" in data and not names.is_test(path)
+                signs = is_model + (operation in data.lower())
+                promise[path] = path in first, signs, len(writes) / len(data)
         ordered = sorted(promise, key=promise.__getitem__, reverse=True)
         budget = SEARCHED_BYTES + SEARCHED_SHARE * sum(sizes.values())
         count = bisect_right(list(accumulate(map(sizes.__getitem__, ordered))), budget)

@@ -1,23 +1,21 @@
-"""The suspects for each kind of error."""
+"""The suspects for each kind of error: first near the frames, and farther off only if need be."""
 
 import ast
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from heapq import nlargest
 
-from autofix.hazard import Span
 from autofix.index.facts import Facts, is_constant
 from autofix.index.scopes import FunctionNode, Scope, last_name
 from autofix.tracebacks.failure import Failure
 from autofix.tracebacks.search import lost_graph, overwritten, passes, refusals, savers
-from autofix.tracebacks.search.overwritten import Account
+from autofix.tracebacks.search.overwritten import AT_THE_SAVE, Account
 from autofix.tracebacks.search.reach import CALLED, Reach
 from autofix.tracebacks.search.suspect import RIVAL, Suspect, suspect
 from autofix.tracebacks.search.usage import NAMED
-from autofix.tracebacks.search.writes import Write, writes_at, writes_in
+from autofix.tracebacks.search.writes import Write, writes_in
 from autofix.tracebacks.slicing.operations import position_of
 from autofix.tracebacks.slicing.syntax import argument, may_precede
-from autofix.tracebacks.slicing.values import Site
 
 MAX_SUSPECTS = 12
 LATER = 0.1
@@ -26,43 +24,43 @@ Group = tuple[float, list[Write]]
 """The writes of one function, with the likelihood that it has run."""
 
 
-def suspects_of(reach: Reach, failure: Failure, to_beat: float) -> Iterator[Suspect]:
-    """Code that no known call leads to is searched only if it could weigh `to_beat` or more."""
+def near(reach: Reach, failure: Failure) -> list[Suspect]:
+    """In the code that a chain of calls leads to from the traceback's frames."""
     if failure.kind == "no-graph":
-        yield from lost_graph.suspects(reach)
-    elif failure.kind == "freed":
-        yield from passes.freed(reach)
-    elif failure.at_write and reach.stack.running:
-        yield from _refused(reach, failure, refusals.at_the_last_frame(reach, failure))
-    else:
-        yield from _searched(reach, failure, to_beat)
-
-
-def suspects_at(reach: Reach, failure: Failure, place: Span) -> list[Suspect]:
-    """The search's own account of one write."""
-    file = reach.index.file(place.path)
-    nodes = (n for n in (file.parents if file else ()) if isinstance(n, ast.stmt | ast.Call))
-    sites = [Site(file, each) for each in nodes if file and each.lineno == place.line]
-    writes = [write for each in sites for write in writes_at(reach.slicer, each, None)]
-    accounts = _accounts(reach, failure, [(CALLED, writes)])
-    return [Suspect(e.weight, overwritten.hazard_of(reach, failure, e)) for e in accounts]
-
-
-def _searched(reach: Reach, failure: Failure, to_beat: float) -> list[Suspect]:
-    """In rings, each wider and dearer than the last."""
-    found: list[Suspect] = []
-
-    def is_open(most: float) -> bool:
-        rival = max([to_beat, *(each.weight * RIVAL for each in found)])
-        return rival < most or bool(reach.program.save_places)
-
+        return list(lost_graph.suspects(reach))
+    if failure.kind == "freed":
+        return list(passes.freed(reach))
+    if failure.at_write and reach.stack.running:
+        return list(_refused(reach, failure, refusals.at_the_last_frame(reach, failure)))
+    found = []
     if failure.kind == "saved":
-        found += [*passes.updates(reach, failure), *passes.broadcasts(reach, failure)]
-    if not found or is_open(CALLED):
+        found = [*passes.updates(reach, failure), *passes.broadcasts(reach, failure)]
+    if _could_rival(reach, CALLED, found):
         found += _among(reach, failure, dict.fromkeys(reach.called, True))
-    if is_open(NAMED if reach.stack.running else CALLED):
-        found += _among(reach, failure, _other_scopes(reach))
     return found
+
+
+def may_be_farther(reach: Reach, failure: Failure, found: Iterable[Suspect]) -> bool:
+    """Whether code that no known call leads to could hold as likely a cause as one of these."""
+    if not reach.stack.running:
+        return True
+    return not failure.at_write and _is_of_a_write(failure) and _could_rival(reach, NAMED, found)
+
+
+def farther(reach: Reach, failure: Failure, first: Container[str]) -> list[Suspect]:
+    """In that code. Of too many files, those that are `first` are sure to be searched."""
+    scopes = _other_scopes(reach, first) if _is_of_a_write(failure) else {}
+    return list(_among(reach, failure, scopes))
+
+
+def _is_of_a_write(failure: Failure) -> bool:
+    return failure.kind not in ("no-graph", "freed")
+
+
+def _could_rival(reach: Reach, weight: float, found: Iterable[Suspect]) -> bool:
+    """Whether a perfect fit could, in a function of that weight."""
+    best = weight * (AT_THE_SAVE if reach.program.save_places else 1)
+    return all(each.weight * RIVAL < best for each in found)
 
 
 def _among(reach: Reach, failure: Failure, scopes: dict[Scope, bool]) -> Iterator[Suspect]:
@@ -132,10 +130,10 @@ def _writes(reach: Reach, scopes: dict[Scope, bool]) -> Iterator[Group]:
             )
 
 
-def _other_scopes(reach: Reach) -> dict[Scope, bool]:
+def _other_scopes(reach: Reach, first: Container[str]) -> dict[Scope, bool]:
     """Each with whether its file sets `inplace=True`."""
     found: dict[Scope, bool] = {}
-    for path in reach.files():
+    for path in reach.files_to_search(first):
         facts = reach.usage.facts(path)
         has_flags = "inplace" in facts.attributes or any(map(_sets_a_flag, facts.calls))
         if (
