@@ -49,6 +49,8 @@ class Explanation:
     """How many files were not read, since they cannot hold a likelier cause."""
     unsearched: int = 0
     """How many files that no known call leads to were too many to search."""
+    coverage: float = 1.0
+    """The share of those files that was searched."""
 
     @property
     def causes(self) -> list[Hazard]:
@@ -143,8 +145,8 @@ def explain(
                 homes[suspect.hazard.key] = suspect, each
     ranked = sorted((each for each, _ in homes.values()), key=lambda each: -each.weight)
     # Without a frame, the code that was not searched is as likely to have run as any.
-    is_blind = failure.lost_frames or (not has_frames and any(each.unsearched for each in found))
-    causes = [] if is_blind else ranking.causes_among(ranked)
+    coverage = 1.0 if has_frames else min((each.coverage for each in found), default=1.0)
+    causes = [] if failure.lost_frames else ranking.causes_among(ranked, coverage)
     for suspect in causes or ranked[: ranking.MAX_LISTED]:
         home = homes[suspect.hazard.key][1]
         home.listed.append(suspect)
@@ -166,8 +168,11 @@ def _searched(
     inspection = replace(read(target._replace(files=files)), files=target.files)
     with interpreting():
         ranked = ranking.ranked(failure, reach, near, accounts_in(inspection.analysis))
-    found = Explanation(failure, inspection, reach.program, unsearched=reach.unsearched)
-    return replace(found, unread=len(target.files) - len(files)), ranked
+    found = Explanation(failure, inspection, reach.program, unread=len(target.files) - len(files))
+    if reach.unsearched:
+        found.unsearched = reach.unsearched
+        found.coverage = reach.searched / (reach.searched + reach.unsearched)
+    return found, ranked
 
 
 def _worth_reading(target: Target, reach: Reach, near: list[Suspect]) -> list[str]:
@@ -218,7 +223,8 @@ def _advice(failure: Failure, found: Sequence[Explanation], explaining: int) -> 
     if explaining > 1 and failure.kind == "saved" and not saves:
         yield f"{explaining} writes fit the error equally well; {anomaly} tells them apart"
     if unread := sum(each.unread for each in found):
-        yield f"{unread} files are too far from the traceback to check; `autofix check` reads them"
+        files = f"{unread} file{'s' * (unread > 1)}"
+        yield f"`autofix check` also reads the {files} that the traceback does not lead to"
     if unsearched := max((each.unsearched for each in found), default=0):
         yield f"{unsearched} files were checked, but are too many to search for the error's cause"
     if explaining:

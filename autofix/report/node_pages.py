@@ -51,7 +51,7 @@ def page(node: str) -> str | None:
     spelling = _SPELLINGS.get(name, f"`{operation}_` or `inplace=True`")
     if name == nodes.BACKWARD_HOOK:
         text = _HOOK
-    elif name in ("split", "splitwithsizes", "unbind", "chunk"):
+    elif name in ("split", "unbind", "chunk"):
         text = _PIECES
     elif name in nodes.VIEWS:
         text = _VIEW

@@ -8,11 +8,12 @@ from autofix.optable import releases
 from autofix.tracebacks import nodes
 from autofix.tracebacks.failure import Failure
 from autofix.tracebacks.program import Line, Program, covers
-from autofix.tracebacks.search import passes, tensors
+from autofix.tracebacks.search import passes, savers, tensors
 from autofix.tracebacks.search.overwritten import AT_THE_SAVE, NOT_AT_THE_SAVE
 from autofix.tracebacks.search.reach import CALLED, Reach
 
-# Reading followed it to the line that failed; through every frame too; to another backward pass.
+# Reading followed it to the line that failed; through every frame too, and assumed nothing on the
+# way; to another backward pass.
 AT_THE_FRAME, ON_THE_STACK, ELSEWHERE = 6.0, 12.0, 0.05
 # How its saved tensor fits the node that the error names.
 NAMED, ALIKE, UNTOLD = 1.0, 0.6, 0.1
@@ -58,9 +59,15 @@ def _weight(failure: Failure, reach: Reach, account: Account) -> float:
             else AT_THE_FRAME / 2 * is_alike
         )
     found = fit(failure, program, hazard)
-    return found and found * _tie(failure, reach, account) * (
-        CONDITIONAL if hazard.condition else 1
-    )
+    return found and found * _tie(failure, reach, account) * _doubt(reach, hazard)
+
+
+def _doubt(reach: Reach, hazard: Hazard) -> float:
+    """Reading may only have assumed that what is written is a tensor."""
+    if not hazard.condition:
+        return 1.0
+    written = reach.site_at(hazard.effects.target)
+    return tensors.NO_TENSOR if written and tensors.is_used_as_no_tensor(written) else CONDITIONAL
 
 
 def _tie(failure: Failure, reach: Reach, account: Account) -> float:
@@ -70,7 +77,7 @@ def _tie(failure: Failure, reach: Reach, account: Account) -> float:
     if program.places and is_ours and failure.kind == "saved" and hazard.backward is not None:
         if any(covers(hazard.backward, place) for place in program.places):
             if all(_is_a_frame(program, each) for each in hazard.backward_stack):
-                return ON_THE_STACK
+                return AT_THE_FRAME if hazard.condition else ON_THE_STACK
             return AT_THE_FRAME / 2
         if account.script is not None:
             return 0.0 if _comes_later(program, hazard) else ELSEWHERE
@@ -112,6 +119,10 @@ def _fit(failure: Failure, program: Program, hazard: Hazard, save: Save) -> floa
     if program.save_places:
         is_there = covers(save.span, program.save_places[-1])
         found = max(found, UNTOLD) * AT_THE_SAVE if is_there else found * NOT_AT_THE_SAVE
+    if save.role == "input":
+        found *= tensors.layer_rank_fit(failure, save.operation)
+    if save.old_release and failure.names_writer:
+        found *= savers.ON_OLD_RELEASES
     sizes = [each for each in save.sizes if each > 1]
     if failure.shape is None or not sizes:
         return found
@@ -131,7 +142,7 @@ def _node_fit(failure: Failure, hazard: Hazard, save: Save) -> float:
         return 0.0
     node = nodes.key(failure.node)
     if save.role == "output":
-        return _result_fit(failure, node, save)
+        return _result_fit(failure, save)
     if hazard.write.updates_weights or save.role == "weight":
         return passes.weight_fit(failure) and max(passes.weight_fit(failure), ALIKE)
     if not node:
@@ -149,11 +160,10 @@ def _node_fit(failure: Failure, hazard: Hazard, save: Save) -> float:
     return UNTOLD * (0.2 if node in nodes.RESULT_SAVERS else 1.0)
 
 
-def _result_fit(failure: Failure, node: str, save: Save) -> float:
+def _result_fit(failure: Failure, save: Save) -> float:
     """A saved result is named after its saver, and is at version 0 unless that is in-place."""
-    own = nodes.keys_of(save.operation)
-    if not any(node == each or node == f"linalg{each}" for each in own):
-        return 0.0 if nodes.RESULT_SAVERS.issuperset(own) else UNTOLD
+    if not nodes.is_of(failure.node or "", save.operation):
+        return 0.0 if nodes.RESULT_SAVERS.issuperset(nodes.keys_of(save.operation)) else UNTOLD
     if failure.expected_version is None:
         return NAMED
     in_place = save.configured is not None or save.written is not None

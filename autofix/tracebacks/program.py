@@ -84,7 +84,7 @@ class Program:
             return frozenset()
         parts = frame.path.lower().split("/")
         named = [p for p in self._project.files if os.path.basename(p).lower() == parts[-1]]
-        depths = {p: shared_ending(p.lower().split(os.sep), parts) for p in named}
+        depths = {p: _shared_ending(p.lower().split(os.sep), parts) for p in named}
         if (here := os.path.abspath(frame.path)) in depths:
             depths[here] += 1
         # A package's `trainer.py` is the project's only if the project is that package.
@@ -142,5 +142,5 @@ def _best(ranked: Sequence[tuple[int, int, Line]]) -> Place:
     return frozenset(each[2] for each in ranked if each[:2] == min(ranked)[:2])
 
 
-def shared_ending(first: Sequence[str], second: Sequence[str]) -> int:
+def _shared_ending(first: Sequence[str], second: Sequence[str]) -> int:
     return sum(takewhile(bool, map(eq, reversed(first), reversed(second))))

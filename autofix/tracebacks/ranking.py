@@ -62,14 +62,19 @@ def _joined(read: Hazard, searched: Hazard) -> Hazard:
     return with_saves(read, (s for s in unresolved if s.role == "input")) if is_copied else read
 
 
-def causes_among(found: Sequence[Suspect]) -> list[Suspect]:
-    """The one that stands clear, or the few that the evidence cannot tell apart. Else none."""
+def causes_among(found: Sequence[Suspect], coverage: float) -> list[Suspect]:
+    """The one that stands clear, or the few that the evidence cannot tell apart. Else none.
+
+    Only the share `coverage` of the code was searched. The rest has suspects too, if fewer.
+    """
     if not found or found[0].weight < (ENOUGH if not _is_alone(found) else 0):
         return []
     rivals = [each for each in found if each.weight >= found[0].weight * RIVAL]
     # Each bug that reading followed to this very backward pass breaks it.
     mistakes = {_mistake(each.hazard) for each in rivals if each.weight < BEYOND_DOUBT}
-    outweighs = sum(map(_weight, rivals)) >= CLEAR * sum(map(_weight, found[:MAX_COUNTED]))
+    own = sum(map(_weight, rivals)) * coverage**0.5
+    others = sum(map(_weight, found[len(rivals) : MAX_COUNTED])) + ENOUGH * (1 - coverage)
+    outweighs = own >= CLEAR * (own + others)
     return rivals if outweighs and len(mistakes) <= MAX_LISTED else []
 
 

@@ -27,6 +27,8 @@ from autofix.tracebacks.slicing.values import Definition, Frame, Site
 MAX_DEPTH, MAX_NAMESAKES, MAX_ROUTES = 4, 3, 12
 FARTHER = 0.5
 """What an event loses to each backward pass after it, and for being in an earlier iteration."""
+SETUP = 0.1
+"""For an event before the training loop, such as loading a checkpoint."""
 Test = Callable[[Slicer, Site, Frame | None], bool]
 _Route = tuple[tuple[Site, ...], Frame | None]
 
@@ -51,14 +53,20 @@ def events_before(stack: Stack, test: Test) -> Iterator[Event]:
         before, after = _around(stack, level)
         weight = start
         for site in reversed(before):
+            factor = SETUP if _is_setup(stack, level, site) else 1.0
             for route, inner in _routes(stack.slicer, site, frame, test, 0):
-                yield Event(route, inner, level, False, weight)
+                yield Event(route, inner, level, False, weight * factor)
             if _routes(stack.slicer, site, frame, _is_a_pass, 0):
                 weight *= FARTHER
         for site in after:
             for route, inner in _routes(stack.slicer, site, frame, test, 0):
                 yield Event(route, inner, level, True, start * FARTHER)
         start = weight if weight == start else weight * FARTHER
+
+
+def _is_setup(stack: Stack, level: int, site: Site) -> bool:
+    in_a_loop = [bool(loops_of(each.site)) for each in stack.running]
+    return not loops_of(site) and not any(in_a_loop[:level]) and any(in_a_loop[level:])
 
 
 def _around(stack: Stack, level: int) -> tuple[list[Site], list[Site]]:

@@ -22,10 +22,13 @@ FILLS = frozenset(
 )
 # A function that is likely to run with gradients.
 TRAINS = re.compile(r"(?i)forward|__call__|step|loss|train|update|learn|fit")
+# Those that make the data, before any graph.
+LOADS_DATA = re.compile(r"^__(getitem|iter|next)__$|collate")
+ARRAY_MODULES = frozenset("np numpy cv2 scipy".split())
 OPTIMIZER = re.compile(r"(?i)opt|adam|sgd|rmsprop|scaler|solver|trainer")
 # A variable that is seldom a tensor of a graph.
 COUNTER = re.compile(
-    r"(?i)(^|_)(count\w*|cnt|num|n|i|j|k|idx|index|steps?|iters?|epochs?|offset|start|end|len\w*|time|correct|ptr|size|names?|str|msg|text)(_|$)"
+    r"(?i)(^|_)(count\w*|cnt|num|n|i|j|k|idx|index|steps?|iters?|epochs?|offset|start|end|len\w*|time|correct|ptr|size|shape|dims?|channels|planes|names?|str|msg|text)(_|$)"
 )
 # The calls that load a module, and those that pick a class, by a name that only a run knows.
 LOADS_BY_NAME = frozenset(

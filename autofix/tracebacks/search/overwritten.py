@@ -19,9 +19,10 @@ from autofix.tracebacks import nodes
 from autofix.tracebacks.failure import Failure
 from autofix.tracebacks.program import covers
 from autofix.tracebacks.search import names, savers, tensors
-from autofix.tracebacks.search.reach import Reach
+from autofix.tracebacks.search.reach import IDLE, Reach
 from autofix.tracebacks.search.savers import Saver
 from autofix.tracebacks.search.suspect import hazard_at, save_at
+from autofix.tracebacks.search.usage import is_idle
 from autofix.tracebacks.search.writes import Write
 from autofix.tracebacks.slicing import calls
 from autofix.tracebacks.slicing.operations import bare_name, traits
@@ -30,8 +31,12 @@ from autofix.tracebacks.slicing.values import Site, Value
 
 # Unresolved code ends in the operation that the error names; an unknown caller passes its result.
 ENDS_IN_IT, PASSES_IT = 0.25, 0.15
+NO_ACTIVATION = 0.3
+"""Layers and models often end in an activation, and seldom in any one other operation."""
 SAVED_UNSEEN = 0.03
 MAX_SAVERS = 24
+MAX_UNSEEN_WRITES = 4
+"""More writes than this to one tensor, before it gets to a function, take a loop."""
 AT_THE_SAVE, NOT_AT_THE_SAVE = 8.0, 0.1
 _SUGGESTS = "as the traceback suggests"
 
@@ -68,6 +73,7 @@ def accounts_of(reach: Reach, failure: Failure, write: Write, repeats: int) -> I
             fit = _saver_fit(failure, write, value, saver) * saver.weight
             is_of_view = saver.is_of_view or bool(value.view)
             fit *= tensors.rank_fit(reach.slicer, failure, value, is_of_view)
+            fit *= tensors.layer_rank_fit(failure, saver.operation)
             fit *= (1.0 if is_of_view else shape) * _earlier_fit(failure, value, saver, repeats)
             yield Account(weight * fit * _place_fit(reach, saver.site), write, value, saver)
         if as_input and not found():
@@ -89,7 +95,7 @@ def _savers(reach: Reach, write: Write) -> list[Saver]:
 
 def _tensor_fit(reach: Reach, failure: Failure, write: Write, value: Value, repeats: int) -> float:
     weight = write.share * tensors.is_tensor(reach, write, value)
-    weight *= tensors.dtype_fit(failure, value) * tensors.graph_fit(failure, write)
+    weight *= tensors.dtype_fit(failure, write, value) * tensors.graph_fit(failure, write)
     return weight * _version_fit(failure, write, value, repeats)
 
 
@@ -102,7 +108,7 @@ def _result_fit(reach: Reach, failure: Failure, write: Write, value: Value) -> f
     facts, own = traits(value.name, failure.oldest_release), nodes.keys_of(bare_name(value.name))
     if node is None:
         return 0.0 if not facts or not facts.saves_result else 1.0 if facts.keeps_shape else 0.3
-    if not any(nodes.key(node) in (each, f"linalg{each}") for each in own):
+    if nodes.key(node) not in own:
         # A function may be made of others, whose nodes its result then has.
         may_save = facts.saves_result if facts else not value.name.endswith("Tensor")
         return 0.05 if may_save and not nodes.RESULT_SAVERS.issuperset(own) else 0.0
@@ -132,10 +138,15 @@ def _unresolved_fit(failure: Failure, write: Write, value: Value) -> float:
     )
     built = last_name(value.owner.site.callee.node) if value.owner else ""
     key = nodes.key(failure.node or "")
-    if names.ACTIVATION.search(name) or (key and key in name.lower()):
+    is_named = key and key in name.replace("_", "").lower()
+    if key and not is_named and key not in nodes.ACTIVATIONS:
+        weight *= NO_ACTIVATION
+    if is_named or names.ACTIVATION.search(name):
         weight *= 2.5
     elif any(map(names.ENDS_LINEARLY.search, (name, built))) and "norm" not in key:
         weight *= 0.2
+    if value.owner and value.owner.kind == "external" and name[:1].isupper():
+        weight *= 0.2  # An imported class builds an object, which seldom holds a result.
     if write.operation in names.FILLS:
         weight *= 0.2
     if write.form == "flag" and "drop" not in write.operation.lower():
@@ -145,7 +156,7 @@ def _unresolved_fit(failure: Failure, write: Write, value: Value) -> float:
 
 def _saver_fit(failure: Failure, write: Write, value: Value, saver: Saver) -> float:
     if saver.is_of_result:
-        is_named = failure.node is None or nodes.key(failure.node) in nodes.keys_of(saver.operation)
+        is_named = failure.node is None or nodes.is_of(failure.node, saver.operation)
         return float(is_named and failure.expected_version != 0)
     if saver.operation == "__getitem__" and failure.tensor_type:
         return (
@@ -202,14 +213,17 @@ def _earlier_fit(failure: Failure, value: Value, saver: Saver, repeats: int) -> 
     is_new = value.kind == "result" and not value.name.endswith("_") and repeats == 1
     is_once = not (saver.is_carried or saver.is_of_result or loops_of(saver.site))
     is_own = value.site.scope is saver.site.scope and value.owner is None
-    return 0.3 if failure.expected_version and is_new and is_once and is_own else 1.0
+    earlier = failure.expected_version or 0
+    is_unwritten = earlier and is_new and is_own
+    return 0.3 if is_once and (is_unwritten or earlier > 2 * repeats + MAX_UNSEEN_WRITES) else 1.0
 
 
 def _place_fit(reach: Reach, save: Site) -> float:
     """`detect_anomaly` prints the call that saved the tensor."""
     places = reach.program.save_places
     if not places:
-        return reach.stack.graph_weight(save)
+        is_in_doubt = save.scope not in reach.called and is_idle(save.file, save.scope.name)
+        return IDLE if is_in_doubt else reach.stack.graph_weight(save)
     if covers(save.span, places[-1]):
         return AT_THE_SAVE
     return 1.0 if any(covers(save.span, each) for each in places) else NOT_AT_THE_SAVE

@@ -30,6 +30,8 @@ from autofix.tracebacks.slicing.values import Site
 # The slice of the loss shows no forward pass before an event: it shows none at all; it shows only
 # later ones; the event is of an earlier iteration, from which state has many ways to last.
 BLIND, FRESH, NOT_CARRIED = 0.12, 0.01, 0.03
+RETAINED = 0.4
+"""In place of the last, if the pass keeps its graph: that is done for state that lasts."""
 OTHER_WEIGHTS = 0.4
 """For an optimizer that is not tied to a stale call, beside one that is."""
 MAX_SAVES, MAX_CALLS = 3, 300
@@ -208,7 +210,9 @@ def _staleness(reach: Reach, event: Event, stale: list[Forward]) -> float:
         return ON_THE_GRAPH if stale else FRESH if _forward_calls(reach) else BLIND
     # Without a retained graph, the second iteration fails with another error.
     is_retained = any(events.retains(each.site) for each in reach.stack.running)
-    return (1.0 if stale else NOT_CARRIED) * (1.0 if is_retained else 0.2)
+    if is_retained:
+        return 1.0 if stale else RETAINED
+    return 0.2 * (1.0 if stale else NOT_CARRIED)
 
 
 def _holds_weights(slicer: Slicer, event: Event, stale: list[Forward]) -> bool:

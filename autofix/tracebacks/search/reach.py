@@ -1,5 +1,6 @@
 """Which code the failing program can run, and how likely it is to have run each function."""
 
+import ast
 import re
 from bisect import bisect_right
 from collections import deque
@@ -7,14 +8,14 @@ from collections.abc import Container
 from functools import cached_property
 from itertools import accumulate
 
-from autofix.hazard import Call
+from autofix.hazard import Call, Span
 from autofix.index.project import Index
 from autofix.index.scopes import Scope, last_name
 from autofix.tracebacks import nodes
 from autofix.tracebacks.program import Program
 from autofix.tracebacks.search import names
 from autofix.tracebacks.search.stack import Stack, calls_along, route_to
-from autofix.tracebacks.search.usage import PICKABLE, UNUSED, Usage
+from autofix.tracebacks.search.usage import PICKABLE, UNUSED, Usage, is_idle
 from autofix.tracebacks.slicing import calls
 from autofix.tracebacks.slicing.slicer import Slicer
 from autofix.tracebacks.slicing.syntax import calls_of, class_of, qualified_name, without_gradients
@@ -23,7 +24,7 @@ from autofix.tracebacks.slicing.values import Frame, Site
 CALLED = 1.0
 """For a function that a chain of calls leads to. See usage.py for the others."""
 IDLE = 0.3
-"""For a test, and for a function that is named like inference."""
+"""For a test, and for a function that seems to run without a graph."""
 MAX_CALLS, MAX_CALLS_IN_PACKAGES, MAX_CALLS_OF_ONE = 3000, 300, 4
 # A file costs several times as much to search as to check.
 SEARCHED_BYTES, SEARCHED_SHARE = 600_000, 0.08
@@ -35,8 +36,8 @@ class Reach:
     def __init__(self, index: Index, program: Program) -> None:
         self.index, self.program = index, program
         self.slicer = Slicer(index, program.failure.oldest_release)
-        self.unsearched = 0
-        """How many files `files_to_search` left out."""
+        self.searched = self.unsearched = 0
+        """How many files `files_to_search` gave, and how many it left out."""
 
     @cached_property
     def stack(self) -> Stack:
@@ -90,7 +91,8 @@ class Reach:
             return UNUSED
         if scope in self.called:
             return CALLED if self.called[scope] else UNUSED
-        return self._by_name(scope.file.path, qualified_name(scope))
+        factor = IDLE if scope.name == "__init__" else 1.0
+        return factor * self._by_name(scope.file.path, qualified_name(scope))
 
     def weight_of(self, call: Call) -> float:
         """Likewise, for a function that reading went through."""
@@ -99,8 +101,8 @@ class Reach:
 
     def _by_name(self, path: str, name: str) -> float:
         definition, function = name.partition(".")[0], name.rpartition(".")[2]
-        is_idle = names.INFERENCE_NAME.search(function) and function != "__init__"
-        factor = IDLE ** (bool(is_idle) + names.is_test(path))
+        file = self.index.file(path)
+        factor = IDLE ** (bool(file and is_idle(file, function)) + names.is_test(path))
         if self.program.is_elsewhere:
             return factor * PICKABLE * bool(name)
         if not self.stack.running:  # There is no frame, or its file does not parse.
@@ -132,8 +134,15 @@ class Reach:
         ordered = sorted(promise, key=promise.__getitem__, reverse=True)
         budget = SEARCHED_BYTES + SEARCHED_SHARE * sum(sizes.values())
         count = bisect_right(list(accumulate(map(sizes.__getitem__, ordered))), budget)
-        self.unsearched = len(ordered) - count
+        self.searched, self.unsearched = count, len(ordered) - count
         return sorted(ordered[:count])
+
+    def site_at(self, span: Span | None) -> Site | None:
+        """The expression there."""
+        if span is None or (file := self.index.file(span.path)) is None:
+            return None
+        there = (n for n in file.parents if isinstance(n, ast.expr) and n.lineno == span.line)
+        return next((Site(file, each) for each in there if file.source.span(each) == span), None)
 
     def calls_to(self, site: Site, frame: Frame | None) -> tuple[Call, ...]:
         """A stack that ends at the site."""

@@ -256,7 +256,7 @@ def _may_save(callee: Value) -> bool:
         return callee.kind not in ("plain", "class")
     name = bare_name(callee.name)
     is_builtin = callee.owner is None and "." not in callee.name
-    is_foreign = callee.name.partition(".")[0] in (*calls.NO_TENSORS, "torch")
+    is_foreign = callee.name.partition(".")[0] in (*calls.NO_TENSORS, "torch", "copy")
     return not is_builtin and not is_foreign and name not in containers.ADDS
 
 

@@ -1,9 +1,10 @@
 """Whether a written value is a tensor at all, and one of the error's dtype and shape."""
 
 import ast
+import re
 
-from autofix.index.facts import Facts
-from autofix.index.scopes import last_name
+from autofix.index.facts import Facts, dotted
+from autofix.index.scopes import Scope, last_name
 from autofix.tracebacks.failure import Failure
 from autofix.tracebacks.search import names
 from autofix.tracebacks.search.reach import Reach
@@ -11,7 +12,7 @@ from autofix.tracebacks.search.writes import Write
 from autofix.tracebacks.slicing import calls
 from autofix.tracebacks.slicing.operations import bare_name, position_of, traits
 from autofix.tracebacks.slicing.slicer import Slicer
-from autofix.tracebacks.slicing.syntax import argument, constant_index
+from autofix.tracebacks.slicing.syntax import argument, constant_index, is_optional, nodes_of
 from autofix.tracebacks.slicing.values import Site, Value
 from autofix.tracing.hazards import root_name
 
@@ -21,6 +22,11 @@ _WIDTHS = {"nn.Linear": ("out_features", -1), "nn.Embedding": ("embedding_dim", 
     f"nn.Conv{kind}{n}d": ("out_channels", -n - 1) for n in (1, 2, 3) for kind in ("", "Transpose")
 }
 _FACTORIES = frozenset("zeros ones empty rand randn new_zeros new_ones new_empty".split())
+_OF_NO_TENSOR = frozenset("append extend items keys get update setdefault pop astype".split())
+_ON_INTEGERS = frozenset(f"__i{each}__" for each in "and or xor lshift rshift floordiv".split())
+_DESCRIBE_A_TENSOR = frozenset("shape ndim dtype device".split())
+# Its function uses NumPy and not torch, in a file without a model; it is used as no tensor can be.
+ON_ARRAYS, NO_TENSOR = 0.2, 0.05
 _MAX_LAYERS, _MAX_OPERATORS = 6, 3
 
 
@@ -32,18 +38,63 @@ def is_tensor(reach: Reach, write: Write, value: Value) -> float:
         return 0.0
     if _is_made_by_torch(reach.slicer, value):
         return 1.0
+    prior = ON_ARRAYS if _works_on_arrays(reach.slicer, write.site.scope) else 1.0
+    if write.form not in ("augmented", "index"):
+        return prior
+    written = write.target
+    if written and write.is_partial and isinstance(write.site.node, ast.AugAssign):
+        written = written.at(getattr(written.node, "value", written.node))
+    if written and is_used_as_no_tensor(written):
+        return NO_TENSOR
+    members = (last_name(each.parent.node) for each in (_mentions(written) if written else ()))
+    if any(each in _DESCRIBE_A_TENSOR or traits(f"Tensor.{each}") for each in members):
+        return prior
     match write.site.node:
         case ast.AugAssign() as node:
-            return _is_augmented_like_one(reach, write, node)
+            return prior * _is_augmented_like_one(reach, write, node)
         case ast.Assign(_, stored) if index is not None:
-            return _is_indexed_like_one(reach.slicer, write, index, stored)
-    return 1.0
+            return prior * _is_indexed_like_one(reach.slicer, write, index, stored)
+    return prior
+
+
+def is_used_as_no_tensor(written: Site) -> bool:
+    """On every path through the write. NumPy refuses a tensor that needs a gradient."""
+    users = (each.parent.node for each in _mentions(written) if not is_optional(each, written))
+    return any(
+        dotted(each.func).partition(".")[0] in names.ARRAY_MODULES
+        if isinstance(each, ast.Call)
+        else last_name(each) in _OF_NO_TENSOR
+        for each in users
+    )
+
+
+def _mentions(written: Site) -> list[Site]:
+    """The expressions in its function that are spelled like it."""
+    spelled = _spelling(written.node)
+    return [written.at(n) for n in nodes_of(written.scope) if spelled and _spelling(n) == spelled]
+
+
+def _spelling(node: ast.AST | None) -> str:
+    """The same for all items of one container."""
+    if isinstance(node, ast.Attribute | ast.Subscript) and (owner := _spelling(node.value)):
+        return f"{owner}.{getattr(node, 'attr', '')}"
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def _works_on_arrays(slicer: Slicer, function: Scope) -> bool:
+    def search() -> list[bool]:
+        used = {each.id for each in nodes_of(function) if isinstance(each, ast.Name)}
+        has_a_model = any(each.name == "forward" for each in function.file.scopes.values())
+        return [bool(used & names.ARRAY_MODULES) and "torch" not in used and not has_a_model]
+
+    return any(slicer.remembered(("arrays", function), search))
 
 
 def _is_made_by_torch(slicer: Slicer, value: Value, depth: int = _MAX_OPERATORS) -> bool:
     node = value.site.node
     if value.kind != "result" or isinstance(node, ast.Call | ast.Attribute | ast.Subscript):
-        return value.kind in ("result", "weight")
+        is_a_copy = last_name(value.site.callee.node) == "deepcopy"  # Of anything.
+        return value.kind in ("result", "weight") and not is_a_copy
     operands = (n for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr) and depth)
     values = (v for each in operands for v in slicer.values(value.site.at(each), value.frame))
     return any(_is_made_by_torch(slicer, each, depth - 1) for each in values)
@@ -94,10 +145,12 @@ def graph_fit(failure: Failure, write: Write) -> float:
     return 0.4 if is_data or (failure.shape and "loss" in (name or "")) else 1.0
 
 
-def dtype_fit(failure: Failure, value: Value) -> float:
+def dtype_fit(failure: Failure, write: Write, value: Value) -> float:
     facts = traits(value.name) if value.kind == "result" else None
     if not failure.tensor_type:
         return 1.0
+    if write.operation in _ON_INTEGERS:
+        return float(failure.is_discrete)
     if facts is not None and facts.is_discrete:
         return 1.0 if failure.is_discrete else 0.02
     is_float = value.kind == "weight" or (
@@ -122,6 +175,14 @@ def rank_fit(slicer: Slicer, failure: Failure, value: Value, is_of_view: bool) -
     return 1.0 if rank == len(sizes) or (rank < len(sizes) and is_of_view) else OTHER_SHAPE * 2
 
 
+def layer_rank_fit(failure: Failure, operation: str) -> float:
+    """A layer such as `Conv2d` takes and gives a batch of one rank. Its statistics have none."""
+    spatial, rank = re.search(r"[123](?=d$)", operation), len(failure.shape or ())
+    if spatial is None or rank < 2 or (operation.endswith("BatchNorm1d") and rank == 2):
+        return 1.0
+    return 1.0 if rank == int(spatial[0]) + 2 else OTHER_SHAPE
+
+
 def shape_fit(slicer: Slicer, failure: Failure, write: Write, value: Value) -> float:
     """For an error about the whole of the tensor that `value` made."""
     shape = failure.shape
@@ -132,7 +193,7 @@ def shape_fit(slicer: Slicer, failure: Failure, write: Write, value: Value) -> f
     if (layer := _last_layer(slicer, value)) is None:
         return SAME_WIDTH if not value.view and _indexed_dimensions(write) == len(shape) else 1.0
     parameter, axis = _WIDTHS[layer.name]
-    if len(shape) < -axis:
+    if len(shape) < -axis or layer_rank_fit(failure, layer.name) < 1:
         return OTHER_SHAPE
     given = argument(layer.site.node, position_of(layer.name, parameter), parameter)
     widths = slicer.constants(layer.site.at(given), layer.frame) if given else []

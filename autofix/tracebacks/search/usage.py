@@ -1,20 +1,21 @@
 """What the failing program may run where no chain of calls shows it, to go by imports and names."""
 
 import ast
-import os
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
 from autofix.index.facts import Facts, dotted
 from autofix.index.project import Index, module_name
-from autofix.tracebacks.program import shared_ending
+from autofix.index.scopes import File, last_name
 from autofix.tracebacks.search import names
-from autofix.tracebacks.slicing.values import Definition
+from autofix.tracebacks.slicing.syntax import without_gradients
+from autofix.tracebacks.slicing.values import Definition, Site
 
 # Code that runs names the definition, or has its name in a string; the program picks classes by
 # name and imports its file; it loads files by name; none of these.
 NAMED, CONFIGURED, PICKABLE, LOADABLE, UNUSED = 0.45, 0.4, 0.15, 0.1, 0.01
+_MAX_CALLERS_UP = 3
 _UNPICKLES = ("torch.load", "pickle.load", "torch.hub.load")
 TopLevel = tuple[str, str]
 """The path and name of a class or function. The name is empty for a file's other statements."""
@@ -58,17 +59,30 @@ class Usage:
     @cached_property
     def imported(self) -> set[str]:
         """The project's files that have run, taken generously."""
-        modules = defaultdict(list)
-        for path in self._index.project.files:
-            modules[module_name(path)].append(path)
         starts = {*self._scripts, *(path for path, _ in self._called)}
         found = set(filter(self._index.project.owns, starts))
         pending = list(found)
         for importer in pending:
-            for parts in _imports(self.facts(importer)):
-                new = set(_closest(modules.get(parts[-1], []), parts, importer)) - found
-                found |= new
-                pending += new
+            new = set(self._imported_by(importer)) - found
+            found |= new
+            pending += new
+        return found
+
+    def _imported_by(self, path: str) -> Iterator[str]:
+        """Scripts change `sys.path`, so a name that does not resolve may be any module of it."""
+        for name, level in set(_imports(self.facts(path))):
+            if namesakes := self._modules.get(name.rpartition(".")[2]):
+                resolve = self._index.imports.resolve
+                if found := resolve(path, name, level):
+                    yield from (each for each in namesakes if each == found)
+                elif not resolve(path, name.partition(".")[0], level):
+                    yield from namesakes
+
+    @cached_property
+    def _modules(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path in self._index.project.files:
+            found[module_name(path)].append(path)
         return found
 
     @cached_property
@@ -121,26 +135,26 @@ class Usage:
         )
 
 
-def _imports(facts: Facts) -> Iterator[list[str]]:
-    """Each dotted name that may be a module, and the packages above it."""
-    whole = [name.name for each in facts.every(ast.Import) for name in each.names]
-    whole += [
-        f"{e.module or ''}.{name.name}" for e in facts.every(ast.ImportFrom) for name in e.names
-    ]
-    for name in whole:
+def _imports(facts: Facts) -> Iterator[tuple[str, int]]:
+    """Each dotted name that may be a module, and the packages above it, with its leading dots."""
+    whole = [(name.name, 0) for each in facts.every(ast.Import) for name in each.names]
+    for each in facts.every(ast.ImportFrom):
+        whole += [(f"{each.module or ''}.{name.name}", each.level) for name in each.names]
+    for name, level in whole:
         parts = list(filter(None, name.split(".")))
-        yield from (parts[:n] for n in range(1, len(parts) + 1))
+        yield from ((".".join(parts[:n]), level) for n in range(1, len(parts) + 1))
 
 
-def _closest(paths: list[str], parts: list[str], importer: str) -> list[str]:
-    """Of the modules of one name, those whose folders fit the dotted name, and then the nearest.
-
-    Scripts change `sys.path`, so the usual rules would miss some.
-    """
-
-    def fit(path: str) -> tuple[int, int]:
-        module = os.path.splitext(path)[0].removesuffix(os.sep + "__init__").split(os.sep)
-        return shared_ending(module, parts), os.path.commonpath([path, importer]).count(os.sep)
-
-    best = max(map(fit, paths), default=None)
-    return [path for path in paths if fit(path) == best]
+def is_idle(file: File, function: str, within: tuple[str, ...] = ()) -> bool:
+    """It is named like inference or loading, or its file calls it only from such code."""
+    if function in ("", "__init__") or function in within:
+        return function in within
+    if names.INFERENCE_NAME.search(function) or names.LOADS_DATA.search(function):
+        return True
+    callers = [Site(file, each) for each in file.calls if last_name(each.func) == function]
+    if not callers or names.TRAINS.search(function) or len(within) > _MAX_CALLERS_UP:
+        return False
+    return all(
+        without_gradients(each) or is_idle(file, each.scope.name, (*within, function))
+        for each in callers
+    )

@@ -291,6 +291,8 @@ def _of_method(slicer: "Slicer", callee: Value, call: Site, frame: Frame | None)
     elif owner.kind == "container" and name in ("pop", "get"):
         key = argument(call.node, 0)
         yield from containers.items(slicer, owner, constant_index(key) if key else None)
+    elif owner.kind == "container" and traits(callee.name):  # Only a tensor takes this path.
+        yield Value("plain", call)
 
 
 def _of_external(

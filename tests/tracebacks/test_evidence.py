@@ -1,0 +1,114 @@
+"""Each piece of evidence tells a cause from a write that is like it in all else."""
+
+import pytest
+import torch
+from support import line_of, run_program, write
+from torch import nn
+
+import autofix
+from autofix.tracebacks import nodes
+
+CAUSE = """
+    def scale(x, w):
+        y = x * w
+        x += 1  # cause
+        return y
+"""
+RUN = """
+    from model import scale
+    w = torch.ones(4, requires_grad=True)
+    scale(w * torch.ones(2, 4), w).sum().backward()
+"""
+LOOKALIKES = {
+    "another rank": """
+        class Block(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.conv = nn.Conv2d(4, 4, 1)
+            def forward(self, x):
+                x += self.conv(x)
+                return x
+    """,
+    "an array": """
+        import numpy as np
+        def noisy(image, gain):
+            image += image * gain
+            return np.random.poisson(image)
+    """,
+    "a list": """
+        def grow(found, copies):
+            found += found * copies
+            found.append(None)
+    """,
+    "a helper of inference": """
+        def _shift(x, w):
+            y = x * w
+            x += 1
+            return y
+        def predict(x, w):
+            return _shift(x, w)
+    """,
+}
+
+
+def error_of(code):
+    write("main.py", code)
+    with pytest.raises(RuntimeError) as caught:
+        run_program()
+    return caught.value
+
+
+def explaining(report):
+    return [line_of(each) for each in report.findings if each.explains]
+
+
+@pytest.mark.parametrize("lookalike", LOOKALIKES)
+def test_the_message_alone_passes_over(lookalike):
+    write("model.py", CAUSE)
+    write("other.py", LOOKALIKES[lookalike])
+    message = f"RuntimeError: {error_of(RUN)}"
+    assert explaining(autofix.check(traceback=message)) == ["x += 1  # cause"]
+
+
+def test_a_retained_graph_points_to_the_step_and_not_to_the_checkpoint():
+    code = """
+        net, kept = nn.Linear(4, 4), eval("[torch.ones(2, 4)]")
+        optimizer = torch.optim.SGD(net.parameters(), 0.1)
+        data = net(torch.ones(2, 4)).detach().requires_grad_()
+        net.load_state_dict(net.state_dict())
+        advance = eval("lambda x: kept.append(net(kept[-1] * x)) or kept[-1]")
+        for _ in range(2):
+            advance(data).sum().backward(retain_graph=True)
+            optimizer.step()
+    """
+    assert explaining(autofix.check(traceback=error_of(code))) == ["optimizer.step()"]
+
+
+def test_a_large_project_is_read_only_near_the_frames(monkeypatch):
+    write("model.py", CAUSE)
+    write("other.py", "y = torch.ones(2, requires_grad=True).exp()\ny += 1\ny.sum().backward()")
+    error = error_of(RUN)
+    cause, other = autofix.check(traceback=error).findings
+    assert cause.explains and cause.fix and not other.fix
+    monkeypatch.setattr("autofix.pipeline.explanation.READ_WHOLE_BYTES", 0)
+    report = autofix.check(traceback=error)
+    assert report.findings == (cause,) and "1 file" in report.notes[-1]
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        nn.Conv2d(2, 2, 1),
+        nn.ConvTranspose2d(2, 2, 1),
+        nn.BatchNorm2d(2),
+        nn.GroupNorm(1, 2),
+        nn.LayerNorm(2),
+        nn.MaxPool2d(1),
+        nn.Linear(2, 2),
+    ],
+    ids=lambda layer: type(layer).__name__,
+)
+def test_a_layer_names_its_node(layer):
+    shape = (2, 2) if isinstance(layer, nn.Linear) else (2, 2, 2, 2)
+    result = layer(torch.rand(shape, requires_grad=True))
+    assert nodes.is_of(result.grad_fn.name(), type(layer).__name__)
