@@ -29,7 +29,8 @@ loss.backward()
 ## Fixes
 
 The flag is dropped if every use of the layer goes on with the call's result. If some use relies on
-the write, the layer stays as it is, and only the harmful call gets a clone.
+the write, the layer stays as it is, and only the harmful call gets a clone. If a loop over the
+modules switches the flag on, a line after it switches it off for the one layer.
 """
 
 from autofix.rule import Hazard, Rule, saved_tensor

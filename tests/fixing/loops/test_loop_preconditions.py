@@ -220,3 +220,18 @@ def test_a_context_that_counts_is_not_entered_twice(project):
     text = gan(setup=setup, forward=forward)
     ((_, after),) = repairs_of(project, text).items()
     assert observed(after) == observed(text)
+
+
+def test_a_detach_that_was_rejected_is_not_advised(project):
+    text = f"""{PRELUDE}\
+net, x = mlp(3, 1), torch.randn(4, 3)
+opt = torch.optim.SGD(net.parameters(), lr=0.1)
+start, y = {{n: w.clone() for n, w in net.state_dict().items()}}, net(x)
+for _ in range(3):
+    y.sum().backward(retain_graph=True)
+    opt.step()
+    net.load_state_dict(start)
+"""
+    notes = "\n".join(findings_in(project, text)[0].notes)
+    assert "`detach-state`" in notes.partition("not offered")[0]
+    assert "detach `y`" not in notes

@@ -53,6 +53,7 @@ def test_a_program_gets_its_repairs_and_each_runs(path, project):
 @pytest.mark.parametrize(
     "shared",
     "w+1|w*2|w/2|-w|w.sum()|w[0]|w.view(-1)|w.clone()|torch.cat([w,w])|w.relu()|w.max()|w*w|"
+    "w.clone().sin_()|torch.nn.functional.l1_loss(w,x[0])|w.clone().add_(2)|"
     "w.clone().mul_(2)|torch.nn.functional.dropout(w)|w.masked_fill(w>0,0)|net(x)".split("|"),
 )
 def test_only_a_part_that_saves_something_is_freed(shared, project):
