@@ -14,8 +14,9 @@ LEFT = """
     attribute-read-by-a-method-before-it-is-full class-level-patch conditional-sequential-head
     einsum-of-a-list exempted-layer-is-deleted-from exempted-layer-moves factory-falls-off-its-end
     filtered-comprehension flag-set-for-one-model-only global-module-hook
-    helper-called-again-in-a-try helper-given-none helper-rebinds-its-list layer-swapped-by-name
-    list-read-before-it-is-full list-read-by-a-closure-before-it-is-full literal-loop-that-breaks
+    helper-called-again-in-a-try helper-given-none helper-reads-the-list-first
+    helper-rebinds-its-list layer-swapped-by-name list-read-before-it-is-full
+    list-read-by-a-closure-before-it-is-full literal-loop-that-breaks
     loop-over-many-modules-hooks-them module-dict-update name-with-two-starts
     negative-index-and-insert patched-forward sequential-reused-inner size-of-a-batch-object
     wrapped-chain-keeps-its-input

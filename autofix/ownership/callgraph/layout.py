@@ -188,7 +188,7 @@ class _Builder:
         return [*body * runs, Many(body)]
 
     def _helper(self, call: ast.Call) -> Layout:
-        """What a function adds that is handed the container, as in `add(layers, norm)`."""
+        """For a function that does nothing with the container but add to it."""
         match [*self.graph.targets.get(call, ())]:
             case [Enter(Scope(ast.FunctionDef() as node) as helper, shift)] if _is_plain(call):
                 named = {each.arg: each.value for each in call.keywords if each.arg}
@@ -196,11 +196,14 @@ class _Builder:
                 given = {p.arg: value for p, _, value in bound if helper.bindings[p.arg] == [p]}
                 names = [name for name, each in given.items() if ast.unparse(each) == self.variable]
                 if len(names) == 1 and not helper.is_deferred and not node.args.vararg:
-                    self.explained[call] = given[names[0]]
-                    self.helpers.add(helper)
                     inner = replace(self, file=helper.file, variable=names[0], given=given)
-                    inner.caller = self
-                    return inner._block(node.body)
+                    inner.caller, inner.explained = self, {}
+                    added = inner._block(node.body)
+                    uses = {each for each in ast.walk(node) if getattr(each, "id", "") == names[0]}
+                    if uses and uses == set(inner.explained.values()):
+                        self.explained |= inner.explained | {call: given[names[0]]}
+                        self.helpers.add(helper)
+                        return added
         return []
 
     def _may_pass_it(self, site: Site) -> bool:
