@@ -2,6 +2,7 @@
 
 import ast
 import gc
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -58,6 +59,8 @@ CODEMODS: dict[Strategy, Callable[[Context], Iterator[Candidate]]] = {
     "no-inference": refusals.no_inference,
 }
 MAX_ROOTS = 6
+# Fewer fixes are checked one by one, as a batch that fails is wasted.
+MIN_BATCH = 3
 # How often a fix is extended to the hazards that it leaves or uncovers.
 MAX_EXTENSIONS = 3
 # The first release of torch that has saved-tensor hooks.
@@ -75,7 +78,10 @@ class FixFinder:
         self._index = Index(project, parsed)
         self._prover: Prover | None = None
         self._known: dict[tuple[int, ...], set[object]] = {}
+        self._expected: dict[object, tuple[Hazard, Rule]] = {}
+        self._cured: set[tuple[object, tuple[TextEdit, ...]]] = set()
         self._has_hooks = (project.oldest_torch or HAS_HOOKS) >= HAS_HOOKS
+        self._roots: dict[object, list[Outcome]] = {}
         self._precision = cache(partial(precision_of, project))
 
     def context(self, hazard: Hazard, unsafe: bool = False) -> Context:
@@ -97,21 +103,47 @@ class FixFinder:
             for path, ordered in by_file(edits).items()
         }
 
+    def expect(self, claims: Iterable[tuple[Hazard, Rule]]) -> None:
+        """All of these will be asked about, so their fixes may be checked together."""
+        self._expected = {each[0].key: each for each in claims if not each[0].is_of_a_loop}
+
     def candidates(self, hazard: Hazard, rule: Rule) -> Iterator[Candidate]:
         """The most idiomatic first, safe or not. Those that guess at intent are last."""
+        if hazard.key in self._expected:
+            self._check_together(self._take_batch(hazard))
         for listed, unsafe in ((rule.fixes, False), (rule.unsafe_fixes, True)):
             if hazard.is_of_a_loop and not set(listed).isdisjoint(LOOP_STRATEGIES):
                 repairs = self.loops.candidates(hazard)
                 yield from (each for each in repairs if each.strategy in listed)
-            strategies = tuple(each for each in listed if each not in LOOP_STRATEGIES)
-            for candidate in self._cures(self.context(hazard, unsafe), strategies):
+            for candidate in self._cures(self.context(hazard, unsafe), listed):
                 yield replace(candidate, safe=not unsafe and candidate.proof.rests_on == PROOF)
+
+    def _take_batch(self, first: Hazard) -> list[tuple[Hazard, Rule]]:
+        """The expected hazards of the same file and roots that share no save with another."""
+        path, roots = first.write.span.path, self._roots_of(first)
+        near = [each for each in self._expected.values() if each[0].write.span.path == path]
+        uses = Counter(span for hazard, _ in near for span in _places(hazard))
+        batch = [
+            self._expected.pop(hazard.key)
+            for hazard, _ in near
+            if list(map(id, self._roots_of(hazard))) == list(map(id, roots))
+        ]
+        return [each for each in batch if all(uses[span] == 1 for span in _places(each[0]))]
+
+    def _check_together(self, claims: list[tuple[Hazard, Rule]]) -> None:
+        """One analysis for the first fix of each. If anything is left, each gets its own."""
+        firsts = []
+        for hazard, rule in claims if len(claims) >= MIN_BATCH else ():
+            offers = _offers(self.context(hazard), rule.fixes)
+            if first := next((each for each in offers if each.proof.rests_on != WRONG), None):
+                firsts.append((hazard, first.edits))
+        edits = tuple(each for _, own in firsts for each in own)
+        if firsts and self._left_of([hazard for hazard, _ in firsts], edits) == []:
+            self._cured |= {(hazard.key, own) for hazard, own in firsts}
 
     def _cures(self, context: Context, strategies: tuple[Strategy, ...]) -> Iterator[Candidate]:
         hazard, unfinished, note, is_proved = context.hazard, [], None, False
-        codemods = [CODEMODS[each] for each in _shared_copy_first(context, strategies)]
-        codemods += [clones.in_each_iteration] * ("clone" in strategies)
-        for candidate in (each for codemod in codemods for each in codemod(context)):
+        for candidate in _offers(context, strategies):
             if candidate.proof.rests_on == WRONG:
                 note = note or _note_on_a_reader(hazard, candidate)
                 continue
@@ -147,19 +179,23 @@ class FixFinder:
         return None
 
     def _left_after(self, hazard: Hazard, candidate: Candidate) -> list[Hazard] | None:
-        """What remains of the hazard, and any new one. None if the edits break the code.
+        is_cured = (hazard.key, candidate.edits) in self._cured
+        return [] if is_cured else self._left_of([hazard], candidate.edits)
+
+    def _left_of(self, hazards: list[Hazard], edits: tuple[TextEdit, ...]) -> list[Hazard] | None:
+        """What remains of hazards with the same roots, and any new one. None for broken code.
 
         The saves of the result are positioned in the text as it was read.
         """
-        if overlap(candidate.edits):
+        if overlap(edits):
             return None
-        roots, ordered = self._roots_of(hazard), by_file(candidate.edits)
-        changed = self.project.with_texts(self.texts_after(candidate.edits))
+        roots, ordered = self._roots_of(hazards[0]), by_file(edits)
+        changed = self.project.with_texts(self.texts_after(edits))
 
         def original(span: Span) -> Span:
-            source, edits = self.project.pin(span.path), ordered.get(span.path, [])
+            source, own = self.project.pin(span.path), ordered.get(span.path, [])
             start, end = changed.read(span.path).offsets(span)
-            start, end = original_offset(start, edits), original_offset(end - 1, edits) + 1
+            start, end = original_offset(start, own), original_offset(end - 1, own) + 1
             return Span(span.path, *source.position(start), *source.position(end))
 
         def start(span: Span | None) -> tuple[str, int] | None:
@@ -177,7 +213,7 @@ class FixFinder:
         if (key := tuple(map(id, roots))) not in self._known:
             known = [*merge(roots), *self.analysis.hazards]
             self._known[key] = {identity(each, self._start) for each in known}
-        others = self._known[key] - {identity(hazard, self._start)}
+        others = self._known[key] - {identity(each, self._start) for each in hazards}
         try:
             remaining = reanalyse(
                 changed, roots, self.parsed, lambda write: (start(write), None) in others
@@ -193,12 +229,25 @@ class FixFinder:
     def _roots_of(self, hazard: Hazard) -> list[Outcome]:
         """Those that found the hazard, then those that merely ran the write."""
         found, ran, key = [], [], hazard.key
+        if key in self._roots:
+            return self._roots[key]
         for outcome in self.analysis.outcomes:
             if outcome.suspicions and any(each.hazard.key == key for each in outcome.suspicions):
                 found.append(outcome)
             elif any(visit.span == hazard.write.span for visit in outcome.visits):
                 ran.append(outcome)
-        return (found + ran)[:MAX_ROOTS]
+        return self._roots.setdefault(key, (found + ran)[:MAX_ROOTS])
+
+
+def _places(hazard: Hazard) -> set[Span | None]:
+    return {hazard.write.span, hazard.write.configured, *(e.span for e in hazard.saves)} - {None}
+
+
+def _offers(context: Context, strategies: tuple[Strategy, ...]) -> Iterator[Candidate]:
+    ordered = _shared_copy_first(context, strategies)
+    codemods = [CODEMODS[each] for each in ordered if each not in LOOP_STRATEGIES]
+    codemods += [clones.in_each_iteration] * ("clone" in strategies)
+    return (each for codemod in codemods for each in codemod(context))
 
 
 def _note_on_a_reader(hazard: Hazard, wrong: Candidate) -> str | None:

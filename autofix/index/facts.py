@@ -11,16 +11,12 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
-from autofix.index.scopes import last_name
+from autofix.index.scopes import fields_with_code, last_name
 
 _Node = TypeVar("_Node", bound=ast.AST)
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Pow)
-# The fields that hold annotations, or no code.
-_LEFT_OUT = frozenset(
-    "annotation returns type_comment type_params ctx op ops name names arg asname module level "
-    "simple is_async conversion rest kwd_attrs".split()
-)
+_ANNOTATIONS = ("annotation", "returns", "type_params")
 _CHILDREN: dict[type, tuple[str, ...]] = {}
 
 
@@ -167,8 +163,7 @@ class Facts:
 
 
 def _children_of(kind: type) -> tuple[str, ...]:
-    """Not all that a tree holds is a node: `**rest` in a dict has None for a key."""
-    _CHILDREN[kind] = tuple(n for n in getattr(kind, "_fields", ()) if n not in _LEFT_OUT)
+    _CHILDREN[kind] = tuple(n for n in fields_with_code(kind) if n not in _ANNOTATIONS)
     return _CHILDREN[kind]
 
 

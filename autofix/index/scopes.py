@@ -23,14 +23,17 @@ _INTROSPECTION = frozenset({"locals", "globals", "vars", "eval", "exec"})
 _CHANGE_SCOPE = frozenset(
     (*get_args(ScopeNode), ast.arguments, ast.arg, ast.comprehension, ast.NamedExpr)
 )
-_WITHOUT_CODE = frozenset({"ctx", "op", "ops", "id", "attr", "kind", "type_comment"})
+_WITHOUT_CODE = frozenset(
+    "ctx op ops id attr name arg asname module level simple is_async conversion rest kwd_attrs "
+    "type_comment type_ignores".split()
+)
 _MAY_BIND = frozenset(
     (ast.Name, ast.arg, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.alias,
      ast.ExceptHandler, ast.MatchAs, ast.MatchStar, ast.MatchMapping)
 )  # fmt: skip
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Scope:
     node: ScopeNode
     parent: "Scope | None"
@@ -47,6 +50,12 @@ class Scope:
     """A generator or a coroutine, whose body runs after the call has returned."""
     introspects: bool = False
     """It can reach variables without naming them, as by `locals()` or `eval`."""
+    is_function: bool = field(init=False)
+    is_class: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.is_function = isinstance(self.node, FunctionNode)
+        self.is_class = isinstance(self.node, ast.ClassDef)
 
     @property
     def file(self) -> "File":
@@ -59,18 +68,11 @@ class Scope:
         return getattr(self.node, "name", "lambda")
 
     @property
-    def is_function(self) -> bool:
-        return isinstance(self.node, FunctionNode)
-
-    @property
-    def is_class(self) -> bool:
-        return isinstance(self.node, ast.ClassDef)
-
-    @property
     def frame(self) -> "Scope":
         """The function, class or module as part of which it runs."""
-        is_inline = isinstance(self.node, Comprehension) and self.parent is not None
-        return self.parent.frame if is_inline and self.parent else self
+        if self.is_function or self.is_class or self.parent is None:
+            return self
+        return self.parent.frame
 
     def outwards(self) -> Iterator["Scope"]:
         yield self
@@ -79,12 +81,14 @@ class Scope:
 
     def owner_of(self, name: str) -> "Scope":
         """Whose variable a name is here. The module stands for builtins too."""
-        scope: Scope | None = self
-        while scope is not None and type(scope.declared.get(name)) is not ast.Global:
+        scope = self
+        while scope.parent is not None:
+            if name in scope.declared and type(scope.declared[name]) is ast.Global:
+                return self.file.module
             if name in scope.bindings and (scope is self or not scope.is_class):
-                return scope
+                break
             scope = scope.parent
-        return self.file.module
+        return scope
 
 
 class File:
@@ -204,6 +208,8 @@ class File:
                 owner.rebound_inside.add(name)
         for node, scope in self._scope_of.items():
             if type(node) is ast.Name and (owner := scope.owner_of(node.id)) is not scope:
+                if node.id in owner.captured:
+                    continue
                 for each in scope.outwards():
                     if each is owner:
                         break
@@ -214,18 +220,21 @@ class File:
 def children(node: ast.AST) -> list[ast.AST]:
     """As `ast.iter_child_nodes`, less contexts and operators, in a third of the time."""
     found = []
-    for name in _child_fields(node._fields):
+    for name in fields_with_code(type(node)):
         child = getattr(node, name)
         if type(child) is list:
-            found += [each for each in child if isinstance(each, ast.AST)]
-        elif isinstance(child, ast.AST):
+            found += filter(None, child)  # `**rest` in a dict has None for a key.
+        elif child is not None:
             found.append(child)
     return found
 
 
 @cache
-def _child_fields(fields: tuple[str, ...]) -> list[str]:
-    return [each for each in fields if each not in _WITHOUT_CODE]
+def fields_with_code(kind: type) -> tuple[str, ...]:
+    """Those that hold nodes, other than contexts and operators."""
+    if kind in (ast.Constant, ast.MatchSingleton, ast.Global, ast.Nonlocal):
+        return ()
+    return tuple(each for each in getattr(kind, "_fields", ()) if each not in _WITHOUT_CODE)
 
 
 def bound_name(node: ast.AST) -> str | None:

@@ -3,12 +3,13 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Generic, TypeVar
 
 Value = TypeVar("Value")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Arguments(Generic[Value]):
     positional: list[Value] = field(default_factory=list)
     keywords: dict[str, Value] = field(default_factory=dict)
@@ -18,10 +19,11 @@ class Arguments(Generic[Value]):
     """Those of `**`, whose names are not known."""
 
     def __iter__(self) -> Iterator[Value]:
-        yield from (*self.positional, *self.spread, *self.keywords.values(), *self.spread_keywords)
+        return chain(self.positional, self.spread, self.keywords.values(), self.spread_keywords)
 
     def after(self, *leading: Value) -> "Arguments[Value]":
-        return replace(self, positional=[*leading, *self.positional])
+        positional = [*leading, *self.positional]
+        return Arguments(positional, self.keywords, self.spread, self.spread_keywords)
 
     def without_first(self) -> "Arguments[Value]":
         return replace(self, positional=self.positional[1:])

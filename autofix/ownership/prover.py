@@ -49,13 +49,17 @@ class Prover:
         self.index, self.home, self._copied = index, home, copied
         self._graphs: dict[File, CallGraph] = {}
         self._contexts: dict[tuple[File, Trust], Context] = {}
+        self._replaceable: dict[Change, Answer] = {}
 
     def may_replace(self, file: File, change: Result | Variable | Augmented) -> Answer:
         """Whether one holder of a tensor may go on with a new one, while the old stays as it is."""
         node = change.site if isinstance(change, Result) else change.statement
         assert isinstance(node, ast.AST)
         body = file.scope_of(node).frame
-        return self._answer(file, lambda context: _Search(context).check(body, change, node, True))
+        if change not in self._replaceable:
+            answer = self._answer(file, lambda c: _Search(c).check(body, change, node, True))
+            self._replaceable[change] = answer
+        return self._replaceable[change]
 
     def may_copy(self, file: File, operand: ast.expr) -> Answer:
         """Whether what takes this operand may be given a copy."""
@@ -84,6 +88,7 @@ class Prover:
         """Whether nobody could tell if this layer or function overwrote its input."""
         self.graph(file).flags[call].add(Flag(None))
         self._contexts.clear()
+        self._replaceable.clear()
         return self._answer(file, lambda context: _Search(context).check_taker(call, file))
 
     def always_writes(self, file: File, call: ast.Call) -> bool:

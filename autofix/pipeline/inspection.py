@@ -106,6 +106,8 @@ class Inspection:
         @interpreting()
         @with_a_deep_stack
         def best() -> list[list[Candidate]]:
+            if self.claimed:
+                self.finder.expect(self.claimed)
             return [offered(self.candidates(hazard, rule)) for hazard, rule in self.claimed]
 
         if self.cache is not None and self.claimed:

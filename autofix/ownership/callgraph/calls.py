@@ -63,7 +63,13 @@ class Call:
         self._entered: set[Thing] = set()
 
     def of(self, callees: Things, given: Given) -> Things:
-        return set[Thing]().union(*(self._one(each, given) for each in callees))
+        found: set[Thing] = set()
+        for each in callees:
+            if each is not NONE and each not in self._entered:
+                self._entered.add(each)
+                found |= self._dispatch(each, given)
+                self._entered.discard(each)
+        return found
 
     def indirectly(self, callees: Things, given: Given) -> Things:
         other = Call(self.graph, self.node, None)
@@ -104,15 +110,6 @@ class Call:
         if isinstance(thing, Instance | Layer | Container):
             return any(each is UNKNOWN or is_tensor(each) for each in _union(list(given)))
         return isinstance(thing, Function) and self.graph.runs(thing.scope.file, thing.scope.node)
-
-    def _one(self, callee: Thing, given: Given) -> Things:
-        if callee in self._entered or callee is NONE:
-            return NOTHING
-        self._entered.add(callee)
-        try:
-            return self._dispatch(callee, given)
-        finally:
-            self._entered.discard(callee)
 
     def _dispatch(self, callee: Thing, given: Given) -> Things:
         match callee:
@@ -175,7 +172,7 @@ class Call:
 
     def _sequential(self, chain: Container, given: Given) -> Things:
         self.graph.link(self.site, Enter(chain), chain)
-        self.heap.store((chain, INPUT), "", _union(given.at(0, INPUT)))
+        self.heap.add((chain, INPUT), _union(given.at(0, INPUT)))
         self.graph.start(chain)
         found = self.heap.load((chain, RESULT))
         may_be_empty = all(isinstance(e, ast.Starred) for e in getattr(chain.node, "args", ()))
@@ -244,7 +241,7 @@ class Call:
 
     def _register(self, owner: object, name: str, given: Given) -> Things:
         self.graph.link(self.site, Keep())
-        self.heap.store((owner, name), "", _union(given.at(0, "hook")))
+        self.heap.add((owner, name), _union(given.at(0, "hook")))
         return {DATA}
 
     def _library_method(self, receiver: Thing, name: str, given: Given) -> Things:
@@ -298,7 +295,7 @@ class Call:
         for base in members.foreign_bases(self.graph, instance.scope):
             name = base.name if isinstance(base, External) else ""
             if primitives.layer(name) or containers.kind_of(name):
-                self.heap.store((instance, BASE), "", self.indirectly({base}, given))
+                self.heap.add((instance, BASE), self.indirectly({base}, given))
             elif not members.is_described(base):
                 self.graph.escape({instance, *_union(list(given))})
         return {NONE}
@@ -309,7 +306,7 @@ def run_sequential(graph: CallGraph, chain: Container) -> None:
     inputs = graph.heap.load((chain, INPUT)) | graph.heap.load((chain, RESULT))
     for member in members.item(graph, {chain}):
         found = Call(graph, chain.node, Step(chain, member)).of({member}, Arguments([inputs]))
-        graph.heap.store((chain, RESULT), "", found)
+        graph.heap.add((chain, RESULT), found)
 
 
 def _target(hook: Thing) -> Target:

@@ -192,7 +192,7 @@ class Evaluation:
         things: Things = {Class(scope) if scope.is_class else Function(scope)}
         if isinstance(node, ast.ClassDef):
             for base in node.bases:
-                self.heap.store((scope, BASES), "", self.value(base))
+                self.heap.add((scope, BASES), self.value(base))
             self.block(node.body)
         for each in reversed(node.decorator_list):
             if last_name(each) not in ("setter", "getter", "deleter"):
@@ -380,7 +380,7 @@ class Evaluation:
 
     def _arguments(self, node: ast.Call) -> Arguments[Things] | None:
         """None as long as nothing is known of what `*` unpacks."""
-        given = Arguments[Things]()
+        given: Arguments[Things] = Arguments()
         for each in node.args:
             if not isinstance(each, ast.Starred):
                 (given.spread if given.spread else given.positional).append(self.value(each))

@@ -164,8 +164,10 @@ class CallGraph:
 
     def bind(self, scope: Scope, name: str, node: ast.AST, things: Things) -> None:
         """Uses in the same function read the binding's own cell, and others the variable's."""
-        self.heap.store(node, "", things)
-        self.heap.store(scope.owner_of(name), name, things)
+        self.heap.add(node, things)
+        owner = scope.owner_of(name)
+        if not owner.is_function or owner.introspects or name in owner.captured:
+            self.heap.store(owner, name, things)
 
 
 Runner = Callable[[CallGraph, Hashable], None]

@@ -26,73 +26,93 @@ class Task:
     is_queued: bool = False
 
 
-class _Cells:
-    """Those of one owner, by key."""
-
-    __slots__ = ("patterns", "readers", "things")
+class _Cell:
+    __slots__ = ("readers", "things")
 
     def __init__(self) -> None:
-        self.things: dict[str, frozenset[Thing]] = {}
+        self.things: Things = NOTHING
+        self.readers: set[Task] = set()
+
+
+class _Object:
+    """The cells of one owner, by key. Those who read them all are readers of `ANY_KEY`."""
+
+    __slots__ = ("cells", "patterns")
+
+    def __init__(self) -> None:
+        self.cells: dict[str, _Cell] = defaultdict(_Cell)
         self.patterns: list[str] = []
-        self.readers: dict[str, set[Task]] = defaultdict(set)
 
 
 class Heap:
     def __init__(self, on_overflow: Callable[[Things], None]) -> None:
         self.task = Task(lambda: None, 0)
         self.loads = 0
-        self.unbounded: set[tuple[Hashable, str]] = set()
         self._on_overflow = on_overflow
-        self._owners: dict[Hashable, _Cells] = defaultdict(_Cells)
+        self._variables: dict[Hashable, _Cell] = defaultdict(_Cell)
+        self._objects: dict[Hashable, _Object] = defaultdict(_Object)
         self._tasks: dict[Hashable, Task] = {}
         self._queue: list[tuple[int, int, Task]] = []
         self._clock = 0
 
-    def load(self, owner: Hashable, key: str = "") -> Things:
+    def load(self, owner: Hashable, key: str | None = None) -> Things:
+        """Without a key, the owner is a variable. See `add`."""
+        if key is None:
+            return self._read(self._variables[owner])
         if key.endswith(ANY_KEY):
             return frozenset().union(*(v for k, v in self.items(owner) if _may_match(key, k)))
-        cells = self._owners[owner]
-        found = self._read(cells, key)
-        for pattern in cells.patterns:
+        held = self._objects[owner]
+        found = self._read(held.cells[key])
+        for pattern in held.patterns:
             if key.startswith(pattern[:-1]):
-                found = found | cells.things[pattern]
+                found = found | held.cells[pattern].things
         return found
 
     def exactly(self, owner: Hashable, key: str) -> Things:
         """Without what was stored under a pattern."""
-        return self._read(self._owners[owner], key)
+        return self._read(self._objects[owner].cells[key])
 
-    def _read(self, cells: _Cells, key: str) -> Things:
+    def _read(self, cell: _Cell) -> Things:
         self.loads += 1
-        cells.readers[key].add(self.task)
-        return cells.things.get(key, NOTHING)
+        cell.readers.add(self.task)
+        return cell.things
 
     def derived(self, name: Hashable, compute: Callable[[], Things]) -> Things:
         """What a lookup gives. It runs once for all who ask, and again if what it read grows."""
-        self.run_now(name, lambda: self.store(name, "", compute()))
-        return self.exactly(name, "")
+        self.run_now(name, lambda: self.add(name, compute()))
+        return self._read(self._variables[name])
 
     def items(self, owner: Hashable) -> list[tuple[str, Things]]:
-        cells = self._owners[owner]
-        cells.readers[ANY_KEY].add(self.task)
-        return list(cells.things.items())
+        cells = self._objects[owner].cells
+        cells[ANY_KEY].readers.add(self.task)
+        return [(key, cell.things) for key, cell in cells.items() if cell.things]
+
+    def add(self, variable: Hashable, things: Things) -> None:
+        if self._grows(cell := self._variables[variable], things):
+            self._wake(cell)
 
     def store(self, owner: Hashable, key: str, things: Things) -> None:
-        cells = self._owners[owner]
-        old = cells.things.get(key, frozenset())
+        held = self._objects[owner]
+        if self._grows(held.cells[key], things):
+            is_pattern = key.endswith(ANY_KEY)
+            if is_pattern and key not in held.patterns:
+                held.patterns.append(key)
+            for each in held.cells.keys() if is_pattern else held.cells.keys() & (key, ANY_KEY):
+                self._wake(held.cells[each])
+
+    def _grows(self, cell: _Cell, things: Things) -> bool:
+        old = cell.things
         if things <= old:
-            return
-        if len(new := old.union(things)) > MAX_THINGS and (owner, key) not in self.unbounded:
+            return False
+        if len(new := old | things) > MAX_THINGS:
             self._on_overflow(new)
-            if UNKNOWN in old:
-                return
             new = old | {UNKNOWN}
-        cells.things[key] = new
-        if key.endswith(ANY_KEY) and not old:
-            cells.patterns.append(key)
-        for each in cells.readers if key.endswith(ANY_KEY) else (key, ANY_KEY):
-            for task in cells.readers.get(each, ()):
-                self._enqueue(task)
+        cell.things = new
+        return len(new) > len(old)
+
+    def _wake(self, cell: _Cell) -> None:
+        for task in cell.readers:
+            self._enqueue(task)
 
     def start(self, name: Hashable, action: Action, rank: int) -> None:
         """Have the task run, unless it has started with this rank already."""

@@ -22,6 +22,7 @@ from autofix.ownership.callgraph.things import (
     Flag,
     Function,
     Instance,
+    Kind,
     Layer,
     Leaf,
     Method,
@@ -51,7 +52,10 @@ _PROPERTIES = ("property", "cached_property", "setter", "getter")
 
 def attribute(graph: CallGraph, owners: Things, name: str) -> Things:
     """The name may be a pattern."""
-    return set[Thing]().union(*(_attribute(graph, each, name) for each in owners))
+    found: set[Thing] = set()
+    for each in owners:
+        found |= _attribute(graph, each, name)
+    return found
 
 
 def _attribute(graph: CallGraph, owner: Thing, name: str) -> Things:
@@ -62,6 +66,9 @@ def _attribute(graph: CallGraph, owner: Thing, name: str) -> Things:
             heap.store(owner, ANY_KEY, {UNKNOWN})  # Any attribute can be set through it.
         return {UNKNOWN}
     match owner:
+        case Kind.UNKNOWN:
+            is_data = name in primitives.DESCRIPTIONS
+            return {DATA} if is_data else {UNKNOWN, *heap.load(UNKNOWN, name)}
         case Module(path):
             return heap.derived((path, ".", name), lambda: names.member(graph, owner, name))
         case External(dotted):
@@ -79,8 +86,6 @@ def _attribute(graph: CallGraph, owner: Thing, name: str) -> Things:
             return {DATA}
     if is_tensor(owner):
         return _of_tensor(graph, owner, name)
-    if owner is UNKNOWN:
-        return {DATA} if name in primitives.DESCRIPTIONS else {UNKNOWN, *heap.load(UNKNOWN, name)}
     if owner is DATA:
         return {DATA, *heap.load(DATA, name)}
     return NOTHING if owner is NONE else {UNKNOWN}

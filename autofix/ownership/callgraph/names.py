@@ -7,7 +7,7 @@ import os
 from autofix.index.scopes import File
 from autofix.ownership.callgraph.graph import CallGraph, TopLevel
 from autofix.ownership.callgraph.heap import ANY_KEY
-from autofix.ownership.callgraph.things import DATA, UNKNOWN, External, Module, Thing, Things
+from autofix.ownership.callgraph.things import DATA, NOTHING, UNKNOWN, External, Module, Thing, Things
 
 # Modules behind `import *` that are read for one name. Past that, it may be anything.
 MAX_STARRED = 24
@@ -16,12 +16,14 @@ MAX_STARRED = 24
 def variable(graph: CallGraph, file: File, use: ast.Name) -> Things:
     scope = file.scope_of(use)
     owner = scope.owner_of(use.id)
-    outer = _global(graph, file, use.id) if owner is file.module or owner.is_class else set()
+    outer = _global(graph, file, use.id) if owner is file.module or owner.is_class else NOTHING
     if owner is not scope.frame:
         return outer or graph.heap.load(owner, use.id)
     if use.id not in owner.bindings:
         return outer
-    found = set[Thing]().union(*map(graph.heap.load, graph.index.definitions(file, use)))
+    found = NOTHING
+    for each in graph.index.definitions(file, use):
+        found = found | graph.heap.load(each) if found else graph.heap.load(each)
     # `size = size` in a class body reads the global.
     return found | outer if owner.is_class and use.id in file.module.bindings else found
 

@@ -6,7 +6,7 @@ from autofix.index.project import Index
 from autofix.index.scopes import File, FunctionNode, Scope, last_name
 from autofix.ownership.arguments import Arguments
 from autofix.ownership.callgraph import members
-from autofix.ownership.callgraph.calls import Call, run_sequential
+from autofix.ownership.callgraph.calls import HOOKS, Call, run_sequential
 from autofix.ownership.callgraph.evaluation import Evaluation
 from autofix.ownership.callgraph.extent import Extent, extent_around
 from autofix.ownership.callgraph.graph import (
@@ -36,7 +36,7 @@ from autofix.ownership.callgraph.things import (
 
 # Lines of functions outside the extent that are read: for the write's file, and for its users.
 # A call of any other function is unresolved.
-MAX_LINES = (2500, 500)
+MAX_LINES = (1000, 300)
 # The work for one graph.
 MAX_LOADS = 300_000
 
@@ -72,7 +72,7 @@ def _solve(index: Index, extent: Extent, lines: list[int]) -> CallGraph | None:
 
 
 def _admit(graph: CallGraph, lines: list[int]) -> None:
-    """What the write's own file calls goes first."""
+    """What the write's own file calls goes first. What may hook a layer is always read."""
     rank = min(graph.wanted.values())
     chosen = {each: _lines(each.node) for each, own in graph.wanted.items() if own == rank}
     for each in sorted(
@@ -80,7 +80,15 @@ def _admit(graph: CallGraph, lines: list[int]) -> None:
     ):
         del graph.wanted[each]
         lines[rank] -= len(chosen[each])
-        graph.heap.store((each, ADMISSION), "", {DATA if lines[rank] >= 0 else UNKNOWN})
+        is_read = lines[rank] >= 0 or _registers_a_hook(each)
+        graph.heap.add((each, ADMISSION), {DATA if is_read else UNKNOWN})
+
+
+def _registers_a_hook(function: Scope) -> bool:
+    file = function.file
+    calls = (each for each in file.calls if last_name(each.func) in HOOKS)
+    may_do_so = not file.words_of[file.top_level(function.node)].isdisjoint(HOOKS)
+    return may_do_so and any(function.node in file.ancestors(each) for each in calls)
 
 
 def _lines(node: ast.AST) -> range:
@@ -176,7 +184,7 @@ def _escape_globals(graph: CallGraph, module: File) -> None:
 def _expose(graph: CallGraph, thing: Thing) -> None:
     if not isinstance(thing, Instance | Layer | Container):
         return
-    graph.heap.store((thing, IS_EXPOSED), "", {DATA})
+    graph.heap.add((thing, IS_EXPOSED), {DATA})
     graph.expose(graph.heap.load((thing, BASE)))
     for name, things in graph.heap.items(thing):
         graph.expose(things)

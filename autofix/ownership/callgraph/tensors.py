@@ -89,7 +89,7 @@ def result_of(graph: CallGraph, node: ast.AST, primitive: Primitive, given: Give
     if primitive.name in _NEED_THE_LEAF:
         graph.inspected.update(*operands)
     if "create_graph" in given.keywords:
-        graph.heap.store(members.SECOND_ORDER, "", {TENSOR})
+        graph.heap.add(members.SECOND_ORDER, {TENSOR})
     kinds: set[Thing] = {CONSTANT}
     makes_a_leaf = "requires_grad" in given.keywords or primitive.name.endswith("requires_grad_")
     if makes_a_leaf and isinstance(node, ast.Call):
