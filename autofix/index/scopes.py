@@ -219,8 +219,9 @@ class File:
 
 def children(node: ast.AST) -> list[ast.AST]:
     """As `ast.iter_child_nodes`, less contexts and operators, in a third of the time."""
-    found = []
-    for name in fields_with_code(type(node)):
+    found: list[ast.AST] = []
+    kind: type = type(node)
+    for name in fields_with_code(kind):
         child = getattr(node, name)
         if type(child) is list:
             found += filter(None, child)  # `**rest` in a dict has None for a key.

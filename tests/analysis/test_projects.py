@@ -276,7 +276,7 @@ def test_skipped_work_and_unrelated_files_change_nothing(name, monkeypatch):
 def test_leaving_the_files_that_train_for_last_changes_nothing(name, monkeypatch):
     lay_out(PROJECTS[name])
     expected = outline(findings())
-    monkeypatch.setattr(calling_files, "LONG_FILE", 0)
+    monkeypatch.setattr(calling_files, "may_call", lambda data, name: False)
     assert outline(findings()) == expected
 
 

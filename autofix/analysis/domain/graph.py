@@ -44,6 +44,7 @@ class Memory:
         "perhaps_of",
         "saves",
         "site",
+        "tested",
         "trained",
         "unknown",
         "writes",
@@ -57,6 +58,7 @@ class Memory:
         self.parameter = False
         self.pending = NO_CALLS
         self.unknown = False  # It was not seen being made.
+        self.tested = 0  # The condition that it is a tensor, if the code asks.
         self.graphless = False  # It was made with no graph, as under `no_grad`.
         self.inference: Site | None = None  # The `inference_mode` under which it was made.
         self.made_up = False  # It stands for the weights of an unresolved model.

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
+from itertools import repeat
 from typing import TYPE_CHECKING, NamedTuple
 
 from autofix.analysis.domain.graph import (
@@ -68,6 +70,7 @@ class Graph:
         self.conflicts: list[Conflict] = []
         self.replayed: list[Conflict] = []  # Those with a replayed save.
         self.freeing: list[Pass] = []  # The backward passes that retain no graph.
+        self.retained: Pass | None = None  # The last pass, if it retained its graph.
         self.any_spoiled = False
         self.was_sighted = False  # A run has shown that the code fails.
         self.gradients_have_graphs = False  # `backward` was called with `create_graph`.
@@ -124,6 +127,7 @@ class Graph:
                 refused.backward = refused.backward or where
         starts = [each for each in starts if only is None or each in only]
         pending, visited = list(starts), set(starts)
+        ways = cache(partial(_ways, starts))
         while pending:
             node = pending.pop()
             if node.leaf is not None:
@@ -132,7 +136,7 @@ class Graph:
                 for spoiled, write in save.spoiled:
                     live = _excluding(spoiled | guard, save.released)
                     if live is not None and write.tensor.memory.trained:
-                        live = self._on_the_likeliest_way(starts, node, live, write)
+                        live = self._on_the_likeliest_way(ways, node, live, write)
                     if live is not None and compatible(spoiled, guard):
                         found = Conflict("saved", write, live, save.grad, save, None, where)
                         (self.replayed if save.replayed else self.conflicts).append(found)
@@ -158,34 +162,34 @@ class Graph:
         )
 
     def _on_the_likeliest_way(
-        self, starts: list[Node], goal: Node, guard: Guard, step: WriteEvent
+        self, ways: Callable[..., dict[Node, Guard]], goal: Node, guard: Guard, step: WriteEvent
     ) -> Guard | None:
-        found = _on_the_way(starts, goal, guard, step, ALWAYS)
-        if found is None or (found - guard).isdisjoint(self.paths.unusual):
-            return found
-        defaults = frozenset(-each for each in self.paths.unusual - guard)
-        usual = _on_the_way(starts, goal, guard, step, defaults)
-        return found if usual is None else usual
+        """None if the graph is cut wherever the step is taken, as by `if done: step(); detach()`.
+
+        A step on some iterations only may go together with the cut in a way that cannot be seen, so
+        what keeps the graph whole then becomes a condition.
+        """
+        found = ways(guard, ALWAYS).get(goal)
+        if found is None or not step.control:
+            return None if found is None else guard
+        if not (found - guard).isdisjoint(self.paths.unusual):
+            defaults = frozenset(-each for each in self.paths.unusual - guard)
+            found = ways(guard, defaults).get(goal, found)
+        return found
 
 
-def _on_the_way(
-    starts: list[Node], goal: Node, guard: Guard, step: WriteEvent, assumed: Guard
-) -> Guard | None:
-    """None if the graph is cut wherever the step is taken, as by `if done: step(); detach()`.
-
-    A step on some iterations only may go together with the cut in a way that cannot be seen, so
-    what keeps the graph whole then becomes a condition.
-    """
-    pending, visited = deque((node, guard) for node in starts), set[Node]()
+def _ways(starts: list[Node], guard: Guard, assumed: Guard) -> dict[Node, Guard]:
+    """For each node that can be reached where the guard holds, the guard of the way there."""
+    found: dict[Node, Guard] = {}
+    pending, holding = deque((node, guard) for node in starts), guard | assumed
     while pending:
         node, taken = pending.popleft()
-        if node is goal:
-            return taken if step.control else guard
-        if node not in visited and compatible(node.guard, guard | assumed):
-            visited.add(node)
-            later = [(parent, taken | node.guard) for parent in node.parents]
-            (pending.extendleft if node.guard <= taken else pending.extend)(later)
-    return None
+        if node not in found:
+            found[node] = taken
+            if not node.guard or compatible(node.guard, holding):
+                later = zip(node.parents, repeat(taken | node.guard if node.guard else taken))
+                (pending.extendleft if node.guard <= taken else pending.extend)(later)
+    return found
 
 
 def _excluding(guard: Guard, others: list[Guard]) -> Guard | None:

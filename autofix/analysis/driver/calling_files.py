@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from autofix.analysis.driver.callers import Callee, Mentions, Users
 from autofix.analysis.driver.files import Task
 from autofix.analysis.interpreter.outcome import Outcome
-from autofix.analysis.limits import CALLER_ROUNDS, LONG_FILE, MAX_CALLING_FILES
+from autofix.analysis.limits import CALLER_ROUNDS, MAX_CALLING_FILES
 from autofix.analysis.selection.entries import is_a_model
 from autofix.index.search import GAP, may_call, may_use_attribute
 
@@ -35,6 +35,7 @@ class Calls:
         self._behind: dict[Callee, list[str]] = {}
         self._revisit: set[Callee] = set()  # Their own files did not know that they matter.
         self._training: dict[str, bool] = {}
+        self._late: dict[str, bool] = {}
         self._waiting: set[Callee] = set()
         # For each file, the names that its tasks knew of, and whether each was idle.
         self._known: dict[str, dict[str, bool]] = defaultdict(dict)
@@ -45,22 +46,19 @@ class Calls:
     def rounds(self, paths: list[str]) -> Iterator[list[Task]]:
         """Note each round's outcomes before taking the next.
 
-        Long files that train go last. They cost the most, and would run again for each new callee.
+        Files that train wait for the others. They cost the most, and would run again for each new
+        callee.
         """
-        late = {path: set[str]() for path in paths if self._is_a_long_trainer(path)}
-        yield from self._rounds([Task(p, is_first=True) for p in paths if p not in late], late)
-        yield from self._rounds([self._task(p, names, True) for p, names in late.items()], {})
-
-    def _rounds(self, tasks: list[Task], late: dict[str, set[str]]) -> Iterator[list[Task]]:
-        for _ in range(CALLER_ROUNDS + 1):
-            if not tasks:
+        due, unread = {path: set[str]() for path in paths}, set(paths)
+        for number in range(2 * CALLER_ROUNDS):
+            early = [path for path in due if number < CALLER_ROUNDS and not self._is_late(path)]
+            if not (chosen := early or list(due)):
                 return
-            yield tasks
-            due = self._due()
-            for path in due.keys() & late.keys():
-                late[path] |= due.pop(path)
-            tasks = [self._task(path, names, False) for path, names in sorted(due.items())]
-        self.too_far += tasks
+            yield [self._task(path, due.pop(path), path in unread) for path in chosen]
+            unread.difference_update(chosen)
+            for path, names in sorted(self._due().items()):
+                due.setdefault(path, set()).update(names)
+        self.too_far = [self._task(path, names, False) for path, names in due.items()]
 
     def note(self, outcome: Outcome) -> None:
         wanted = dict.fromkeys(outcome.open_functions, True)
@@ -123,9 +121,10 @@ class Calls:
     def _may_use(self, path: str, method: str) -> bool:
         return self._words.has(path, method) and may_use_attribute(self._words.data(path), method)
 
-    def _is_a_long_trainer(self, path: str) -> bool:
-        is_long = os.path.isfile(path) and os.path.getsize(path) >= LONG_FILE
-        return is_long and may_call(self._words.data(path), "backward")
+    def _is_late(self, path: str) -> bool:
+        if path not in self._late:
+            self._late[path] = may_call(self._words.data(path), "backward")
+        return self._late[path]
 
     def _trains(self, path: str) -> bool:
         if path not in self._training:

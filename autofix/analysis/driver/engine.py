@@ -76,7 +76,7 @@ def analyse(project: Project, paths: list[str], run: Runner) -> Analysis:
     if EVERY_FILE in analysis.inputs:
         analysis.inputs = analysis.inputs - {EVERY_FILE} | set(project.files)
     analysis.outcomes = list(outcomes.values())
-    analysis.hazards = [each for each in merge(analysis.outcomes) if _is_in(each, named)]
+    analysis.hazards = _hazards(Modules(project, {}), analysis.outcomes, named)
     return analysis
 
 
@@ -89,8 +89,16 @@ def analyse_alone(project: Project, path: str, parsed: ParsedFiles | None) -> An
     overview = survey(modules.begin(path))
     due = (n for n in overview.names() if overview.is_root(n) and not is_idle(overview, n))
     outcomes = [run_unit(modules, overview, name, frozenset()) for name in due]
-    hazards = [each for each in merge(outcomes) if _is_in(each, {path})]
-    return Analysis(hazards, outcomes, inputs=modules.finish(path))
+    return Analysis(_hazards(modules, outcomes, {path}), outcomes, inputs=modules.finish(path))
+
+
+def _hazards(modules: Modules, outcomes: list[Outcome], paths: set[str]) -> list[Hazard]:
+    hazards = [each for each in merge(outcomes) if _is_in(each, paths)]
+    if not any(each.is_of_a_loop for each in hazards):
+        return hazards
+    from autofix.analysis.training.clashes import with_stale_tensors  # Slow to import.
+
+    return with_stale_tensors(modules, hazards, outcomes)
 
 
 def _note_trouble(analysis: Analysis, task: Task, result: Result, is_named: bool) -> None:

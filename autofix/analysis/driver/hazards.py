@@ -42,9 +42,17 @@ def _is_overruled(suspicion: Suspicion, visits: list[tuple[Outcome, Visit]]) -> 
     if not called:
         return False
     if suspicion.assumed or not suspicion.entry.endswith(".forward"):
-        return True
+        return not any(_leaves_it_open(suspicion, *each) for each in called)
     # A model can be trained by code that is out of sight, unless the project shows how it is used.
     return all((o.trains or visit.frozen) and not visit.differentiable for o, visit in called)
+
+
+def _leaves_it_open(suspicion: Suspicion, caller: Outcome, visit: Visit) -> bool:
+    """A caller with a graph and no backward pass in sight shows little of how a public method is
+    used."""
+    is_public = not suspicion.entry.rpartition(":")[2].rpartition(".")[2].startswith("_")
+    is_confirmed = visit.spoils or not suspicion.assumed
+    return is_public and is_confirmed and visit.differentiable and not caller.trains
 
 
 def _is_a_trial(outcome: Outcome) -> bool:

@@ -37,12 +37,6 @@ def run_unit(
             if each.write.configured or not is_known(span_of(each.write.site))
         ]
     outcome = outcome_of(vm, overview.module.path, unit)
-    if is_known is None and any(s.hazard.is_of_a_loop for s in outcome.suspicions):
-        # Only a broken training loop needs these, and they are slow to import.
-        from autofix.analysis.training.clashes import name_stale_tensors
-        from autofix.analysis.training.recorder import record
-
-        name_stale_tensors(outcome, record(modules, overview, unit, callees))
     saves = (each.save for each in vm.graph.conflicts)
     guessed = {span_of(each.site) for each in saves if isinstance(each, GuessedSave)}
     for each in (each for each in outcome.suspicions if each.hazard.saves):

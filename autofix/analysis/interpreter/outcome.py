@@ -37,6 +37,8 @@ class Visit:
     """The written tensor came from a call past the limits, so its saves were not seen."""
     frozen: bool = False
     """The caller switched the gradients of a model's weights off."""
+    spoils: bool = False
+    """It overwrote a save, whether or not a backward pass came to read that."""
 
 
 @dataclass(slots=True)
@@ -70,7 +72,7 @@ def outcome_of(vm: Machine, path: str, unit: str) -> Outcome:
         write = conflict.write
         if conflict.backward is None and conflict.grad == ASSUMED and _binarises(write):
             continue
-        if write.tensor.memory.kind == TENSOR and not conditions.is_far_fetched(vm.paths, conflict):
+        if _is_of_a_tensor(conflict) and not conditions.is_far_fetched(vm.paths, conflict):
             groups[write.site[1], write.configured, conflict.kind, conflict.entry].append(conflict)
     suspicions = [found for group in groups.values() if (found := _suspicion(vm, group))]
     return Outcome(
@@ -83,6 +85,12 @@ def outcome_of(vm: Machine, path: str, unit: str) -> Outcome:
         vm.work.cut_short,
         vm.demand.skipped_calls,
     )
+
+
+def _is_of_a_tensor(conflict: Conflict) -> bool:
+    """Code for arrays and tensors alike asks which it has."""
+    memory = conflict.write.tensor.memory
+    return memory.kind == TENSOR or bool(memory.tested and -memory.tested not in conflict.guard)
 
 
 def _binarises(event: WriteEvent) -> bool:
@@ -149,6 +157,7 @@ def _configured(event: WriteEvent) -> Span | None:
 
 def _visits(vm: Machine) -> list[Visit]:
     visits: dict[object, Visit] = {}
+    spoiling = {event for save in vm.graph.saves for _, event in save.spoiled}
     for event in vm.graph.writes:
         if not event.site[0].owned or event.form == "step":
             continue
@@ -171,6 +180,7 @@ def _visits(vm: Machine) -> list[Visit]:
             visit.effects.merge(effects)
             visit.callers += [each for each in callers if each not in visit.callers]
             visit.differentiable |= differentiable
+        visit.spoils |= event in spoiling and event.tensor.memory.kind == TENSOR
         visit.passages += [each for each in passages_of(event) if each not in visit.passages]
     return list(visits.values())
 

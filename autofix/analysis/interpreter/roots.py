@@ -149,7 +149,7 @@ def _run_class(vm: Machine, survey: Survey, kind: Class) -> None:
     if type(instance) is not Instance:
         return
     instance.called = True
-    for name in entries:
+    for name in (*_inherited_loops(vm, kind), *entries):
         method = class_member(vm, kind, name)
         if type(method) is Function and method.node not in vm.work.entered:
             before, vm.demand.outside_writes = vm.demand.outside_writes, False
@@ -158,6 +158,19 @@ def _run_class(vm: Machine, survey: Survey, kind: Class) -> None:
                 vm.demand.open_methods.add(f"{kind.name}.{name}")
                 vm.demand.outside_writes = False
             vm.demand.outside_writes |= before
+
+
+def _inherited_loops(vm: Machine, kind: Class) -> list[str]:
+    """A base class often has the training loop, and leaves the forward pass to its subclasses."""
+    bases = (each for each in kind.mro[1:] if each.name in vm.demand.callees)
+    return [
+        method.name
+        for base in bases
+        for method in base.node.body
+        if isinstance(method, ast.FunctionDef)
+        if guesses.backpropagates(code := base.body.module.facts.of(method))
+        if not code.methods.isdisjoint(kind.body.bindings or ())
+    ]
 
 
 def _run_custom_function(vm: Machine, kind: Class) -> None:

@@ -100,6 +100,8 @@ def _enter(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -> Value
         vm.work.idle[node] = idle + budget - vm.work.budget if is_idle else None
     if frame.yields is not None:
         return vm.seq("list", frame.yields, True)
+    if not frame.results and frame.receiver is not None:  # A subclass has the real method.
+        return opaque_result(vm, [frame.receiver, *frame.given], may_learn=True)
     return paths.join(frame.results) or Unknown()
 
 

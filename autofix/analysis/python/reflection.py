@@ -32,6 +32,7 @@ from autofix.analysis.python import attributes
 from autofix.analysis.pytorch.basics import weights
 from autofix.analysis.pytorch.basics.tensors import some_of_torch, sureness
 from autofix.analysis.pytorch.models.foreign_layers import MAY_ACTIVATE
+from autofix.analysis.pytorch.ops import methods
 from autofix.index.project import known_prefix
 
 
@@ -101,6 +102,8 @@ def call_isinstance(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     if any(answers) or None not in answers:
         known = Const(any(answers))
         return following(value, known) if usual(value) is NONE else known
+    if type(args[1]) is External and args[1].name == "torch.Tensor":
+        return methods.is_a_tensor(vm, value)
     key = "isinstance", tuple(kind.name if type(kind) is External else kind for kind in kinds)
     return value.derive(key, plain) if type(value) is Unknown else plain()
 
@@ -118,6 +121,8 @@ def _is_a(value: Value, kind: Value) -> bool | None:
         if name == "Parameter" and type(tensor) is Tensor:
             return tensor.memory.parameter and not tensor.via
         return name == "Tensor"
+    if type(value) is Tensor and name in ("Tensor", "ndarray"):
+        return None
     if type(value) is Unknown:
         computed = name == "Parameter" and (value.origin == FRESH or sureness(value) > MAYBE)
         return False if computed or (value.plain and name == "Tensor") else None

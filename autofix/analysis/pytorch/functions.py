@@ -157,7 +157,7 @@ def _by_name(vm: Machine, name: str, family: str, last: str, args: Args, kwargs:
     if last == "is_grad_enabled":
         return TRUE if vm.mode.grad_enabled else FALSE
     if last == "is_tensor" and first is not None:
-        return TRUE if sureness(first) == TENSOR else plain()
+        return methods.is_a_tensor(vm, first)
     if _ALWAYS_FALSE.match(name):
         return FALSE
     if last in ("Size", "finfo", "iinfo", "manual_seed") or last.startswith("is_"):

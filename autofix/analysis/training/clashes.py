@@ -9,11 +9,13 @@ from itertools import takewhile
 from typing import Literal
 
 from autofix.analysis.domain.graph import Conflict, Node
+from autofix.analysis.execution.modules import Modules
 from autofix.analysis.interpreter import conditions
 from autofix.analysis.interpreter.outcome import Outcome
 from autofix.analysis.limits import MAX_STALE
+from autofix.analysis.selection.survey import survey
 from autofix.analysis.training.journal import UPDATES, Event, Execution, Journal, Label, ancestors
-from autofix.analysis.training.recorder import Recorder
+from autofix.analysis.training.recorder import Recorder, record
 from autofix.analysis.training.variables import Variable
 from autofix.hazard import Hazard, Span, Stale
 
@@ -217,14 +219,26 @@ def _is_of(update: Event, hazard: Hazard) -> bool:
     return any(s.path == write.path and s[1:3] <= write[1:3] <= s[3:] for s in places)
 
 
-def name_stale_tensors(outcome: Outcome, vm: Recorder) -> None:
-    clashes = clashes_of(vm)
-    for suspicion in outcome.suspicions:
-        hazard = suspicion.hazard
-        for clash in clashes if hazard.is_of_a_loop else ():
-            if (update := clash.blamed(hazard)) is not None:
-                suspicion.hazard = replace(hazard, stale=_described(clash, update))
-                break
+def with_stale_tensors(
+    modules: Modules, hazards: list[Hazard], outcomes: list[Outcome]
+) -> list[Hazard]:
+    """Each loop's hazard is described from a journal of the root that it was taken from."""
+    described = list(hazards)
+    loops = {id(each.write): n for n, each in enumerate(hazards) if each.is_of_a_loop}
+    for root in outcomes:
+        if own := [loops[key] for s in root.suspicions if (key := id(s.hazard.write)) in loops]:
+            overview = survey(modules.load(root.path))
+            clashes = clashes_of(record(modules, overview, root.unit, frozenset(root.callees)))
+            for position in own:
+                described[position] = _with_stale(hazards[position], clashes)
+    return described
+
+
+def _with_stale(hazard: Hazard, clashes: list[Clash]) -> Hazard:
+    for clash in clashes:
+        if (update := clash.blamed(hazard)) is not None:
+            return replace(hazard, stale=_described(clash, update))
+    return hazard
 
 
 def optimizer_name(clash: Clash, update: Event) -> str:

@@ -8,6 +8,7 @@ from autofix.analysis.domain.graph import Node
 from autofix.analysis.domain.scopes import Scope
 from autofix.analysis.domain.values import (
     Choice,
+    Const,
     Dict,
     Instance,
     Layer,
@@ -21,7 +22,7 @@ from autofix.analysis.pytorch.basics.tensors import held, nodes_of
 from autofix.analysis.pytorch.basics.weights import is_module
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Variable:
     root: str
     text: str
@@ -44,6 +45,8 @@ def variables_of(scope: Scope) -> list[Variable]:
     for _ in range(MAX_STATE_DEPTH):
         below: list[Variable] = []
         for each in level:
+            if type(each.value) in (Const, Layer):
+                continue
             objects = [part for part in alternatives(each.value) if _has_parts(part)]
             below += (p for part in objects if part not in seen for p in _parts(each, part))
             seen.update(objects)

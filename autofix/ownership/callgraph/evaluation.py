@@ -130,7 +130,7 @@ class Evaluation:
         cells = self.heap.unbounded
         cells |= {(Container(source), ANY_ITEM), (Container(source, "tuple"), item_key(1))}
         for each in (each for each in ast.walk(target) if isinstance(each, ast.Name)):
-            cells |= {(each, ""), (self.file.scope_of(each).owner_of(each.id), each.id)}
+            cells |= {each, (self.file.scope_of(each).owner_of(each.id), each.id)}
 
     def _test(self, node: ast.expr) -> Things:
         things = self.value(node)

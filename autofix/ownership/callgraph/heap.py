@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
-from autofix.ownership.callgraph.things import NOTHING, UNKNOWN, Thing, Things
+from autofix.ownership.callgraph.things import NOTHING, UNKNOWN, Things
 
 # Things in one cell. Past that they all escape, and the cell holds `UNKNOWN` for the rest.
 MAX_THINGS = 40
@@ -48,6 +48,8 @@ class Heap:
     def __init__(self, on_overflow: Callable[[Things], None]) -> None:
         self.task = Task(lambda: None, 0)
         self.loads = 0
+        self.unbounded: set[Hashable] = set()
+        """Variables, and owners with a key, that may hold more than `MAX_THINGS`."""
         self._on_overflow = on_overflow
         self._variables: dict[Hashable, _Cell] = defaultdict(_Cell)
         self._objects: dict[Hashable, _Object] = defaultdict(_Object)
@@ -88,23 +90,23 @@ class Heap:
         return [(key, cell.things) for key, cell in cells.items() if cell.things]
 
     def add(self, variable: Hashable, things: Things) -> None:
-        if self._grows(cell := self._variables[variable], things):
+        if self._grows(cell := self._variables[variable], things, variable):
             self._wake(cell)
 
     def store(self, owner: Hashable, key: str, things: Things) -> None:
         held = self._objects[owner]
-        if self._grows(held.cells[key], things):
+        if self._grows(held.cells[key], things, (owner, key)):
             is_pattern = key.endswith(ANY_KEY)
             if is_pattern and key not in held.patterns:
                 held.patterns.append(key)
             for each in held.cells.keys() if is_pattern else held.cells.keys() & (key, ANY_KEY):
                 self._wake(held.cells[each])
 
-    def _grows(self, cell: _Cell, things: Things) -> bool:
+    def _grows(self, cell: _Cell, things: Things, name: Hashable) -> bool:
         old = cell.things
         if things <= old:
             return False
-        if len(new := old | things) > MAX_THINGS:
+        if len(new := old | things) > MAX_THINGS and name not in self.unbounded:
             self._on_overflow(new)
             new = old | {UNKNOWN}
         cell.things = new

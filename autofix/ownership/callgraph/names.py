@@ -7,7 +7,15 @@ import os
 from autofix.index.scopes import File
 from autofix.ownership.callgraph.graph import CallGraph, TopLevel
 from autofix.ownership.callgraph.heap import ANY_KEY
-from autofix.ownership.callgraph.things import DATA, NOTHING, UNKNOWN, External, Module, Thing, Things
+from autofix.ownership.callgraph.things import (
+    DATA,
+    NOTHING,
+    UNKNOWN,
+    External,
+    Module,
+    Thing,
+    Things,
+)
 
 # Modules behind `import *` that are read for one name. Past that, it may be anything.
 MAX_STARRED = 24

@@ -11,6 +11,7 @@ from autofix.analysis.domain.values import (
     ASSUMED,
     FRESH,
     NO,
+    NONE,
     STATE,
     TRUE,
     YES,
@@ -94,12 +95,15 @@ def tensors_of(vm: Machine, value: Value, kind: int = MAYBE) -> Guarded:
         ]
     if type(value) is Seq:
         items = (each.value if type(each) is Perhaps else each for each in value.slots)
-        return [found for each in items if each is not value for found in _flat(vm, each, kind)]
+        return [found for each in items for found in tensors_of(vm, _without_lists(each), kind)]
     return value.template if type(value) is Pieces else []
 
 
-def _flat(vm: Machine, item: Value, kind: int) -> Guarded:
-    return [] if type(item) is Seq else tensors_of(vm, item, kind)
+def _without_lists(item: Value) -> Value:
+    """No operation takes a list of lists, and going through them can take exponential time."""
+    if type(item) is Choice:
+        return Choice([pair for pair in item.alternatives if type(pair[1]) is not Seq])
+    return NONE if type(item) is Seq else item
 
 
 def sureness(value: Value) -> int:

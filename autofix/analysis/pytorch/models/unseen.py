@@ -7,6 +7,7 @@ A layer of a known model belongs to that model's optimizer. Others are paired by
 import ast
 
 from autofix.analysis import guesses
+from autofix.analysis.domain.frames import Operands
 from autofix.analysis.domain.graph import Node, SaveEvent
 from autofix.analysis.domain.syntax import unparsed
 from autofix.analysis.domain.values import ALWAYS, YES, Instance, Optimizer, Tensor, Unknown, Value
@@ -27,9 +28,13 @@ def note_call(vm: Machine, call: ast.Call, callee: Value, result: Value) -> None
             if weight is not None and not _has_weights(owner):
                 _forget_other_rounds(vm, weight)
                 autograd.step(vm, Optimizer([weight]))
+            elif role is not None and not _has_weights(owner):
+                _step_behind_the_last_loss(vm)
     elif (
         type(callee) is Unknown and type(result) is Unknown and result.grad and vm.mode.grad_enabled
     ):
+        if vm.frame.in_constructor and not callee.pending and call.args:
+            _weight_for(vm, callee)  # Its model's optimizer is still to be built.
         if (weight := vm.built.unseen_weights.get(callee)) is not None:
             doubt = f"`{unparsed(call.func)}` keeps its weights for backward"
             if weight.history.grad:
@@ -37,6 +42,23 @@ def note_call(vm: Machine, call: ast.Call, callee: Value, result: Value) -> None
         elif not callee.pending and words_of(call.func):
             doubt = f"that optimizer holds the weights of `{unparsed(call.func)}`"
             _save_weights(vm, call, _weight_for(vm, role_of_model(call.func)), result, doubt)
+
+
+def _step_behind_the_last_loss(vm: Machine) -> None:
+    """An optimizer that no name ties to a model updates something that the last loss depends on.
+
+    So that loss cannot be backpropagated again, whichever weights they are.
+    """
+    last, vm.graph.retained = vm.graph.retained, None
+    if last is not None and last.event.loops == vm.loop.running:
+        weight, event = _weight_for(vm, Unknown()), last.event
+        weight.history.has_gradient = True
+        for loss in (node for each in last.start.parents for node in each.parents):
+            place = event.site, event.frame, Operands(), event.loops
+            save = SaveEvent(weight, event.guard, YES, "the model", "weight", *place)
+            save.doubt = "that optimizer holds weights that this loss depends on"
+            vm.graph.save(loss, save)
+        autograd.step(vm, Optimizer([weight]))
 
 
 def parameters_of(vm: Machine, model: Value) -> Value | None:
@@ -100,5 +122,5 @@ def _near(nodes: tuple[Node, ...]) -> list[Node]:
 def _forget_other_rounds(vm: Machine, weight: Tensor) -> None:
     """What is kept for another round of a loop has often been detached, also out of sight."""
     for save in weight.memory.saves:
-        if save.loops != vm.loop.running:
+        if save.loops != vm.loop.running[: len(save.loops)]:
             save.released = [ALWAYS]

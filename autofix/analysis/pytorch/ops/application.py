@@ -13,6 +13,7 @@ from autofix.analysis.domain.values import (
     Layer,
 )
 from autofix.analysis.execution.machine import Machine
+from autofix.analysis.limits import MAX_ALTERNATIVES
 from autofix.analysis.pytorch.basics import platforms
 from autofix.analysis.pytorch.basics.tensors import (
     Guarded,
@@ -61,6 +62,7 @@ class Application:
             value = self.args[place] if isinstance(place, int) else self.kwargs[place]
             sure = (ARRAY if is_method else TENSOR) if required else MAYBE
             found = self.inputs[name] = tensors_of(vm, value, sure)
+            vm.work.budget -= len(found) // MAX_ALTERNATIVES
             for _, tensor in found:
                 self.kind = max(self.kind, tensor.memory.kind)
         self.grads: dict[str, int] = {}

@@ -21,9 +21,11 @@ from autofix.analysis.domain.values import (
     constant,
     plain,
 )
+from autofix.analysis.execution.branches import as_value, decide
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch.basics import dtypes
 from autofix.analysis.pytorch.basics.tensors import (
+    held,
     make_leaf,
     new_tensor,
     opaque_result,
@@ -152,3 +154,17 @@ def initialise(vm: Machine, tensor: Tensor, name: str) -> None:
     enabled, vm.mode.grad_enabled = vm.mode.grad_enabled, False
     write(vm, tensor, ALWAYS, "method", name)
     vm.mode.grad_enabled = enabled
+
+
+def is_a_tensor(vm: Machine, value: Value) -> Value:
+    """What `torch.is_tensor` says."""
+    if sureness(value) == TENSOR:
+        return TRUE
+    answer = value.derive("is_tensor", plain) if type(value) is Unknown else plain()
+    for _, each in held(value, 0):
+        if type(each) is Tensor and each.memory.kind == ARRAY:
+            outcome = each.memory.tested or decide(vm, answer)
+            if type(outcome) is not bool:
+                each.memory.tested = outcome
+                answer = as_value(outcome)
+    return answer

@@ -21,6 +21,7 @@ from autofix.analysis.domain.values import (
     plain,
 )
 from autofix.analysis.execution.machine import Machine
+from autofix.analysis.limits import MAX_ALTERNATIVES
 from autofix.analysis.pytorch.basics import dtypes
 from autofix.analysis.pytorch.basics.tensors import (
     DISCRETE,
@@ -66,7 +67,7 @@ def _result(call: Application) -> Value:
                 )
     saves.of_outputs(call, outputs)
     if form.returns == "pieces":
-        return Pieces(outputs[0])
+        return Pieces(outputs[0][:MAX_ALTERNATIVES])
     values = [_joined(call, each) for each in outputs]
     if form.returns == "tensor" or "out" in call.inputs:
         return values[0]

@@ -26,6 +26,7 @@ def note_pass(vm: Machine, start: Node, nodes: set[Node], frees: bool) -> None:
         if shared and _entry(first.event.frame) is _entry(event.frame):
             _report(vm, first, this)
     graph.freeing += [this] * frees
+    graph.retained = None if frees else this
 
 
 def _report(vm: Machine, first: Pass, second: Pass) -> None:

@@ -21,6 +21,7 @@ from autofix.analysis.domain.values import (
 )
 from autofix.analysis.execution.machine import Machine
 from autofix.hazard import SEEN_DENSE, Kind
+from autofix.index.scopes import last_name
 
 _EXPANDING = ("expand", "expand_as", "broadcast_to", "meshgrid")
 _KEEP_EVERY_ELEMENT = ("t", "transpose", "permute", "unsqueeze", "squeeze", "detach", "movedim")
@@ -81,8 +82,7 @@ def check_write(
 ) -> None:
     """A fix gives the write a new tensor, so each tensor is reported once."""
     tensor, history, memory = event.tensor, event.tensor.history, event.tensor.memory
-    is_detached = tensor.through_data or any(".detach(" in ast.unparse(s[1]) for s in tensor.via)
-    if memory.inference and not vm.mode.inference and not is_detached:
+    if memory.inference and not vm.mode.inference and not _is_detached(tensor):
         refuse(vm, "inference-write", event, memory.inference)
         memory.inference = None
     elif history.untracked and vm.mode.grad_enabled:
@@ -94,6 +94,11 @@ def check_write(
             check_expanded(vm, event, tensor.expansion)
         if event.form == "augmented" or event.operation in _ELEMENTWISE:
             check_overlap(vm, event, tensor.part, operands)
+
+
+def _is_detached(tensor: Tensor) -> bool:
+    callees = (getattr(node, "func", None) for _, node in tensor.via)
+    return tensor.through_data or "detach" in map(last_name, callees)
 
 
 def check_expanded(vm: Machine, event: WriteEvent, known: Expansion | None) -> None:
