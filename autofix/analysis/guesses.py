@@ -74,9 +74,13 @@ REFERENCE_NAME = re.compile(
 )
 # A package or a builtin that leaves the state of a model as it is.
 ONLY_LOOKS = ("torch", "print", "len", "str")
+# What holds a loss.
+LOSS_NAME = re.compile(r"loss")
+# A loss function.
+CRITERION_NAME = re.compile(r"criterion|loss_f(n|unc)")
 # A gradient scaler, a loss or a distribution, none of which detaches what it is given.
 PASSES_A_GRADIENT = re.compile(
-    r"^(scale|sum|log_prob|rsample|entropy|Normal|Categorical|Bernoulli)$|criterion|loss_f(n|unc)"
+    rf"^(scale|sum|log_prob|rsample|entropy|Normal|Categorical|Bernoulli)$|{CRITERION_NAME.pattern}"
 )
 # A call that gives other data each time.
 DRAWS_DATA = re.compile(r"(^|\.)(next\w*|pop\w*|step|reset|read|(get|sample|fetch)_\w*batch)$|"
@@ -94,12 +98,17 @@ _WEIGHTED = re.compile(
     r"(?i)(model|module|net|encoder|decoder|layer|block|conv(\dd)?|linear|fc|proj|norm(\dd)?|attn|"
     r"attention|mlp|head|embedding|backbone|transformer)\d*$"
 )
+_MODEL = re.compile(r"(?i)(generator|discriminator|critic|actor|policy)\d*$|^(net|model)_?[a-z]$")
 _LAYER_WORD = re.compile(rf"{_WEIGHTED.pattern}|^(conv|dense|emb|classifier|bn|base)")
 
 
 def names_a_layer(name: str) -> bool:
     """Whether an attribute or a class is named like a layer with weights."""
     return bool(_WEIGHTED.search(name)) and not re.search(r"(?i)drop|pool|^_?(get|run|call)_", name)
+
+
+def names_a_model(name: str) -> bool:
+    return names_a_layer(name) or bool(_MODEL.search(name))
 
 
 def stands_for_a_layer(expression: str) -> bool:
@@ -124,7 +133,6 @@ def is_test(path: str, definition: str = "") -> bool:
 
 _FORWARD = frozenset({"forward", "__call__"})
 _EVALUATES_ON_DATA = re.compile(r"loader|metric")
-_LOSS = re.compile(r"loss")
 _TRAINS = re.compile(r"((^|_)t|T)rain(er|ing)?(_\w+)?$|^fit$")
 _OF_TORCH = re.compile(r"(^|\.)torch\.(?!nn|load|save|jit|hub|no_grad)[a-z]\w*$")
 
@@ -192,7 +200,7 @@ def computes(code: Facts) -> bool:
     return (
         bool(code.defined & _FORWARD)
         or "F" in code.names
-        or any(map(_LOSS.search, code.identifiers | code.defined | code.keys))
+        or any(map(LOSS_NAME.search, code.identifiers | code.defined | code.keys))
         or (
             "torch" in code.identifiers
             and any(_OF_TORCH.search(dotted(c.func)) for c in code.calls)

@@ -71,6 +71,7 @@ class Graph:
         self.replayed: list[Conflict] = []  # Those with a replayed save.
         self.freeing: list[Pass] = []  # The backward passes that retain no graph.
         self.retained: Pass | None = None  # The last pass, if it retained its graph.
+        self.is_retained = False  # The code around the root asks for that.
         self.any_spoiled = False
         self.was_sighted = False  # A run has shown that the code fails.
         self.gradients_have_graphs = False  # `backward` was called with `create_graph`.
@@ -128,6 +129,7 @@ class Graph:
         starts = [each for each in starts if only is None or each in only]
         pending, visited = list(starts), set(starts)
         ways = cache(partial(_ways, starts))
+        in_sight = cache(partial(_in_sight, starts, self.is_retained or retain))
         while pending:
             node = pending.pop()
             if node.leaf is not None:
@@ -137,6 +139,8 @@ class Graph:
                     live = _excluding(spoiled | guard, save.released)
                     if live is not None and write.tensor.memory.trained:
                         live = self._on_the_likeliest_way(ways, node, live, write)
+                    if live is not None and _is_from_another_round(save, write, where):
+                        live = live if node in in_sight(save.tensor.memory) else None
                     if live is not None and compatible(spoiled, guard):
                         found = Conflict("saved", write, live, save.grad, save, None, where)
                         (self.replayed if save.replayed else self.conflicts).append(found)
@@ -189,6 +193,24 @@ def _ways(starts: list[Node], guard: Guard, assumed: Guard) -> dict[Node, Guard]
             if not node.guard or compatible(node.guard, holding):
                 later = zip(node.parents, repeat(taken | node.guard if node.guard else taken))
                 (pending.extendleft if node.guard <= taken else pending.extend)(later)
+    return found
+
+
+def _is_from_another_round(
+    save: SaveEvent, step: WriteEvent, where: tuple[Site, Frame, tuple[Round, ...]] | None
+) -> bool:
+    """What an unresolved model gave then has often been detached since, also out of sight."""
+    is_apart = save.loops != step.loops or (where is not None and save.loops != where[2])
+    return is_apart and save.tensor.memory.made_up
+
+
+def _in_sight(starts: list[Node], is_retained: bool, model: Memory) -> set[Node]:
+    """A model that is fed its own state has not detached it, or the graph would not be retained."""
+    found, pending = set(starts), list(starts)
+    for node in pending:
+        if not node.is_unresolved or (is_retained and node.model is model):
+            pending += (each for each in node.parents if each not in found)
+            found.update(node.parents)
     return found
 
 

@@ -128,7 +128,6 @@ class Demand:
     explores: bool = False
     """Options are tried away from their defaults in other files too."""
     steps_an_optimizer: bool = False
-    asks_to_retain: bool = False
     """Whether the code around the root does so."""
     open_methods: set[str] = field(default_factory=set)
     """The methods other than `forward` that wrote to memory from a caller."""

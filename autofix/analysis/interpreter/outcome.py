@@ -7,13 +7,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from autofix.analysis.domain.frames import Frame
-from autofix.analysis.domain.graph import TENSOR, Conflict, SaveEvent, WriteEvent, shares_memory
+from autofix.analysis.domain.graph import (
+    ARRAY,
+    TENSOR,
+    Conflict,
+    SaveEvent,
+    WriteEvent,
+    shares_memory,
+)
 from autofix.analysis.domain.values import ASSUMED, YES, Const, Guard, Instance, Site
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.interpreter import conditions
 from autofix.analysis.interpreter.passages import Passage, passages_of
 from autofix.analysis.limits import MAX_SAVES
 from autofix.analysis.pytorch.basics.platforms import is_older_only
+from autofix.analysis.pytorch.basics.weights import is_module
 from autofix.analysis.pytorch.models.hooks import is_users_hook, package_write
 from autofix.analysis.pytorch.models.sizes import agreed, sizes_of
 from autofix.hazard import Call, Effects, Hazard, Save, Span, Write
@@ -88,9 +96,14 @@ def outcome_of(vm: Machine, path: str, unit: str) -> Outcome:
 
 
 def _is_of_a_tensor(conflict: Conflict) -> bool:
-    """Code for arrays and tensors alike asks which it has."""
+    """What arrays can do too is done to a tensor in a model, or where the code allows for one."""
     memory = conflict.write.tensor.memory
-    return memory.kind == TENSOR or bool(memory.tested and -memory.tested not in conflict.guard)
+    if memory.kind != ARRAY:
+        return memory.kind == TENSOR
+    if memory.tested:
+        return -memory.tested not in conflict.guard
+    frame = conflict.write.frame
+    return frame.in_forward and frame.receiver is not None and is_module(frame.receiver)
 
 
 def _binarises(event: WriteEvent) -> bool:

@@ -74,7 +74,7 @@ def _run_root(
     demand.enabled, demand.demanded = demanded is not None, demanded or set()
     demand.callees = callees
     demand.steps_an_optimizer = module.steps_an_optimizer(survey.parts(unit)[0])
-    demand.asks_to_retain = module.retains_a_graph(survey.parts(unit)[0])
+    vm.graph.is_retained = module.retains_a_graph(survey.parts(unit)[0])
     demand.followed = callees | {name.partition(".")[0] for name in callees}
     demand.explores = unit == SCRIPT or any(map(survey.trains, survey.parts(unit)))
     try:
@@ -229,13 +229,15 @@ def _enter(vm: Machine, function: Function, receiver: Instance | None) -> Value:
     )
     if graph.backward_calls == backward_calls:
         if guesses.is_for_inference(name, code):
-            kept = [each for each in graph.conflicts[conflicts:] if each.kind == "leaf"]
+            left = [each for each in graph.conflicts[conflicts:] if each.kind == "leaf"]
             # Only its name speaks against the others, so its callers decide.
-            vm.demand.outside_writes |= len(kept) < len(graph.conflicts) - conflicts
-            graph.conflicts[conflicts:] = kept
+            vm.demand.outside_writes |= len(left) < len(graph.conflicts) - conflicts
+            graph.conflicts[conflicts:] = left
         else:
             call = partial(vm.call, function, first, arguments)
             results = [result, *recurrence.later_results(vm, call, receiver, result, writes)]
+            kept = receiver.slots.items() if receiver else ()
+            results += (each for name, each in kept if guesses.LOSS_NAME.search(name))
             for guard, found in (e for each in results if graph.any_spoiled for e in held(each)):
                 graph.backward(list(nodes_of(found)), guard, True, None)
     for conflict in graph.conflicts[conflicts:]:

@@ -34,7 +34,7 @@ from autofix.analysis.python import factories
 from autofix.analysis.python.definitions import class_member, fields_of, is_record
 from autofix.analysis.pytorch.basics import weights
 from autofix.analysis.pytorch.basics.tensors import opaque_result, piece, promote, sureness
-from autofix.analysis.pytorch.models import layers, module_methods
+from autofix.analysis.pytorch.models import foreign_layers, layers, module_methods
 from autofix.analysis.pytorch.ops import subscripts
 from autofix.analysis.pytorch.ops.iteration import by_position, element, items_of, visible
 
@@ -70,6 +70,8 @@ def get_item(vm: Machine, owner: Value, index: Value) -> Value:
     if type(owner) is Dict:
         if owner.factory is not None and type(key) in (str, int) and key not in owner.slots:
             vm.paths.store(owner, key, vm.call(owner.factory, [], {}))
+        if key is UNKNOWN_KEY:
+            return chosen_by(index, foreign_layers.may_be_an_activation(owner) or Unknown())
         return _from_dict(vm, owner, key) or chosen_by(index, Unknown())
     if type(owner) is Pieces:
         if _is_slice(index):
@@ -93,9 +95,6 @@ def _is_slice(index: Value) -> bool:
 
 
 def _from_dict(vm: Machine, owner: Dict, key: Any) -> Value | None:
-    if key is UNKNOWN_KEY:
-        picked(vm, [owner])
-        return None
     if (
         owner.is_global
         and key not in owner.slots

@@ -1,10 +1,12 @@
 """Layers without source: not installed, picked by a computed name, or set by unresolved code.
 
-Two guesses can give a warning. One that a caller passes in, or whose name says that it has
-weights, saves its input. One that may end in an activation saves its result.
+Three guesses can give a warning. One that a caller passes in, or whose name says that it has
+weights, saves its input. One that may end in an activation saves its result. In code that trains, a
+criterion saves all that it is given.
 """
 
 import ast
+from collections.abc import Iterator
 from typing import Literal
 
 from autofix.analysis import guesses
@@ -26,7 +28,8 @@ from autofix.analysis.domain.values import (
     usual,
 )
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.pytorch.basics.tensors import promote, tensors_of
+from autofix.analysis.pytorch.basics.tensors import promote, some_of_torch, tensors_of
+from autofix.index.scopes import last_name
 
 _HAS_WEIGHTS, MAY_ACTIVATE = "has weights", "may end in an activation"
 
@@ -49,6 +52,8 @@ def note_call(
     elif type(callee) is Unknown and not callee.pending:
         if args and vm.frame.in_forward and result.grad:
             _note_saves(vm, node.func, callee, args, result)
+        elif vm.demand.explores and result.grad and not vm.frame.in_constructor:
+            _note_training_call(vm, node.func, [*args, *kwargs.values()], result)
         elif not args and MAY_ACTIVATE in (callee.derived or ()) and result.derived:
             result.derived[MAY_ACTIVATE] = NONE  # A class, and one of its layers.
 
@@ -72,10 +77,7 @@ def _note_saves(vm: Machine, callee: ast.expr, layer: Unknown, args: Args, resul
     marks = layer.derived or {}
     is_absent = "absent" in marks and guesses.names_a_layer(getattr(callee, "attr", ""))
     if (is_absent or _HAS_WEIGHTS in marks or _is_a_block(layer)) and type(args[0]) is not Seq:
-        node = Node(list(result.nodes))
-        result.nodes = (node,)
-        if result.tensor is not None:  # It was taken for a possible `nn.Identity` first.
-            result.tensor.history.node = node
+        node = _on_top_of(result, Node(list(result.nodes)))
         kind = TENSOR if type(args[0]) is Unknown and args[0].is_input else MAYBE
         for guard, tensor in tensors_of(vm, args[0], kind):
             doubt = "keeps its input, as most layers with weights do"
@@ -86,6 +88,42 @@ def _note_saves(vm: Machine, callee: ast.expr, layer: Unknown, args: Args, resul
         if (node_of_result := tensor.history.node) is not None:
             doubt = "keeps its result, as `relu`, `sigmoid` and `tanh` do"
             _save(vm, node_of_result, callee, tensor, frozenset(), "output", doubt)
+
+
+def _note_training_call(vm: Machine, callee: ast.expr, given: Args, result: Unknown) -> None:
+    name = last_name(callee)
+    is_criterion = guesses.CRITERION_NAME.search(name)
+    if is_criterion or guesses.names_a_model(name):
+        node = Node([])
+        if not result.nodes or not result.nodes[0].is_unresolved:
+            result.nodes += (Node([]),)
+            result.nodes[-1].is_unresolved = True
+        result.nodes[-1].parents.append(node)
+        if result.tensor is not None:
+            _on_top_of(result, Node(list(result.nodes)))
+        for value in given if is_criterion else given[:1]:
+            for guard, tensor in tensors_of(vm, value) if type(value) is not Seq else ():
+                _save(vm, node, callee, tensor, guard, "input", "keeps its input for backward")
+
+
+def may_be_an_activation(table: Dict) -> Unknown | None:
+    """What a table of layers gives for a key that is not known."""
+    if not any(guesses.KEEPS_ITS_RESULT.search(_kind_of(each)) for each in _code_in(table)):
+        return None
+    picked = some_of_torch()
+    picked.derive(MAY_ACTIVATE, lambda: NONE)
+    return picked
+
+
+def _code_in(table: Dict) -> Iterator[Value]:
+    return (each for each in table.slots.values() if type(each) in (Layer, External))
+
+
+def _on_top_of(result: Unknown, node: Node) -> Node:
+    result.nodes = (node,)
+    if result.tensor is not None:  # It was taken for a possible `nn.Identity` first.
+        result.tensor.history.node = node
+    return node
 
 
 def _is_a_block(layer: Unknown) -> bool:

@@ -1,5 +1,6 @@
 """torch's own modules: building them, calling them, and the methods that every module has."""
 
+import ast
 from collections.abc import Callable
 
 from autofix.analysis.domain.frames import Args, Kwargs
@@ -30,7 +31,7 @@ from autofix.analysis.pytorch.basics.tensors import (
     new_tensor,
     tensors_of,
 )
-from autofix.analysis.pytorch.models import sizes
+from autofix.analysis.pytorch.models import foreign_layers, sizes
 from autofix.analysis.pytorch.models.module_methods import MODULE_METHODS
 from autofix.analysis.pytorch.ops.iteration import items_of, visible
 from autofix.analysis.pytorch.ops.operations import apply
@@ -114,7 +115,10 @@ def call_sequential(vm: Machine, sequence: Seq, value: Value) -> Value:
 
     def run(layer: Value) -> int:
         vm.node, vm.operands = node, operands
-        vm.paths.store(state, "value", vm.call(layer, [state.slots["value"]], {}))
+        result = vm.call(layer, given := [state.slots["value"]], {})
+        if type(result) is Unknown and type(node) is ast.Call:
+            foreign_layers.note_call(vm, node, layer, given, {}, result)
+        vm.paths.store(state, "value", result)
         return NEXT
 
     for item in visible(vm, sequence):

@@ -10,7 +10,7 @@ from autofix.analysis import guesses
 from autofix.analysis.domain.frames import Operands
 from autofix.analysis.domain.graph import Node, SaveEvent
 from autofix.analysis.domain.syntax import unparsed
-from autofix.analysis.domain.values import ALWAYS, YES, Instance, Optimizer, Tensor, Unknown, Value
+from autofix.analysis.domain.values import YES, Instance, Optimizer, Tensor, Unknown, Value
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch.basics import weights
 from autofix.analysis.pytorch.basics.roles import Role, role_of_model, role_of_optimizer, words_of
@@ -24,12 +24,10 @@ def note_call(vm: Machine, call: ast.Call, callee: Value, result: Value) -> None
         # A gradient scaler takes the optimizer as its argument.
         for node, owner in vm.operands[:2]:
             role = role_of_optimizer(node)
-            weight = None if role is None else vm.built.unseen_weights.get(role)
-            if weight is not None and not _has_weights(owner):
-                _forget_other_rounds(vm, weight)
-                autograd.step(vm, Optimizer([weight]))
-            elif role is not None and not _has_weights(owner):
-                _step_behind_the_last_loss(vm)
+            if role is not None and not _has_weights(owner):
+                weight = vm.built.unseen_weights.get(role) or _behind_the_last_loss(vm)
+                if weight is not None:
+                    autograd.step(vm, Optimizer([weight]))
     elif (
         type(callee) is Unknown and type(result) is Unknown and result.grad and vm.mode.grad_enabled
     ):
@@ -44,21 +42,33 @@ def note_call(vm: Machine, call: ast.Call, callee: Value, result: Value) -> None
             _save_weights(vm, call, _weight_for(vm, role_of_model(call.func)), result, doubt)
 
 
-def _step_behind_the_last_loss(vm: Machine) -> None:
+def _behind_the_last_loss(vm: Machine) -> Tensor | None:
     """An optimizer that no name ties to a model updates something that the last loss depends on.
 
-    So that loss cannot be backpropagated again, whichever weights they are.
+    If that is one model, those are its weights. Otherwise that loss, at least, is spent.
     """
     last, vm.graph.retained = vm.graph.retained, None
-    if last is not None and last.event.loops == vm.loop.running:
-        weight, event = _weight_for(vm, Unknown()), last.event
-        weight.history.has_gradient = True
-        for loss in (node for each in last.start.parents for node in each.parents):
-            place = event.site, event.frame, Operands(), event.loops
-            save = SaveEvent(weight, event.guard, YES, "the model", "weight", *place)
-            save.doubt = "that optimizer holds weights that this loss depends on"
-            vm.graph.save(loss, save)
-        autograd.step(vm, Optimizer([weight]))
+    if last is None or last.event.loops != vm.loop.running:
+        return None
+    saves = (save for node in last.nodes for save in node.saves if save.role == "weight")
+    models = {each.tensor for each in saves if _is_of_a_model(each)}
+    made_up = {each.history for each in vm.built.unseen_weights.values()}
+    if len(models) == 1 and all(node.leaf in made_up for node in last.nodes if node.leaf):
+        return models.pop()
+    weight, event = _weight_for(vm, Unknown()), last.event
+    weight.history.has_gradient = True
+    for loss in (node for each in last.start.parents for node in each.parents):
+        place = event.site, event.frame, Operands(), event.loops
+        save = SaveEvent(weight, event.guard, YES, "the model", "weight", *place)
+        save.doubt = "that optimizer holds weights that this loss depends on"
+        vm.graph.save(loss, save)
+    return weight
+
+
+def _is_of_a_model(save: SaveEvent) -> bool:
+    """As opposed to a criterion, or a method of what a model returned."""
+    is_called_directly = "." not in save.operation.removeprefix("self.")
+    return is_called_directly and not guesses.CRITERION_NAME.search(save.operation)
 
 
 def parameters_of(vm: Machine, model: Value) -> Value | None:
@@ -95,13 +105,6 @@ def _weight_for(vm: Machine, key: Role | Value) -> Tensor:
 
 
 def _save_weights(vm: Machine, call: ast.Call, weight: Tensor, result: Unknown, doubt: str) -> None:
-    # A model that is fed its own last state has not detached it, or the graph would not be kept.
-    is_kept = vm.demand.asks_to_retain
-    given = (save for node in _near(result.nodes) for save in node.saves) if is_kept else ()
-    fed_back = [save for save in given if save.site[1] is call and not save.released]
-    _forget_other_rounds(vm, weight)
-    for save in fed_back:
-        save.released = []
     for each in result.nodes:
         each.model = weight.memory if each.is_unresolved else None
     node = Node([*result.nodes, *nodes_of(weight)])
@@ -112,15 +115,3 @@ def _save_weights(vm: Machine, call: ast.Call, weight: Tensor, result: Unknown, 
     )
     event.doubt = doubt
     vm.graph.save(node, event)
-
-
-def _near(nodes: tuple[Node, ...]) -> list[Node]:
-    """Those of a call's arguments. Several are joined by a node that saves nothing."""
-    return [*nodes, *(parent for node in nodes if not node.saves for parent in node.parents)]
-
-
-def _forget_other_rounds(vm: Machine, weight: Tensor) -> None:
-    """What is kept for another round of a loop has often been detached, also out of sight."""
-    for save in weight.memory.saves:
-        if save.loops != vm.loop.running[: len(save.loops)]:
-            save.released = [ALWAYS]
