@@ -59,7 +59,8 @@ def backward(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
         nodes |= vm.graph.backward([each], vm.paths.guard | each.guard, retain, where, only)
     # A flow's `backward` has a result, and is no pass.
     if isinstance(vm.frame.statement, (ast.Expr, ast.Return)):
-        freed.note_pass(vm, start, nodes, _frees(vm, flags))
+        this = freed.note_pass(vm, start, nodes, _frees(vm, flags))
+        vm.graph.retained = this if retain else None
     return NONE
 
 

@@ -18,7 +18,7 @@ from autofix.analysis.pytorch.tracking.writes import event_here
 _THROUGH_MODELS = "the models that autofix cannot resolve detach nothing"
 
 
-def note_pass(vm: Machine, start: Node, nodes: set[Node], frees: bool) -> None:
+def note_pass(vm: Machine, start: Node, nodes: set[Node], frees: bool) -> Pass:
     graph, event = vm.graph, event_here(vm, new_tensor(vm), "backward", "backward")
     this = Pass(event, start, nodes, graph.was_sighted)
     for first in graph.freeing:
@@ -26,7 +26,7 @@ def note_pass(vm: Machine, start: Node, nodes: set[Node], frees: bool) -> None:
         if shared and _entry(first.event.frame) is _entry(event.frame):
             _report(vm, first, this)
     graph.freeing += [this] * frees
-    graph.retained = None if frees else this
+    return this
 
 
 def _report(vm: Machine, first: Pass, second: Pass) -> None:
