@@ -34,8 +34,10 @@ MAX_VISITED_INSTANCES = 24
 
 # Runs of a root with more of its calls followed.
 MAX_RERUNS = 4
-# Steps from a file to the files that call it: up to those that train, and as many from there on.
+# Steps from a file to the files that call it, in each of the turns of driver/calling_files.py.
 CALLER_ROUNDS = 6
+# Bytes from which a file that trains has the last turn.
+LONG_FILE = 100_000
 # Files that use one name: those that train first, then the nearest.
 MAX_CALLING_FILES = 64
 # Functions of a file that build one class, and differ in more than numbers.

@@ -84,9 +84,7 @@ def _write(report: Report, output_format: Format, stream: TextIO) -> None:
 
 def status(report: Report, strict: bool) -> int:
     failing = report.explained is False or any(
-        strict or each.severity == "error" or concise.is_refuted(each.verification)
-        for each in report.findings
-        if not each.applied
+        strict or each.severity == "error" for each in report.findings if not each.applied
     )
     failing |= strict and any(each.kind == "cell" for each in report.omissions)
     return TROUBLE if report.errors else FINDINGS if failing else OK

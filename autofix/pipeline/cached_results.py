@@ -56,7 +56,7 @@ def analysis(cache: Cache, project: Project, files: list[str], run: Runner) -> A
 def _results(
     cache: Cache, project: Project, known: dict[str, Any], tasks: list[Task], run: Runner
 ) -> Iterator[Result]:
-    keys = [digest(t.path, t.is_first, *map(sorted, (t.callees, t.known, t.idle))) for t in tasks]
+    keys = list(map(_key_of, tasks))
     values = [cache.value_of(known.get(key)) for key in keys]
     fresh = iter(run([task for task, value in zip(tasks, values, strict=True) if value is None]))
     for task, key, value in zip(tasks, keys, values, strict=True):
@@ -71,6 +71,11 @@ def _results(
         }
         known[key] = cache.entry(encode(result), inputs - {EVERY_FILE})
         yield result
+
+
+def _key_of(task: Task) -> str:
+    names = task.callees, task.known, task.idle, task.followed
+    return digest(task.path, task.is_first, *map(sorted, names))
 
 
 def first_candidates(

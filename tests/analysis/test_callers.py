@@ -98,7 +98,8 @@ def test_unread_users_of_a_file_reach_only_what_it_imports(imported, expected):
 
 def test_callers_too_many_files_away_are_noted(monkeypatch):
     write("middle.py", "from utils import halve\ndef shrink(x):\n    return halve(x)\n")
-    write("far.py", "from middle import shrink\nprint(shrink(torch.ones(3)))\n")
+    write("further.py", "from middle import shrink\ndef cut(x):\n    return shrink(x)\n")
+    write("far.py", "from further import cut\nprint(cut(torch.ones(3)))\n")
     assert strategy() == "out-of-place"
     monkeypatch.setattr(calling_files, "CALLER_ROUNDS", 1)
     assert [each.path for each in autofix.check("utils.py", cache=False).omissions] == ["far.py"]

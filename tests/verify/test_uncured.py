@@ -57,10 +57,10 @@ def test_a_fix_is_extended_to_the_saves_that_only_its_run_shows(rest, shared_wor
     assert "w[0].clone()" not in Path("main.py").read_text("utf-8")
 
 
-def test_what_nothing_cures_is_left_alone_and_fails_the_command():
+def test_what_nothing_cures_is_left_alone_and_named():
     path = write("main.py", SCRIPT.format(UNSEEN_REFUSAL))
     before = path.read_text()
-    done = command("apply", "--examples", "2")
+    done = command("apply", "--examples", "2", "--strict")
     assert (done.returncode, path.read_text()) == (1, before)
     assert "the write at main.py:12 still breaks it" in done.stdout
 

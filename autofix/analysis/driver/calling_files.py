@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from autofix.analysis.driver.callers import Callee, Mentions, Users
 from autofix.analysis.driver.files import Task
 from autofix.analysis.interpreter.outcome import Outcome
-from autofix.analysis.limits import CALLER_ROUNDS, MAX_CALLING_FILES
+from autofix.analysis.limits import CALLER_ROUNDS, LONG_FILE, MAX_CALLING_FILES
 from autofix.analysis.selection.entries import is_a_model
 from autofix.index.search import GAP, may_call, may_use_attribute
 
@@ -35,10 +35,11 @@ class Calls:
         self._behind: dict[Callee, list[str]] = {}
         self._revisit: set[Callee] = set()  # Their own files did not know that they matter.
         self._training: dict[str, bool] = {}
-        self._late: dict[str, bool] = {}
+        self._turns: dict[str, int] = {}
         self._waiting: set[Callee] = set()
         # For each file, the names that its tasks knew of, and whether each was idle.
         self._known: dict[str, dict[str, bool]] = defaultdict(dict)
+        self._followed: dict[str, set[str]] = defaultdict(set)
         self._started: set[tuple[str, str, bool]] = set()
         self.too_far: list[Task] = []
         """The tasks that were due after the last round."""
@@ -46,14 +47,15 @@ class Calls:
     def rounds(self, paths: list[str]) -> Iterator[list[Task]]:
         """Note each round's outcomes before taking the next.
 
-        Files that train wait for the others. They cost the most, and would run again for each new
-        callee.
+        Files that train wait for the others, and long ones for the rest of those. They cost the
+        most, and would run again for each new callee.
         """
         due, unread = {path: set[str]() for path in paths}, set(paths)
-        for number in range(2 * CALLER_ROUNDS):
-            early = [path for path in due if number < CALLER_ROUNDS and not self._is_late(path)]
-            if not (chosen := early or list(due)):
+        for number in range(3 * CALLER_ROUNDS):
+            if not due:
                 return
+            turn = max(min(map(self._turn, due)), number // CALLER_ROUNDS)
+            chosen = [path for path in due if self._turn(path) <= turn]
             yield [self._task(path, due.pop(path), path in unread) for path in chosen]
             unread.difference_update(chosen)
             for path, names in sorted(self._due().items()):
@@ -61,6 +63,8 @@ class Calls:
         self.too_far = [self._task(path, names, False) for path, names in due.items()]
 
     def note(self, outcome: Outcome) -> None:
+        if outcome.callees and not outcome.skipped_calls:
+            self._followed[outcome.path].add(outcome.unit)
         wanted = dict.fromkeys(outcome.open_functions, True)
         if outcome.needs_callers:
             wanted[outcome.unit] = False
@@ -104,7 +108,8 @@ class Calls:
     def _task(self, path: str, names: Iterable[str], is_first: bool) -> Task:
         known = self._known[path]
         idle = frozenset(filter(known.get, known))
-        return Task(path, frozenset(names), frozenset(known), idle, is_first)
+        followed = frozenset(self._followed[path])
+        return Task(path, frozenset(names), frozenset(known), idle, is_first, followed)
 
     def _chosen(self, callee: Callee, users: Users) -> list[str]:
         paths = list(users)
@@ -121,10 +126,11 @@ class Calls:
     def _may_use(self, path: str, method: str) -> bool:
         return self._words.has(path, method) and may_use_attribute(self._words.data(path), method)
 
-    def _is_late(self, path: str) -> bool:
-        if path not in self._late:
-            self._late[path] = may_call(self._words.data(path), "backward")
-        return self._late[path]
+    def _turn(self, path: str) -> int:
+        if path not in self._turns:
+            data = self._words.data(path)
+            self._turns[path] = may_call(data, "backward") and 1 + (len(data) >= LONG_FILE)
+        return self._turns[path]
 
     def _trains(self, path: str) -> bool:
         if path not in self._training:

@@ -32,6 +32,8 @@ class Task:
     """Those among them that matter only to a caller with a graph. See entries.py."""
     is_first: bool = False
     """Start from the units that may write, too."""
+    followed: frozenset[str] = frozenset()
+    """The units for which an earlier task has followed every call."""
 
 
 @dataclass(slots=True)
@@ -82,8 +84,7 @@ class _Agenda:
         while self.due:
             name = min(self.due, key=order.__getitem__)
             self.due.remove(name)
-            known = self.outcomes.get(name)
-            if known is not None and not known.skipped_calls and known.callees:
+            if self._is_settled(name):
                 continue
             outcome = self.outcomes[name] = self._outcome(name)
             if outcome.needs_callers and (name not in self.asked or name in self.idle):
@@ -94,6 +95,13 @@ class _Agenda:
                     self.idle.add(function)
                     self._ask_for_callers(function)
         self.result.outcomes = list(self.outcomes.values())
+
+    def _is_settled(self, name: str) -> bool:
+        """A callee of a later task can make an entry point of another of a class's methods."""
+        if known := self.outcomes.get(name):
+            return not known.skipped_calls and bool(known.callees)
+        is_class = isinstance(self.overview.units.get(name), ast.ClassDef)
+        return name in self.task.followed and not is_class
 
     def _outcome(self, name: str) -> Outcome:
         overview, node = self.overview, self.overview.units.get(name)
