@@ -54,7 +54,7 @@ class Account(NamedTuple):
 
 def accounts_of(reach: Reach, failure: Failure, write: Write, repeats: int) -> Iterator[Account]:
     """`repeats` is the number of writes that its function makes to the same memory."""
-    found = cache(partial(_savers, reach, write))
+    found = cache(partial(_best_savers, reach, failure, write))
     fits = [_result_fit(reach, failure, write, each) for each in write.values]
     for value, as_result in zip(write.values, fits, strict=True):
         as_input = any(_input_fit(failure, write, value, is_view) for is_view in (False, True))
@@ -81,14 +81,22 @@ def accounts_of(reach: Reach, failure: Failure, write: Write, repeats: int) -> I
             yield Account(weight * fit * SAVED_UNSEEN, write, value)
 
 
-def _savers(reach: Reach, write: Write) -> list[Saver]:
+def _savers(reach: Reach, failure: Failure, write: Write) -> list[Saver]:
+    """An index is saved too, and it alone cannot be a tensor of floats."""
+    found = (
+        savers.savers_of(reach.slicer, write.target, write.site, write.frame)
+        if write.target
+        else ()
+    )
+    may_index = failure.is_discrete or not failure.tensor_type
+    return [e for e in islice(found, MAX_SAVERS) if may_index or e.operation != "__getitem__"]
+
+
+def _best_savers(reach: Reach, failure: Failure, write: Write) -> list[Saver]:
     """The likeliest of each kind."""
-    if write.target is None:
-        return []
     best: dict[object, Saver] = {}
-    found = savers.savers_of(reach.slicer, write.target, write.site, write.frame)
-    ranked = sorted(islice(found, MAX_SAVERS), key=lambda s: -s.weight * _place_fit(reach, s.site))
-    for each in ranked:
+    found = _savers(reach, failure, write)
+    for each in sorted(found, key=lambda each: -each.weight * _place_fit(reach, each.site)):
         best.setdefault((each.is_of_view, each.is_of_result, each.operation == "__getitem__"), each)
     return list(best.values())
 
@@ -158,11 +166,10 @@ def _saver_fit(failure: Failure, write: Write, value: Value, saver: Saver) -> fl
     if saver.is_of_result:
         is_named = failure.node is None or nodes.is_of(failure.node, saver.operation)
         return float(is_named and failure.expected_version != 0)
-    if saver.operation == "__getitem__" and failure.tensor_type:
-        return (
-            _input_fit(failure, write, value, saver.is_of_view) * failure.is_discrete / saver.weight
-        )
-    return _input_fit(failure, write, value, saver.is_of_view)
+    is_the_index = saver.operation == "__getitem__" and failure.is_discrete
+    return _input_fit(failure, write, value, saver.is_of_view) / (
+        saver.weight if is_the_index else 1
+    )
 
 
 def _input_fit(failure: Failure, write: Write, value: Value, is_of_view: bool) -> float:
@@ -231,7 +238,7 @@ def _place_fit(reach: Reach, save: Site) -> float:
 
 def hazard_of(reach: Reach, failure: Failure, account: Account) -> Hazard:
     maker, saver = account.maker, account.saver
-    saves = [_save_of(reach, each) for each in _all_savers(reach, account)]
+    saves = [_save_of(reach, each) for each in _all_savers(reach, failure, account)]
     condition = None
     if account.is_result:
         is_seen = maker.kind == "result"
@@ -247,16 +254,11 @@ def hazard_of(reach: Reach, failure: Failure, account: Account) -> Hazard:
     return replace(found, condition=condition, reused=bool(saver and saver.is_carried))
 
 
-def _all_savers(reach: Reach, account: Account) -> list[Saver]:
+def _all_savers(reach: Reach, failure: Failure, account: Account) -> list[Saver]:
     """The error names one save, and a patch has to cover every one that the write may hit."""
     write, own = account.write, account.saver
-    found = (
-        savers.savers_of(reach.slicer, write.target, write.site, write.frame)
-        if write.target
-        else ()
-    )
     repeats = bool(loops_of(write.site)) or bool(own and own.is_carried)
-    others = (e for e in islice(found, MAX_SAVERS) if repeats or not e.is_carried)
+    others = (e for e in _savers(reach, failure, write) if repeats or not e.is_carried)
     distinct: dict[Site, Saver] = {}
     for each in (*filter(None, [own]), *others):
         distinct.setdefault(each.operand, each)
@@ -265,7 +267,10 @@ def _all_savers(reach: Reach, account: Account) -> list[Saver]:
 
 def _save_of(reach: Reach, saver: Saver) -> Save:
     operand = None if saver.is_of_result else saver.operand
-    return save_at(reach, saver.site, saver.frame, saver.operation, operand)
+    save = save_at(reach, saver.site, saver.frame, saver.operation, operand)
+    # A callee may be given the dict that holds the tensor, and a copy of that would not do.
+    is_held = operand is not None and tensors.is_used_as_no_tensor(operand, on_any_path=True)
+    return replace(save, operand=None) if is_held else save
 
 
 def _save_of_result(reach: Reach, account: Account, operation: str) -> Save:

@@ -17,7 +17,11 @@ from autofix.tracebacks.slicing.syntax import qualified_name, without_gradients
 from autofix.tracebacks.slicing.values import Site
 
 AT_THE_FRAME = 4.0
-_EXPANDS = ("expand", "expand_as", "broadcast_to")
+# For a kind of error, the calls that make such a tensor.
+_ORIGINS = {
+    "expanded": ("expand", "expand_as", "broadcast_to"),
+    "multi-view": ("chunk", "split", "unbind"),
+}
 
 
 def at_the_last_frame(reach: Reach, failure: Failure) -> Iterator[tuple[float, Write]]:
@@ -54,26 +58,35 @@ def hazard_of(reach: Reach, failure: Failure, write: Write) -> Hazard:
     found = hazard_at(reach, failure.kind, write)
     is_hook = nodes.key(failure.node or "") == nodes.BACKWARD_HOOK
     maker = BACKWARD_HOOK if is_hook else nodes.operation_of(failure.node or "")
-    origin = _expansion(reach, write) if failure.kind == "expanded" else None
+    origin, operation = _origin(reach, failure, write)
     if failure.kind == "inference-write":
         origin = next(filter(None, (without_gradients(each.site) for each in write.values)), None)
     return replace(
         found,
         origin=origin.span if origin else None,
-        origin_operation=maker or (last_name(origin.callee.node) if origin else ""),
+        origin_operation=operation or maker or (last_name(origin.callee.node) if origin else ""),
         effects=replace(found.effects, setup=failure.kind == "leaf" and _is_setup(write.site)),
     )
 
 
-def _expansion(reach: Reach, write: Write) -> Site | None:
-    """The `expand` that the written variable is assigned from."""
+def _origin(reach: Reach, failure: Failure, write: Write) -> tuple[Site | None, str]:
+    """The call or the iteration that the written variable is assigned from, and its name."""
     target = write.target
     while target is not None and isinstance(target.node, ast.Subscript):
         target = target.at(target.node.value)
     bindings = reach.slicer.bindings(target) if target and isinstance(target.node, ast.Name) else []
-    values = [each.at(getattr(each.parent.node, "value", each.node)) for each in bindings]
-    found = [v for v in values if last_name(v.callee.node) in _EXPANDS]
-    return found[0] if len(found) == len(values) == 1 else None
+    for binding in bindings if len(bindings) == 1 else ():
+        match binding.statement.node:
+            case ast.Assign(_, ast.Call(callee) as call):
+                if last_name(callee) in _ORIGINS.get(failure.kind, ()):
+                    return binding.at(call), last_name(callee)
+            case ast.For(binding.node, ast.Name() as whole) if (
+                nodes.key(failure.node or "") == "unbind"
+            ):
+                values = reach.slicer.values(binding.at(whole), write.frame)
+                if not any(each.kind == "container" or each.view == "piece" for each in values):
+                    return binding.at(whole), "iteration"
+    return None, ""
 
 
 def _is_setup(write: Site) -> bool:

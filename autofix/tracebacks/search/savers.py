@@ -114,7 +114,7 @@ def savers_of(
     ):
         for saver in _saved_by(slicer, use, frame, 0):
             place = saver.site if saver.site.scope is use.scope else use
-            if place.node is write.node or (depth and use.parent == write):
+            if place.node is write.node or (depth and _is_operand(use, write)):
                 continue
             if may_precede(place, write) or _is_operand(place, write):
                 yield saver

@@ -33,8 +33,7 @@ _MAX_LAYERS, _MAX_OPERATORS = 6, 3
 def is_tensor(reach: Reach, write: Write, value: Value) -> float:
     """Unresolved code may give a list, a dict or a number, and so may arithmetic on its results."""
     index = _index_of(write)
-    is_key = isinstance(index, ast.JoinedStr) or isinstance(getattr(index, "value", None), str)
-    if (is_key and write.is_partial) or not reach.slicer.may_be_tensor(value):
+    if (_is_text(index) and write.is_partial) or not reach.slicer.may_be_tensor(value):
         return 0.0
     if _is_made_by_torch(reach.slicer, value):
         return 1.0
@@ -57,15 +56,20 @@ def is_tensor(reach: Reach, write: Write, value: Value) -> float:
     return prior
 
 
-def is_used_as_no_tensor(written: Site) -> bool:
-    """On every path through the write. NumPy refuses a tensor that needs a gradient."""
-    users = (each.parent.node for each in _mentions(written) if not is_optional(each, written))
-    return any(
-        dotted(each.func).partition(".")[0] in names.ARRAY_MODULES
-        if isinstance(each, ast.Call)
-        else last_name(each) in _OF_NO_TENSOR
-        for each in users
-    )
+def is_used_as_no_tensor(value: Site, on_any_path: bool = False) -> bool:
+    """On every path through it, unless any will do."""
+    uses = (each for each in _mentions(value) if on_any_path or not is_optional(each, value))
+    return any(_takes_no_tensor(each.parent.node) for each in uses)
+
+
+def _takes_no_tensor(user: ast.AST) -> bool:
+    """NumPy refuses one that needs a gradient."""
+    match user:
+        case ast.Call(callee):
+            return dotted(callee).partition(".")[0] in names.ARRAY_MODULES
+        case ast.Subscript(_, key):
+            return _is_text(key)
+    return last_name(user) in _OF_NO_TENSOR
 
 
 def _mentions(written: Site) -> list[Site]:
@@ -103,7 +107,7 @@ def _is_made_by_torch(slicer: Slicer, value: Value, depth: int = _MAX_OPERATORS)
 def _is_augmented_like_one(reach: Reach, write: Write, node: ast.AugAssign) -> float:
     operand, name = write.site.at(node.value), last_name(node.target)
     given = reach.slicer.values(operand, write.frame)
-    if any(each.kind == "container" or _is_text(each) for each in given):
+    if any(each.kind == "container" or _is_text(each.site.node) for each in given):
         return 0.0
     is_on_the_graph = node.target in reach.stack.graph.nodes and not write.is_partial
     if is_on_the_graph or any(_is_made_by_torch(reach.slicer, each) for each in given):
@@ -133,8 +137,7 @@ def _index_of(write: Write) -> ast.expr | None:
     return getattr(getattr(node, "targets", [getattr(node, "target", None)])[0], "slice", None)
 
 
-def _is_text(value: Value) -> bool:
-    node = value.site.node
+def _is_text(node: ast.AST | None) -> bool:
     return isinstance(node, ast.JoinedStr) or isinstance(getattr(node, "value", None), str)
 
 

@@ -137,11 +137,21 @@ def of_object(
     kinds = kinds[kinds.index(after) + 1 :] if after in kinds else kinds
     found = list(_stored(slicer, owner, kinds, name)) if owner.kind == "instance" else []
     found = found or list(_defined(slicer, owner, kinds, name))
-    if not found and after is None and owner.kind == "instance" and owner.owner is None:
+    is_open = after is None and owner.kind == "instance" and owner.owner is None
+    if is_open and all(map(_is_abstract, found)):
         for each in subclasses(slicer, owner.site):
             found += _stored(slicer, owner._replace(site=each), (each,), name)
             found += _defined(slicer, owner._replace(site=each), (each,), name)
     return iter(found)
+
+
+def _is_abstract(member: Value) -> bool:
+    match member.site.node:
+        case ast.FunctionDef(
+            body=[*_, ast.Raise() | ast.Pass() | ast.Expr(ast.Constant())] as body
+        ):
+            return len(body) <= 2  # One is the docstring.
+    return False
 
 
 def _defined(slicer: "Slicer", owner: Value, kinds: tuple[Site, ...], name: str) -> Iterator[Value]:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from autofix.index.scopes import FunctionNode, last_name
+from autofix.index.scopes import File, FunctionNode, last_name
 from autofix.tracebacks.slicing import calls, members
 from autofix.tracebacks.slicing.syntax import argument, class_of
 from autofix.tracebacks.slicing.values import Frame, Site, Value
@@ -59,9 +59,15 @@ def callers(slicer: "Slicer", function: Site) -> tuple[Frame, ...]:
 def _search(slicer: "Slicer", function: Site) -> Iterator[Frame]:
     name, kind = getattr(function.node, "name", ""), class_of(function.scope)
     is_implicit = kind is not None and name in ("forward", "__call__")
-    word = kind.name if kind and (is_implicit or name == "__init__") else name
-    for file in members.files_with(slicer, word, function.file) if word else ():
-        holders = {word, name, *_holders(file.calls, word, Site(file, file.tree))}
+    words = [name]
+    if kind and (is_implicit or name == "__init__"):
+        heirs = members.subclasses(slicer, function.at(kind.node))[:MAX_CALLERS]
+        words = [kind.name, *(getattr(each.node, "name", "") for each in heirs)]
+    files = (
+        each for word in words if word for each in members.files_with(slicer, word, function.file)
+    )
+    for file in list(dict.fromkeys(files))[: members.MAX_FILES]:
+        holders = {*words, name, *_holders(file, words)}
         for call in file.calls:
             callee = call.func.value if isinstance(call.func, ast.Subscript) else call.func
             if last_name(callee) in holders or (is_implicit and isinstance(callee, ast.Name)):
@@ -69,11 +75,11 @@ def _search(slicer: "Slicer", function: Site) -> Iterator[Frame]:
                 yield from (each for each in frames if each.function == function and each.call)
 
 
-def _holders(made: list[ast.Call], kind: str, home: Site) -> Iterator[str]:
-    """The names that an instance of the class is given."""
-    for call in made:
-        if last_name(call.func) == kind:
-            yield from map(last_name, getattr(home.at(call).statement.node, "targets", ()))
+def _holders(file: File, kinds: list[str]) -> Iterator[str]:
+    """The names that an instance of one of the classes is given."""
+    for call in file.calls:
+        if last_name(call.func) in kinds:
+            yield from map(last_name, getattr(file.statement_of(call), "targets", ()))
 
 
 def _default(parameter: ast.arg, signature: ast.arguments) -> ast.expr | None:

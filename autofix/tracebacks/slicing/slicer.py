@@ -12,7 +12,7 @@ from autofix.index.scopes import Comprehension, File, FunctionNode, last_name
 from autofix.tracebacks.slicing import calls, containers, members, parameters
 from autofix.tracebacks.slicing.operations import OPERATORS
 from autofix.tracebacks.slicing.syntax import constant_index
-from autofix.tracebacks.slicing.values import Definition, Frame, Site, Value, Values
+from autofix.tracebacks.slicing.values import MAY_BE_TENSORS, Definition, Frame, Site, Value, Values
 
 MAX_DEPTH = 60
 MAX_VALUES = 32
@@ -140,6 +140,8 @@ class Slicer:
             yield whole
         elif whole.kind in ("result", "weight") and self.selects(site, frame):
             yield Value("result", site, frame, "Tensor.__getitem__")
+        elif whole.kind in MAY_BE_TENSORS and isinstance(index, ast.Tuple):
+            yield whole.viewed()  # No list takes such an index.
         else:
             yield from containers.items(self, whole, constant_index(index))
 
