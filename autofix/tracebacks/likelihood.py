@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 from autofix.hazard import Call, Hazard, Save
 from autofix.optable import releases
-from autofix.tracebacks import nodes
+from autofix.tracebacks import message, nodes
 from autofix.tracebacks.failure import Failure
 from autofix.tracebacks.program import Line, Program, covers
-from autofix.tracebacks.search import passes, savers, tensors
+from autofix.tracebacks.search import savers, tensors
 from autofix.tracebacks.search.overwritten import AT_THE_SAVE, NOT_AT_THE_SAVE
 from autofix.tracebacks.search.reach import CALLED, Reach
 
 # Reading followed it to the line that failed; through every frame too, and assumed nothing on the
 # way; to another backward pass.
 AT_THE_FRAME, ON_THE_STACK, ELSEWHERE = 6.0, 12.0, 0.05
-# How its saved tensor fits the node that the error names.
-NAMED, ALIKE, UNTOLD = 1.0, 0.6, 0.1
+ALIKE = 0.6
+"""For a hazard that the message neither points to nor rules out."""
 CONDITIONAL = 0.7
 
 
@@ -40,7 +40,7 @@ def fit(failure: Failure, program: Program, hazard: Hazard) -> float:
     if hazard.silent or hazard.kind != failure.kind:
         return 0.0
     if failure.kind != "saved":
-        return NAMED
+        return 1.0
     return max((_fit(failure, program, hazard, save) for save in hazard.saves), default=ALIKE)
 
 
@@ -118,7 +118,7 @@ def _fit(failure: Failure, program: Program, hazard: Hazard, save: Save) -> floa
     found = _node_fit(failure, hazard, save)
     if program.save_places:
         is_there = covers(save.span, program.save_places[-1])
-        found = max(found, UNTOLD) * AT_THE_SAVE if is_there else found * NOT_AT_THE_SAVE
+        found = max(found, message.UNTOLD) * AT_THE_SAVE if is_there else found * NOT_AT_THE_SAVE
     if save.role == "input":
         found *= tensors.layer_rank_fit(failure, save.operation)
     if save.old_release and failure.names_writer:
@@ -137,36 +137,23 @@ def _fit(failure: Failure, program: Program, hazard: Hazard, save: Save) -> floa
 
 def _node_fit(failure: Failure, hazard: Hazard, save: Save) -> float:
     if failure.node is None:
-        return NAMED
+        return 1.0
     if set(save.spared) >= set(releases.since(failure.oldest_release)):
         return 0.0
-    node = nodes.key(failure.node)
     if save.role == "output":
-        return _result_fit(failure, save)
+        is_in_place = save.configured is not None or save.written is not None
+        if is_in_place and failure.expected_version == 0:
+            return 0.0
+        return message.result_fit(failure, save.operation, is_in_place)
     if hazard.write.updates_weights or save.role == "weight":
-        return passes.weight_fit(failure) and max(passes.weight_fit(failure), ALIKE)
-    if not node:
-        return 0.0 if save.computed else ALIKE
-    if node in nodes.keys_of(hazard.write.operation):
-        return ALIKE if node in nodes.RESULT_SAVERS else NAMED
+        return message.weight_fit(failure) and max(message.weight_fit(failure), ALIKE)
+    if save.computed and not failure.node:
+        return 0.0
     is_indirect = bool(hazard.aliases) or not hazard.effects.whole
-    if node in nodes.VIEWS or (node in nodes.SLICE_WRITES and is_indirect):
-        return NAMED if is_indirect else ALIKE
-    # The node may be that of a later write, or that which made the tensor.
-    is_last = failure.version is not None and failure.version - 1 == failure.expected_version
-    is_recorded = not hazard.effects.without_grad and not hazard.aliases
-    if failure.names_writer and is_last and is_recorded:
-        return 0.0
-    return UNTOLD * (0.2 if node in nodes.RESULT_SAVERS else 1.0)
-
-
-def _result_fit(failure: Failure, save: Save) -> float:
-    """A saved result is named after its saver, and is at version 0 unless that is in-place."""
-    if not nodes.is_of(failure.node or "", save.operation):
-        return 0.0 if nodes.RESULT_SAVERS.issuperset(nodes.keys_of(save.operation)) else UNTOLD
-    if failure.expected_version is None:
-        return NAMED
-    in_place = save.configured is not None or save.written is not None
-    if in_place and not failure.expected_version:
-        return 0.0
-    return NAMED if in_place == bool(failure.expected_version) else ALIKE / 2
+    is_recorded = not hazard.effects.without_grad
+    saved = message.Input(
+        hazard.write.operation, is_recorded, is_indirect, is_indirect or None, None
+    )
+    # Reading reports the first write, and the node may be that of a later one.
+    is_last = (failure.version or 1) - (failure.expected_version or 0) == 1
+    return message.input_fit(failure, saved) or (0.0 if is_last else message.UNTOLD / 5)

@@ -1,9 +1,4 @@
-"""How well a write in a forward pass fits the error about a saved tensor.
-
-The error names the tensor's graph node. For a saved result, that is the operation that saved it.
-For a saved input it is the last write, or the view that was saved. Up to torch 1.9, and after a
-write under `no_grad`, it is the operation that made the input.
-"""
+"""How well a write in a forward pass fits the error about a saved tensor."""
 
 import ast
 from collections.abc import Iterator
@@ -15,7 +10,7 @@ from typing import NamedTuple
 from autofix.hazard import Hazard, Save
 from autofix.index.scopes import last_name
 from autofix.rule import quoted
-from autofix.tracebacks import nodes
+from autofix.tracebacks import message, nodes
 from autofix.tracebacks.failure import Failure
 from autofix.tracebacks.program import covers
 from autofix.tracebacks.search import names, savers, tensors
@@ -72,7 +67,6 @@ def accounts_of(reach: Reach, failure: Failure, write: Write, repeats: int) -> I
         for saver in found() if as_input else ():
             fit = _saver_fit(failure, write, value, saver) * saver.weight
             is_of_view = saver.is_of_view or bool(value.view)
-            fit *= tensors.rank_fit(reach.slicer, failure, value, is_of_view)
             fit *= tensors.layer_rank_fit(failure, saver.operation)
             fit *= (1.0 if is_of_view else shape) * _earlier_fit(failure, value, saver, repeats)
             yield Account(weight * fit * _place_fit(reach, saver.site), write, value, saver)
@@ -113,19 +107,15 @@ def _result_fit(reach: Reach, failure: Failure, write: Write, value: Value) -> f
         return 0.0
     if value.kind != "result":
         return _unresolved_fit(failure, write, value)
-    facts, own = traits(value.name, failure.oldest_release), nodes.keys_of(bare_name(value.name))
+    facts, saver = traits(value.name, failure.oldest_release), bare_name(value.name)
     if node is None:
         return 0.0 if not facts or not facts.saves_result else 1.0 if facts.keeps_shape else 0.3
-    if nodes.key(node) not in own:
-        # A function may be made of others, whose nodes its result then has.
-        may_save = facts.saves_result if facts else not value.name.endswith("Tensor")
-        return 0.05 if may_save and not nodes.RESULT_SAVERS.issuperset(own) else 0.0
-    if facts is not None and not facts.may_save_result and not value.name.startswith("nn."):
-        return 0.0
-    if failure.expected_version is None:
-        return 1.0
-    is_in_place = _flag_of(reach, value) is not None or value.name.endswith("_")
-    return 1.0 if is_in_place == bool(failure.expected_version) else 0.2
+    if facts is None:
+        may_save = not value.name.endswith("Tensor")
+    else:
+        may_save = facts.may_save_result if nodes.is_of(node, saver) else facts.saves_result
+    is_in_place = _flag_of(reach, value) is not None or saver.endswith("_")
+    return message.result_fit(failure, saver, is_in_place) if may_save else 0.0
 
 
 def _flag_of(reach: Reach, value: Value) -> Site | None:
@@ -173,33 +163,25 @@ def _saver_fit(failure: Failure, write: Write, value: Value, saver: Saver) -> fl
 
 
 def _input_fit(failure: Failure, write: Write, value: Value, is_of_view: bool) -> float:
-    if failure.node is None:
-        return 0.7
-    node, facts = nodes.key(failure.node), traits(value.name) if value.kind == "result" else None
-    if not node:
-        has_graph = facts.is_differentiable if facts else value.owner is not None
-        target = write.target.node if write.target else None
-        if failure.is_discrete or (isinstance(target, ast.Attribute) and not has_graph):
-            return 0.5 if is_of_view else 1.0  # Indices, a mask or a buffer.
-        has_graph |= not facts and bool(names.FEATURES.search(last_name(target)))
-        return 0.1 if has_graph else 0.8 if facts else 0.4
-    if failure.is_discrete:
-        return 0.0
-    is_indirect = write.is_partial or bool(value.view)
-    is_recorded = not without_gradients(write.site)
-    if node in nodes.VIEWS:
-        # A linear layer saves a view of an input that has more than two dimensions.
-        is_seen = is_of_view or (value.view and (not value.is_part or write.is_partial))
-        return 0.02 if node == "t" else 1.0 if is_seen else 0.2 if facts else 0.4
-    if is_recorded and node in nodes.keys_of(write.operation):
-        return 0.5 if node in nodes.RESULT_SAVERS else 1.0  # Far more often that saved its result.
-    if is_recorded and node in nodes.SLICE_WRITES and is_indirect:
-        return 1.0
-    if not (failure.names_writer and is_recorded):
-        if node in nodes.keys_of(bare_name(value.name)):
-            return 0.0 if node in nodes.RESULT_SAVERS else 0.6  # That is the result's own fit.
-        return 0.1 * (value.kind != "result" and not nodes.may_save_result(failure.node))
-    return 0.0
+    facts = traits(value.name) if value.kind == "result" else None
+    is_view = is_of_view or bool(value.view and (not value.is_part or write.is_partial))
+    saved = message.Input(
+        write.operation,
+        is_recorded=not without_gradients(write.site),
+        is_indirect=write.is_partial or bool(value.view),
+        is_view=is_view or (False if facts else None),
+        has_graph=facts.is_differentiable if facts else _seems_to_have_a_graph(write, value),
+        maker=bare_name(value.name) if value.kind == "result" else None,
+    )
+    return message.input_fit(failure, saved) * (0.7 if failure.node is None else 1.0)
+
+
+def _seems_to_have_a_graph(write: Write, value: Value) -> bool | None:
+    """What a layer returns does, and a buffer does not."""
+    target = write.target.node if write.target else None
+    if value.owner is None and isinstance(target, ast.Attribute):
+        return False
+    return value.owner is not None or bool(names.FEATURES.search(last_name(target))) or None
 
 
 def _version_fit(failure: Failure, write: Write, value: Value, repeats: int) -> float:

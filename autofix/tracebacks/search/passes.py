@@ -14,8 +14,8 @@ from autofix.hazard import BUFFER_BROADCAST, Call, Hazard, Save, Stale, Write
 from autofix.index.facts import Facts, is_constant
 from autofix.index.scopes import last_name
 from autofix.optable import releases
-from autofix.tracebacks import nodes
 from autofix.tracebacks.failure import Failure
+from autofix.tracebacks.message import weight_fit
 from autofix.tracebacks.search import events, names
 from autofix.tracebacks.search.events import Event
 from autofix.tracebacks.search.reach import Reach
@@ -44,17 +44,6 @@ class Forward(NamedTuple):
 
     path: Path
     cause: Cause
-
-
-def weight_fit(failure: Failure) -> float:
-    """A weight has no node. A linear layer saves its transpose, and initialising it is a write."""
-    if failure.node is None:
-        return 0.7
-    node = nodes.key(failure.node)
-    if failure.is_discrete or (node and node not in nodes.VIEWS):
-        return 0.0
-    is_matrix = not node or failure.shape is None or len(failure.shape) == 2
-    return (1.0 if is_matrix else 0.1) * (0.15 if failure.expected_version == 0 else 1.0)
 
 
 def updates(reach: Reach, failure: Failure) -> Iterator[Suspect]:

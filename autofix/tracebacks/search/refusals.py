@@ -17,11 +17,7 @@ from autofix.tracebacks.slicing.syntax import qualified_name, without_gradients
 from autofix.tracebacks.slicing.values import Site
 
 AT_THE_FRAME = 4.0
-# For a kind of error, the calls that make such a tensor.
-_ORIGINS = {
-    "expanded": ("expand", "expand_as", "broadcast_to"),
-    "multi-view": ("chunk", "split", "unbind"),
-}
+_EXPANDS = ("expand", "expand_as", "broadcast_to")
 
 
 def at_the_last_frame(reach: Reach, failure: Failure) -> Iterator[tuple[float, Write]]:
@@ -70,15 +66,15 @@ def hazard_of(reach: Reach, failure: Failure, write: Write) -> Hazard:
 
 
 def _origin(reach: Reach, failure: Failure, write: Write) -> tuple[Site | None, str]:
-    """The call or the iteration that the written variable is assigned from, and its name."""
+    """The `expand` or the iteration that the written variable is assigned from, and its name."""
     target = write.target
     while target is not None and isinstance(target.node, ast.Subscript):
         target = target.at(target.node.value)
     bindings = reach.slicer.bindings(target) if target and isinstance(target.node, ast.Name) else []
     for binding in bindings if len(bindings) == 1 else ():
         match binding.statement.node:
-            case ast.Assign(_, ast.Call(callee) as call):
-                if last_name(callee) in _ORIGINS.get(failure.kind, ()):
+            case ast.Assign(_, ast.Call(callee) as call) if failure.kind == "expanded":
+                if last_name(callee) in _EXPANDS:
                     return binding.at(call), last_name(callee)
             case ast.For(binding.node, ast.Name() as whole) if (
                 nodes.key(failure.node or "") == "unbind"

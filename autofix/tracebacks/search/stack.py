@@ -14,10 +14,8 @@ from autofix.tracebacks.slicing.dependencies import Graph, graph_of
 from autofix.tracebacks.slicing.slicer import Slicer
 from autofix.tracebacks.slicing.syntax import (
     argument,
-    calls_of,
     class_of,
     end_of,
-    may_precede,
     method_at,
     qualified_name,
     shared_loop,
@@ -114,19 +112,7 @@ class Stack:
             return ON_THE_GRAPH
         if not self.graph.nodes or all(each.site.scope is not save.scope for each in self.running):
             return 1.0
-        return 0.0 if save.node in self._other_graphs.nodes else OFF_THE_GRAPH
-
-    @cached_property
-    def _other_graphs(self) -> Graph:
-        """Those of the running functions' other backward passes, which did not fail."""
-        losses = [
-            (loss, frame)
-            for site, frame in self.running
-            for call in calls_of(site.scope)
-            if is_backward(call.node) and call != site and (loss := self._loss(call, frame))
-            if shared_loop(call, site) or may_precede(call, site)
-        ]
-        return graph_of(self.slicer, losses, [])
+        return OFF_THE_GRAPH
 
 
 def is_backward(node: ast.AST) -> bool:

@@ -10,7 +10,7 @@ from autofix.tracebacks.search import names
 from autofix.tracebacks.search.reach import Reach
 from autofix.tracebacks.search.writes import Write
 from autofix.tracebacks.slicing import calls
-from autofix.tracebacks.slicing.operations import bare_name, position_of, traits
+from autofix.tracebacks.slicing.operations import position_of, traits
 from autofix.tracebacks.slicing.slicer import Slicer
 from autofix.tracebacks.slicing.syntax import argument, constant_index, is_optional, nodes_of
 from autofix.tracebacks.slicing.values import Site, Value
@@ -21,7 +21,6 @@ OTHER_SHAPE, SAME_WIDTH = 0.15, 1.3
 _WIDTHS = {"nn.Linear": ("out_features", -1), "nn.Embedding": ("embedding_dim", -1)} | {
     f"nn.Conv{kind}{n}d": ("out_channels", -n - 1) for n in (1, 2, 3) for kind in ("", "Transpose")
 }
-_FACTORIES = frozenset("zeros ones empty rand randn new_zeros new_ones new_empty".split())
 _OF_NO_TENSOR = frozenset("append extend items keys get update setdefault pop astype".split())
 _ON_INTEGERS = frozenset(f"__i{each}__" for each in "and or xor lshift rshift floordiv".split())
 _DESCRIBE_A_TENSOR = frozenset("shape ndim dtype device".split())
@@ -160,22 +159,6 @@ def dtype_fit(failure: Failure, write: Write, value: Value) -> float:
         facts is not None and facts.saves_result and facts.keeps_shape
     )
     return 0.02 if failure.is_discrete and is_float else 1.0
-
-
-def rank_fit(slicer: Slicer, failure: Failure, value: Value, is_of_view: bool) -> float:
-    """For a tensor that was made with its sizes. What an index takes of it has no more of them."""
-    given = getattr(value.site.node, "args", [])
-    if failure.shape is None or bare_name(value.name) not in _FACTORIES or not given:
-        return 1.0
-    sizes = getattr(given[0], "elts", None) or given
-    is_one = len(sizes) == 1 and sizes is given  # It may be a whole shape.
-    is_number = isinstance(sizes[0], ast.Constant) or names.COUNTER.search(last_name(sizes[0]))
-    if any(isinstance(each, ast.Starred) for each in sizes) or (is_one and not is_number):
-        constants = slicer.constants(value.site.at(sizes[0]), value.frame)
-        if not any(isinstance(each, int) for each in constants):
-            return 1.0
-    rank = len(failure.shape)
-    return 1.0 if rank == len(sizes) or (rank < len(sizes) and is_of_view) else OTHER_SHAPE * 2
 
 
 def layer_rank_fit(failure: Failure, operation: str) -> float:

@@ -122,7 +122,7 @@ def _switched_on(layer: Value) -> Site | None:
     """As by `for m in self.modules(): m.inplace = True`, in the class or script that builds it."""
     if layer.kind != "layer" or position_of(layer.name, "inplace") is None:
         return None
-    for store in members.stores_in(layer.site.file).get("inplace", ()):
+    for store in members.stores_in(layer.site.file, "inplace"):
         flag = getattr(store.parent.node, "value", None)
         tests = Facts(each.test for each in enclosing(store) if isinstance(each, ast.If))
         is_chosen = "isinstance" not in tests.names or tests.refers_to(bare_name(layer.name))

@@ -7,9 +7,9 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from autofix.index.project import nearest_first
-from autofix.index.scopes import File, Scope, last_name
+from autofix.index.scopes import File, last_name
 from autofix.tracebacks.slicing import calls
-from autofix.tracebacks.slicing.syntax import argument, constant_index, may_precede, shared_loop
+from autofix.tracebacks.slicing.syntax import constant_index
 from autofix.tracebacks.slicing.values import MAY_BE_TENSORS, Definition, Frame, Site, Value, Values
 
 if TYPE_CHECKING:
@@ -43,23 +43,11 @@ def attribute(
         yield owner._replace(is_part=True) if owner.kind in ("result", "unresolved") else unresolved
 
 
-def assigned_from_outside(slicer: "Slicer", use: Site, name: str) -> Iterator[Value]:
-    """The tensors that code in the same file gives to any object's attribute of that name."""
-    for store in stores_in(use.file).get(name, ()) if name not in ("data", "grad") else ():
-        is_earlier = may_precede(store.statement, use) or shared_loop(store, use)
-        if store.scope is not use.scope or is_earlier:
-            values = slicer.remembered((store.node, "stored"), partial(slicer.stored, store, None))
-            yield from (each for each in values if each.kind in ("result", "unresolved"))
-
-
 @lru_cache(maxsize=32)
-def stores_in(file: File) -> dict[str, list[Site]]:
-    found = defaultdict(list)
-    for node in file.parents:
-        if type(node) is ast.Attribute and type(node.ctx) is ast.Store:
-            if last_name(node.value) != "self":
-                found[node.attr].append(Site(file, node))
-    return found
+def stores_in(file: File, name: str) -> list[Site]:
+    """The targets that give that attribute to any object but `self`."""
+    found = (n for n in file.parents if type(n) is ast.Attribute and type(n.ctx) is ast.Store)
+    return [Site(file, n) for n in found if n.attr == name and last_name(n.value) != "self"]
 
 
 def imported(slicer: "Slicer", binding: Site) -> Iterator[Value]:
@@ -160,7 +148,7 @@ def _defined(slicer: "Slicer", owner: Value, kinds: tuple[Site, ...], name: str)
         assert scope is not None
         site = Site(scope.file, node)
         if not isinstance(node, Definition):
-            yield from _field(slicer, owner, scope, name) or slicer.values(site)
+            yield from slicer.values(site)
             continue
         marks = set(map(last_name, node.decorator_list))
         is_bound = "classmethod" in marks or (
@@ -171,17 +159,6 @@ def _defined(slicer: "Slicer", owner: Value, kinds: tuple[Site, ...], name: str)
             yield method
         else:
             yield from calls.returned(slicer, slicer.frame(method, None, None))
-
-
-def _field(slicer: "Slicer", owner: Value, scope: Scope, name: str) -> Values:
-    """What the constructor of a dataclass or a named tuple was given."""
-    assert isinstance(scope.node, ast.ClassDef)
-    fields = [last_name(each.target) for each in scope.node.body if isinstance(each, ast.AnnAssign)]
-    built = owner.owner
-    given = (
-        argument(built.site.node, fields.index(name), name) if built and name in fields else None
-    )
-    return slicer.values(built.site.at(given), built.frame) if built and given else ()
 
 
 def _stored(slicer: "Slicer", owner: Value, kinds: tuple[Site, ...], name: str) -> Iterator[Value]:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from autofix.hazard import Release
 from autofix.index.project import Index
-from autofix.index.scopes import Comprehension, File, FunctionNode, last_name
+from autofix.index.scopes import Comprehension, File, FunctionNode
 from autofix.tracebacks.slicing import calls, containers, members, parameters
 from autofix.tracebacks.slicing.operations import OPERATORS
 from autofix.tracebacks.slicing.syntax import constant_index
@@ -93,8 +93,6 @@ class Slicer:
             case ast.Attribute(owner, name):
                 for each in self.values(site.at(owner), frame):
                     yield from members.attribute(self, each, name, site, frame)
-                if last_name(owner) != "self":
-                    yield from members.assigned_from_outside(self, site, name)
             case ast.Subscript(_, ast.Constant("params")):  # Of an optimizer's group.
                 yield Value("weight", site, frame)
             case ast.Subscript(whole, index):
