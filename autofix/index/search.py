@@ -41,6 +41,7 @@ _REGISTERED = re.compile(
 _LOOKUP = re.compile(
     rb"getattr(?=%b\(%b(?:%b%b\.%b)*+(%b))" % (GAP, OPENING, _WORD, GAP, GAP, _WORD)
 )
+_WRITE = re.compile(rb"[-+*/|&]=|\][\s\\]*=(?!=)|[a-z]_[\s\\]*\(|inplace|True\s*\)|\bout\s*=")
 _CLASS = re.compile(rb"class%b++(%b)" % (_SPACE, _WORD))
 
 
@@ -57,6 +58,11 @@ def may_use_attribute(data: bytes, name: str) -> bool:
 def may_call(data: bytes, name: str) -> bool:
     word = name.encode()
     return re.search(rb"%b(?<!\w%b)%b\(" % (word, word, GAP), data) is not None
+
+
+def writes_in(data: bytes) -> int:
+    """How many in-place writes and `inplace` flags there may be."""
+    return len(_WRITE.findall(data))
 
 
 def looked_into(data: bytes) -> set[str]:
