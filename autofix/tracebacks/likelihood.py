@@ -8,7 +8,7 @@ from autofix.optable import releases
 from autofix.tracebacks import message, nodes
 from autofix.tracebacks.failure import Failure
 from autofix.tracebacks.program import Line, Program, covers
-from autofix.tracebacks.search import savers, tensors
+from autofix.tracebacks.search import savers, shapes, tensors
 from autofix.tracebacks.search.overwritten import AT_THE_SAVE, NOT_AT_THE_SAVE
 from autofix.tracebacks.search.reach import CALLED, Reach
 
@@ -51,13 +51,10 @@ def _weight(failure: Failure, reach: Reach, account: Account) -> float:
         is_there = any(covers(each, program.places[-1]) for each in spans)
         if not is_there or hazard.silent:
             return 0.0
-        is_alike = failure.at_write and hazard.kind not in ("saved", "stale-view", "freed")
-        stack = all(_is_a_frame(program, each) for each in hazard.write.stack)
-        return (
-            ON_THE_STACK * (1 + stack)
-            if hazard.kind == failure.kind
-            else AT_THE_FRAME / 2 * is_alike
-        )
+        if hazard.kind == failure.kind:
+            return ON_THE_STACK * (1 + all(_is_a_frame(program, e) for e in hazard.write.stack))
+        is_refused = failure.at_write and hazard.kind not in ("saved", "stale-view", "freed")
+        return AT_THE_FRAME / 2 * is_refused
     found = fit(failure, program, hazard)
     return found and found * _tie(failure, reach, account) * _doubt(reach, hazard)
 
@@ -67,7 +64,8 @@ def _doubt(reach: Reach, hazard: Hazard) -> float:
     if not hazard.condition:
         return 1.0
     written = reach.site_at(hazard.effects.target)
-    return tensors.NO_TENSOR if written and tensors.is_used_as_no_tensor(written) else CONDITIONAL
+    is_none = written is not None and tensors.is_used_as_no_tensor(reach.slicer, written)
+    return tensors.NO_TENSOR if is_none else CONDITIONAL
 
 
 def _tie(failure: Failure, reach: Reach, account: Account) -> float:
@@ -84,17 +82,11 @@ def _tie(failure: Failure, reach: Reach, account: Account) -> float:
     if program.places and not is_ours:
         # Another script shows the hazard, and this one may use the same code in the same way.
         spans = [write.configured or write.span, *(save.span for save in hazard.saves[:1])]
-        if (
-            any(span.path == account.script for span in spans)
-            and account.script not in reach.usage.imported
-        ):
+        is_its_own = any(span.path == account.script for span in spans)
+        if is_its_own and account.script not in reach.usage.imported:
             return 0.0
-    calls = [
-        call
-        for stack in (write.stack, *(save.stack for save in hazard.saves[:1]))
-        for call in stack[-1:]
-        if reach.index.project.owns(call.path)
-    ]
+    stacks = write.stack, *(save.stack for save in hazard.saves[:1])
+    calls = [stack[-1] for stack in stacks if stack and reach.index.project.owns(stack[-1].path)]
     if write.updates_weights and hazard.backward is not None and program.places:
         if not any(covers(hazard.backward, place) for place in program.places):
             return ELSEWHERE * min(map(reach.weight_of, calls), default=CALLED)
@@ -120,7 +112,7 @@ def _fit(failure: Failure, program: Program, hazard: Hazard, save: Save) -> floa
         is_there = covers(save.span, program.save_places[-1])
         found = max(found, message.UNTOLD) * AT_THE_SAVE if is_there else found * NOT_AT_THE_SAVE
     if save.role == "input":
-        found *= tensors.layer_rank_fit(failure, save.operation)
+        found *= shapes.layer_rank_fit(failure, save.operation)
     if save.old_release and failure.names_writer:
         found *= savers.ON_OLD_RELEASES
     sizes = [each for each in save.sizes if each > 1]
@@ -129,10 +121,10 @@ def _fit(failure: Failure, program: Program, hazard: Hazard, save: Save) -> floa
     # The first size is that of the batch, and may equal any width.
     has_batch = save.role != "weight" and len(failure.shape) > 1
     if all(each in failure.shape[has_batch:] for each in sizes):
-        return found * tensors.SAME_WIDTH
+        return found * shapes.SAME_WIDTH
     if all(each in failure.shape for each in sizes):
-        return found * (0.5 if len(sizes) == 1 else tensors.SAME_WIDTH)
-    return found * tensors.OTHER_SHAPE
+        return found * (0.5 if len(sizes) == 1 else shapes.SAME_WIDTH)
+    return found * shapes.OTHER_SHAPE
 
 
 def _node_fit(failure: Failure, hazard: Hazard, save: Save) -> float:
@@ -151,9 +143,8 @@ def _node_fit(failure: Failure, hazard: Hazard, save: Save) -> float:
         return 0.0
     is_indirect = bool(hazard.aliases) or not hazard.effects.whole
     is_recorded = not hazard.effects.without_grad
-    saved = message.Input(
-        hazard.write.operation, is_recorded, is_indirect, is_indirect or None, None
-    )
+    is_view = is_indirect or None
+    saved = message.Input(hazard.write.operation, is_recorded, is_indirect, is_view, has_graph=None)
     # Reading reports the first write, and the node may be that of a later one.
     is_last = (failure.version or 1) - (failure.expected_version or 0) == 1
     return message.input_fit(failure, saved) or (0.0 if is_last else message.UNTOLD / 5)

@@ -30,9 +30,8 @@ Place = frozenset[Line]
 
 
 def covers(span: Span | None, place: Place) -> bool:
-    return span is not None and any(
-        each.path == span.path and span.line <= each.number <= span.end_line for each in place
-    )
+    lines = (each.number for each in place if span and each.path == span.path)
+    return span is not None and any(span.line <= each <= span.end_line for each in lines)
 
 
 class Program:
@@ -90,10 +89,8 @@ class Program:
         # A package's `trainer.py` is the project's only if the project is that package.
         likely = [p for p in named if depths[p] > 1 or _is_users(frame)]
         if likely:
-            ranked = [
-                (-depths[p], abs(n - frame.line), Line(p, n))
-                for p, n in self._quoted(frame, likely)
-            ]
+            quoted = self._quoted(frame, likely)
+            ranked = [(-depths[e.path], abs(e.number - frame.line), e) for e in quoted]
             if not ranked and (not frame.code.strip() or max(depths.values()) > 1):
                 ranked = [(-depths[p], 0, Line(p, frame.line)) for p in likely]
             return _best(ranked)

@@ -35,10 +35,9 @@ def ranked(
     for new in sorted(found, key=_weight, reverse=True):
         if not any(_is_same(each.hazard, new.hazard) for each in searched):
             searched.append(new)
-    alike = [
-        e for e in weighed if e.weight or (e.hazard.kind == failure.kind and not e.hazard.silent)
-    ]
-    merged = _merged(sorted(alike, key=lambda each: not each.weight), searched)
+    unfit = [e for e in weighed if not e.weight and e.hazard.kind == failure.kind]
+    known = [*filter(_weight, weighed), *(each for each in unfit if not each.hazard.silent)]
+    merged = _merged(known, searched)
     return sorted((e for e in merged if e.weight >= WORTH_LISTING), key=_weight, reverse=True)
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import line_of, run_program, write
+from support import line_of, run_program, run_with_snapshots, write
 from torch import nn
 
 import autofix
@@ -112,3 +112,49 @@ def test_a_layer_names_its_node(layer):
     shape = (2, 2) if isinstance(layer, nn.Linear) else (2, 2, 2, 2)
     result = layer(torch.rand(shape, requires_grad=True))
     assert nodes.is_of(result.grad_fn.name(), type(layer).__name__)
+
+
+def test_a_variable_that_was_a_list_may_be_a_tensor_by_now():
+    body = """
+        def scale(x, w):
+            rows = []
+            rows.append(x)
+            rows = eval("torch.cat")(rows).relu()
+            rows[rows > 9] = 0  # cause
+            return rows
+    """
+    write("model.py", body)
+    report = autofix.check(traceback=f"RuntimeError: {error_of(RUN)}")
+    assert explaining(report) == ["rows[rows > 9] = 0  # cause"]
+
+
+def test_a_write_in_an_override_is_fixed_where_the_base_class_makes_the_tensor():
+    code = """
+        class Base:
+            def __call__(self, x):
+                h = eval("torch.sigmoid")(x)
+                self.adjust(rows=h)
+                return h
+            def adjust(self, rows):
+                raise NotImplementedError
+        class Halving(Base):
+            def adjust(self, rows):
+                rows[:, :2] /= 2
+        w = torch.ones(2, 4, requires_grad=True)
+        eval("Halving")()(w).sum().backward()
+    """
+    error, meant = error_of(code), run_with_snapshots()["w"].grad
+    (finding,) = autofix.apply(traceback=error, verify=False, unsafe_fixes=True).findings
+    assert finding.applied and torch.equal(run_program()["w"].grad, meant)
+
+
+def test_the_rows_of_an_unknown_tensor_are_taken_by_index():
+    code = """
+        w = torch.ones(2, 4, requires_grad=True)
+        rows = eval("w * 2")
+        for row in rows:
+            row[0] = 0
+        rows.sum().backward()
+    """
+    (finding,) = autofix.apply(traceback=error_of(code), verify=False).findings
+    assert finding.applied and run_program()["w"].grad.tolist() == [[0, 2, 2, 2]] * 2

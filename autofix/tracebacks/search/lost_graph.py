@@ -67,23 +67,14 @@ def _switches(reach: Reach) -> Iterator[tuple[float, str, Site]]:
     """The statements that have run and that freeze weights, or switch gradients off for good."""
     paths = (p for p in sorted(reach.usage.imported) if reach.usage.facts(p).has(_SWITCHES))
     scopes = [*reach.called, *(file.module for file in map(reach.index.file, paths) if file)]
-    for scope in (
-        each for each in dict.fromkeys(scopes) if reach.index.project.owns(each.file.path)
-    ):
-        for site in (Site(scope.file, each) for each in nodes_of(scope)):
-            is_off = disables_gradients(site.node) and isinstance(site.parent.node, ast.Expr)
-            frozen = _frozen_by(site.node)
-            if not (is_off or frozen) or reach.stack.comes_later(site):
-                continue
-            if frozen is None:
-                yield 2.0, "no_grad", site
-            else:
-                kinds = {each.kind for each in reach.slicer.values(site.at(frozen))}
-                yield (
-                    1.0 if "weight" in kinds or isinstance(site.node, ast.Call) else 0.3,
-                    "frozen",
-                    site,
-                )
+    own = (each for each in dict.fromkeys(scopes) if reach.index.project.owns(each.file.path))
+    for site in (Site(scope.file, each) for scope in own for each in nodes_of(scope)):
+        is_off = disables_gradients(site.node) and isinstance(site.parent.node, ast.Expr)
+        if is_off and not reach.stack.comes_later(site):
+            yield 2.0, "no_grad", site
+        elif (frozen := _frozen_by(site.node)) and not reach.stack.comes_later(site):
+            is_weight = any(each.kind == "weight" for each in reach.slicer.values(site.at(frozen)))
+            yield 1.0 if is_weight or isinstance(site.node, ast.Call) else 0.3, "frozen", site
 
 
 def _frozen_by(node: ast.AST) -> ast.expr | None:

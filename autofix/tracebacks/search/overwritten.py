@@ -13,7 +13,7 @@ from autofix.rule import quoted
 from autofix.tracebacks import message, nodes
 from autofix.tracebacks.failure import Failure
 from autofix.tracebacks.program import covers
-from autofix.tracebacks.search import names, savers, tensors
+from autofix.tracebacks.search import names, savers, shapes, tensors
 from autofix.tracebacks.search.reach import IDLE, Reach
 from autofix.tracebacks.search.savers import Saver
 from autofix.tracebacks.search.suspect import hazard_at, save_at
@@ -58,7 +58,7 @@ def accounts_of(reach: Reach, failure: Failure, write: Write, repeats: int) -> I
         weight = (as_result or as_input) and _tensor_fit(reach, failure, write, value, repeats)
         if not weight:
             continue
-        shape = tensors.shape_fit(reach.slicer, failure, write, value)
+        shape = shapes.shape_fit(reach.slicer, failure, write, value)
         if as_result:
             # The slice takes every branch, and a run takes one.
             share = (sum(each >= as_result for each in fits) / len(fits)) ** 0.35
@@ -67,7 +67,8 @@ def accounts_of(reach: Reach, failure: Failure, write: Write, repeats: int) -> I
         for saver in found() if as_input else ():
             fit = _saver_fit(failure, write, value, saver) * saver.weight
             is_of_view = saver.is_of_view or bool(value.view)
-            fit *= tensors.layer_rank_fit(failure, saver.operation)
+            fit *= shapes.factory_rank_fit(reach.slicer, failure, value, is_of_view)
+            fit *= shapes.layer_rank_fit(failure, saver.operation)
             fit *= (1.0 if is_of_view else shape) * _earlier_fit(failure, value, saver, repeats)
             yield Account(weight * fit * _place_fit(reach, saver.site), write, value, saver)
         if as_input and not found():
@@ -77,11 +78,8 @@ def accounts_of(reach: Reach, failure: Failure, write: Write, repeats: int) -> I
 
 def _savers(reach: Reach, failure: Failure, write: Write) -> list[Saver]:
     """An index is saved too, and it alone cannot be a tensor of floats."""
-    found = (
-        savers.savers_of(reach.slicer, write.target, write.site, write.frame)
-        if write.target
-        else ()
-    )
+    target = write.target
+    found = savers.savers_of(reach.slicer, target, write.site, write.frame) if target else ()
     may_index = failure.is_discrete or not failure.tensor_type
     return [e for e in islice(found, MAX_SAVERS) if may_index or e.operation != "__getitem__"]
 
@@ -131,9 +129,7 @@ def _unresolved_fit(failure: Failure, write: Write, value: Value) -> float:
         return float(nodes.key(failure.node) == value.name.lower())
     weight = ENDS_IN_IT if value.owner is not None else PASSES_IT
     callee = getattr(value.site.node, "func", None)
-    name = last_name(
-        getattr(callee, "value", None) if isinstance(callee, ast.Subscript) else callee
-    )
+    name = last_name(callee.value if isinstance(callee, ast.Subscript) else callee)
     built = last_name(value.owner.site.callee.node) if value.owner else ""
     key = nodes.key(failure.node or "")
     is_named = key and key in name.replace("_", "").lower()
@@ -156,10 +152,8 @@ def _saver_fit(failure: Failure, write: Write, value: Value, saver: Saver) -> fl
     if saver.is_of_result:
         is_named = failure.node is None or nodes.is_of(failure.node, saver.operation)
         return float(is_named and failure.expected_version != 0)
-    is_the_index = saver.operation == "__getitem__" and failure.is_discrete
-    return _input_fit(failure, write, value, saver.is_of_view) / (
-        saver.weight if is_the_index else 1
-    )
+    fit = _input_fit(failure, write, value, saver.is_of_view)
+    return fit / saver.weight if saver.operation == "__getitem__" and failure.is_discrete else fit
 
 
 def _input_fit(failure: Failure, write: Write, value: Value, is_of_view: bool) -> float:
@@ -251,7 +245,7 @@ def _save_of(reach: Reach, saver: Saver) -> Save:
     operand = None if saver.is_of_result else saver.operand
     save = save_at(reach, saver.site, saver.frame, saver.operation, operand)
     # A callee may be given the dict that holds the tensor, and a copy of that would not do.
-    is_held = operand is not None and tensors.is_used_as_no_tensor(operand, on_any_path=True)
+    is_held = operand and tensors.is_used_as_no_tensor(reach.slicer, operand, on_any_path=True)
     return replace(save, operand=None) if is_held else save
 
 
@@ -261,9 +255,8 @@ def _save_of_result(reach: Reach, account: Account, operation: str) -> Save:
     save = save_at(reach, maker.site, maker.frame, operation, None)
     # Within one `Sequential`, no expression stands between the save and the write.
     is_hidden = maker.is_part or maker.site == account.write.site
-    return replace(
-        save, configured=flag.span if flag else None, operand=None if is_hidden else save.operand
-    )
+    operand = None if is_hidden else save.operand
+    return replace(save, configured=flag.span if flag else None, operand=operand)
 
 
 def _assumption(maker: Value, operation: str) -> str:

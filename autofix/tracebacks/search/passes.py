@@ -156,22 +156,17 @@ def _only_builds(slicer: Slicer, path: Path) -> bool:
 
 
 def _before(reach: Reach, event: Event) -> list[Forward]:
-    causes = ((each, _cause(reach, event, each)) for each in _forward_calls(reach))
-    return [
-        Forward(path, cause)
-        for path, cause in causes
-        if cause and (cause != "outside" or _takes_a_tensor(reach.slicer, path))
-    ]
+    found = (Forward(p, cause) for p in _forward_calls(reach) if (cause := _cause(reach, event, p)))
+    return [e for e in found if e.cause != "outside" or _takes_a_tensor(reach.slicer, e.path)]
 
 
 def _takes_a_tensor(slicer: Slicer, path: Path) -> bool:
     """Most of what runs before a training loop builds models and loaders."""
-    given = (path.site.at(each) for each in getattr(path.site.node, "args", ()))
-    values = (value for each in given for value in slicer.values(each, path.frame))
-    is_operation = not isinstance(path.site.node, ast.Call) or calls.is_torchs(
-        slicer, path.site, path.frame
-    )
-    return is_operation or any(each.kind in ("result", "weight") for each in values)
+    if not isinstance(call := path.site.node, ast.Call):
+        return True
+    values = (v for each in call.args for v in slicer.values(path.site.at(each), path.frame))
+    is_given = any(each.kind in ("result", "weight") for each in values)
+    return is_given or calls.is_torchs(slicer, path.site, path.frame)
 
 
 def _cause(reach: Reach, event: Event, path: Path) -> Cause | None:

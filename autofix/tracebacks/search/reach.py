@@ -1,7 +1,6 @@
 """Which code the failing program can run, and how likely it is to have run each function."""
 
 import ast
-import re
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Container
@@ -9,8 +8,10 @@ from functools import cached_property
 from itertools import accumulate
 
 from autofix.hazard import Call, Span
+from autofix.index import search
 from autofix.index.project import Index
 from autofix.index.scopes import Scope, last_name
+from autofix.source.words import STAR_IMPORT
 from autofix.tracebacks import nodes
 from autofix.tracebacks.program import Program
 from autofix.tracebacks.search import names
@@ -28,8 +29,6 @@ IDLE = 0.3
 MAX_CALLS, MAX_CALLS_IN_PACKAGES, MAX_CALLS_OF_ONE = 3000, 300, 4
 # A file costs several times as much to search as to check.
 SEARCHED_BYTES, SEARCHED_SHARE = 600_000, 0.08
-# This only chooses which files to parse.
-_MAY_WRITE = re.compile(rb"[-+*/|&]=|\][\s\\]*=(?!=)|[a-z]_[\s\\]*\(|inplace|True\s*\)|\bout\s*=")
 
 
 class Reach:
@@ -122,15 +121,17 @@ class Reach:
 
     def files_to_search(self, first: Container[str]) -> list[str]:
         """Those that may hold the cause, as many as there is time for."""
-        project = self.index.project
+        project, words = self.index.project, self.index.project.words
         operation = nodes.operation_of(self.program.failure.node or "").partition("_")[0].encode()
         sizes, promise = {}, {}
         for path in project.files:
-            sizes[path] = len(data := project.words.data(path))
-            if self.may_have_run(path) and (writes := _MAY_WRITE.findall(data)):
+            sizes[path] = len(data := words.data(path))
+            # Code without torch can write to a tensor too, and is found through its callers.
+            has_tensors = words.has_any(path, ("torch", "forward", STAR_IMPORT))
+            if has_tensors and self.may_have_run(path) and (writes := search.writes_in(data)):
                 is_model = b"forward" in data and not names.is_test(path)
                 signs = is_model + (operation in data.lower())
-                promise[path] = path in first, signs, len(writes) / len(data)
+                promise[path] = path in first, signs, writes / len(data)
         ordered = sorted(promise, key=promise.__getitem__, reverse=True)
         budget = SEARCHED_BYTES + SEARCHED_SHARE * sum(sizes.values())
         count = bisect_right(list(accumulate(map(sizes.__getitem__, ordered))), budget)

@@ -76,11 +76,10 @@ def _origin(reach: Reach, failure: Failure, write: Write) -> tuple[Site | None, 
             case ast.Assign(_, ast.Call(callee) as call) if failure.kind == "expanded":
                 if last_name(callee) in _EXPANDS:
                     return binding.at(call), last_name(callee)
-            case ast.For(binding.node, ast.Name() as whole) if (
-                nodes.key(failure.node or "") == "unbind"
-            ):
+            case ast.For(binding.node, ast.Name() as whole) if failure.kind == "multi-view":
                 values = reach.slicer.values(binding.at(whole), write.frame)
-                if not any(each.kind == "container" or each.view == "piece" for each in values):
+                is_a_list = any(each.kind == "container" or each.view == "piece" for each in values)
+                if nodes.key(failure.node or "") in ("unbind", "select") and not is_a_list:
                     return binding.at(whole), "iteration"
     return None, ""
 
@@ -88,6 +87,5 @@ def _origin(reach: Reach, failure: Failure, write: Write) -> tuple[Site | None, 
 def _is_setup(write: Site) -> bool:
     """An initialisation or an update, as far as the code around it shows."""
     function = qualified_name(write.scope).rpartition(".")[2]
-    return function != "forward" and (
-        function == "__init__" or "grad" in Facts([write.node]).attributes
-    )
+    uses_a_gradient = "grad" in Facts([write.node]).attributes
+    return function == "__init__" or (function != "forward" and uses_a_gradient)

@@ -70,12 +70,11 @@ def _roots_of_variable(slicer: Slicer, use: Site) -> Iterator[Root]:
                 yield from roots(slicer, binding)
             case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):
                 yield from _shared(slicer, binding, binding.at(value)) or [binding.node]
-            case ast.Tuple(parts) if isinstance(
-                statement := binding.parent.parent.node, ast.Assign
-            ):
-                pairs = zip(parts, getattr(statement.value, "elts", ()), strict=False)
-                value = next((v for part, v in pairs if part is binding.node), statement.value)
-                is_own = value is not statement.value or isinstance(value, ast.Call)
+            case ast.Tuple(parts) if isinstance(binding.parent.parent.node, ast.Assign):
+                given = binding.parent.parent.node.value
+                pairs = zip(parts, getattr(given, "elts", ()), strict=False)
+                value = next((v for part, v in pairs if part is binding.node), given)
+                is_own = value is not given or isinstance(value, ast.Call)
                 shared = _shared(slicer, binding, binding.at(value)) if is_own else ()
                 yield from shared or [binding.node]
             case ast.For(iter=whole) | ast.comprehension(iter=whole):
@@ -105,22 +104,16 @@ def savers_of(
 ) -> Iterator[Saver]:
     """Those in the write's function, in its callers and in the other methods of its class."""
     own = roots(slicer, target)
-    outlives = any(
-        isinstance(each, str | ast.arg) or _is_unpacked_argument(slicer, write, each)
-        for each in own
-    )
-    for use in (
-        each for each in _uses(slicer, write.scope, own) if not _is_replaced(slicer, each, target)
-    ):
+    outlives = any(_outlives_the_call(slicer, write, each) for each in own)
+    uses = _uses(slicer, write.scope, own)
+    for use in (each for each in uses if not _is_replaced(slicer, each, target)):
         for saver in _saved_by(slicer, use, frame, 0):
             place = saver.site if saver.site.scope is use.scope else use
             if place.node is write.node or (depth and _is_operand(use, write)):
                 continue
             if may_precede(place, write) or _is_operand(place, write):
                 yield saver
-            elif (loop := shared_loop(place, write)) and _predates(
-                own & roots(slicer, use), loop, write
-            ):
+            elif _predates(own & roots(slicer, use), shared_loop(place, write), write):
                 yield saver._replace(is_carried=True)
             elif outlives and write.scope.name != "__init__":
                 yield saver._replace(weight=saver.weight * CALLED_AGAIN, is_carried=True)
@@ -151,14 +144,16 @@ def _is_operand(place: Site, write: Site) -> bool:
     return write.node in place.file.ancestors(place.node)
 
 
-def _is_unpacked_argument(slicer: Slicer, site: Site, root: Root) -> bool:
-    """As in `keys, values = state`."""
+def _outlives_the_call(slicer: Slicer, site: Site, root: Root) -> bool:
+    """It is an argument or an attribute, or a part of one, as in `keys, values = state`."""
     statement = site.at(root).statement.node if isinstance(root, ast.Name) else None
     given = roots(slicer, site.at(statement.value)) if isinstance(statement, ast.Assign) else ()
-    return any(isinstance(each, str | ast.arg) for each in given)
+    return any(isinstance(each, str | ast.arg) for each in (root, *given))
 
 
-def _predates(shared: set[Root], loop: ast.AST, site: Site) -> bool:
+def _predates(shared: set[Root], loop: ast.AST | None, site: Site) -> bool:
+    if loop is None:
+        return False
     return any(isinstance(each, str) or loop not in site.file.ancestors(each) for each in shared)
 
 
@@ -263,12 +258,8 @@ def _may_save(callee: Value) -> bool:
 def _in_callee(slicer: Slicer, frame: Frame, given: Site, depth: int) -> Iterator[Saver]:
     function = frame.function
     assert isinstance(function.node, FunctionNode)
-    taken = [
-        p
-        for p in parameters_of(function.node.args)
-        if parameters.passed(function.at(p), frame) == given
-    ]
-    uses = _uses(slicer, function.file.scopes[function.node], {*taken})
-    return islice(
-        (s for use in uses for s in _saved_by(slicer, use, frame, depth + 1)), MAX_CALLEES
-    )
+    own = map(function.at, parameters_of(function.node.args))
+    taken: set[Root] = {each.node for each in own if parameters.passed(each, frame) == given}
+    uses = _uses(slicer, function.file.scopes[function.node], taken)
+    found = (each for use in uses for each in _saved_by(slicer, use, frame, depth + 1))
+    return islice(found, MAX_CALLEES)

@@ -3,7 +3,7 @@
 import ast
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 from autofix.index.facts import Facts, dotted
 from autofix.index.project import Index, module_name
@@ -25,8 +25,8 @@ class Usage:
     def __init__(self, index: Index, scripts: set[str], called: set[TopLevel]) -> None:
         """`scripts` are the files of the frames."""
         self._index, self._scripts, self._called = index, scripts, called
-        self._files: dict[str, Facts] = {}
-        self._statements: dict[ast.stmt, Facts] = {}
+        self._facts_of = cache(lambda statement: Facts([statement]))
+        self.facts = cache(lambda path: Facts.joined(map(self._facts_of, self._body(path))))
 
     def weight(self, path: str, definition: str, function: str) -> float:
         """Of a function within a top-level definition."""
@@ -41,16 +41,6 @@ class Usage:
         if not self._keys.isdisjoint((definition.lower(), module_name(path).lower())):
             return factor * CONFIGURED
         return factor * (PICKABLE if is_imported else LOADABLE)
-
-    def facts(self, path: str) -> Facts:
-        if path not in self._files:
-            self._files[path] = Facts.joined(map(self._facts_of, self._body(path)))
-        return self._files[path]
-
-    def _facts_of(self, statement: ast.stmt) -> Facts:
-        if statement not in self._statements:
-            self._statements[statement] = Facts([statement])
-        return self._statements[statement]
 
     def _body(self, path: str) -> list[ast.stmt]:
         tree = self._index.tree(path)

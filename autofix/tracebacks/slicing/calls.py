@@ -42,9 +42,8 @@ def callees(slicer: "Slicer", call: Site, frame: Frame | None) -> Values:
     callee = call.at(call.node.func)
     if not isinstance(callee.node, ast.Attribute):
         return slicer.values(callee, frame)
-    return slicer.remembered(
-        ("callees", call.node, frame), lambda: dict.fromkeys(_methods(slicer, callee, frame))
-    )
+    key = "callees", call.node, frame
+    return slicer.remembered(key, lambda: dict.fromkeys(_methods(slicer, callee, frame)))
 
 
 def _methods(slicer: "Slicer", callee: Site, frame: Frame | None) -> Iterator[Value]:
@@ -53,17 +52,11 @@ def _methods(slicer: "Slicer", callee: Site, frame: Frame | None) -> Iterator[Va
     if last_name(getattr(receiver, "func", None)) == "super" and (kind := class_of(callee.scope)):
         own = callee.at(kind.node)
         owner = frame.receiver if frame and frame.receiver else Value("instance", own)
-        yield from list(members.of_object(slicer, owner, name, own)) or [
-            Value("unresolved", callee)
-        ]
+        inherited = members.of_object(slicer, owner, name, own)
+        yield from inherited or [Value("unresolved", callee)]
         return
     for owner in slicer.values(callee.at(receiver), frame):
-        found = (
-            list(members.of_object(slicer, owner, name))
-            if owner.kind in ("instance", "class")
-            else []
-        )
-        if found:
+        if found := members.of_object(slicer, owner, name):
             yield from found
         elif owner.kind in ("module", "external", "plain"):
             yield from members.attribute(slicer, owner, name, callee, frame)
@@ -134,11 +127,8 @@ def _switched_on(layer: Value) -> Site | None:
 
 def entered(slicer: "Slicer", call: Site, frame: Frame | None) -> list[Frame]:
     """The frames of the functions with a source that the call may run."""
-    return [
-        inner
-        for callee in callees(slicer, call, frame)
-        for inner in _entered(slicer, callee, call, frame, True, ())
-    ]
+    found = callees(slicer, call, frame)
+    return [inner for each in found for inner in _entered(slicer, each, call, frame, True, ())]
 
 
 def _entered(
@@ -157,16 +147,6 @@ def _entered(
             for each in member.values:
                 is_first = binds and not position
                 yield from _entered(slicer, each, call, frame, is_first, (*within, callee))
-    elif (function := _custom_forward(slicer, callee)) is not None:
-        yield slicer.frame(function, call, frame, binds)
-
-
-def _custom_forward(slicer: "Slicer", callee: Value) -> Value | None:
-    """`Function.apply` runs `forward`, whose first parameter takes no argument."""
-    if callee.name != "Tensor.apply" or not callee.owner or callee.owner.kind != "class":
-        return None
-    found = next(members.of_object(slicer, callee.owner, "forward"), None)
-    return found._replace(owner=callee.owner) if found and found.kind == "function" else None
 
 
 def is_sequential(value: Value) -> bool:
@@ -174,8 +154,8 @@ def is_sequential(value: Value) -> bool:
 
 
 def _call_methods(slicer: "Slicer", instance: Value) -> list[Value]:
-    found = [*members.of_object(slicer, instance, "__call__")]
-    found = found or [*members.of_object(slicer, instance, "forward")]
+    found = members.of_object(slicer, instance, "__call__")
+    found = found or members.of_object(slicer, instance, "forward")
     return [each for each in found if each.kind == "function"]
 
 
@@ -293,6 +273,8 @@ def _of_method(slicer: "Slicer", callee: Value, call: Site, frame: Frame | None)
         yield from containers.items(slicer, owner, constant_index(key) if key else None)
     elif owner.kind == "container" and traits(callee.name):  # Only a tensor takes this path.
         yield Value("plain", call)
+    elif name in ("long", "int", "byte", "bool"):
+        yield Value("result", call, frame, "Tensor.eq")  # As discrete as a comparison.
 
 
 def _of_external(

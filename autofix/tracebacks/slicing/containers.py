@@ -4,6 +4,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache, partial
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from autofix.index.scopes import Scope, last_name
@@ -30,18 +31,17 @@ WRAPPERS = frozenset(
 PAIRING = ("zip", "enumerate")
 PAIRS, _PAIR = "items", "pair"
 ADDS = ("append", "insert", "add_module", "add", "appendleft")
+Key = int | str | None
 
 
 class Member(NamedTuple):
     site: Site
     values: Values
     is_optional: bool = False
-    key: int | str | None = None
+    key: Key = None
 
 
-def items(
-    slicer: "Slicer", whole: Value, key: int | str | None, is_unpacked: bool = False
-) -> Iterator[Value]:
+def items(slicer: "Slicer", whole: Value, key: Key, is_unpacked: bool = False) -> Iterator[Value]:
     """With a key of None, any of them."""
     if whole.kind == "container":
         yield from _of_container(slicer, whole, key)
@@ -58,7 +58,7 @@ def items(
         yield Value("plain" if whole.kind == "plain" else "unresolved", whole.site, whole.frame)
 
 
-def _of_container(slicer: "Slicer", whole: Value, key: int | str | None) -> Iterator[Value]:
+def _of_container(slicer: "Slicer", whole: Value, key: Key) -> Iterator[Value]:
     if whole.name in (*PAIRING, PAIRS):
         yield whole._replace(name=_PAIR, owner=whole)
     elif whole.name == _PAIR and whole.owner is not None:
@@ -76,7 +76,7 @@ def _of_container(slicer: "Slicer", whole: Value, key: int | str | None) -> Iter
             yield Value("unresolved", whole.site, whole.frame)
 
 
-def _paired(slicer: "Slicer", pairs: Value, key: int | str | None) -> Values:
+def _paired(slicer: "Slicer", pairs: Value, key: Key) -> Values:
     """The container from which one part of each tuple comes."""
     if pairs.name != "zip" and key == 0:
         return (Value("plain", pairs.site),)
@@ -89,28 +89,21 @@ def _paired(slicer: "Slicer", pairs: Value, key: int | str | None) -> Values:
 
 def members(slicer: "Slicer", whole: Value) -> tuple[Member, ...]:
     """In order, as far as the source shows it. One that a loop adds stands for all of them."""
-    return slicer.remembered(
-        ("members", whole), lambda: [*_built_with(slicer, whole), *_added(slicer, whole)]
-    )
+    found = chain(_built_with(slicer, whole), _added(slicer, whole))
+    return slicer.remembered(("members", whole), lambda: found)
 
 
 def _built_with(slicer: "Slicer", whole: Value) -> Iterator[Member]:
     site, frame = whole.site, whole.frame
     match site.node:
-        case ast.Call(_, [only]) if whole.name == SEQUENTIAL and _is_named(
-            slicer, site.at(only), frame
-        ):
+        case ast.Call(_, [only]) if whole.name == SEQUENTIAL and _is_named(slicer, whole, only):
             for each in _spread(slicer, site.at(only), frame):
-                layers = (
-                    v for p in each.values for v in (items(slicer, p, -1) if _is_pair(p) else [p])
-                )
-                yield each._replace(values=tuple(layers))
+                layers = (items(slicer, v, -1) if _is_pair(v) else [v] for v in each.values)
+                yield each._replace(values=tuple(chain.from_iterable(layers)))
         case ast.Call(_, given, keywords) if whole.name != SEQUENTIAL:
             for first in given[:1] if whole.name != "defaultdict" else ():
                 yield from _spread(slicer, site.at(first), frame)
-            yield from (
-                _member(slicer, site.at(k.value), frame)._replace(key=k.arg) for k in keywords
-            )
+            yield from (_member(slicer, site.at(k.value), frame, k.arg) for k in keywords)
         case ast.List(parts) | ast.Tuple(parts) | ast.Set(parts) | ast.Call(_, parts):
             for part in parts:
                 if isinstance(part, ast.Starred):
@@ -119,25 +112,22 @@ def _built_with(slicer: "Slicer", whole: Value) -> Iterator[Member]:
                     yield _member(slicer, site.at(part), frame)
         case ast.Dict(keys, parts):
             for key, part in zip(keys, parts, strict=True):
-                yield _member(slicer, site.at(part), frame)._replace(
-                    key=constant_index(key) if key else None
-                )
-        case (
-            ast.ListComp(part) | ast.GeneratorExp(part) | ast.SetComp(part) | ast.DictComp(_, part)
-        ):
+                yield _member(slicer, site.at(part), frame, constant_index(key) if key else None)
+        case ast.ListComp(part) | ast.GeneratorExp(part) | ast.DictComp(_, part):
             yield _member(slicer, site.at(part), frame)._replace(is_optional=True)
 
 
-def _is_named(slicer: "Slicer", only: Site, frame: Frame | None) -> bool:
-    return any(each.name == "OrderedDict" for each in slicer.values(only, frame))
+def _is_named(slicer: "Slicer", whole: Value, only: ast.expr) -> bool:
+    values = slicer.values(whole.site.at(only), whole.frame)
+    return any(each.name == "OrderedDict" for each in values)
 
 
 def _is_pair(value: Value) -> bool:
     return value.kind == "container" and isinstance(value.site.node, ast.Tuple)
 
 
-def _member(slicer: "Slicer", site: Site, frame: Frame | None) -> Member:
-    return Member(site, slicer.values(site, frame))
+def _member(slicer: "Slicer", site: Site, frame: Frame | None, key: Key = None) -> Member:
+    return Member(site, slicer.values(site, frame), key=key)
 
 
 def _spread(slicer: "Slicer", site: Site, frame: Frame | None) -> Iterator[Member]:

@@ -120,10 +120,8 @@ def _steps(slicer: Slicer, path: Path) -> Iterator[Path | Source]:
             yield path.cut("detached", site).to(owner)
         case ast.Attribute(owner, "indices"):
             yield path.to(owner, 1)
-        case ast.Attribute(owner, name) if name not in _ONLY_ITS_SHAPE:
-            yield from (
-                _of_attribute(slicer, path, owner, name) if not _is_code(slicer, path) else ()
-            )
+        case ast.Attribute(owner, name) if not (name in _ONLY_ITS_SHAPE or _is_code(slicer, path)):
+            yield from _of_attribute(slicer, path, owner, name)
         case ast.Subscript(whole, index):
             key = constant_index(index)
             yield path.to(whole, key if isinstance(key, int) else None)
@@ -145,10 +143,8 @@ def _is_code(slicer: Slicer, path: Path) -> bool:
     """It is a layer, a function or a module. What built that is no part of the graph."""
     values = slicer.values(path.site, path.frame)
     is_a_layer = any(each.kind == "layer" or each.name in _HOLD_LAYERS for each in values)
-    kinds = {each.kind for each in values}
-    return is_a_layer or (
-        bool(kinds) and kinds.issubset(("function", "class", "module", "external"))
-    )
+    is_code = [each.kind in ("function", "class", "module", "external") for each in values]
+    return is_a_layer or (any(is_code) and all(is_code))
 
 
 def _of_variable(slicer: Slicer, path: Path) -> Iterator[Path | Source]:
@@ -251,11 +247,8 @@ def _of_callees(slicer: Slicer, path: Path, call: ast.Call) -> Iterator[Path | S
         path = path.cut(kind, path.site)
     elif any(map(_may_have_weights, callees)):
         yield Source(path, any(map(_has_weights, callees)))
-    frames = [
-        each
-        for each in calls.entered(slicer, path.site, path.frame)
-        if slicer.index.project.owns(each.function.file.path)
-    ]
+    entered = calls.entered(slicer, path.site, path.frame)
+    frames = [each for each in entered if slicer.index.project.owns(each.function.file.path)]
     for frame in frames:
         yield from (path.within(each, frame) for each in calls.returns_of(frame.function))
     if not frames or any(each.kind not in ("function", "instance") for each in callees):

@@ -31,7 +31,7 @@ def attribute(
         yield from _of_module(slicer, owner.name, name, site) or [unresolved]
     elif owner.kind == "plain" or (name in _NO_TENSORS and owner.kind != "instance"):
         yield Value("plain", site)
-    elif owner.kind in ("instance", "class") and (found := list(of_object(slicer, owner, name))):
+    elif found := of_object(slicer, owner, name):
         yield from found
     elif name in ("weight", "bias"):
         yield Value("weight", site, frame)
@@ -117,10 +117,10 @@ def files_with(slicer: "Slicer", word: str, home: File) -> list[File]:
     return list(dict.fromkeys([home, *filter(None, map(index.file, nearest))]))
 
 
-def of_object(
-    slicer: "Slicer", owner: Value, name: str, after: Site | None = None
-) -> Iterator[Value]:
-    """`after` is the class whose `super()` is asked."""
+def of_object(slicer: "Slicer", owner: Value, name: str, after: Site | None = None) -> list[Value]:
+    """Of an instance or a class. `after` is the class whose `super()` is asked."""
+    if owner.kind not in ("instance", "class"):
+        return []
     kinds = lineage(slicer, owner.site)
     kinds = kinds[kinds.index(after) + 1 :] if after in kinds else kinds
     found = list(_stored(slicer, owner, kinds, name)) if owner.kind == "instance" else []
@@ -130,16 +130,12 @@ def of_object(
         for each in subclasses(slicer, owner.site):
             found += _stored(slicer, owner._replace(site=each), (each,), name)
             found += _defined(slicer, owner._replace(site=each), (each,), name)
-    return iter(found)
+    return found
 
 
 def _is_abstract(member: Value) -> bool:
-    match member.site.node:
-        case ast.FunctionDef(
-            body=[*_, ast.Raise() | ast.Pass() | ast.Expr(ast.Constant())] as body
-        ):
-            return len(body) <= 2  # One is the docstring.
-    return False
+    body = member.site.node.body if isinstance(member.site.node, Definition) else [None]
+    return len(body) <= 2 and isinstance(body[-1], ast.Raise | ast.Pass)  # One is the docstring.
 
 
 def _defined(slicer: "Slicer", owner: Value, kinds: tuple[Site, ...], name: str) -> Iterator[Value]:
@@ -151,9 +147,8 @@ def _defined(slicer: "Slicer", owner: Value, kinds: tuple[Site, ...], name: str)
             yield from slicer.values(site)
             continue
         marks = set(map(last_name, node.decorator_list))
-        is_bound = "classmethod" in marks or (
-            owner.kind == "instance" and "staticmethod" not in marks
-        )
+        is_instance = owner.kind == "instance"
+        is_bound = "staticmethod" not in marks if is_instance else "classmethod" in marks
         method = Value("function", site, owner=owner if is_bound else None)
         if marks.isdisjoint(("property", "cached_property")):
             yield method
@@ -168,9 +163,8 @@ def _stored(slicer: "Slicer", owner: Value, kinds: tuple[Site, ...], name: str) 
             if isinstance(store.node, ast.Call):
                 yield from slicer.values(store.at(store.node.args[1]), frame)
             else:
-                yield from slicer.remembered(
-                    (store.node, frame, "stored"), partial(slicer.stored, store, frame)
-                )
+                key = store.node, frame, "stored"
+                yield from slicer.remembered(key, partial(slicer.stored, store, frame))
 
 
 def frame_for(slicer: "Slicer", owner: Value, store: Site) -> Frame:
@@ -179,9 +173,7 @@ def frame_for(slicer: "Slicer", owner: Value, store: Site) -> Frame:
     first = next(_defined(slicer, owner, lineage(slicer, owner.site), "__init__"), None)
     built = owner.owner if first is not None and first.site == function else None
     method = Value("function", function, owner=owner)
-    return (
-        slicer.frame(method, built.site, built.frame) if built else slicer.frame(method, None, None)
-    )
+    return slicer.frame(method, built.site if built else None, built.frame if built else None)
 
 
 @lru_cache(maxsize=64)

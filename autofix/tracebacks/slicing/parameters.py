@@ -63,9 +63,7 @@ def _search(slicer: "Slicer", function: Site) -> Iterator[Frame]:
     if kind and (is_implicit or name == "__init__"):
         heirs = members.subclasses(slicer, function.at(kind.node))[:MAX_CALLERS]
         words = [kind.name, *(getattr(each.node, "name", "") for each in heirs)]
-    files = (
-        each for word in words if word for each in members.files_with(slicer, word, function.file)
-    )
+    files = (f for w in words if w for f in members.files_with(slicer, w, function.file))
     for file in list(dict.fromkeys(files))[: members.MAX_FILES]:
         holders = {*words, name, *_holders(file, words)}
         for call in file.calls:
@@ -93,17 +91,13 @@ def _default(parameter: ast.arg, signature: ast.arguments) -> ast.expr | None:
 
 def _spreads(frame: Frame) -> bool:
     call = frame.call.node if frame.call else None
-    return isinstance(call, ast.Call) and (
-        any(isinstance(each, ast.Starred) for each in call.args)
-        or any(each.arg is None for each in call.keywords)
-    )
+    given = [*call.args, *call.keywords] if isinstance(call, ast.Call) else []
+    return any(isinstance(each, ast.Starred) or getattr(each, "arg", "") is None for each in given)
 
 
 def _is_a_number(parameter: ast.arg, default: ast.expr | None) -> bool:
     """Or a string or a list, to go by its default or its annotation."""
     is_given = isinstance(default, ast.Constant) and default.value is not None
     hint = parameter.annotation
-    return (
-        is_given
-        or last_name(hint.value if isinstance(hint, ast.Subscript) else hint) in _PLAIN_TYPES
-    )
+    kind = hint.value if isinstance(hint, ast.Subscript) else hint
+    return is_given or last_name(kind) in _PLAIN_TYPES

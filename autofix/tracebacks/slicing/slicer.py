@@ -73,11 +73,9 @@ class Slicer:
                 operands = [operand]
             case _:
                 return True
-        sites = map(value.site.at, operands)
+        found = (not self.is_plain(value.site.at(each), value.frame) for each in operands)
         key = "is a tensor", value.site.node, value.frame
-        return any(
-            self.remembered(key, lambda: [any(not self.is_plain(s, value.frame) for s in sites)])
-        )
+        return any(self.remembered(key, lambda: [any(found)]))
 
     def constants(self, site: Site, frame: Frame | None) -> list[object]:
         """Each value that it may have. None stands for one that is not spelled out."""
@@ -100,12 +98,8 @@ class Slicer:
                     yield from self._subscript(each, site, index, frame)
             case ast.Call():
                 yield from calls.results(self, site, frame)
-            case ast.IfExp(_, first, second):
-                yield from (
-                    *self.values(site.at(first), frame),
-                    *self.values(site.at(second), frame),
-                )
-            case ast.BoolOp(_, choices):
+            case ast.IfExp() | ast.BoolOp():
+                choices = node.values if isinstance(node, ast.BoolOp) else [node.body, node.orelse]
                 yield from (v for each in choices for v in self.values(site.at(each), frame))
             case ast.NamedExpr(_, inner) | ast.Await(inner):
                 yield from self.values(site.at(inner), frame)
