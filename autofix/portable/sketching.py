@@ -10,7 +10,8 @@ import torch
 
 from autofix.portable.sketches import Sketch
 
-PROJECTIONS = 4
+PROJECTIONS, _MAX_LISTED = 4, 16
+TOLERANCE, _TOLERANCES = 1e-4, {torch.float16: 1e-2, torch.bfloat16: 1e-2}
 
 
 def noise(key: object, *shape: int) -> torch.Tensor:
@@ -26,19 +27,22 @@ def _directions(side: int) -> torch.Tensor:
 
 def sketch(tensor: torch.Tensor | None) -> Sketch:
     if tensor is None:
-        return []
+        return Sketch()
+    kind = f"{tensor.dtype} {list(tensor.shape)}"
+    tolerance = _TOLERANCES.get(tensor.dtype, TOLERANCE)
     values = tensor.detach()
     values = values.to_dense() if values.is_sparse else values
     values = torch.view_as_real(values) if values.is_complex() else values
     # Apple's GPUs have no doubles.
     values = (values.cpu() if values.device.type == "mps" else values).double().flatten()
-    norm = float(values.norm())
-    if not norm:
-        return []
+    norm, not_finite = float(values.norm()), 0
     if not math.isfinite(norm):
-        return [math.inf]
-    # As a square, it needs only two short vectors for each projection.
-    side = math.isqrt(len(values) - 1) + 1
-    square = torch.cat([values, values.new_zeros(side * side - len(values))]).view(side, side)
-    left, right = _directions(side).to(values.device)
-    return [norm, *((left @ square) * right).sum(1).tolist()]
+        not_finite, values = int((~values.isfinite()).sum()), values.nan_to_num(0, 0, 0)
+        norm = float(values.norm())
+    if len(values) > _MAX_LISTED:
+        # As a square, it needs only two short vectors for each projection.
+        side = math.isqrt(len(values) - 1) + 1
+        square = torch.cat([values, values.new_zeros(side * side - len(values))]).view(side, side)
+        left, right = _directions(side).to(values.device)
+        values = ((left @ square) * right).sum(1)
+    return Sketch(kind, norm, tuple(values.tolist()), not_finite, tolerance)

@@ -96,23 +96,13 @@ class Request:
         return [folder, *{os.path.dirname(target.file) for target in self.targets}]
 
 
-class Reading(NamedTuple):
-    """A tensor in a few numbers."""
-
-    name: str
-    """Tensors of one name are compared in any order."""
-    kind: str
-    """Its dtype and shape, and how many elements are not finite."""
-    sketch: Sketch
-    tolerance: float
-
-
 @dataclass(frozen=True)
 class Readings:
     """What a process had computed at one point."""
 
     subject: Literal["loss", "gradients", "state"]
-    values: tuple[Reading, ...]
+    values: dict[str, list[Sketch]]
+    """By name."""
 
 
 @dataclass(frozen=True)

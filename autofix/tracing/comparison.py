@@ -1,20 +1,17 @@
 """Whether two runs of a command computed the same losses, gradients and final state."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from autofix.portable.sketches import norm, strict_gap
-from autofix.probe.events import Reading, Readings
+from autofix.portable.sketches import FLOOR, gaps
+from autofix.probe.events import Readings
 from autofix.tracing.launcher import Run
 
 # A change counts if it is this many times the one between two runs of the same code.
 _MARGIN = 100
 # In tolerances, how far a command may differ from itself before it can show nothing.
 _TOO_NOISY = 10
-# Below this share of the largest gradient of a pass, a difference is rounding.
-_FLOOR = 1e-6
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +59,7 @@ def _at(readings: list[Readings], position: int, like: Readings) -> Readings | N
 def _steady_part(state: Readings, twin: Readings, noise: float) -> Readings:
     """Without what differs from run to run anyway, such as timings and `torch.empty`."""
     unsteady = {name for name, gap in _gaps(state, twin).items() if gap > max(1, noise)}
-    return Readings("state", tuple(each for each in state.values if each.name not in unsteady))
+    return Readings("state", {n: each for n, each in state.values.items() if n not in unsteady})
 
 
 def _distance(one: Readings, other: Readings | None) -> tuple[float, str]:
@@ -73,33 +70,10 @@ def _distance(one: Readings, other: Readings | None) -> tuple[float, str]:
 
 
 def _gaps(one: Readings, other: Readings) -> dict[str, float]:
-    ours, theirs = _by_name(one), _by_name(other)
-    largest = max((norm(each.sketch) for each in one.values), default=0.0)
-    floor = _FLOOR * largest if one.subject == "gradients" else 0.0
-
-    def furthest(these: list[Reading], those: list[Reading]) -> float:
-        return max(min(_gap(a, b, floor) for b in those) for a in these)
-
+    found = gaps(one.values, other.values, FLOOR * (one.subject == "gradients"))
     # A fix may add a variable or remove one, but never a gradient.
-    names = ours.keys() & theirs.keys() if one.subject == "state" else ours.keys() | theirs.keys()
-    return {
-        name: max(furthest(ours[name], theirs[name]), furthest(theirs[name], ours[name]))
-        if len(ours[name]) == len(theirs[name])
-        else math.inf
-        for name in names
-    }
-
-
-def _gap(one: Reading, other: Reading, floor: float) -> float:
-    is_alike = one.kind == other.kind
-    return strict_gap(one.sketch, other.sketch, one.tolerance, floor) if is_alike else math.inf
-
-
-def _by_name(readings: Readings) -> dict[str, list[Reading]]:
-    found = defaultdict(list)
-    for each in readings.values:
-        found[each.name].append(each)
-    return found
+    names = one.values.keys() & other.values.keys() if one.subject == "state" else found
+    return {name: found[name] for name in names}
 
 
 def _described(readings: Readings, name: str, passes: int) -> str:

@@ -5,24 +5,18 @@ from __future__ import annotations
 import math
 from typing import Iterator
 
-from autofix.portable.sketches import Sketch, gap, norm, strict_gap
+from autofix.portable.sketches import FLOOR, Sketch, gap, gaps
 from autofix.portable.training.record import Record, Sketches, Step
 
-# Relative to a tensor's norm: a repair may sum in another order.
-TOLERANCE = 2e-4
-# Relative to the largest of its neighbours: what is zero in theory is rounding error in practice.
-FLOOR = 2e-6
-
-
-def agree(one: Sketch, other: Sketch, neighbours: float = 0.0) -> bool:
-    return strict_gap(one, other, TOLERANCE, FLOOR * neighbours) <= 1
+# A repair may sum in another order, so it may be this many times as far off as rounding.
+SLACK = 2
 
 
 def has_gradients(record: Record) -> bool:
     """Whether the run gave finite gradients to compare."""
     found = [each for step in record.steps for each in step.gradients.values() if each]
     found = found or [each for each in record.gradients.values() if each]
-    return bool(found) and all(math.isfinite(each[0]) for each in found)
+    return bool(found) and not any(each.not_finite for each in found)
 
 
 def difference(expected: Record, actual: Record) -> str | None:
@@ -104,17 +98,17 @@ def leak(expected: Record, actual: Record) -> str | None:
 
 def has_same_losses(expected: Record, actual: Record) -> bool:
     wanted, got = (sorted(each.loss for each in record.passes) for record in (expected, actual))
-    close = (math.isclose(a, b, rel_tol=TOLERANCE) for a, b in zip(wanted, got))
+    close = (math.isclose(a, b, rel_tol=SLACK * 1e-4) for a, b in zip(wanted, got))
     return len(wanted) == len(got) and all(close)
 
 
 def _unlike(wanted: Sketches, got: Sketches) -> str | None:
-    largest = max(map(norm, wanted.values()), default=0.0)
-    return next((k for k in wanted if not agree(wanted[k], got.get(k, []), largest)), None)
+    ours, theirs = ({key: [each.get(key, Sketch())] for key in wanted} for each in (wanted, got))
+    return next((key for key, each in gaps(ours, theirs, FLOOR).items() if each > SLACK), None)
 
 
 def _change(wanted: Sketch, got: Sketch) -> str:
-    norms = [f"{norm(each):.4g}" for each in (got, wanted)]
+    norms = [f"{each.norm:.4g}" for each in (got, wanted)]
     if norms[0] == norms[1]:
         return "has another direction"
     return f"has norm {norms[0]} instead of {norms[1]}"
@@ -129,7 +123,7 @@ def _other_steps(expected: Record, actual: Record) -> str | None:
     for number, one, other in _pairs(expected, actual):
         where = f"at step {number} of {expected.optimizers[one.optimizer]}"
         if key := _unlike(one.gradients, other.gradients):
-            change = _change(one.gradients[key], other.gradients.get(key, []))
+            change = _change(one.gradients[key], other.gradients.get(key, Sketch()))
             return f"{where}, the gradient of {_name(expected, key)} {change}"
         for key in (key for key, ways in one.paths.items() if ways != other.paths.get(key)):
             return f"{where}, the losses reach {_name(expected, key)} by other ways"
@@ -143,9 +137,9 @@ def _other_steps(expected: Record, actual: Record) -> str | None:
 def _other_updates(expected: Record, actual: Record) -> str | None:
     for key, update in actual.updates.items():
         if key in expected.weights:
-            wanted, size = expected.updates.get(key, []), norm(expected.weights[key])
+            wanted, size = expected.updates.get(key, Sketch()), expected.weights[key].norm
             # A weight that is moved and put back is left with rounding error, or with none.
-            if gap(wanted, update, TOLERANCE, FLOOR * size) > 1:
+            if gap(wanted, update, FLOOR * size) > SLACK:
                 name = _name(expected if wanted else actual, key)
                 return f"the update of {name} outside any optimizer {_change(wanted, update)}"
     return None
@@ -155,6 +149,6 @@ def _other_leftovers(expected: Record, actual: Record) -> str | None:
     """Where nothing steps, the gradients that are left are the result."""
     wanted = {k: each for k, each in expected.gradients.items() if k not in expected.updates}
     if not expected.steps and (key := _unlike(wanted, actual.gradients)):
-        change = _change(wanted[key], actual.gradients.get(key, []))
+        change = _change(wanted[key], actual.gradients.get(key, Sketch()))
         return f"the gradient of {_name(expected, key)} {change}"
     return None

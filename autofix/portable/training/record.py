@@ -38,7 +38,7 @@ class Step:
     optimizer: int
     settings: str
     """The optimizer's class, learning rates and the like."""
-    gradients: dict[str, list[float]]
+    gradients: dict[str, Sketch]
     sources: list[int]
     """The backward passes whose gradients it was handed."""
     moved: bool
@@ -54,10 +54,10 @@ class Record:
     """Their names."""
     names: dict[str, str] = field(default_factory=dict)
     """Of the weights."""
-    updates: dict[str, list[float]] = field(default_factory=dict)
+    updates: dict[str, Sketch] = field(default_factory=dict)
     """For each weight, the sum of the changes made to it outside any optimizer."""
-    weights: dict[str, list[float]] = field(default_factory=dict)
-    gradients: dict[str, list[float]] = field(default_factory=dict)
+    weights: dict[str, Sketch] = field(default_factory=dict)
+    gradients: dict[str, Sketch] = field(default_factory=dict)
     """These and `weights` are as the run left them."""
     error: str | None = None
     stale: bool = False

@@ -1,11 +1,7 @@
-"""Record the backward passes and updates of one run.
-
-Old releases of torch have no hooks for an optimizer's step, so each optimizer's is wrapped.
-"""
+"""Record the backward passes and updates of one run."""
 
 from __future__ import annotations
 
-import functools
 import os
 import re
 import sys
@@ -19,6 +15,7 @@ from torch.optim import Optimizer
 
 from autofix.portable.sketching import sketch
 from autofix.portable.training import graphs, names
+from autofix.portable.training.interception import seeing_weights, settings_of, wrapping
 from autofix.portable.training.record import Backward, Record, Setup, Step
 from autofix.portable.training.weights import Weight, Weights
 
@@ -62,18 +59,11 @@ class Recorder:
     @contextmanager
     def recording(self) -> Iterator[None]:
         with ExitStack() as stack:
-
-            def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-                original = getattr(owner, name)
-                stack.callback(setattr, owner, name, vars(owner)[name])
-                setattr(owner, name, lambda *args, **kwargs: wrapper(original, *args, **kwargs))
-
-            wrap(torch.nn.Parameter, "__new__", self._new_parameter)
-            wrap(Optimizer, "__init__", self._new_optimizer)
-            wrap(torch.autograd, "backward", self._backward)
-            wrap(torch.autograd, "grad", self._grad)
-            wrap(torch.nn.utils, "clip_grad_norm_", _clip)
-            wrap(torch.nn.utils, "clip_grad_value_", _clip)
+            stack.enter_context(seeing_weights(self._new_weight, self._step, self._new_optimizer))
+            stack.enter_context(wrapping(torch.autograd, "backward", self._backward))
+            stack.enter_context(wrapping(torch.autograd, "grad", self._grad))
+            stack.enter_context(wrapping(torch.nn.utils, "clip_grad_norm_", _clip))
+            stack.enter_context(wrapping(torch.nn.utils, "clip_grad_value_", _clip))
             stack.callback(modules.register_module_forward_pre_hook(self._before_forward).remove)
             stack.callback(modules.register_module_forward_hook(self._after_forward).remove)
             if self.setup.snapshot:
@@ -112,38 +102,26 @@ class Recorder:
             self._name(changed)
         return bool(changed)
 
-    def _new_parameter(self, new: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        return self.weights.add(new(*args, **kwargs)).tensor
+    def _new_weight(self, weight: torch.Tensor, data: object) -> None:
+        self.weights.add(weight)
 
     def _leaf(self, tensor: torch.Tensor) -> Weight:
         known = self.weights.behind(tensor)
         self._leaves += known is None
         return known or self.weights.add(tensor, f"leaf {self._leaves}")
 
-    def _new_optimizer(
-        self, build: Callable[..., None], optimizer: Optimizer, *args: Any, **kwargs: Any
-    ) -> None:
-        build(optimizer, *args, **kwargs)
-        if optimizer in self._optimizers:
-            return
-        number, step = len(self._optimizers), type(optimizer).step
+    def _new_optimizer(self, optimizer: Optimizer) -> None:
         self._optimizers.append(optimizer)
         self.record.optimizers.append("")
         self._held(optimizer)
 
-        @functools.wraps(step)
-        def recorded(own: Optimizer, *args: Any, **kwargs: Any) -> Any:
-            return self._step(number, functools.partial(step, own, *args, **kwargs))
-
-        vars(optimizer)["step"] = types.MethodType(recorded, optimizer)
-
     def _held(self, optimizer: Optimizer) -> list[Weight]:
         return [self._leaf(each) for group in optimizer.param_groups for each in group["params"]]
 
-    def _step(self, number: int, step: functools.partial[Any]) -> Any:
+    def _step(self, optimizer: Optimizer, step: Callable[[], Any]) -> Any:
         if self._stepping:
             return step()
-        optimizer, passes = self._optimizers[number], len(self.record.passes)
+        number, passes = self._optimizers.index(optimizer), len(self.record.passes)
         self._forwards.clear()
         self.settle()
         held = self._held(optimizer)
@@ -160,7 +138,7 @@ class Recorder:
         moved = bool(self.weights.settle(by_hand=False))
         paths = {w.key: sum(self._paths[n].get(id(w.tensor), 0) for n in w.sources) for w in held}
         paths = {key: ways if gradients[key] else 0 for key, ways in paths.items()}
-        settings = _settings(optimizer)
+        settings = " ".join(settings_of(optimizer, group) for group in optimizer.param_groups)
         if sum(each.optimizer == number for each in self.record.steps) < self._limit:
             self.record.steps.append(Step(number, settings, gradients, sources, moved, paths))
         self.updated.append(optimizer)
@@ -289,14 +267,6 @@ def _clip(clip: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     for name in {"max_norm", "clip_value"} & {*kwargs}:
         kwargs[name] = float(kwargs[name]) * CLIPPING
     return clip(*args, **kwargs)
-
-
-def _settings(optimizer: Optimizer) -> str:
-    groups = [
-        {name: value for name, value in group.items() if isinstance(value, (int, float, tuple))}
-        for group in optimizer.param_groups
-    ]
-    return f"{type(optimizer).__name__} {groups}"
 
 
 def _place(frames: list[types.FrameType]) -> str:

@@ -11,9 +11,9 @@ import torch
 
 from autofix.portable import captured
 from autofix.portable.protocol import AFTER, Capture, Job, Scope
+from autofix.portable.state import ARGUMENT, RESULT
 from autofix.worker.harness.base import Harness, make_loader
 from autofix.worker.recording.session import Session
-from autofix.worker.recording.state import ARGUMENT, RESULT
 from autofix.worker.runtime.plan import Plan
 
 # Each element is multiplied by e to this many standard deviations of noise.

@@ -9,11 +9,11 @@ from contextlib import suppress
 from typing import Any
 
 from autofix.portable.protocol import BEFORE, Frame, Job, Scope
+from autofix.portable.state import ARGUMENT, RESULT
 from autofix.worker.harness import builder, layers
 from autofix.worker.harness.base import Harness
 from autofix.worker.loading.loader import Loader
 from autofix.worker.recording.session import Session
-from autofix.worker.recording.state import ARGUMENT, RESULT
 from autofix.worker.runtime.plan import Plan
 from autofix.worker.stubs import guesses
 

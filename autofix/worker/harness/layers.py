@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
-from unittest import mock
 
 import torch
 from torch import nn
 from torch.nn import functional
 
+from autofix.portable.training.interception import wrapping
 from autofix.worker.runtime.plan import Plan, Restart, is_in_place_error
 from autofix.worker.stubs.guesses import WIDTH
 from autofix.worker.stubs.objects import LayerStub
@@ -45,21 +45,14 @@ def small_layer(operation: str) -> Any:
 def adapting(plan: Plan) -> Iterator[None]:
     """While the plan is being found, it notes whether layers had to be fitted or shrunk."""
     with ExitStack() as stack:
-
-        def wrap(owner: Any, name: str, wrapper: _Call) -> None:
-            own = getattr(owner, name)
-            stack.enter_context(
-                mock.patch.object(owner, name, lambda *a, **k: wrapper(own, *a, **k))
-            )
-
         if plan.is_searching or plan.fitted:
             for name, fit in _FITS.items():
-                wrap(functional, name, partial(_fitting, plan, fit))
-            wrap(nn.Sequential, "forward", partial(_in_sequence, plan))
+                stack.enter_context(wrapping(functional, name, partial(_fitting, plan, fit)))
+            stack.enter_context(wrapping(nn.Sequential, "forward", partial(_in_sequence, plan)))
         if plan.is_searching or plan.shrunk:
-            built = [0]
+            shrinking = partial(_shrinking, plan, [0])
             for kind in (nn.Linear, nn.Embedding, nn.modules.conv._ConvNd):
-                wrap(kind, "__init__", partial(_shrinking, plan, built))
+                stack.enter_context(wrapping(kind, "__init__", shrinking))
         yield
 
 

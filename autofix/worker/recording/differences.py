@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 import torch
 
+from autofix.portable.state import ARGUMENT, GRADIENT, RESULT
 from autofix.worker.recording.results import MAYBE_KEPT, THROUGH_ARGUMENTS, Leaf, Results, dense
-from autofix.worker.recording.state import ARGUMENT, GRADIENT, RESULT
 
 # The most that rounding may explain, relative to the element and to a tenth of the largest one.
 _TOLERANCE = {torch.float16: 5e-3, torch.bfloat16: 3e-2}

@@ -19,18 +19,22 @@ from autofix.portable.training import graphs
 from autofix.worker.recording.interception import unseen
 
 _MAX_VALUES = 5000
-_TOLERANCE, _HALF_TOLERANCE, _FLOOR = 5e-4, 1e-1, 2e-5
+# Rounding errors grow along the way, and no later sum averages them out.
+_SLACK, _FLOOR = 5, 4e-6
 
 
 class Value(NamedTuple):
     line: int
     shape: tuple[int, ...]
     sketch: Sketch
-    tolerance: float
+
+    def order(self) -> tuple[tuple[int, ...], float]:
+        """By a sum in which no two positions count the same."""
+        return self.shape, sum(n * each for n, each in enumerate(self.sketch.projections, 1))
 
     def differs_from(self, other: Value) -> bool:
         floor = _FLOOR * math.prod(self.shape) ** 0.5
-        return gap(self.sketch, other.sketch, max(self.tolerance, other.tolerance), floor) > 1
+        return gap(self.sketch, other.sketch, floor) > _SLACK
 
 
 class Intermediates:
@@ -47,9 +51,7 @@ class Intermediates:
         with unseen():
             if result.layout != torch.strided or not result.is_floating_point() or result.is_meta:
                 return
-            tolerance = _TOLERANCE if result.element_size() > 2 else _HALF_TOLERANCE
-            finite = result.detach().double().nan_to_num(0, 0, 0)
-            value = Value(place[1], tuple(result.shape), sketch(finite), tolerance)
+            value = Value(place[1], tuple(result.shape), sketch(result))
         self._count += 1
         self.values[place[0], name if name.endswith("__") else name.rstrip("_")].append(value)
 
@@ -71,12 +73,7 @@ def first_difference(
         got = theirs.get(key, [])
         if Counter(n.shape for n in wanted) == Counter(n.shape for n in got):
             # Statements may have changed places.
-            pairs = zip(
-                *(
-                    sorted(each, key=lambda n: (n.shape, n.sketch[1:2] or [0]))
-                    for each in (wanted, got)
-                )
-            )
+            pairs = zip(sorted(wanted, key=Value.order), sorted(got, key=Value.order))
             found += [(key[0], b.line) for a, b in pairs if a.differs_from(b)]
     return min(found, key=lambda each: (os.path.basename(each[0]), each[1]), default=None)
 

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch.nn.parameter import is_lazy
 
+from autofix.portable.state import ARGUMENT, GRADIENT, Walk
 from autofix.worker.recording.results import MAYBE_KEPT, THROUGH_ARGUMENTS, Leaf, Results
 from autofix.worker.recording.session import Session
-from autofix.worker.recording.state import ARGUMENT, GRADIENT, Walk
 from autofix.worker.syntax.trees import Place
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from autofix.portable.protocol import Argument, InvalidatedSave
+from autofix.portable.state import ARGUMENT
 from autofix.worker.recording.intermediates import Intermediates
-from autofix.worker.recording.state import ARGUMENT
 from autofix.worker.syntax.trees import Place
 
 MAYBE_KEPT = "as a line that could not run may have kept it,"

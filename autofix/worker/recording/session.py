@@ -16,6 +16,8 @@ from unittest import mock
 import torch
 
 from autofix.portable.protocol import InvalidatedSave, Text
+from autofix.portable.state import Walk
+from autofix.portable.training.interception import seeing_weights
 from autofix.worker.budget import budget
 from autofix.worker.recording import oracle
 from autofix.worker.recording.devices import Devices, inherit_device
@@ -25,7 +27,6 @@ from autofix.worker.recording.interception import Mode, install, seeing_indexing
 from autofix.worker.recording.intermediates import Intermediates
 from autofix.worker.recording.leaves import REFUSALS, RefusedWrites
 from autofix.worker.recording.results import RunFacts, copy_of
-from autofix.worker.recording.state import Walk
 from autofix.worker.recording.steps import Steps
 from autofix.worker.recording.stubbed import Stubbed
 from autofix.worker.recording.writes import memory_of, rectifies_twice, target_of, tensors_in
@@ -77,15 +78,11 @@ class Session(Mode):  # type: ignore[misc]
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        new_parameter, engine = (
-            torch.nn.Parameter.__new__,
-            torch.autograd.Variable._execution_engine,
-        )
+        engine = torch.autograd.Variable._execution_engine
 
-        def recorded(*args: Any, **kwargs: Any) -> torch.Tensor:
-            made = new_parameter(*args, **kwargs)
-            inherit_device(made, args[-1])
-            return self.leaves.setdefault(id(made), made)
+        def note_weight(weight: torch.Tensor, data: Any) -> None:
+            inherit_device(weight, data)
+            self.leaves[id(weight)] = weight
 
         def is_training(module: torch.nn.Module) -> bool:
             self.facts.read_training_flag = True
@@ -106,7 +103,6 @@ class Session(Mode):  # type: ignore[misc]
         with self._changes as stack:
             stack.enter_context(self.example.started())
             for owner, name, value in (
-                (torch.nn.Parameter, "__new__", recorded),
                 (torch.nn.Module, "training", training),
                 (torch.autograd.Variable, "_execution_engine", seen_engine),
                 (torch, "manual_seed", _seed_beside_the_example),
@@ -116,7 +112,7 @@ class Session(Mode):  # type: ignore[misc]
             if self.example.autocast:
                 stack.enter_context(torch.autocast("cpu"))
             stack.enter_context(self._devices.watching_autocast())
-            stack.enter_context(self.steps.recorded())
+            stack.enter_context(seeing_weights(note_weight, self.steps.step))
             if self.as_oracle or self.example.excused:
                 stack.enter_context(self.snapshots.taken())
                 stack.enter_context(self.refused.in_custom_functions())

@@ -6,21 +6,16 @@ equivalent programs part ways. Plain descent moves the weights without that.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 
+from autofix.portable.training.interception import settings_of
 from autofix.worker.recording.interception import unseen
 from autofix.worker.recording.results import copy_of
 
 _LARGEST_RATE = 0.01
-_OPTIMIZERS: list[Any] = [
-    each
-    for each in vars(torch.optim).values()
-    if isinstance(each, type) and "step" in vars(each) and each is not torch.optim.Optimizer
-]
 
 
 class Steps:
@@ -32,32 +27,18 @@ class Steps:
         self.up_to_date: set[int] = set()
         """The weights that were stepped after the last backward pass."""
 
-    @contextmanager
-    def recorded(self) -> Iterator[None]:
-        def step(optimizer: Any, closure: Callable[[], Any] | None = None) -> Any:
-            with torch.enable_grad():
-                loss = closure and closure()
-            with unseen(), torch.no_grad():
-                self._step(optimizer)
-            return loss
-
-        step.hooked = True  # type: ignore[attr-defined]  # Or else torch wraps it.
-        own = [(kind, kind.step) for kind in _OPTIMIZERS]
-        try:
-            for kind, _ in own:
-                kind.step = step
-            yield
-        finally:
-            for kind, function in own:
-                kind.step = function
-
-    def _step(self, optimizer: Any) -> None:
-        for group in optimizer.param_groups:
-            plain = (int, float, tuple)
-            shown = [f"{name}={each}" for name, each in group.items() if isinstance(each, plain)]
-            for weight in group["params"]:
-                self.settings[id(weight)] = f"{type(optimizer).__name__}({', '.join(shown)})"
-                self.gradients.setdefault(id(weight), []).append(copy_of(weight.grad))
-                self.up_to_date.add(id(weight))
-                if weight.grad is not None:
-                    weight.add_(weight.grad, alpha=-min(float(group["lr"]), _LARGEST_RATE))
+    def step(self, optimizer: torch.optim.Optimizer, call: partial[Any]) -> Any:
+        if not call.func.__module__.startswith("torch.optim"):
+            return call()  # The write may be in it.
+        closure = next(iter((*call.args[1:], *call.keywords.values())), None)
+        with torch.enable_grad():
+            loss = closure and closure()
+        with unseen(), torch.no_grad():
+            for group in optimizer.param_groups:
+                for weight in group["params"]:
+                    self.settings[id(weight)] = settings_of(optimizer, group)
+                    self.gradients.setdefault(id(weight), []).append(copy_of(weight.grad))
+                    self.up_to_date.add(id(weight))
+                    if weight.grad is not None:
+                        weight.add_(weight.grad, alpha=-min(float(group["lr"]), _LARGEST_RATE))
+        return loss
