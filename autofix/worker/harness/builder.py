@@ -17,8 +17,8 @@ from autofix.worker.loading.loader import Loader
 from autofix.worker.recording.interception import unseen
 from autofix.worker.runtime.plan import Plan
 from autofix.worker.stubs import guesses
-from autofix.worker.stubs.objects import Settings
 from autofix.worker.stubs.saved_context import SavedContext
+from autofix.worker.stubs.stub import Stub
 from autofix.worker.stubs.usage import uses_in
 from autofix.worker.syntax.trees import definition_named
 
@@ -118,7 +118,7 @@ def _build(loader: Loader, frame: Frame, owner: tuple[str, str], plan: Plan) -> 
     if isinstance(instance, torch.nn.Module):
         # In case the constructor's own call of its base has to be left out.
         torch.nn.Module.__init__(instance)
-        vars(instance).update({k: v for k, v in arguments.items() if type(v) is Settings})
+        vars(instance).update({k: v for k, v in arguments.items() if type(v) is Stub})
     runtime.building = instance
     try:
         instance.__init__(**arguments)

@@ -16,6 +16,8 @@ from autofix.worker.runtime.control import Control
 from autofix.worker.runtime.plan import Plan, is_in_place_error
 from autofix.worker.runtime.substitution import Substituter, TooBig
 from autofix.worker.stubs.objects import LayerStub
+from autofix.worker.stubs.squares import leaves
+from autofix.worker.stubs.stub import Stub, facts
 from autofix.worker.syntax.route import Route
 from autofix.worker.syntax.trees import Place
 
@@ -110,12 +112,12 @@ class Runtime(Control[Place]):
             value = variables.get(name)
             for attribute in attributes:
                 if not isinstance(value, torch.Tensor):
-                    value = getattr(value, "__dict__", {}).get(attribute)
-            values = list(value.values()) if isinstance(value, dict) else value
-            for each in values if isinstance(values, (list, tuple)) else [values]:
-                if isinstance(each, torch.Tensor):
-                    self.observed.append((f"`{name}` on line {abs(key[1])}", each.clone()))
-                    Session.current.stubbed.note_call([each] * may_save)
+                    own = facts(value).children if isinstance(value, Stub) else None
+                    value = (own or getattr(value, "__dict__", {})).get(attribute)
+            held = facts(value).children if isinstance(value, Stub) else value
+            for each in filter(torch.is_tensor, leaves(held, 1)):
+                self.observed.append((f"`{name}` on line {abs(key[1])}", each.clone()))
+                Session.current.stubbed.note_call([each] * may_save)
 
     def sized(self, kind: Any, *args: Any, **kwargs: Any) -> Any:
         """`torch.Tensor(2, 3)` and its like make an empty tensor by a call that no mode sees."""

@@ -13,7 +13,8 @@ from typing import Any, Tuple
 import torch
 from torch import nn
 
-from autofix.worker.stubs.objects import LENGTH, LayerStub, Record, Settings, Size, mask, positions
+from autofix.worker.stubs.fresh import Fresh
+from autofix.worker.stubs.objects import LENGTH, LayerStub, Size, mask, positions
 
 WIDTH = 8
 DROPOUT_RATE = 0.25
@@ -87,7 +88,7 @@ class Inputs:
 
     def _setting(self, name: str, annotation: str) -> Any:
         if _SETTINGS.match(name):
-            return Settings(self.setting)
+            return Fresh(self.setting).stub()
         if name.endswith(("_layer", "_cls")) or re.search(r"(?i)type\[|callable", annotation):
             LayerStub.uses += 1
             return nn.ReLU if "act" in name else LayerStub
@@ -108,7 +109,7 @@ class Inputs:
 
     def _size(self, value: int) -> Size:
         size = Size(value)
-        size.settings = Settings(self.setting)
+        size.settings = Fresh(self.setting).stub()
         size.elements = self._elements(value, LENGTH)
         return size
 
@@ -143,7 +144,7 @@ class Inputs:
         if kind in ("mask", "positions"):
             return mask(shape) if kind == "mask" else positions(shape[:2])
         if kind in ("module", "record"):
-            return LayerStub() if kind == "module" else Record(self.argument)
+            return LayerStub() if kind == "module" else Fresh(self.argument).stub()
         return self.tensor(shape) if kind == "tensor" else None
 
 

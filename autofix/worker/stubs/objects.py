@@ -1,9 +1,9 @@
-"""Objects that answer whatever the user's code asks of them."""
+"""Stubs of the types that torch insists on: modules, sizes, masks and indices."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, Dict
+from typing import Any
 
 import torch
 from torch import nn
@@ -108,7 +108,7 @@ class Size(int):
     It has no `__iter__`, so torch and `isinstance` take it for the number that it is.
     """
 
-    settings: Settings
+    settings: Any
     elements: list[int]
 
     def __getitem__(self, key: Any) -> Any:
@@ -124,43 +124,3 @@ class Size(int):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return LayerStub()(*args, **kwargs)
-
-
-class Settings:
-    """A config object that has every setting."""
-
-    def __init__(self, guess: Callable[[str], Any]) -> None:
-        self._guess = guess
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or name == "_guess":
-            raise AttributeError(name)
-        return self._guess(name)
-
-    def __getitem__(self, name: str) -> Any:
-        if not isinstance(name, str):
-            raise IndexError(name)
-        return getattr(self, name)
-
-    def __setitem__(self, name: str, value: Any) -> None:
-        setattr(self, name, value)
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if default is None else default
-
-
-class Record(Dict[str, Any]):
-    """A batch or the like, whose entries and fields are made when they are first read."""
-
-    def __init__(self, guess: Callable[[str], Any]) -> None:
-        vars(self)["_guess"] = guess
-
-    def __missing__(self, name: str) -> Any:
-        return self.setdefault(name, self._guess(str(name)))
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return self[name]
-
-    __setattr__ = dict.__setitem__

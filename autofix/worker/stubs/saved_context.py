@@ -7,8 +7,10 @@ from typing import Any
 
 import torch
 
+from autofix.worker.stubs.fresh import Fresh
 from autofix.worker.stubs.guesses import Inputs
-from autofix.worker.stubs.objects import LENGTH, Record
+from autofix.worker.stubs.objects import LENGTH
+from autofix.worker.stubs.stub import Stub, facts
 
 MAX_INPUTS = 16
 
@@ -20,18 +22,18 @@ class _Saver(torch.autograd.Function):
         return torch.zeros(())
 
 
-class SavedContext(Record):
+class SavedContext(Stub):
     needs_input_grad = (True,) * MAX_INPUTS
 
     def __init__(self, backward: ast.AST, inputs: Inputs) -> None:
-        super().__init__(inputs.argument)
+        super().__init__(Fresh(inputs.argument), "ctx", 0)
         tensors = [inputs.tensor(inputs.shape) for _ in range(_saved_count(backward))]
-        vars(self)["_result"] = _Saver.apply(*tensors)
+        facts(self).made_from = [_Saver.apply(*tensors)]
 
     @property
     def saved_tensors(self) -> Any:
         """Raises as in a backward pass, once one of them has been overwritten."""
-        return vars(self)["_result"].grad_fn.saved_tensors
+        return facts(self).made_from[0].grad_fn.saved_tensors
 
 
 def _saved_count(backward: ast.AST) -> int:

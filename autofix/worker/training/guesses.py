@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import re
 
-from autofix.portable.roles import MODEL_WORDS, is_optimizer_word, words_in
-
 LEARNING_RATE = 0.01
 # A loop ends once one optimizer has stepped in this many of its iterations.
 ROUNDS, OUTER_ROUNDS = 3, 2
@@ -47,7 +45,7 @@ REPLICATES = re.compile(
     r"\w*DistributedDataParallel|DDP|replicate|prepare(_model)?|setup(_module)?"
 )
 SHARDS = re.compile(r"fully_shard|FullyShardedDataParallel|FSDP")
-PROGRESS_BARS = frozenset({"tqdm", "tqdm_notebook", "track", "progress_bar"})
+PROGRESS_BARS = frozenset({"tqdm", "trange", "tqdm_notebook", "track", "progress_bar"})
 # Methods that hand back the same values.
 CASTS = frozenset(
     "to cuda cpu float double half bfloat16 type type_as contiguous pin_memory train eval".split()
@@ -60,26 +58,3 @@ RECORDED_EFFECTS = re.compile(
     r"(un)?toggle_optimizer|seed|manual_seed|set_detect_anomaly|print|unscale_|\w*[^\W_]_$"
 )
 BATCH = re.compile(r"(\w+_)?(batch|data|sample|inputs?|x|y)")
-NO_MODEL = re.compile(r"(?i)loss|crit(?!ic)|target|transform$|augment|log|metric")
-# The analysis may leave a model unpaired. A loop cannot run that way, so it knows more synonyms.
-_SYNONYMS = {
-    "pi": "actor", "policy": "actor", "qf": "critic", "q": "critic", "enc": "encoder",
-    "dec": "decoder",
-}  # fmt: skip
-
-
-def role(name: str) -> frozenset[str]:
-    """What is left of `netD` or `optimizer_D` without the words for a model or an optimizer."""
-    singular = "_".join(word[:-1] if word[3:].endswith("s") else word for word in words_in(name))
-    words = (_SYNONYMS.get(word, word) for word in words_in(singular))
-    return frozenset(each for each in words if not is_optimizer_word(each)) - MODEL_WORDS - {"self"}
-
-
-def is_optimizer(name: str) -> bool:
-    return any(map(is_optimizer_word, words_in(name)))
-
-
-def holds(optimizer: str, model: str) -> bool:
-    """Whether an optimizer whose constructor is unresolved is named after the model."""
-    own, other = role(optimizer), role(model)
-    return not NO_MODEL.search(model) and (bool(own & other) or own == other)

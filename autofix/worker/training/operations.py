@@ -14,9 +14,9 @@ import torch
 from torch import Tensor, nn
 
 from autofix.worker.budget import budget
-from autofix.worker.stubs.any_value import AnyStub, facts, key_for
 from autofix.worker.stubs.scaler import Scaler
 from autofix.worker.stubs.squares import leaves
+from autofix.worker.stubs.stub import Policy, Stub, facts, key_for
 from autofix.worker.syntax.trees import RUNTIME
 from autofix.worker.training import guesses
 from autofix.worker.training.flow import Flow
@@ -35,32 +35,13 @@ def is_users(callee: Any) -> bool:
         callee = callee.__init__  # type: ignore[misc]
     elif isinstance(callee, nn.Module):
         callee = callee.forward
-    elif not isinstance(callee, (types.FunctionType, types.MethodType, AnyStub)):
+    elif not isinstance(callee, (types.FunctionType, types.MethodType, Stub)):
         callee = type(callee).__call__
     while isinstance(callee, (types.FunctionType, types.MethodType)):
         if RUNTIME in callee.__code__.co_names if hasattr(callee, "__code__") else False:
             return True
         callee = getattr(callee, "__wrapped__", None)
     return False
-
-
-class Progress:
-    """For a progress bar: its items, and inert methods."""
-
-    def __init__(self, items: Iterable[Any], inert: AnyStub) -> None:
-        self._items, self._inert = items, inert
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._items)
-
-    def __enter__(self) -> Progress:
-        return self
-
-    def __exit__(self, *details: object) -> None:
-        return None
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._inert, name)
 
 
 class Indexed:
@@ -77,13 +58,13 @@ class Indexed:
         self._operations.store(self._owner, index, value)
 
 
-class Operations:
+class Operations(Policy):
     def __init__(self, flow: Flow) -> None:
         self.flow, self.trace = flow, flow.trace
         self.noise, self._ranks = Noise(flow), Ranks(flow)
 
-    def name(self, name: str) -> AnyStub:
-        return AnyStub(self, name, key_for(name))
+    def name(self, name: str) -> Stub:
+        return Stub(self, name, key_for(name))
 
     def call(self, site: CallSite, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         key, statement, name, is_unused = site
@@ -97,8 +78,8 @@ class Operations:
         outer, self.noise.site = self.noise.site, (*self.noise.site, (key, statement))
         recorder.building += is_class
         try:
-            if isinstance(callee, AnyStub):
-                result = self.call_unknown(callee, args, kwargs)
+            if isinstance(callee, Stub):
+                result = self.call_stub(callee, args, kwargs)
             elif is_class and callee.__name__ == "GradScaler":
                 result = Scaler()
             elif is_own:
@@ -114,7 +95,7 @@ class Operations:
             self._note_effect(name, callee)
         if not is_own and (name.endswith("_") or name == "load_state_dict" or "out" in kwargs):
             self.note_write(getattr(callee, "__self__", None))
-        if isinstance(callee, (nn.Module, AnyStub)):
+        if isinstance(callee, (nn.Module, Stub)):
             self._note_pass(callee, result)
             if torch.is_grad_enabled():
                 self._ranks.note_forward(callee)
@@ -132,7 +113,7 @@ class Operations:
         return result
 
     def note_write(self, target: Any) -> None:
-        is_plain = isinstance(target, (list, dict, int, float, AnyStub))
+        is_plain = isinstance(target, (list, dict, int, float, Stub))
         if not is_plain and not (isinstance(target, Tensor) and _is_activation(target)):
             self.flow.written()
 
@@ -144,7 +125,7 @@ class Operations:
 
     def _note_pass(self, model: Any, result: Any) -> None:
         """Count it as a constant, until a backward pass comes back to it."""
-        if isinstance(model, AnyStub):
+        if isinstance(model, Stub):
             if facts(model).weight is None:
                 return
         elif not any(each.requires_grad for each in model.parameters()):
@@ -177,23 +158,24 @@ class Operations:
                 raise self.flow.stop("its networks are large")
         return result
 
-    def call_unknown(self, callee: AnyStub, args: Any, kwargs: Any) -> Any:
+    def call_stub(self, callee: Stub, args: Any, kwargs: Any) -> Any:
         own = facts(callee)
         if len(args) == 1 and not kwargs and isinstance(args[0], (type, types.FunctionType)):
             return args[0]  # A decorator.
-        if own.name in guesses.PROGRESS_BARS and args:
-            return Progress(self.items(args[0], None), callee)
-        if own.name == "trange":
-            return Progress(self.call_foreign("range", range, args, {}), callee)
-        return self.result_of(callee, args, kwargs)
+        if own.name not in guesses.PROGRESS_BARS or not args:
+            return self.result_of(callee, args, kwargs)
+        items = self.call_foreign("range", range, args, {}) if own.name == "trange" else args[0]
+        bar = Stub(self, own.name, own.key)
+        facts(bar).items = self.items(items, None)
+        return bar
 
-    def result_of(self, callee: AnyStub, args: Any, kwargs: Any) -> Any:
+    def result_of(self, callee: Stub, args: Any, kwargs: Any) -> Any:
         if facts(callee).name in _NEEDS_A_REAL_ONE:
             self.rely_on(callee)
         return self.name(facts(callee).name)
 
-    def rely_on(self, unknown: AnyStub) -> None:
-        raise self.flow.stop(f"it needs `{facts(unknown).name}`")
+    def rely_on(self, stub: Stub) -> None:
+        raise self.flow.stop(f"it needs `{facts(stub).name}`")
 
     def operate(self, name: str, *operands: Any) -> Any:
         if name[0] == "i" and name != "invert":
@@ -201,7 +183,7 @@ class Operations:
         return self._noted(self.compute(name, operands))
 
     def compute(self, name: str, operands: tuple[Any, ...]) -> Any:
-        unknown = next((each for each in operands if isinstance(each, AnyStub)), None)
+        unknown = next((each for each in operands if isinstance(each, Stub)), None)
         if unknown is None:
             return getattr(operator, f"__{name}__")(*operands)
         if any(isinstance(each, Tensor) for each in operands):

@@ -8,6 +8,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Callable, Iterator, Sequence
 
+from autofix.portable import roles
 from autofix.portable.protocol import Frame, Job
 from autofix.worker.runtime.control import missed_branches
 from autofix.worker.syntax.outline import Condition, Statement, outline
@@ -162,5 +163,5 @@ def _callers(statements: Sequence[Statement], functions: set[str]) -> list[State
 
 def _models(trace: Trace) -> frozenset[str]:
     """Which unresolved values the unresolved optimizers are taken to hold."""
-    named = {m for m in trace.called for each in trace.unpaired if guesses.holds(each, m)}
+    named = {m for m in trace.called for each in trace.unpaired if roles.may_hold(each, m)}
     return frozenset(named | trace.layers)

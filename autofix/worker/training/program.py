@@ -23,7 +23,7 @@ from autofix.worker.loading.for_loops import OPERATIONS, instrumented
 from autofix.worker.loading.imports import Finder
 from autofix.worker.loading.loader import Builtins
 from autofix.worker.recording.examples import Example
-from autofix.worker.stubs.any_value import facts
+from autofix.worker.stubs.stub import facts
 from autofix.worker.syntax.trees import RUNTIME
 from autofix.worker.training import guesses
 from autofix.worker.training.flow import Flow

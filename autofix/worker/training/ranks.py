@@ -12,8 +12,8 @@ from typing import Any
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from autofix.worker.stubs.any_value import AnyStub, facts
 from autofix.worker.stubs.squares import leaves
+from autofix.worker.stubs.stub import Stub, facts
 from autofix.worker.training import guesses
 from autofix.worker.training.flow import Flow
 
@@ -31,9 +31,7 @@ class Ranks:
     def note_call(self, name: str, args: Any, kwargs: Any) -> None:
         """Of code that is not the project's, before it runs."""
         if guesses.REPLICATES.fullmatch(name):
-            self._models += (
-                m for m in leaves([args, kwargs]) if isinstance(m, (nn.Module, AnyStub))
-            )
+            self._models += (m for m in leaves([args, kwargs]) if isinstance(m, (nn.Module, Stub)))
         self._shards |= bool(guesses.SHARDS.fullmatch(name))
         if "inputs" in kwargs and name.endswith("backward"):
             self._flow.trace.confines_shards |= self._shards

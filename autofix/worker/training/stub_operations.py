@@ -13,9 +13,9 @@ import torch
 from torch import Tensor, nn
 
 from autofix.worker.stubs import squares
-from autofix.worker.stubs.any_value import NUMBER, AnyStub, facts, key_for
 from autofix.worker.stubs.scaler import Scaler
 from autofix.worker.stubs.squares import SHAPE, Layer, leaves
+from autofix.worker.stubs.stub import NUMBER, Stub, facts, key_for
 from autofix.worker.training import guesses
 from autofix.worker.training.flow import Flow
 from autofix.worker.training.operations import Operations
@@ -36,10 +36,10 @@ class StubOperations(Operations):
         super().__init__(flow)
         self._unresolved = Unresolved(self)
 
-    def rely_on(self, unknown: AnyStub) -> None:
+    def rely_on(self, stub: Stub) -> None:
         pass
 
-    def result_of(self, callee: AnyStub, args: Any, kwargs: Any) -> Any:
+    def result_of(self, callee: Stub, args: Any, kwargs: Any) -> Any:
         return self._unresolved.call(callee, args, kwargs)
 
     def _ignore(self, name: str, args: Any, kwargs: Any) -> None:
@@ -81,7 +81,7 @@ class StubOperations(Operations):
             return blend(self, name, [callee, args, kwargs])
         module = getattr(callee, "__module__", None) or ""
         if any(callee is each for each in _OUT_OF_REACH) or guesses.EXTERNAL_TORCH.match(module):
-            return AnyStub(self, name, key_for(name, self.noise.next_seed()))
+            return Stub(self, name, key_for(name, self.noise.next_seed()))
         parts = [callee if isinstance(callee, nn.Module) else owner, args, kwargs]
         is_torch = module.startswith("torch") or type(owner).__module__.startswith("torch")
         if isinstance(callee, type) and is_torch:
@@ -97,17 +97,17 @@ class StubOperations(Operations):
             self._ignore(name, args, kwargs)
         if kind in _PARALLEL:
             model = args[0] if args else kwargs["module"]
-            if isinstance(model, AnyStub):
+            if isinstance(model, Stub):
                 model.module = model
-            return model if isinstance(model, AnyStub) else squares.Parallel(model)
+            return model if isinstance(model, Stub) else squares.Parallel(model)
         if squares.has_weights(kind):
             return self.noise.seeded(Layer, kind)
         if issubclass(kind, torch.optim.Optimizer):
             return self._unresolved.optimizer(kind, args, kwargs)
         if kind.__module__.startswith("torch.utils.data"):
-            return AnyStub(self, name, key_for(name, self.noise.next_seed()))
+            return Stub(self, name, key_for(name, self.noise.next_seed()))
         if "lr_scheduler" in kind.__module__:
-            if any(isinstance(each, AnyStub) for each in leaves([args, kwargs])):
+            if any(isinstance(each, Stub) for each in leaves([args, kwargs])):
                 return self.name(name)
         elif issubclass(kind, nn.Module):
             args = [self._unresolved.as_module(kind, each) for each in args]
@@ -143,8 +143,8 @@ class StubOperations(Operations):
         elif isinstance(owner, Tensor) and name in ("item", "numpy", "tolist"):
             return float(owner.detach().float().mean()) if name == "item" else owner.detach()
         elif name.startswith("clip_grad"):
-            args = [args[0], *(1.0 if isinstance(each, AnyStub) else each for each in args[1:])]
-        elif name == "load_state_dict" and isinstance(args[0], AnyStub):
+            args = [args[0], *(1.0 if isinstance(each, Stub) else each for each in args[1:])]
+        elif name == "load_state_dict" and isinstance(args[0], Stub):
             return None
         if isinstance(owner, nn.Module):
             args = [self._unresolved.as_module(type(owner), each) for each in args]
@@ -164,8 +164,8 @@ class StubOperations(Operations):
             if any(type(each) is int and each > guesses.MAX_ITERATIONS for each in args):
                 self._ignore(name, args, {})
             return _shortened(args)
-        if callee in (float, int) and isinstance(first, (Tensor, AnyStub)):
-            return first if isinstance(first, AnyStub) else callee(first.detach().float().mean())
+        if callee in (float, int) and isinstance(first, (Tensor, Stub)):
+            return first if isinstance(first, Stub) else callee(first.detach().float().mean())
         if callee is type and isinstance(first, Layer):
             return first.kind
         if callee is isinstance and isinstance(first, Layer):
@@ -184,14 +184,14 @@ class StubOperations(Operations):
         has_tensor = any(isinstance(each, Tensor) for each in operands)
         if has_tensor:
             operands = tuple(_with_tensors(each) for each in operands)
-        elif any(isinstance(each, AnyStub) for each in operands):
+        elif any(isinstance(each, Stub) for each in operands):
             if name in ("eq", "ne"):
                 return (operands[0] is operands[1]) == (name == "eq")
             if name in ("add", "iadd") and any(isinstance(each, list) for each in operands):
                 return [item for each in operands for item in each]
             if name not in _COUNTING or isinstance(operands[0], str):
                 return blend(self, name.replace("i", "", name[0] == "i"), operands)
-            operands = tuple(int(e) if isinstance(e, AnyStub) else e for e in operands)
+            operands = tuple(int(e) if isinstance(e, Stub) else e for e in operands)
         function = getattr(operator, f"__{name}__")
         if name[0] == "i" and name != "invert":
             if not has_tensor or not _is_graph(operands):
@@ -209,7 +209,7 @@ class StubOperations(Operations):
                 return blend(self, name, [owner])
             if isinstance(owner, Layer):
                 return self.name(name)
-            made = AnyStub(self, name, key_for(type(owner).__name__, name))
+            made = Stub(self, name, key_for(type(owner).__name__, name))
             # A module or a class may be torch's own, which outlives the run.
             if not isinstance(owner, (type, types.ModuleType, types.FunctionType)):
                 with suppress(Exception):
@@ -222,10 +222,10 @@ class StubOperations(Operations):
                 return vars(owner)[_STORED][index]
             if type(index) is int and index in (0, 1) and owner.dim():
                 return squares.halves(owner)[index]
-            if any(isinstance(each, (AnyStub, str)) for each in leaves(index)):
+            if any(isinstance(each, (Stub, str)) for each in leaves(index)):
                 return blend(self, "item", [owner, index])
             return self._or_blend("item", [owner, index], lambda: _fitted(owner[index]))
-        if isinstance(owner, (list, tuple, nn.ModuleList)) and isinstance(index, AnyStub) and owner:
+        if isinstance(owner, (list, tuple, nn.ModuleList)) and isinstance(index, Stub) and owner:
             index = facts(index).key % len(owner)
         try:
             return owner[index]
@@ -244,7 +244,7 @@ class StubOperations(Operations):
     def bound(self, value: Any, shape: Any, labels: tuple[str, ...]) -> Any:
         value = self._unpacked(value, shape)
         for label, each in zip(labels, [value] if shape is None else value):
-            if label and isinstance(each, AnyStub) and facts(each).is_result:
+            if label and isinstance(each, Stub) and facts(each).is_result:
                 facts(each).name, facts(each).is_result = label, False
         return value
 
@@ -254,7 +254,7 @@ class StubOperations(Operations):
         if isinstance(value, Tensor):
             many = [squares.mixed(("part", n), [value]) for n in range(len(shape))]
             parts: list[Any] = list(squares.halves(value)) if len(shape) == 2 else many
-        elif isinstance(value, AnyStub):
+        elif isinstance(value, Stub):
             parts = [value[position] for position in range(len(shape))]
         else:
             parts = self._or_blend("parts", [value], lambda: list(value))
@@ -284,7 +284,7 @@ def _is_graph(operands: tuple[Any, ...]) -> bool:
 def _with_tensors(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_with_tensors, value))
-    return as_tensor(value) if isinstance(value, AnyStub) else value
+    return as_tensor(value) if isinstance(value, Stub) else value
 
 
 def _fitted(result: Any) -> Any:
@@ -300,7 +300,7 @@ def _fitted(result: Any) -> Any:
 
 
 def _shortened(bounds: Any) -> range:
-    if any(isinstance(each, AnyStub) for each in bounds):
+    if any(isinstance(each, Stub) for each in bounds):
         start = bounds[0] if bounds[1:] and isinstance(bounds[0], int) else 0
         return range(start, start + NUMBER)
     return range(*bounds)[: guesses.MAX_ITERATIONS]

@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from autofix.portable import roles
 from autofix.worker.stubs import squares
-from autofix.worker.stubs.any_value import NUMBER, AnyStub, facts, family, key_for
 from autofix.worker.stubs.squares import leaves
+from autofix.worker.stubs.stub import NUMBER, Stub, facts, family, key_for
 from autofix.worker.training import guesses
 from autofix.worker.training.operations import Operations
 
@@ -19,7 +20,7 @@ _OPTIMIZER_METHODS = ("step", "zero_grad")
 
 
 def as_tensor(value: Any) -> Tensor:
-    if not isinstance(value, AnyStub):
+    if not isinstance(value, Stub):
         return torch.as_tensor(value)
     return squares.generated(facts(value).key)
 
@@ -32,7 +33,7 @@ def ingredients(parts: Any) -> tuple[list[Tensor], list[Tensor], list[Any]]:
     for each in leaves(parts):
         if isinstance(each, Tensor):
             inputs.append(each)
-        elif isinstance(each, AnyStub):
+        elif isinstance(each, Stub):
             inputs.append(as_tensor(each))
         elif isinstance(each, nn.Module):
             weights += list(each.parameters())
@@ -46,8 +47,8 @@ def blend(operations: Operations, name: str, parts: Any) -> Any:
     """The result of an operation that could not be run: some function of all that it was given."""
     found = list(leaves(parts))
     if not any(isinstance(each, (Tensor, nn.Module)) for each in found):
-        known = [each for each in found if isinstance(each, (AnyStub, *_PLAIN))]
-        made = AnyStub(operations, name, key_for(name, *known))
+        known = [each for each in found if isinstance(each, (Stub, *_PLAIN))]
+        made = Stub(operations, name, key_for(name, *known))
         facts(made).is_result = True
         return made
     inputs, weights, constants = ingredients(found)
@@ -56,7 +57,7 @@ def blend(operations: Operations, name: str, parts: Any) -> Any:
 
 def spread(callee: Any, args: Any, kwargs: Any) -> Any:
     """Where the arguments end in an unresolved `*batch`, as many of it as the callee needs."""
-    last = facts(args[-1]) if args and isinstance(args[-1], AnyStub) else None
+    last = facts(args[-1]) if args and isinstance(args[-1], Stub) else None
     if last is None or last.parent is None or last.position != NUMBER - 1:
         return args
     own = inspect.signature(callee.forward if isinstance(callee, nn.Module) else callee)
@@ -72,34 +73,24 @@ def spread(callee: Any, args: Any, kwargs: Any) -> Any:
     return [*args, *more][: len(own.parameters)]
 
 
-class Wrapped(nn.Module):
-    """An unresolved layer, in one of torch's containers."""
-
-    def __init__(self, operations: Operations) -> None:
-        super().__init__()
-        self.layer = operations.noise.seeded(squares.Layer)
-
-    def forward(self, *inputs: Any) -> Any:
-        return self.layer(*ingredients(inputs)[0])
-
-
 class Unresolved:
     def __init__(self, operations: Operations) -> None:
         self._operations = operations
         self._plan, self._trace = operations.flow.plan, operations.trace
-        self._models: list[AnyStub] = []
+        self._models: list[Stub] = []
 
     def as_module(self, container: type, value: Any) -> Any:
         if not issubclass(container, (nn.Sequential, nn.ModuleList)):
             return value
         if isinstance(value, list):
             return [self.as_module(container, each) for each in value]
-        return Wrapped(self._operations) if isinstance(value, (AnyStub, Tensor)) else value
+        is_unresolved = isinstance(value, (Stub, Tensor))
+        return self._operations.noise.seeded(squares.Layer) if is_unresolved else value
 
     def adopt_layers(self, module: nn.Module) -> None:
         """A module's unresolved attribute is one of its layers, if it is ever called."""
         for name, value in list(vars(module).items()):
-            if isinstance(value, AnyStub):
+            if isinstance(value, Stub):
                 facts(value).is_member = True
                 if facts(value).name in self._plan.models:
                     self._weights(value)
@@ -109,14 +100,14 @@ class Unresolved:
         """The user's own, without the settings that are unknown."""
         given = args[0] if args else kwargs.pop("params")
         groups = [_known(each) if isinstance(each, dict) else each for each in given]
-        if not groups or any(isinstance(each, AnyStub) for each in groups):
+        if not groups or any(isinstance(each, Stub) for each in groups):
             return self._operations.name("optimizer")
         kwargs = _known(kwargs)
         if args[1:] and isinstance(args[1], float):
             kwargs["lr"] = args[1]
         return kind(groups, **{"lr": guesses.LEARNING_RATE, **kwargs})
 
-    def call(self, callee: AnyStub, args: Any, kwargs: Any) -> Any:
+    def call(self, callee: Stub, args: Any, kwargs: Any) -> Any:
         own = facts(callee)
         owner, name = own.parent, own.name
         if name in ("backward", "manual_backward") and args and isinstance(args[0], Tensor):
@@ -147,17 +138,17 @@ class Unresolved:
                 return as_tensor(owner).requires_grad_(*args)
         return self._computed(callee, args, kwargs)
 
-    def _computed(self, callee: AnyStub, args: Any, kwargs: Any) -> Any:
+    def _computed(self, callee: Stub, args: Any, kwargs: Any) -> Any:
         own, operations = facts(callee), self._operations
         model = self._model(callee)
         parts = [squares.joined(*each) if _is_pair(each) else each for each in args]
         given = list(leaves([parts, kwargs]))
-        has_input = any(isinstance(each, (Tensor, AnyStub)) for each in given)
+        has_input = any(isinstance(each, (Tensor, Stub)) for each in given)
         if has_input and model is not None:
             self._weights(model)
         elif has_input and not own.is_pure:
             self._trace.called |= {own.name, *([facts(own.parent).name] if own.parent else [])}
-            if own.is_member and not guesses.NO_MODEL.search(own.name):
+            if own.is_member and not roles.NO_MODEL.search(own.name):
                 self._trace.layers.add(own.name)
         weights = self._reached(callee) if has_input else []
         if weights or any(isinstance(each, Tensor) and each.requires_grad for each in given):
@@ -172,16 +163,16 @@ class Unresolved:
             if not any(isinstance(each, nn.Module) for each in given):
                 return blend(operations, own.name, [given, own.key])
         operations.noise.drew()
-        made = AnyStub(operations, own.name, key_for(own.key, operations.noise.next_seed()))
+        made = Stub(operations, own.name, key_for(own.key, operations.noise.next_seed()))
         facts(made).is_result, facts(made).made_from = True, given
         return made
 
-    def _model(self, callee: AnyStub) -> AnyStub | None:
+    def _model(self, callee: Stub) -> Stub | None:
         """It, or what it is a method of, if the plan says that it has weights."""
         nearest = (each for each in (callee, facts(callee).parent) if each is not None)
         return next((each for each in nearest if facts(each).name in self._plan.models), None)
 
-    def _weights(self, model: AnyStub) -> list[nn.Parameter]:
+    def _weights(self, model: Stub) -> list[nn.Parameter]:
         own = facts(model)
         if own.weight is None:
             own.weight = nn.Parameter(squares.generated((own.key, "weight")) * 6 - 3)
@@ -191,9 +182,9 @@ class Unresolved:
             recorder.record.names[key] = f"`{own.name}`"
         return [w for w in (facts(each).weight for each in family(model)) if w is not None]
 
-    def _reached(self, callee: AnyStub) -> list[nn.Parameter]:
+    def _reached(self, callee: Stub) -> list[nn.Parameter]:
         """The weights that a call may use: its own and its parts', or else its owner's."""
-        model: AnyStub | None = callee
+        model: Stub | None = callee
         while model is not None and facts(model).weight is None:
             found = [facts(each).weight for each in family(model)]
             if any(each is not None for each in found) and model is callee:
@@ -203,14 +194,14 @@ class Unresolved:
         return [each for each in held if each is not None]
 
     def _is_optimizer(self, value: Any) -> bool:
-        if isinstance(value, AnyStub):
+        if isinstance(value, Stub):
             own = facts(value)
             holder = facts(own.parent).name if own.parent is not None else ""
-            is_entry = guesses.is_optimizer(holder) and "sched" not in own.name
-            return guesses.is_optimizer(own.name) or is_entry
+            is_entry = roles.is_optimizer(holder) and "sched" not in own.name
+            return roles.is_optimizer(own.name) or is_entry
         return isinstance(value, torch.optim.Optimizer)
 
-    def _optimize(self, unknown: AnyStub, method: str, kwargs: Any) -> None:
+    def _optimize(self, unknown: Stub, method: str, kwargs: Any) -> None:
         own = facts(unknown)
         self._trace.unpaired.add(own.name)
         weights = self._held_by(unknown) if own.optimizer is None else []
@@ -222,12 +213,12 @@ class Unresolved:
         elif weights:
             nn.ParameterList(weights).zero_grad()
 
-    def _held_by(self, optimizer: AnyStub) -> list[Any]:
+    def _held_by(self, optimizer: Stub) -> list[Any]:
         own = facts(optimizer)
         given = [each for each in own.made_from if isinstance(each, nn.Parameter)]
         given += [w for m in own.made_from if isinstance(m, nn.Module) for w in m.parameters()]
-        is_only = self._plan.models and not guesses.role(own.name)
-        paired = (m for m in self._models if is_only or guesses.holds(own.name, facts(m).name))
+        is_only = self._plan.models and not roles.loosely(own.name)
+        paired = (m for m in self._models if is_only or roles.may_hold(own.name, facts(m).name))
         found = [facts(each) for each in paired]
         twins = [
             each for each in found if own.position is not None and each.position == own.position

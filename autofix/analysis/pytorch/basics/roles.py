@@ -2,7 +2,7 @@
 
 import ast
 
-from autofix.portable.roles import MODEL_WORDS, is_optimizer_word, words_in
+from autofix.portable.roles import of_model, of_optimizer, words_in
 
 Role = frozenset[str]
 
@@ -12,12 +12,11 @@ def role_of_optimizer(node: ast.expr) -> Role | None:
     words = words_of(node.value if isinstance(node, ast.Subscript) else node)
     if isinstance(node, ast.Subscript):
         words |= {ast.unparse(node.slice).strip("'").lower()}
-    others = frozenset(each for each in words if not is_optimizer_word(each))
-    return others - MODEL_WORDS if others != words else None
+    return of_optimizer(words)
 
 
 def role_of_model(node: ast.expr) -> Role:
-    return words_of(node) - MODEL_WORDS
+    return of_model(words_of(node))
 
 
 def words_of(node: ast.expr) -> Role:

@@ -1,11 +1,12 @@
-"""A stub for any unresolved value: a model, an optimizer, a batch or a logger."""
+"""A stub for any unresolved value: a model, an optimizer, a config, a batch or a logger."""
 
 from __future__ import annotations
 
 import copy
 import operator
 import zlib
-from typing import Any, Callable, Iterator, Protocol
+from abc import ABC, abstractmethod
+from typing import Any, Callable, Iterable, Iterator
 
 import torch
 from torch import nn
@@ -16,12 +17,25 @@ from autofix.worker.stubs.objects import Base
 NUMBER = 3
 
 
-class Host(Protocol):
-    def call_unknown(self, callee: AnyStub, args: Any, kwargs: Any) -> Any: ...
+class Policy(ABC):
+    """Decides what comes of each use of a stub."""
 
+    truth = False
+
+    def member(self, stub: Stub, index: object, name: str) -> Any:
+        """An attribute or an item that the stub does not have yet."""
+        own = facts(stub)
+        return own.children.setdefault(index, Stub(self, name, key_for(own.key, index), stub))
+
+    @abstractmethod
+    def call_stub(self, callee: Stub, args: Any, kwargs: Any) -> Any: ...
+
+    @abstractmethod
     def operate(self, name: str, *operands: Any) -> Any: ...
 
-    def rely_on(self, unknown: AnyStub) -> None: ...
+    @abstractmethod
+    def rely_on(self, stub: Stub) -> None:
+        """It is about to be taken for a number or a length."""
 
 
 def key_for(*parts: object) -> int:
@@ -29,10 +43,10 @@ def key_for(*parts: object) -> int:
 
 
 class Facts:
-    """What is known of an `AnyStub`. It is kept apart, where the user's attributes cannot clash."""
+    """What is known of a `Stub`. It is kept apart, where the user's attributes cannot clash."""
 
-    def __init__(self, host: Host, name: str, key: int, parent: AnyStub | None = None) -> None:
-        self.host, self.name, self.key, self.parent = host, name, key, parent
+    def __init__(self, policy: Policy, name: str, key: int, parent: Stub | None = None) -> None:
+        self.policy, self.name, self.key, self.parent = policy, name, key, parent
         self.is_result = False
         """A call or a subscript gave it, so it is better named after the variable that it gets."""
         self.is_pure: bool = parent is not None and facts(parent).is_pure
@@ -42,17 +56,19 @@ class Facts:
         self.position: int | None = None
         """In the list that it was taken from."""
         self.children: dict[object, Any] = {}
+        self.items: Iterable[Any] | None = None
+        """For a progress bar: what it goes over."""
         self.made_from: list[Any] = []
         """The tensors, and the models, that it was made from."""
         self.weight: nn.Parameter | None = None
         self.optimizer: torch.optim.Optimizer | None = None
 
 
-class AnyStub:
+class Stub:
     __slots__ = ("__facts__",)
 
-    def __init__(self, host: Host, name: str, key: int, parent: AnyStub | None = None) -> None:
-        object.__setattr__(self, "__facts__", Facts(host, name, key, parent))
+    def __init__(self, policy: Policy, name: str, key: int, parent: Stub | None = None) -> None:
+        object.__setattr__(self, "__facts__", Facts(policy, name, key, parent))
 
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
@@ -68,7 +84,7 @@ class AnyStub:
         own = facts(self)
         name = index if isinstance(index, str) else own.name
         found = child(self, _index_key(index), name)
-        if isinstance(found, AnyStub) and not isinstance(index, str):
+        if isinstance(found, Stub) and not isinstance(index, str):
             facts(found).is_result = True
             facts(found).position = index if isinstance(index, int) else None
         return found
@@ -77,13 +93,14 @@ class AnyStub:
         facts(self).children[_index_key(index)] = value
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return facts(self).host.call_unknown(self, args, kwargs)
+        return facts(self).policy.call_stub(self, args, kwargs)
 
     def __iter__(self) -> Iterator[Any]:
-        return (self[position] for position in range(len(self)))
+        items = facts(self).items
+        return (self[position] for position in range(len(self))) if items is None else iter(items)
 
     def __index__(self) -> int:
-        facts(self).host.rely_on(self)
+        facts(self).policy.rely_on(self)
         return NUMBER
 
     __len__ = __int__ = __index__
@@ -92,12 +109,16 @@ class AnyStub:
         return 1 / self.__index__()
 
     def __bool__(self) -> bool:
-        return False
+        return facts(self).policy.truth
+
+    def __held__(self) -> list[tuple[str, Any]]:
+        """What has been read from it or stored in it is part of a run's state."""
+        return [(str(index), each) for index, each in facts(self).children.items()]
 
     def __contains__(self, item: object) -> bool:
         return False
 
-    def __enter__(self) -> AnyStub:
+    def __enter__(self) -> Stub:
         return self
 
     def __exit__(self, *details: object) -> None:
@@ -109,9 +130,9 @@ class AnyStub:
     def __repr__(self) -> str:
         return f"<{facts(self).key}>"
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> AnyStub:
+    def __deepcopy__(self, memo: dict[int, Any]) -> Stub:
         own = facts(self)
-        made = AnyStub(own.host, f"target {own.name}", key_for(own.key, "copy"))
+        made = Stub(own.policy, f"target {own.name}", key_for(own.key, "copy"))
         facts(made).weight = copy.deepcopy(own.weight, memo)
         return made
 
@@ -120,23 +141,21 @@ class AnyStub:
         return (type("Base", (Base,) if is_first else (), {}),)
 
 
-def facts(unknown: AnyStub) -> Facts:
+def facts(unknown: Stub) -> Facts:
     found: Facts = object.__getattribute__(unknown, "__facts__")
     return found
 
 
-def child(parent: AnyStub, index: object, name: str) -> Any:
+def child(parent: Stub, index: object, name: str) -> Any:
     own = facts(parent)
-    if index not in own.children:
-        own.children[index] = AnyStub(own.host, name, key_for(own.key, index), parent)
-    return own.children[index]
+    return own.children[index] if index in own.children else own.policy.member(parent, index, name)
 
 
-def family(unknown: AnyStub) -> Iterator[AnyStub]:
+def family(unknown: Stub) -> Iterator[Stub]:
     """It, and all that has been read from it."""
     yield unknown
     for each in list(facts(unknown).children.values()):
-        if isinstance(each, AnyStub) and facts(each).parent is unknown:
+        if isinstance(each, Stub) and facts(each).parent is unknown:
             yield from family(each)
 
 
@@ -147,14 +166,14 @@ def _index_key(index: Any) -> object:
 
 
 def _operator(name: str, reflected: bool) -> Callable[..., Any]:
-    def method(self: AnyStub, *others: Any) -> Any:
+    def method(self: Stub, *others: Any) -> Any:
         operands = (*others, self) if reflected else (self, *others)
-        return facts(self).host.operate(name, *operands)
+        return facts(self).policy.operate(name, *operands)
 
     return method
 
 
 for _name in "add sub mul truediv floordiv mod pow neg abs lt le gt ge".split():
-    setattr(AnyStub, f"__{_name}__", _operator(_name, False))
+    setattr(Stub, f"__{_name}__", _operator(_name, False))
     if hasattr(operator, f"i{_name}"):
-        setattr(AnyStub, f"__r{_name}__", _operator(_name, True))
+        setattr(Stub, f"__r{_name}__", _operator(_name, True))
