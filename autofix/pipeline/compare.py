@@ -1,6 +1,5 @@
 """`autofix verify`: judge somebody's fix, given the code before it and after it."""
 
-import ast
 import os
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,6 +13,7 @@ from autofix.pipeline.reliance import Reliance
 from autofix.pipeline.scheduler import Progress
 from autofix.pipeline.severity import is_error
 from autofix.portable.protocol import Answer, Frame, Job
+from autofix.portable.syntax.outline import callers, outline_of
 from autofix.source.discovery import shown
 from autofix.source.file import SourceError
 from autofix.source.project import Project
@@ -252,28 +252,9 @@ class Comparison:
             try:
                 source = self.old.pin(path)
                 is_near = path in self.changed or any(name in source.text for name in names)
-                lines = _training_lines(source.parse()) if is_near else []
+                statements = outline_of(path, source.parse()) if is_near else []
             except SourceError:
                 continue
-            if lines:
+            training = callers(statements, {"backward", "grad"})
+            if lines := [each.node.lineno for each in training if not each.function]:
                 yield path, lines
-
-
-def _training_lines(tree: ast.Module) -> list[int]:
-    """Top-level calls of `backward` or `grad`, or of the file's functions that lead to one."""
-
-    def callees(node: ast.AST) -> Iterator[tuple[str, int]]:
-        for call in ast.walk(node):
-            if isinstance(call, ast.Call):
-                yield getattr(call.func, "attr", None) or getattr(call.func, "id", ""), call.lineno
-
-    functions = [each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef)]
-    training = {"backward", "grad"}
-    while more := {
-        each.name
-        for each in functions
-        if each.name not in training and any(name in training for name, _ in callees(each))
-    }:
-        training |= more
-    top = (each for each in tree.body if not isinstance(each, (ast.FunctionDef, ast.ClassDef)))
-    return sorted({line for each in top for name, line in callees(each) if name in training})

@@ -1,1 +1,1 @@
-"""Code that the worker and the probe share. It runs in the user's Python, on torch alone."""
+"""Code that the tool, the worker and the probe share. It runs in the user's Python too."""

@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from autofix.portable.protocol import Text
+from autofix.portable.syntax.outline import outline_of
+from autofix.portable.syntax.trees import FUNCTIONS, header_lines
 from autofix.source.file import LINE_END, SourceFile
-
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-# These do nothing that the lines which use them would not show.
-_INERT = (ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal, ast.Pass)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,16 +49,14 @@ def pair(before: SourceFile, after: SourceFile) -> Pair:
         changed.update(range(row, row + max(sizes)) if tag != "equal" else ())
         row += max(sizes)
     differs = ast.dump(trees[0]) != ast.dump(trees[1])
-    olds, news = (list(_statements(tree, "")) for tree in trees)
-    starts = {
-        name: rows[0][node.lineno - 1] for node, name in reversed(olds) if not _is_inert(node)
-    }
+    olds, news = (list(_statements(tree)) for tree in trees)
+    starts = {name: rows[0][node.lineno - 1] for node, name in reversed(olds)}
     changes: dict[int, ChangedLine] = {}
     for added, statements in ((True, news), (False, olds)):
         for node, name in statements if differs else ():
-            own = [rows[added][n - 1] for n in own_lines(node)]
+            own = [rows[added][n - 1] for n in header_lines(node)]
             touched = [each for each in own if each in changed]
-            if touched and not _is_inert(node) and (added or changes.keys().isdisjoint(touched)):
+            if touched and (added or changes.keys().isdisjoint(touched)):
                 # A decorator runs with its definition, whose line is the one that is watched.
                 row = max(touched[0], rows[added][node.lineno - 1])
                 change = ChangedLine(row, node.lineno, added, name, starts.get(name, 0))
@@ -69,26 +65,8 @@ def pair(before: SourceFile, after: SourceFile) -> Pair:
     return Pair(*texts, [*changes.values()], differs, frozenset(changed))
 
 
-def _statements(parent: ast.AST, scope: str, prefix: str = "") -> Iterator[tuple[ast.stmt, str]]:
-    for node in ast.iter_child_nodes(parent):
-        if isinstance(node, ast.stmt):
-            yield node, scope
-        if isinstance(node, ast.ClassDef) and not scope:
-            yield from _statements(node, scope, f"{prefix}{node.name}.")
-        elif isinstance(node, _DEFINITIONS):
-            yield from _statements(node, scope or prefix + node.name)
-        elif not isinstance(node, ast.expr):
-            yield from _statements(node, scope, prefix)
-
-
-def own_lines(node: ast.stmt) -> range:
-    """Those of a compound statement end before its body."""
-    inner = getattr(node, "body", None) or [each.pattern for each in getattr(node, "cases", ())]
-    last = max(node.lineno, inner[0].lineno - 1) if inner else node.end_lineno or node.lineno
-    first = min(each.lineno for each in [node, *getattr(node, "decorator_list", ())])
-    return range(first, last + 1)
-
-
-def _is_inert(node: ast.stmt) -> bool:
-    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    return is_docstring or isinstance(node, _INERT)
+def _statements(tree: ast.Module) -> Iterator[tuple[ast.stmt, str]]:
+    """Each with the qualified name of the outermost function around it."""
+    for each in outline_of("", tree):
+        functions = (s.defines for s in each.enclosing if isinstance(s.node, FUNCTIONS))
+        yield each.node, next(functions, "")

@@ -10,9 +10,9 @@ import sys
 import warnings
 
 from autofix.portable.protocol import CONFINED, Answer, Greeting, Job
+from autofix.portable.syntax.trees import NewerSyntax
 from autofix.worker import isolation
 from autofix.worker.pipe import Pipe
-from autofix.worker.syntax.trees import NewerSyntax
 
 # The first with `saved_tensors_hooks`, on which the oracle rests.
 OLDEST_TORCH = (1, 10)

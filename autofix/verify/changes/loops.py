@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from autofix.portable.protocol import Job, Text
+from autofix.portable.syntax.uses import call_of, callee_name
 from autofix.source.file import SourceFile
 from autofix.verify.changes.change import Change, Needs
 from autofix.verify.changes.diff import LIBRARIES, Changes
 from autofix.verify.changes.features import Feature, features
-from autofix.verify.changes.normal_form import Cut, Statement, last_name
+from autofix.verify.changes.normal_form import Cut, Statement
 from autofix.verify.changes.version import Located, Version, bound_by
 from autofix.verify.client import Worker
 
@@ -109,14 +110,13 @@ def _features(at: Located) -> Iterator[Feature]:
 
 
 def _assigned(statement: Statement) -> list[str]:
-    return list(bound_by(statement.source)) if isinstance(statement.source, ast.Assign) else []
+    return sorted(bound_by(statement.source)) if isinstance(statement.source, ast.Assign) else []
 
 
 def _called(statement: Statement) -> str:
     """The name of what it calls for its effect."""
-    source = statement.source
-    is_call = isinstance(source, ast.Expr) and isinstance(source.value, ast.Call)
-    return last_name(source.value.func).rstrip("_") if is_call else ""  # type: ignore[attr-defined]
+    call = call_of(statement.source)
+    return callee_name(call).rstrip("_") if call else ""
 
 
 def _positions(version: Version) -> dict[tuple[str, str, str, int], tuple[int, Located]]:

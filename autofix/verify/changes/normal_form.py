@@ -10,6 +10,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from autofix.portable.syntax.trees import DEFINITIONS, is_inert
+
 _OPERATORS = {
     "add": ast.Add, "sub": ast.Sub, "subtract": ast.Sub, "mul": ast.Mult, "multiply": ast.Mult,
     "div": ast.Div, "divide": ast.Div, "true_divide": ast.Div, "pow": ast.Pow,
@@ -23,8 +25,6 @@ _TAKES_THE_FLAG = re.compile(r"(?i)(.*elu6?|.*dropout(\dd)?|hard\w+|silu|mish|th
 _NO_WRITE = ("requires_grad_", "share_memory_")
 _GRAD_MODES = ("no_grad", "inference_mode")
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
-_IMPORTS = (ast.Import, ast.ImportFrom)
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,8 +80,7 @@ def _block(
     body: list[ast.stmt], scope: str, within: tuple[str, ...], mode: ast.expr | None
 ) -> Iterator[Statement]:
     for source in body:
-        is_docstring = isinstance(source, ast.Expr) and isinstance(source.value, ast.Constant)
-        if is_docstring or isinstance(source, (ast.Pass, *_IMPORTS)):
+        if is_inert(source) and not isinstance(source, (ast.Global, ast.Nonlocal)):
             continue
         if isinstance(source, ast.With) and len(source.items) == 1:
             if _is_grad_mode(manager := source.items[0].context_expr):
@@ -91,7 +90,7 @@ def _block(
         blocks = [(name, getattr(source, name)) for name in _BLOCKS if hasattr(source, name)]
         for name, _ in blocks:
             setattr(header, name, [])
-        if isinstance(header, _DEFINITIONS):
+        if isinstance(header, DEFINITIONS):
             inner_scope = f"{scope}.{header.name}".lstrip(".")
             inner_mode = next(filter(_is_grad_mode, header.decorator_list), None)
             header.decorator_list = [n for n in header.decorator_list if n is not inner_mode]

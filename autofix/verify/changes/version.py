@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from autofix.portable.syntax.trees import DEFINITIONS, header_lines, header_nodes
+from autofix.portable.syntax.uses import names_bound
 from autofix.source.file import SourceFile
 from autofix.verify.changes import normal_form
 from autofix.verify.changes.change import Change, Needs
 from autofix.verify.changes.normal_form import Statement, last_name
 from autofix.verify.changes.spellings import ACTIVATIONS, as_functions, restore_names
-from autofix.verify.versions import Pair, own_lines
-
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+from autofix.verify.versions import Pair
 
 
 class Located(NamedTuple):
@@ -37,7 +37,7 @@ class Version:
                 restore_names(tree, [n.statement for n in old.statements if n.path == path])
             self.imports.update(((path, name), source) for name, source in _imports(tree))
             for each in normal_form.statements(tree):
-                rows = frozenset(text.lines[n - 1] for n in own_lines(each.source))
+                rows = frozenset(text.lines[n - 1] for n in header_lines(each.source))
                 self.statements.append(Located(path, each, rows))
                 self.bound.update((each.scope, name) for name in bound_by(each.source))
                 match each.node:
@@ -88,10 +88,6 @@ def _imports(tree: ast.Module) -> Iterator[tuple[str, tuple[str, int]]]:
             yield alias.asname or alias.name, (source, alias.lineno)
 
 
-def bound_by(source: ast.stmt) -> Iterator[str]:
+def bound_by(source: ast.stmt) -> set[str]:
     """The variables that the statement itself binds."""
-    if isinstance(source, _DEFINITIONS):
-        return
-    for child in (each for each in ast.iter_child_nodes(source) if not isinstance(each, ast.stmt)):
-        stored = (n for n in ast.walk(child) if isinstance(getattr(n, "ctx", None), ast.Store))
-        yield from (each.id for each in stored if isinstance(each, ast.Name))
+    return set() if isinstance(source, DEFINITIONS) else names_bound(header_nodes(source))

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from autofix.portable.protocol import BEFORE, Frame, Job, Scope, Text, shared_depth
+from autofix.portable.syntax.trees import Place
 from autofix.worker.budget import RUN_STEPS, budget
 from autofix.worker.harness import builder
 from autofix.worker.harness.obstacles import USE_RUN
@@ -29,7 +30,6 @@ from autofix.worker.recording.session import Session
 from autofix.worker.runtime.plan import Plan
 from autofix.worker.stubs import guesses
 from autofix.worker.syntax.route import Route
-from autofix.worker.syntax.trees import Place
 
 
 def lines_in(path: str, job: Job, *stacks: tuple[Frame, ...]) -> set[int]:

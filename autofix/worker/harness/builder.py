@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from autofix.portable.protocol import Frame
+from autofix.portable.syntax.trees import definition_named
 from autofix.worker.harness import layers
 from autofix.worker.loading.loader import Loader
 from autofix.worker.recording.interception import unseen
@@ -20,7 +21,6 @@ from autofix.worker.stubs import guesses
 from autofix.worker.stubs.saved_context import SavedContext
 from autofix.worker.stubs.stub import Stub
 from autofix.worker.stubs.usage import uses_in
-from autofix.worker.syntax.trees import definition_named
 
 # A caller's number up to this one is a choice, such as a stride, and not a width.
 LARGEST_CHOICE = 4

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from autofix.portable.syntax.trees import Place
 from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.recording.session import Session
-from autofix.worker.syntax.trees import Place
 
 # The name by which the script's code knows this object.
 OPTIONAL = "__optional_for_autofix__"

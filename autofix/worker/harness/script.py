@@ -7,6 +7,7 @@ import builtins
 import types
 
 from autofix.portable.protocol import BEFORE, Job, Scope
+from autofix.portable.syntax.trees import definition_named, parse_anew
 from autofix.worker.harness import slicer
 from autofix.worker.harness.base import Harness, lines_in, make_loader, spanning_depth
 from autofix.worker.harness.optional import OPTIONAL, OptionalStatements
@@ -17,7 +18,6 @@ from autofix.worker.recording.examples import Example
 from autofix.worker.recording.results import Results
 from autofix.worker.recording.session import Session
 from autofix.worker.runtime.plan import Plan
-from autofix.worker.syntax.trees import definition_named, parse_anew
 
 _LIGHT_PACKAGES = frozenset(
     "torch numpy einops tqdm collections contextlib copy dataclasses functools itertools json "

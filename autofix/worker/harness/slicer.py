@@ -7,21 +7,29 @@ import builtins
 import math
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Union
 
-from autofix.worker.harness.optional import OPTIONAL
-from autofix.worker.syntax.trees import (
+from autofix.portable.syntax.trees import (
     DEFINITIONS,
     RUNTIME,
     blocks,
     dotted,
     filled,
-    header_nodes,
     spans,
     statements,
     words,
 )
-from autofix.worker.syntax.uses import callee_name, names_bound, names_read, root_name, value_reads
+from autofix.portable.syntax.uses import (
+    call_of,
+    containers_filled,
+    names_bound,
+    names_changed,
+    names_read,
+    root_name,
+    value_reads,
+)
+from autofix.worker.harness.optional import OPTIONAL
 
 _ALWAYS_KEPT = (
     ast.Global,
@@ -32,37 +40,11 @@ _ALWAYS_KEPT = (
     ast.Import,
     ast.ImportFrom,
 )
-# Calls that use a model without being part of how it is set up.
-_BESIDE_THE_POINT = re.compile(
-    r"(?i)(^|_)(step|fit|save|log|print|plot|show|write|dump|evaluate|validate|test|summary)(_|$)"
-    r"|^\w*train\w+|^\w+train"
-)
 _STORES = re.compile(r"(?i)(^|[._])(save|dump|write|log|plot|show|sleep)")
-_FILLS = (".append", ".extend", ".update", ".add")
 _BUILTINS = frozenset(vars(builtins)) - {"input", "filter", "id", "max", "min", "sum"}
 _SETS_A_MODE = ("set_default_dtype", "set_grad_enabled")
 _MAX_DEPTH = 5
 Body = Union[ast.Module, ast.FunctionDef, ast.AsyncFunctionDef]
-
-
-def _changes(statement: ast.stmt, modules: set[str]) -> set[str]:
-    """The names that a statement binds, or whose objects it may alter."""
-    if isinstance(statement, DEFINITIONS):
-        return {statement.name}
-    stored = (n for n in header_nodes(statement) if isinstance(getattr(n, "ctx", None), ast.Store))
-    changed = {root_name(node) for node in stored}
-    call = statement.value if isinstance(statement, ast.Expr) else None
-    if isinstance(call, ast.Call):
-        callee = callee_name(call) or root_name(call)
-        in_place = callee.endswith("_") or any(k.arg in ("out", "inplace") for k in call.keywords)
-        starts_training = callee == "train" and bool(call.args or isinstance(call.func, ast.Name))
-        if not _BESIDE_THE_POINT.search(callee) and not starts_training:
-            changed |= {root_name(call)} - modules
-            if in_place or root_name(call) not in modules:
-                changed |= {
-                    root_name(each) for each in (*call.args, *(k.value for k in call.keywords))
-                }
-    return changed - {""}
 
 
 def needed_lines(scope: Body, lines: list[int], anchors: set[int], modules: set[str]) -> set[int]:
@@ -81,11 +63,12 @@ def needed_lines(scope: Body, lines: list[int], anchors: set[int], modules: set[
     endless = [s for s in anchored if isinstance(s, ast.While) and "backward" not in words(s)]
     exits = [s for loop in endless for s in statements(loop.body) if isinstance(s, ast.Break)]
     kept = {*anchored, *returns, *modes, *exits}
-    changes = {each: _changes(each, modules) for each in candidates}
+    changes = {each: names_changed(each, modules) for each in candidates}
+    reads = lru_cache(maxsize=None)(names_read)
     while True:
         inner = {lines[each.lineno - 1] for each in kept}
         kept |= {s for s in every if not isinstance(s, DEFINITIONS) and spans(s, lines, inner)}
-        needed = set().union(*map(names_read, kept))
+        needed = set().union(*map(reads, kept))
         more = {s for s in candidates if s not in kept and not needed.isdisjoint(changes[s])}
         if not more:
             return {lines[each.lineno - 1] for each in kept}
@@ -95,7 +78,7 @@ def needed_lines(scope: Body, lines: list[int], anchors: set[int], modules: set[
 def optional_lines(scope: Body, lines: list[int], kept: set[int], modules: set[str]) -> set[int]:
     """The other statements that use what the kept ones touch, and those that they need."""
     every = list(statements(scope.body))
-    changes = {each: _changes(each, modules) for each in every}
+    changes = {each: names_changed(each, modules) for each in every}
     used = {each: names_read(each) - modules - _BUILTINS for each in every}
     needed = [each for each in every if lines[each.lineno - 1] in kept]
     live = set().union(*(changes[s] | used[s] for s in needed if not isinstance(s, DEFINITIONS)))
@@ -116,11 +99,13 @@ def unsafe_lines(scope: Body, lines: list[int], kept: set[int], heavy: set[str])
     found, heavy = set(), set(heavy)
     for statement in statements(scope.body):
         if lines[statement.lineno - 1] not in kept:
-            call = statement.value if isinstance(statement, ast.Expr) else None
-            stores = isinstance(call, ast.Call) and _STORES.search(dotted(call.func))
+            call = call_of(statement)
+            stores = call and _STORES.search(dotted(call.func))
             if stores or not heavy.isdisjoint(names_read(statement)):
                 found.add(lines[statement.lineno - 1])
-                heavy |= set() if call else _changes(statement, set())
+                heavy |= (
+                    set() if isinstance(statement, ast.Expr) else names_changed(statement, set())
+                )
     return found
 
 
@@ -132,12 +117,9 @@ def results_of(scope: Body, lines: list[int], first_write: int) -> set[str]:
     for statement in statements(scope.body):
         if isinstance(statement, (ast.For, ast.While)):
             loop_end = max(loop_end, statement.end_lineno or 0)
-        call = statement.value if isinstance(statement, ast.Expr) else None
-        filled = set()
-        if isinstance(call, ast.Call) and dotted(call.func).endswith(_FILLS):
-            filled = {root_name(call)}
-        elif isinstance(statement, (ast.Assign, ast.AugAssign, ast.AnnAssign)):
-            filled = _changes(statement, set())
+        filled = set(map(root_name, containers_filled(statement)))
+        if isinstance(statement, (ast.Assign, ast.AugAssign, ast.AnnAssign)):
+            filled = names_changed(statement, set())
         # A function may read it at any time, and a loop in its next round.
         until = math.inf if isinstance(statement, DEFINITIONS) else max(statement.lineno, loop_end)
         for name in names_read(statement) - filled:

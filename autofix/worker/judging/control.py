@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from autofix.portable.protocol import BEFORE, Job
+from autofix.portable.syntax.trees import Place
 from autofix.worker.harness.obstacles import USE_RUN
 from autofix.worker.judging.trial import Comparison, Trials
 from autofix.worker.planning.search import flaw
 from autofix.worker.recording.examples import LONG_RUN, Example
 from autofix.worker.recording.results import RunFacts
-from autofix.worker.syntax.trees import Place
 
 MAX_WRITES = 6
 # A clamp or a mask may act only on large, small or zero inputs, or in a later step.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from autofix.portable.protocol import AFTER, BEFORE, Answer, InvalidatedSave, Job, Status, Trial
+from autofix.portable.syntax.trees import Place
 from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.harness.obstacles import NOT_REPEATABLE, USE_RUN, shown
 from autofix.worker.judging import coverage
@@ -26,7 +27,6 @@ from autofix.worker.recording.results import RunFacts
 from autofix.worker.runtime.plan import is_in_place_error
 from autofix.worker.runtime.recipes import RESOLVED
 from autofix.worker.stubs.objects import LayerStub
-from autofix.worker.syntax.trees import Place
 
 NOT_ON_THIS_TORCH = "the original does not fail on this torch, so only the results were compared"
 DID_NOT_FAIL = f"the original did not fail here; {USE_RUN}"

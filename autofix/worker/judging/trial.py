@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from autofix.portable.protocol import AFTER, BEFORE, Argument, Job
+from autofix.portable.syntax.trees import Place
 from autofix.worker.harness.obstacles import USE_RUN, describe, shown
 from autofix.worker.planning.search import Found, flaw
 from autofix.worker.recording.differences import Difference, differences
 from autofix.worker.recording.examples import LONG_RUN, Example
 from autofix.worker.recording.results import Results, RunFacts
 from autofix.worker.runtime.plan import is_in_place_error
-from autofix.worker.syntax.trees import Place
 
 OTHER_DRAWS = (
     "the two versions draw random numbers in another order; keep the order to compare them"

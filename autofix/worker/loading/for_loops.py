@@ -8,10 +8,10 @@ import types
 from functools import lru_cache
 from typing import Any
 
+from autofix.portable.syntax.outline import bare_test, key_of, statement_key
+from autofix.portable.syntax.trees import RUNTIME, dotted, filled, parse_anew
+from autofix.portable.syntax.uses import callee_name, targets
 from autofix.worker.loading.instrument import Instrumenter, compiled, forceable
-from autofix.worker.syntax.outline import bare_test, key_of, statement_key
-from autofix.worker.syntax.trees import RUNTIME, dotted, filled, parse_anew
-from autofix.worker.syntax.uses import callee_name, targets
 
 OPERATIONS = "__autofix_operations__"
 _OPERATORS = {

@@ -14,11 +14,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from autofix.worker.loading.instrument import Instrumenter, copied, forceable, wrapped
-from autofix.worker.syntax.operands import SUBSTITUTER, Operands
-from autofix.worker.syntax.route import Route
-from autofix.worker.syntax.statements import is_unresolved_call, kind_of, reads_of, viewed
-from autofix.worker.syntax.trees import (
+from autofix.portable.syntax.trees import (
     DEFINITIONS,
     FUNCTIONS,
     RUNTIME,
@@ -30,7 +26,11 @@ from autofix.worker.syntax.trees import (
     spans,
     words,
 )
-from autofix.worker.syntax.uses import targets
+from autofix.portable.syntax.uses import targets
+from autofix.worker.loading.instrument import Instrumenter, copied, forceable, wrapped
+from autofix.worker.syntax.operands import SUBSTITUTER, Operands
+from autofix.worker.syntax.route import Route
+from autofix.worker.syntax.statements import is_unresolved_call, kind_of, reads_of, viewed
 
 _HELD = "__held_by_autofix__"
 _LEFT_ALONE = (ast.Global, ast.Nonlocal, ast.Pass, ast.Break, ast.Continue)

@@ -9,8 +9,8 @@ import sysconfig
 from collections.abc import Iterator, Mapping
 from importlib.machinery import PathFinder
 
-from autofix.worker.syntax.trees import DEFINITIONS
-from autofix.worker.syntax.uses import targets
+from autofix.portable.syntax.trees import DEFINITIONS, dotted
+from autofix.portable.syntax.uses import containers_filled, targets
 
 STAR_IMPORTS = "*"
 _NEVER_THE_PROJECTS = ("torch", "numpy")
@@ -112,30 +112,14 @@ def bindings_of(body: list[ast.stmt], fallbacks: bool = False) -> dict[str, list
                 else:
                     found[bound_by(alias)] = [statement]
         else:
-            for name, adds in _changed(statement):
-                if not adds:
-                    found[name] = [statement]
-                elif name in found:
-                    found[name].append(statement)
+            for name in found.keys() & map(dotted, containers_filled(statement)):
+                found[name].append(statement)
+            found.update({n.id: [statement] for n in targets(statement) if isinstance(n, ast.Name)})
     return found
 
 
 def bound_by(alias: ast.alias) -> str:
     return alias.asname or alias.name.partition(".")[0]
-
-
-def _changed(statement: ast.stmt) -> Iterator[tuple[str, bool]]:
-    """Each name, and whether the statement only adds to its value."""
-    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
-        method = statement.value.func
-        if isinstance(method, ast.Attribute) and method.attr in ("update", "append", "extend"):
-            if isinstance(method.value, ast.Name):
-                yield method.value.id, True
-    for target in targets(statement):
-        if isinstance(target, ast.Name):
-            yield target.id, False
-        elif isinstance(target, ast.Subscript) and isinstance(target.value, ast.Name):
-            yield target.value.id, True
 
 
 def _flattened(body: list[ast.stmt], fallbacks: bool) -> Iterator[ast.stmt]:

@@ -16,7 +16,7 @@ import types
 from abc import ABC, abstractmethod
 from typing import Any
 
-from autofix.worker.syntax.trees import DEFINITIONS, RUNTIME, blocks, filled
+from autofix.portable.syntax.trees import DEFINITIONS, RUNTIME, blocks, filled
 
 # Python allows twenty nested blocks, and each `elif` under a `try` of ours would take one.
 _MAX_GUARDED_DEPTH = 9

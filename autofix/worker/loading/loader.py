@@ -15,13 +15,20 @@ from typing import Any, Dict
 import torch
 
 from autofix.portable.protocol import Text
+from autofix.portable.syntax.trees import (
+    RUNTIME,
+    NewerSyntax,
+    definition_named,
+    filled,
+    parse,
+    words,
+)
 from autofix.worker.loading.for_writes import WriteInstrumenter
 from autofix.worker.loading.imports import STAR_IMPORTS, Finder, bindings_of, bound_by
 from autofix.worker.loading.instrument import compiled
 from autofix.worker.runtime.hooks import Runtime
 from autofix.worker.stubs.objects import Base
 from autofix.worker.syntax.route import Route
-from autofix.worker.syntax.trees import RUNTIME, NewerSyntax, definition_named, filled, parse, words
 
 
 class Builtins(Dict[str, Any]):

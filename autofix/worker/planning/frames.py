@@ -6,8 +6,8 @@ import ast
 from dataclasses import replace
 
 from autofix.portable.protocol import Frame, Job
-from autofix.worker.syntax.outline import holding
-from autofix.worker.syntax.trees import FUNCTIONS, definition_named, parse
+from autofix.portable.syntax.outline import holding
+from autofix.portable.syntax.trees import FUNCTIONS, definition_named, parse
 
 MAX_SAVES = 3
 

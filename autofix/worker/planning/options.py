@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from autofix.portable.syntax.trees import dotted
 from autofix.worker.stubs.guesses import GIVEN, RATE
-from autofix.worker.syntax.trees import dotted
 
 
 def settings_for(

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from autofix.portable.protocol import BEFORE, Frame, Job
+from autofix.portable.syntax.trees import Place, definition_named
 from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.harness.base import Harness, make_loader
 from autofix.worker.harness.function import FunctionHarness
@@ -23,7 +24,6 @@ from autofix.worker.runtime.plan import Plan, Restart, is_in_place_error
 from autofix.worker.stubs import guesses
 from autofix.worker.stubs.usage import rank_in
 from autofix.worker.syntax.route import Route
-from autofix.worker.syntax.trees import Place, definition_named
 
 MAX_FRAMES = 3
 MAX_RUNS = 12  # For one plan.

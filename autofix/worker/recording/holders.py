@@ -2,41 +2,28 @@
 
 from __future__ import annotations
 
-import ast
 import types
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
 from autofix.portable.protocol import Argument, Job, Text
-from autofix.worker.recording.results import RunFacts
-from autofix.worker.recording.writes import memory_of, tensors_in
-from autofix.worker.syntax.outline import holding
-from autofix.worker.syntax.trees import (
+from autofix.portable.syntax.outline import holding
+from autofix.portable.syntax.trees import (
     DEFINITIONS,
     FUNCTIONS,
     Place,
-    blocks,
-    header,
-    header_nodes,
     parse,
     spans,
     statements,
 )
-from autofix.worker.syntax.uses import names_bound, value_reads
+from autofix.portable.syntax.uses import Read, reads_after
+from autofix.worker.recording.results import RunFacts
+from autofix.worker.recording.writes import memory_of, tensors_in
 
 _MAX_CALLS = 32
-
-
-class Read(NamedTuple):
-    line: int
-    name: str
-    is_sure: bool
-    """No test within the statement can skip it."""
-    bound_on: int
-    """The line that set the variable last, if that follows the write."""
 
 
 @dataclass(frozen=True)
@@ -61,36 +48,14 @@ def watched_scopes(job: Job, texts: Mapping[str, Text]) -> dict[Place, WatchedSc
         if any(each.path == path and not each.function for each in job.write[:1]):
             bodies.insert(0, ("", parse(path, text.code)))
         for name, node in bodies:
-            after = _followers(node.body, text.lines, wanted)
-            if after is not None:
-                reads = [each for each in _reads(after, text.lines, {}) if each.line not in changed]
-                own = (s for s in statements(node.body) if not isinstance(s, DEFINITIONS))
+            own = [s for s in statements(node.body) if not isinstance(s, DEFINITIONS)]
+            if any(spans(each, text.lines, wanted) for each in own):
+                reads = (
+                    n for n in reads_after(node.body, text.lines, wanted) if n.line not in changed
+                )
                 places = ((path, text.lines[each.lineno - 1]) for each in own)
                 found.update(dict.fromkeys(places, WatchedScope(path, name, tuple(reads))))
     return found
-
-
-def _followers(body: list[ast.stmt], lines: list[int], wanted: set[int]) -> list[ast.stmt] | None:
-    """The statements that can run after one of the wanted lines. None if it has none of those."""
-    for position, statement in enumerate(body):
-        if not isinstance(statement, DEFINITIONS) and spans(statement, lines, wanted):
-            inner = [getattr(owner, name) for owner, name in blocks(statement)]
-            found = [s for each in inner for s in _followers(each, lines, wanted) or ()]
-            return found + body[position + 1 :]
-    return None
-
-
-def _reads(body: list[ast.stmt], lines: list[int], bound: dict[str, int]) -> Iterator[Read]:
-    for statement in (each for each in body if not isinstance(each, DEFINITIONS)):
-        line = lines[statement.lineno - 1]
-        for path, is_sure in (each for part in header(statement) for each in value_reads(part)):
-            name = path.partition(".")[0]
-            yield Read(line, name, is_sure, bound.get(name, 0))
-        bound.update(dict.fromkeys(names_bound(header_nodes(statement)), line))
-        for owner, block in blocks(statement):
-            yield from _reads(getattr(owner, block), lines, dict(bound))
-        if isinstance(statement, (ast.Return, ast.Raise)):
-            return
 
 
 class Holders:

@@ -13,10 +13,10 @@ from torch.autograd.graph import saved_tensors_hooks
 from torch.nn.modules._functions import BackwardHookFunction
 
 from autofix.portable.protocol import InvalidatedSave
+from autofix.portable.syntax.trees import Place
 from autofix.worker.recording.interception import unseen
 from autofix.worker.recording.results import RunFacts
 from autofix.worker.recording.writes import memory_of
-from autofix.worker.syntax.trees import Place
 
 _FILLS_ITS_SAVES = re.compile("Rrelu|BatchNorm")
 _HOOKS_NEST = not torch.__version__.startswith("1.10.")

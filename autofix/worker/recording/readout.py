@@ -11,9 +11,9 @@ import torch
 from torch.nn.parameter import is_lazy
 
 from autofix.portable.state import ARGUMENT, GRADIENT, Walk
+from autofix.portable.syntax.trees import Place
 from autofix.worker.recording.results import MAYBE_KEPT, THROUGH_ARGUMENTS, Leaf, Results
 from autofix.worker.recording.session import Session
-from autofix.worker.syntax.trees import Place
 
 
 def read_values(session: Session, roots: Iterable[tuple[str, Any]], results: Results) -> None:

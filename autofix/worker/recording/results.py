@@ -9,8 +9,8 @@ import torch
 
 from autofix.portable.protocol import Argument, InvalidatedSave
 from autofix.portable.state import ARGUMENT
+from autofix.portable.syntax.trees import Place
 from autofix.worker.recording.intermediates import Intermediates
-from autofix.worker.syntax.trees import Place
 
 MAYBE_KEPT = "as a line that could not run may have kept it,"
 THROUGH_ARGUMENTS = f" through {ARGUMENT}s"

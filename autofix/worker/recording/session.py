@@ -17,6 +17,7 @@ import torch
 
 from autofix.portable.protocol import InvalidatedSave, Text
 from autofix.portable.state import Walk
+from autofix.portable.syntax.trees import Place
 from autofix.portable.training.interception import seeing_weights
 from autofix.worker.budget import budget
 from autofix.worker.recording import oracle
@@ -31,7 +32,6 @@ from autofix.worker.recording.steps import Steps
 from autofix.worker.recording.stubbed import Stubbed
 from autofix.worker.recording.writes import memory_of, rectifies_twice, target_of, tensors_in
 from autofix.worker.stubs.objects import LayerStub
-from autofix.worker.syntax.trees import Place
 
 _RANDOM = re.compile(r"rand|normal_?$|uniform_$|bernoulli|dropout|multinomial|exponential_|gumbel")
 # By these a value leaves torch, to be printed, logged or stored.

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from autofix.portable.protocol import Frame
+from autofix.portable.syntax.trees import Place
 from autofix.worker.budget import budget
 from autofix.worker.recording.session import Session, initialised
 from autofix.worker.runtime.control import Control
@@ -19,7 +20,6 @@ from autofix.worker.stubs.objects import LayerStub
 from autofix.worker.stubs.squares import leaves
 from autofix.worker.stubs.stub import Stub, facts
 from autofix.worker.syntax.route import Route
-from autofix.worker.syntax.trees import Place
 
 # The parts of an object that would take it past this many parameters are left out.
 MAX_PARAMETERS = 48

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from autofix.portable.protocol import Frame
+from autofix.portable.syntax.trees import Place
 from autofix.worker.runtime.recipes import Recipe, Slot
 from autofix.worker.stubs import guesses
-from autofix.worker.syntax.trees import Place
 
 IN_PLACE_ERROR = re.compile(r"in-?place|written-to tensor|Inference tensors", re.IGNORECASE)
 

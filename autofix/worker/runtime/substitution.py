@@ -9,11 +9,11 @@ from typing import Any, Protocol
 
 import torch
 
+from autofix.portable.syntax.trees import Place
 from autofix.worker.runtime.plan import Plan, is_in_place_error
 from autofix.worker.runtime.recipes import RESOLVED, OperandSearch, Slot, make
 from autofix.worker.stubs.objects import LayerStub, Size
 from autofix.worker.syntax.route import Route
-from autofix.worker.syntax.trees import Place
 
 MAX_TRIES = 400  # In one run.
 

@@ -6,8 +6,8 @@ import ast
 
 import torch
 
+from autofix.portable.syntax.trees import dotted, index_of
 from autofix.worker.stubs.guesses import INDEX, LIST, MODULE, RECORD
-from autofix.worker.syntax.trees import dotted, index_of
 
 _ITERATING = ("len", "zip", "enumerate", "reversed")
 

@@ -1,1 +1,1 @@
-"""Facts about the user's syntax trees."""
+"""What a harness needs to know of the statements around a write."""

@@ -6,8 +6,8 @@ import ast
 import copy
 from typing import Any, NamedTuple
 
+from autofix.portable.syntax.trees import RUNTIME, Place, dotted, filled, words
 from autofix.worker.syntax.route import Route, text_of
-from autofix.worker.syntax.trees import RUNTIME, Place, dotted, filled, words
 
 SUBSTITUTER = f"{RUNTIME}.substituter"
 _WATCHED = (

@@ -9,9 +9,8 @@ from contextlib import suppress
 from typing import Any
 
 from autofix.portable.protocol import Frame, Job, Text
-from autofix.worker.syntax.outline import Statement, holding, outline
-from autofix.worker.syntax.statements import kind_of, reads_of, viewed
-from autofix.worker.syntax.trees import (
+from autofix.portable.syntax.outline import Statement, holding, outline
+from autofix.portable.syntax.trees import (
     DEFINITIONS,
     Place,
     dotted,
@@ -19,7 +18,8 @@ from autofix.worker.syntax.trees import (
     header_nodes,
     parse,
 )
-from autofix.worker.syntax.uses import local_variables, parameters
+from autofix.portable.syntax.uses import assignments, local_variables, names_written, parameters
+from autofix.worker.syntax.statements import kind_of, reads_of, viewed
 
 
 class Route:
@@ -94,9 +94,9 @@ class Route:
             end = before.lines[(statement.end_lineno or 0) - 1]
             scopes[scope].append((own, end))
             if not own.isdisjoint(self._writes):
-                self.written |= set(_written(statement))
+                self.written |= set(names_written(statement))
         for function in _with_constructors(tree, set(scopes)):
-            self.assigned = {**dict(_assignments(function)), **self.assigned}
+            self.assigned = {**dict(assignments(function)), **self.assigned}
         for scope, extents in scopes.items():
             last = before.lines[scope.body[-1].end_lineno - 1]
             tail = range(max(end for _, end in extents) + 1, last + 1)
@@ -159,30 +159,3 @@ def _with_constructors(tree: ast.Module, functions: set[Any]) -> Iterator[ast.AS
         if not functions.isdisjoint(members):
             yield from (each for each in members if each in functions)
             yield from (each for each in members if getattr(each, "name", "") == "__init__")
-
-
-def _assignments(function: ast.AST) -> Iterator[tuple[str, ast.expr]]:
-    pairs = [(n.targets[0], n.value) for n in ast.walk(function) if isinstance(n, ast.Assign)]
-    for target, value in pairs:
-        if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
-            pairs += zip(reversed(target.elts), reversed(value.elts))
-        elif dotted(target) and dotted(target).split(".")[-1] != dotted(value).split(".")[-1]:
-            yield dotted(target).split(".")[-1], value
-
-
-def _written(statement: ast.stmt) -> Iterator[str]:
-    """The target of an assignment, the receiver of an in-place method, or a call's arguments."""
-    targets: list[ast.expr] = [statement.target] if isinstance(statement, ast.AugAssign) else []
-    nodes = list(_own_expressions(statement))
-    for node in nodes:
-        is_stored = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
-        if is_stored or getattr(node, "attr", "").endswith("_"):
-            targets.append(node)
-    arguments = [each for node in nodes if isinstance(node, ast.Call) for each in node.args[:1]]
-    for target in targets or arguments:
-        part: Any = target
-        while isinstance(part, (ast.Subscript, ast.Attribute, ast.Call)):
-            if dotted(getattr(part, "value", None)) == "self":
-                break
-            part = part.func if isinstance(part, ast.Call) else part.value
-        yield dotted(part).rpartition(".")[2]

@@ -8,8 +8,8 @@ import re
 
 import torch
 
-from autofix.worker.syntax.trees import dotted, index_of, words
-from autofix.worker.syntax.uses import callee_name, values_read
+from autofix.portable.syntax.trees import dotted, index_of, words
+from autofix.portable.syntax.uses import callee_name, values_read
 
 _COUNTING = frozenset("size dim len int float min max ceil floor getattr round".split())
 _VIEWS = frozenset("view view_as transpose permute squeeze unsqueeze narrow unflatten t T".split())

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from autofix.portable.protocol import AFTER, BEFORE, Answer, Coverage, Job
+from autofix.portable.syntax.outline import Condition
 from autofix.portable.training import comparison
 from autofix.portable.training.comparison import SNAPSHOT, Outcome, Runner
 from autofix.portable.training.record import Setup
@@ -15,7 +16,6 @@ from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.harness.obstacles import TOO_SLOW
 from autofix.worker.loading.imports import Finder
 from autofix.worker.recording.examples import Draws
-from autofix.worker.syntax.outline import Condition
 from autofix.worker.training import guesses, program
 from autofix.worker.training.plan import LoopPlan, Position, Trace
 from autofix.worker.training.planner import Planner

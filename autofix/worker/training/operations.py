@@ -13,11 +13,11 @@ from typing import Any, Iterable, Iterator, Tuple
 import torch
 from torch import Tensor, nn
 
+from autofix.portable.syntax.trees import RUNTIME
 from autofix.worker.budget import budget
 from autofix.worker.stubs.scaler import Scaler
 from autofix.worker.stubs.squares import leaves
 from autofix.worker.stubs.stub import Policy, Stub, facts, key_for
-from autofix.worker.syntax.trees import RUNTIME
 from autofix.worker.training import guesses
 from autofix.worker.training.flow import Flow
 from autofix.worker.training.noise import Noise

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Tuple
 
 from autofix.portable.protocol import Frame
+from autofix.portable.syntax.outline import Condition
 from autofix.portable.training.record import Record
-from autofix.worker.syntax.outline import Condition
 
 Position = Tuple[str, int, int]
 # For each call under way, outermost first: the keys of its expression and of its statement.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import difflib
 from collections import Counter
 from dataclasses import replace
@@ -10,19 +9,17 @@ from typing import Callable, Iterator, Sequence
 
 from autofix.portable import roles
 from autofix.portable.protocol import Frame, Job
+from autofix.portable.syntax.outline import Condition, Statement, callers, outline
 from autofix.worker.runtime.control import missed_branches
-from autofix.worker.syntax.outline import Condition, Statement, outline
 from autofix.worker.training import guesses
 from autofix.worker.training.plan import LoopPlan, Trace
-
-_INERT = (ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal, ast.Pass)
 
 
 class Planner:
     def __init__(self, job: Job) -> None:
         self._job = job
-        old = {path: _acting(path, text.code) for path, text in job.before.items()}
-        new = {path: _acting(path, text.code) for path, text in job.after.items()}
+        old = {path: outline(path, text.code) for path, text in job.before.items()}
+        new = {path: outline(path, text.code) for path, text in job.after.items()}
         self.statements = tuple([s for each in side.values() for s in each] for side in (old, new))
         pairs = [_changes(old.get(path, ()), new.get(path, ())) for path in sorted({*old, *new})]
         self.changed = tuple([s for pair in pairs for s in pair[side]] for side in (0, 1))
@@ -52,7 +49,7 @@ class Planner:
         inner = [replace(each, line=0) for each in self._job.write[1:]]
         changed = {each.function for side in self.changed for each in side}
         near = [s for s in self._anchors if s.function in changed]
-        near += _callers(self.statements[0], changed - {""})
+        near += callers(self.statements[0], changed - {""})
         guessed = list(dict.fromkeys(Frame(s.path, s.function, 0) for s in near if not roots))
         for entry in dict.fromkeys([*roots, *inner, *guessed[: guesses.MAX_GUESSED_ENTRIES]]):
             if entry.function and "<" not in entry.function:
@@ -61,8 +58,7 @@ class Planner:
     def _is_started(self, root: Frame) -> bool:
         """Whether running its file may reach the function."""
         own = [each for each in self.statements[0] if each.path == root.path]
-        callers = _callers(own, {root.function})
-        return not root.function or any(not each.function for each in callers)
+        return not root.function or any(not n.function for n in callers(own, {root.function}))
 
     def toward_bug(self, plan: LoopPlan, run: Callable[[LoopPlan], Trace]) -> Iterator[LoopPlan]:
         """The plan, then ones that force more branches while a statement of the bug has not run."""
@@ -114,7 +110,7 @@ class Planner:
         self, statements: Sequence[Statement], version: int, trace: Trace
     ) -> list[Statement]:
         missed = {each.function for each in statements if each.position not in trace.ran} - {""}
-        return [*statements, *_callers(self.statements[version], missed)]
+        return [*statements, *callers(self.statements[version], missed)]
 
     def _blocking(
         self, statements: Sequence[Statement], version: int, trace: Trace, plan: LoopPlan
@@ -125,16 +121,6 @@ class Planner:
         )
         wanted = (each for statement in unrun for each in statement.conditions)
         return next(missed_branches(wanted, trace.outcomes, dict(plan.forced)), None)
-
-
-def _acting(path: str, code: str) -> list[Statement]:
-    """Without imports and docstrings, which do nothing that other statements would not show."""
-
-    def is_inert(node: ast.stmt) -> bool:
-        is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-        return is_docstring or isinstance(node, _INERT)
-
-    return [each for each in outline(path, code) if not is_inert(each.node)]
 
 
 def _changes(
@@ -148,17 +134,6 @@ def _changes(
         [each for start, end, _, _ in ends for each in before[start:end]],
         [each for _, _, start, end in ends for each in after[start:end]],
     )
-
-
-def _callers(statements: Sequence[Statement], functions: set[str]) -> list[Statement]:
-    """The statements that lead to a call of one of the functions, going by names."""
-    while True:
-        names = {each.rpartition(".")[2] for each in functions}
-        found = [each for each in statements if each.calls & names]
-        more = {each.function for each in found} - functions - {""}
-        if not more:
-            return found
-        functions = functions | more
 
 
 def _models(trace: Trace) -> frozenset[str]:

@@ -16,6 +16,7 @@ from typing import Any, Sequence
 import torch
 
 from autofix.portable.protocol import Frame
+from autofix.portable.syntax.trees import RUNTIME
 from autofix.portable.training.record import Setup
 from autofix.portable.training.recorder import Recorder
 from autofix.worker.budget import RUN_STEPS, budget
@@ -24,7 +25,6 @@ from autofix.worker.loading.imports import Finder
 from autofix.worker.loading.loader import Builtins
 from autofix.worker.recording.examples import Example
 from autofix.worker.stubs.stub import facts
-from autofix.worker.syntax.trees import RUNTIME
 from autofix.worker.training import guesses
 from autofix.worker.training.flow import Flow
 from autofix.worker.training.operations import Operations

@@ -5,24 +5,25 @@ from __future__ import annotations
 import ast
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple, Tuple
 
 from autofix.portable.protocol import Text
-from autofix.worker.syntax.trees import (
+from autofix.portable.syntax.trees import (
     DEFINITIONS,
     FUNCTIONS,
     blocks,
     header,
     header_lines,
     header_nodes,
+    is_inert,
     parse,
     spans,
     words,
 )
-from autofix.worker.syntax.uses import callee_name
+from autofix.portable.syntax.uses import callee_name
 
 # The key of a test or of a loop's header, and the way that it has to go.
 Condition = Tuple[int, bool]
@@ -98,8 +99,23 @@ class Statement:
 
 @lru_cache(maxsize=64)
 def outline(path: str, code: str) -> list[Statement]:
-    """In the order of the text."""
-    return list(_walk(path, parse(path, code).body, None, 0, ()))
+    return outline_of(path, parse(path, code))
+
+
+def outline_of(path: str, tree: ast.Module) -> list[Statement]:
+    """In the order of the text, and without those that are inert."""
+    return [each for each in _walk(path, tree.body, None, 0, ()) if not is_inert(each.node)]
+
+
+def callers(statements: Sequence[Statement], functions: set[str]) -> list[Statement]:
+    """The statements that lead to a call of one of the functions, going by names."""
+    while True:
+        names = {each.rpartition(".")[2] for each in functions}
+        found = [each for each in statements if each.calls & names]
+        more = {each.function for each in found} - functions - {""}
+        if not more:
+            return found
+        functions = functions | more
 
 
 def holding(path: str, text: Text, wanted: set[int]) -> list[Statement]:

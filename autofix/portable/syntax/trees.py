@@ -16,6 +16,7 @@ from autofix.portable.keywords import STAND_IN, without_async_names
 RUNTIME = "__autofix__"
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
+_INERT = (ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal, ast.Pass)
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 # A statement's file, and its first line in the text as it was read.
 Place = Tuple[str, int]
@@ -120,9 +121,16 @@ def spans(statement: ast.stmt, lines: Sequence[int], wanted: set[int]) -> bool:
 
 def header_lines(statement: ast.stmt) -> range:
     """A simple statement's lines, or those of a compound one before its body."""
-    body = getattr(statement, "body", None)
+    body = getattr(statement, "body", None) or [n.pattern for n in getattr(statement, "cases", ())]
     last = max(statement.lineno, body[0].lineno - 1) if body else statement.end_lineno
-    return range(statement.lineno, (last or statement.lineno) + 1)
+    first = min(each.lineno for each in [statement, *getattr(statement, "decorator_list", ())])
+    return range(first, (last or statement.lineno) + 1)
+
+
+def is_inert(statement: ast.stmt) -> bool:
+    """It does nothing that the lines which use it would not show."""
+    is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return is_docstring or isinstance(statement, _INERT)
 
 
 def filled(template: str, like: ast.AST, **parts: Any) -> Any:
