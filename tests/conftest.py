@@ -44,7 +44,7 @@ def shared_worker(_long_lived_worker, monkeypatch):
 def judged_loop(tmp_path, shared_worker):
     """The verdict on the repair of a script's training loop."""
     from autofix.portable.protocol import Allowance, Job, Text
-    from autofix.verify.loop_jobs import as_loop_job
+    from autofix.verify.job_builder import as_loop_job
 
     def judge(before, after, strategy=None):
         path = str(tmp_path / "main.py")

@@ -24,8 +24,7 @@ from autofix.verify.changes.evidence import doubt_about
 from autofix.verify.changes.loops import needless_cut, of_a_loop
 from autofix.verify.changes.writes import of_a_write
 from autofix.verify.client import Worker
-from autofix.verify.job_builder import allowance, job_for
-from autofix.verify.loop_jobs import as_loop_job
+from autofix.verify.job_builder import allowance, as_loop_job, job_for
 from autofix.verify.revisions import Revisions
 from autofix.verify.verdict import Verdict
 from autofix.verify.versions import ChangedLine, Pair, pair

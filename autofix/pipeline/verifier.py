@@ -11,8 +11,7 @@ from autofix.pipeline.reliance import with_proof
 from autofix.rule import LOOP_STRATEGIES
 from autofix.source.edits import TextEdit
 from autofix.verify.client import Worker
-from autofix.verify.job_builder import beside, job_for
-from autofix.verify.loop_jobs import as_loop_job
+from autofix.verify.job_builder import as_loop_job, beside, job_for
 from autofix.verify.verdict import Verdict
 
 

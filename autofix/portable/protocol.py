@@ -96,8 +96,8 @@ class Job:
     """If there is one, it is the only harness that is tried."""
     whole: bool = False
     """`after` is somebody's finished fix. No error may remain, and the caller checks what ran."""
-    judge: str = "judging.judge"
-    """The module of `autofix.worker` whose `judge(job, draws)` answers."""
+    is_loop: bool = False
+    """`after` repairs a training loop, and so may rightly change later values."""
     strategy: str | None = None
     """That of a training loop's repair, where it is known."""
     scripts: tuple[str, ...] = ()

@@ -38,6 +38,10 @@ def job_for(
     )
 
 
+def as_loop_job(job: Job, strategy: str | None = None, scripts: tuple[str, ...] = ()) -> Job:
+    return replace(job, is_loop=True, strategy=strategy, scripts=scripts)
+
+
 def beside(job: Job, hazard: Hazard, known: Iterable[Hazard]) -> Job:
     """The job, told of the hazards that have findings of their own."""
 

@@ -49,6 +49,7 @@ def _prepare(scratch: str, is_confined: bool) -> str | None:
 
     environment.install()
     isolation.install(scratch, is_confined)
+    importlib.import_module("autofix.worker.judging.writes")  # While the tool is still reading.
     gc.freeze()
     gc.set_threshold(_RARELY)
     gc.enable()
@@ -57,14 +58,17 @@ def _prepare(scratch: str, is_confined: bool) -> str | None:
 
 def _answer(job: Job, pipe: Pipe) -> Answer:
     from autofix.worker.environment import project_folders
+    from autofix.worker.judging import writes
     from autofix.worker.recording.examples import Draws
 
     project_folders[:] = [*(os.path.dirname(each.path) for each in job.write[:1]), job.root]
     try:
-        module = importlib.import_module(f"autofix.worker.{job.judge}")
-        answer: Answer = module.judge(job, Draws(pipe, job.budget))
+        if job.is_loop:
+            from autofix.worker.judging import loops
+
+            return loops.judge(job)
+        return writes.judge(job, Draws(pipe, job.budget))
     except NewerSyntax as error:
         return Answer("unverified", str(error))
     except Exception as error:
         return Answer("unverified", f"internal error: {type(error).__name__}: {error}")
-    return answer

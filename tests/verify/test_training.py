@@ -8,7 +8,7 @@ import autofix
 from autofix.config.settings import load_settings
 from autofix.pipeline.compare import compare
 from autofix.portable.protocol import Allowance, Frame, Job, Text
-from autofix.verify.loop_jobs import as_loop_job
+from autofix.verify.job_builder import as_loop_job
 
 EXACT, FROZEN, CUT = "copy of every saved tensor", "weights frozen", "carried graph cut"
 COMPARISONS = {"confine": EXACT, "delay": EXACT, "recompute": FROZEN, "detach": CUT}

@@ -20,8 +20,7 @@ from autofix.source.edits import TextEdit
 from autofix.source.file import SourceFile
 from autofix.tracing.command import Command
 from autofix.verify.client import Worker
-from autofix.verify.job_builder import beside, job_for
-from autofix.verify.loop_jobs import as_loop_job
+from autofix.verify.job_builder import as_loop_job, beside, job_for
 from autofix.verify.verdict import Verdict, unverified
 from autofix.verify.versions import pair
 

@@ -6,14 +6,13 @@ import os
 import re
 import types
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import torch
 
-from autofix.portable.protocol import BEFORE, Frame, Job, Scope, Text, shared_depth
+from autofix.portable.protocol import BEFORE, Frame, Job, Scope, shared_depth
 from autofix.portable.syntax.trees import Place
 from autofix.worker.budget import RUN_STEPS, budget
 from autofix.worker.harness import builder
@@ -37,14 +36,19 @@ def lines_in(path: str, job: Job, *stacks: tuple[Frame, ...]) -> set[int]:
     return on_stacks | {line for file, line in job.changed if file == path}
 
 
-def make_loader(job: Job, texts: Mapping[str, Text], route: Route | None = None) -> Loader:
-    route, scopes, instrumenters = route or Route(job), watched_scopes(job, texts), {}
-    for path, text in texts.items():
-        watched = lines_in(path, job, job.write) | {n for file, n in scopes if file == path}
-        instrumenters[path] = WriteInstrumenter(path, text.lines, watched, route.lines(path), route)
-    loader = Loader(job.root, texts, instrumenters, route)
-    loader.runtime.resolve = partial(builder.callee, loader)
-    return loader
+def make_loaders(job: Job) -> list[Loader]:
+    """One for each version."""
+    route, loaders = Route(job), []
+    for texts in (job.before, job.after):
+        scopes, instrumenters = watched_scopes(job, texts), {}
+        for path, text in texts.items():
+            watched = lines_in(path, job, job.write) | {n for file, n in scopes if file == path}
+            instrumenters[path] = WriteInstrumenter(
+                path, text.lines, watched, route.lines(path), route
+            )
+        loaders.append(Loader(job.root, texts, instrumenters, route))
+        loaders[-1].runtime.resolve = partial(builder.callee, loaders[-1])
+    return loaders
 
 
 class Harness(ABC):
@@ -83,9 +87,6 @@ class Harness(ABC):
                 place = f"{os.path.basename(path)}:{line}"
                 return f"{place} is affected and did not run; {USE_RUN}"
         return None
-
-    def ran_changes(self, results: Results) -> bool:
-        return self.unrun_change(results.ran) is None
 
     def is_repeatable(self, first: Results, second: Results) -> bool:
         """Plain numbers that are not, such as times, are left out from now on."""

@@ -12,7 +12,7 @@ import torch
 from autofix.portable import captured
 from autofix.portable.protocol import AFTER, Capture, Job, Scope
 from autofix.portable.state import ARGUMENT, RESULT
-from autofix.worker.harness.base import Harness, make_loader
+from autofix.worker.harness.base import Harness, make_loaders
 from autofix.worker.recording.session import Session
 from autofix.worker.runtime.plan import Plan
 
@@ -22,7 +22,7 @@ SPREAD = 0.2
 
 class CapturedHarness(Harness):
     def __init__(self, job: Job, capture: Capture) -> None:
-        super().__init__(job, [make_loader(job, texts) for texts in (job.before, job.after)])
+        super().__init__(job, make_loaders(job))
         self.capture = capture
         self._stored: captured.Stored | None = None
 
@@ -66,7 +66,7 @@ class CapturedHarness(Harness):
 def import_what_it_needs(job: Job, capture: Capture) -> None:
     """Before the clock starts: a package such as transformers can take most of the budget."""
     with suppress(Exception):  # The harness meets the same error, and reports it.
-        stored, loader = captured.read(capture.file), make_loader(job, job.before)
+        stored, loader = captured.read(capture.file), make_loaders(job)[0]
         captured.rebuild(stored, stored.tensors, loader.member)
 
 

@@ -9,7 +9,7 @@ import types
 from autofix.portable.protocol import BEFORE, Job, Scope
 from autofix.portable.syntax.trees import definition_named, parse_anew
 from autofix.worker.harness import slicer
-from autofix.worker.harness.base import Harness, lines_in, make_loader, spanning_depth
+from autofix.worker.harness.base import Harness, lines_in, make_loaders, spanning_depth
 from autofix.worker.harness.optional import OPTIONAL, OptionalStatements
 from autofix.worker.loading.imports import bound_by
 from autofix.worker.loading.instrument import compiled
@@ -31,7 +31,7 @@ class ScriptHarness(Harness):
     makes_its_inputs = False
 
     def __init__(self, job: Job) -> None:
-        super().__init__(job, [make_loader(job, texts) for texts in (job.before, job.after)])
+        super().__init__(job, make_loaders(job))
         self.path = job.write[0].path
         self._code: list[types.CodeType] = []
         self._optional = OptionalStatements()

@@ -1,1 +1,1 @@
-"""Decide whether a fix of a write is right, given a harness."""
+"""Decide whether the fix of a write, or the repair of a training loop, is right."""

@@ -10,7 +10,7 @@ from autofix.portable.protocol import BEFORE, Job
 from autofix.portable.syntax.trees import Place
 from autofix.worker.harness.obstacles import USE_RUN
 from autofix.worker.judging.trial import Comparison, Trials
-from autofix.worker.planning.search import flaw
+from autofix.worker.planning.writes import flaw
 from autofix.worker.recording.examples import LONG_RUN, Example
 from autofix.worker.recording.results import RunFacts
 

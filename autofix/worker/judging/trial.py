@@ -9,7 +9,7 @@ from typing import Any
 from autofix.portable.protocol import AFTER, BEFORE, Argument, Job
 from autofix.portable.syntax.trees import Place
 from autofix.worker.harness.obstacles import USE_RUN, describe, shown
-from autofix.worker.planning.search import Found, flaw
+from autofix.worker.planning.writes import Found, flaw
 from autofix.worker.recording.differences import Difference, differences
 from autofix.worker.recording.examples import LONG_RUN, Example
 from autofix.worker.recording.results import Results, RunFacts

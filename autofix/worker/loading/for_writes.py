@@ -47,7 +47,7 @@ while True:
 
 
 class WriteInstrumenter(Instrumenter):
-    """With a route, essential statements are retried, and stubs are only made along it."""
+    """Essential statements are retried, and stubs are only made along the route."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class WriteInstrumenter(Instrumenter):
         lines: Sequence[int],
         watched: set[int],
         essential: set[int],
-        route: Route | None = None,
+        route: Route,
     ) -> None:
         super().__init__(path)
         self.lines = lines
@@ -75,7 +75,7 @@ class WriteInstrumenter(Instrumenter):
             outer = self._in_constructor, self._may_stub
             self._in_constructor = statement.name == "__init__"
             # A helper that fails is better left out whole than run with stubs.
-            self._may_stub = self._in_constructor or not self.route or self._leads(statement)
+            self._may_stub = self._in_constructor or self._leads(statement)
             if self._may_stub or self.essential or self.watched:
                 statement = self.with_blocks(statement, False)
             self._in_constructor, self._may_stub = outer
@@ -102,8 +102,8 @@ class WriteInstrumenter(Instrumenter):
         self._may_stub &= leads or not getattr(original, "handlers", None)
         statement = self.with_blocks(original, is_optional)
         self._may_stub = could_stub
-        if leads and self.route:
-            return [*marks, *self._essential(statement, key, self.route, is_first)]
+        if leads:
+            return [*marks, *self._essential(statement, key, is_first)]
         body = self._with_header(_with_initialised_tensors(statement), key)
         return [*marks, *([self._optional(original, key, body)] if is_optional else body)]
 
@@ -118,7 +118,7 @@ class WriteInstrumenter(Instrumenter):
         if not isinstance(statement, ast.If):
             return self.with_rounds(statement, key)
         own, statement.test = statement.test, forceable(key, statement.test)
-        if not self.route or not self._may_stub or key in self.route.changed:
+        if not self._may_stub or key in self.route.changed:
             return [statement]
         code = f"try:\n {_HELD} = OWN\nexcept Exception:\n {_HELD} = {RUNTIME}.undecided({key!r})"
         decide, statement.test = filled(code, own, OWN=statement.test), _held(own)
@@ -133,24 +133,22 @@ class WriteInstrumenter(Instrumenter):
         stubs = [f"{n} = {RUNTIME}.stub({n.rpartition('.')[2]!r}, {guess})" for n in names]
         if isinstance(original, ast.Return):
             stubs = ["return" if self._in_constructor else f"return {RUNTIME}.stub('', {guess})"]
-        used = self.route.attributes if self.route and self._in_constructor else set()
+        used = self.route.attributes if self._in_constructor else set()
         enter = filled(
             f"{RUNTIME}.enter({key!r}, {bool(used and words(original) & used)})", original
         )
         why = f"{key!r}, {reads_of(original)!r}, locals()"
         return self.guarded(original, [enter, *body], why, stubs)
 
-    def _essential(
-        self, statement: Any, key: Place, route: Route, is_first: bool
-    ) -> list[ast.stmt]:
+    def _essential(self, statement: Any, key: Place, is_first: bool) -> list[ast.stmt]:
         """The statement is tried again with other operands until it runs."""
 
         def retried(own: ast.stmt) -> ast.stmt:
-            operands = Operands(key, route)
+            operands = Operands(key, self.route)
             own = operands.watched(own)
             begin = f"{SUBSTITUTER}.prepare({key!r}, {operands.parts!r}, locals(), {is_first})"
             body = [filled(begin, statement)]
-            for name in route.variables.get(key, ()) if is_first else ():
+            for name in self.route.variables.get(key, ()) if is_first else ():
                 place = (*key, name)
                 code = (
                     f"if {SUBSTITUTER}.rebinds({place!r}): {name} = {SUBSTITUTER}.given({place!r})"
@@ -172,7 +170,7 @@ class WriteInstrumenter(Instrumenter):
         if isinstance(statement, ast.With) and len(statement.items) > 1:
             inner = copy.copy(statement)
             statement.items, inner.items = inner.items[:1], inner.items[1:]
-            statement.body = self._essential(inner, key, route, False)
+            statement.body = self._essential(inner, key, False)
         if isinstance(statement, ast.With):
             (only,) = statement.items
             statement.items = [ast.withitem(_held(statement), only.optional_vars)]

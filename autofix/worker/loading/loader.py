@@ -50,7 +50,7 @@ class Loader:
         root: str,
         texts: Mapping[str, Text],
         instrumenters: Mapping[str, WriteInstrumenter],
-        route: Route | None = None,
+        route: Route,
     ) -> None:
         self.finder = Finder(root, {path: text.code for path, text in texts.items()})
         self.instrumenters = instrumenters
@@ -105,7 +105,7 @@ class Loader:
 
     def code(self, path: str, statement: ast.stmt, lenient: bool) -> types.CodeType:
         route, instrumenter = self.runtime.route, self.instrumenters.get(path)
-        known = route.compiled if route and not instrumenter else self._code
+        known = self._code if instrumenter else route.compiled
         if (statement, lenient) not in known:
             # In any other file, only constructors may have stubs.
             own = instrumenter or WriteInstrumenter(
@@ -205,14 +205,15 @@ class LazyModule(types.ModuleType):
         if name in self._loading or name.startswith("__"):
             raise KeyError(name)
         self._loading.add(name)
+        # What is loaded along the way must not shift the random numbers of this run alone.
+        state = torch.default_generator.get_state()
         try:
-            # What is loaded along the way must not shift the random numbers of this run alone.
-            with torch.random.fork_rng(devices=[]):
-                if name in self._bindings:
-                    self._bind(name)
-                else:
-                    self._from_stars(name)
+            if name in self._bindings:
+                self._bind(name)
+            else:
+                self._from_stars(name)
         finally:
+            torch.default_generator.set_state(state)
             self._loading.discard(name)
         return vars(self)[name]
 

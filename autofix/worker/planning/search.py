@@ -1,119 +1,77 @@
-"""Look for a harness in which the original code shows the hazard."""
+"""The search for a way to run the original code in which it shows the hazard.
+
+Each entry point, from the most faithful on, starts with a plan. A run of the original refines it:
+what failed is stubbed, and a test that led away from the hazard is forced. The first plan under
+which the original fails is the one that both versions get. `writes.py` and `loops.py` give the
+entry points, and say what a run teaches.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable, Iterator
+from typing import Generic, Protocol, TypeVar
 
-from autofix.portable.protocol import BEFORE, Job
 from autofix.worker.budget import OutOfBudget, budget
-from autofix.worker.harness import obstacles
-from autofix.worker.harness.base import Harness
-from autofix.worker.harness.script import ScriptHarness
-from autofix.worker.planning.planner import (
-    ATTEMPT_SHARE,
-    function_plans,
-    only_others_offend,
-    ran_the_write,
-    refine,
-)
-from autofix.worker.recording.differences import difference
-from autofix.worker.recording.examples import Example
-from autofix.worker.recording.results import Results
-from autofix.worker.runtime.plan import Plan, is_in_place_error
-from autofix.worker.stubs import guesses
+from autofix.worker.harness.obstacles import TOO_SLOW
+from autofix.worker.runtime.control import Key
 
-# Of the whole budget: what all attempts may take.
+MAX_RUNS = 12  # To refine one plan.
+# Of the whole budget.
 SEARCH_SHARE = 0.7
 
 
-@dataclass
-class Found:
-    harness: Harness
-    plan: Plan
-    example: Example
+class _Runs(Protocol):
     reproduced: bool
 
 
-@dataclass
-class Search:
-    found: Found | None = None
-    harmless: Found | None = None
-    """One that ran the write and the changed lines, and in which the original was right."""
-    obstacle: str | None = None
+Way = TypeVar("Way", bound=_Runs)
+AnyPlan = TypeVar("AnyPlan")
+Outcome = TypeVar("Outcome")
 
 
-def flaw(job: Job, expected: Results) -> str | None:
-    """Why a run of the oracle cannot serve as an example."""
-    if expected.error is not None:
-        return obstacles.could_not_run(job, expected.error)
-    if not ran_the_write(job, expected):
-        return obstacles.NOT_REACHED
-    if not expected.can_be_judged():
-        return obstacles.NO_GRADIENTS
-    return None
+class Search(Generic[Way]):
+    def __init__(self, must_fail: bool = True) -> None:
+        self._must_fail = must_fail
+        self.harmless: Way | None = None
+        """The first way that ran, and in which the original was right."""
+        self.obstacles: list[str] = []
+
+    def first(self, entries: Iterator[Iterable[Way | str]]) -> Way | None:
+        """For each of its plans, an entry point gives a way that runs, or what prevents one."""
+        with budget.until(SEARCH_SHARE):
+            for ways in entries:
+                try:
+                    for way in ways:
+                        if isinstance(way, str):
+                            self.obstacles.append(way)
+                        elif way.reproduced or not self._must_fail:
+                            return way
+                        else:
+                            self.harmless = self.harmless or way
+                except OutOfBudget:
+                    self.obstacles.append(TOO_SLOW)
+        return None
 
 
-def search(job: Job) -> Search:
-    state = Search()
-    with budget.until(SEARCH_SHARE):
-        _search(job, state)
-    state.obstacle = state.obstacle or obstacles.NO_FUNCTION
-    return state
+def refined(
+    plan: AnyPlan, explore: Callable[[AnyPlan], tuple[Outcome | None, AnyPlan | None]]
+) -> Iterator[Outcome]:
+    """`explore` runs the original. It gives an outcome unless the plan changed, and the next."""
+    for _ in range(MAX_RUNS):
+        outcome, following = explore(plan)
+        if outcome is not None:
+            yield outcome
+        if following is None:
+            return
+        plan = following
 
 
-def _search(job: Job, state: Search) -> None:
-    slow: set[Harness] = set()
-    for harness, plan in _attempts(job, state):
-        try:
-            with budget.share(ATTEMPT_SHARE):
-                found = None if harness in slow else _attempt(harness, plan)
-        except OutOfBudget:
-            slow.add(harness)
-            found = obstacles.TOO_SLOW
-        if isinstance(found, str):
-            state.obstacle = state.obstacle or found
-        elif found is not None and (found.reproduced or not job.must_fail):
-            state.found = found
-            break
-        elif found is not None:
-            state.harmless = state.harmless or found
-            if isinstance(harness, ScriptHarness) and plan.is_faithful and not job.branches:
-                break
-
-
-def _attempt(harness: Harness, plan: Plan) -> Found | str:
-    for seed in range(3):
-        example = Example(seed=seed, moves_copy=not harness.makes_its_inputs)
-        expected = harness.run(BEFORE, plan, example, True)
-        problem = flaw(harness.job, expected)
-        if problem is None or expected.error is not None or not expected.ran:
-            break
-    if problem is not None:
-        return problem
-    if not harness.is_repeatable(expected, harness.run(BEFORE, plan, example, True)):
-        return obstacles.NOT_REPEATABLE
-    plain = harness.run(BEFORE, plan, example, False)
-    if plain.error is not None and not is_in_place_error(plain.error):
-        return obstacles.could_not_run(harness.job, plain.error)
-    differs = not only_others_offend(harness.job, expected) and difference(expected, plain)
-    return Found(harness, plan, example, bool(plain.error or differs))
-
-
-def _attempts(job: Job, state: Search) -> Iterator[tuple[Harness, Plan]]:
-    """The most faithful first: as written, then with branches forced, then with stubs."""
-    if job.capture is not None:
-        from autofix.worker.harness.captured import CapturedHarness  # Slow to import.
-
-        yield CapturedHarness(job, job.capture), Plan()
-        return
-    forced = {(path, line): outcome for path, line, outcome in job.branches}
-    choices = [{}, forced] if forced else [{}]
-    script = ScriptHarness(job) if job.write and not job.write[0].function else None
-    if script is not None:
-        yield from ((script, Plan(forced=each)) for each in choices)
-    # Where the script has built the layers itself, no belief of the analysis replaces them.
-    yield from function_plans(job, may_resolve=state.harmless is None)
-    for shape in guesses.SHAPES if script is not None else ():
-        if script is not None and (outcome := refine(script, Plan(shape))).runs:
-            yield script, outcome.plan
+def missed_branches(
+    wanted: Iterable[tuple[Key, bool]],
+    outcomes: Container[tuple[Key, bool]],
+    forced: Container[Key],
+) -> Iterator[tuple[Key, bool]]:
+    """Those whose test was reached and always went the other way. The next plan forces them."""
+    for key, outcome in wanted:
+        if (key, not outcome) in outcomes and (key, outcome) not in outcomes and key not in forced:
+            yield key, outcome

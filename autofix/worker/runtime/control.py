@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
 # How a harness tells one statement from another.
@@ -48,14 +48,3 @@ class _While:
     def goes_on(self, test: Any) -> bool:
         self._holds = bool(test)
         return next(self._rounds, None) is not None
-
-
-def missed_branches(
-    wanted: Iterable[tuple[Key, bool]],
-    outcomes: Container[tuple[Key, bool]],
-    forced: Container[Key],
-) -> Iterator[tuple[Key, bool]]:
-    """Those whose test was reached and always went the other way. The next plan forces them."""
-    for key, outcome in wanted:
-        if (key, not outcome) in outcomes and (key, outcome) not in outcomes and key not in forced:
-            yield key, outcome

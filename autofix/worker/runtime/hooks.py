@@ -1,4 +1,4 @@
-"""What instrumented code calls: around a write: coverage, stubs, and the headers of loops."""
+"""What instrumented code calls around a write: coverage, stubs, and the headers of loops."""
 
 from __future__ import annotations
 
@@ -30,13 +30,13 @@ class _Stubbed(Exception):
 
 
 class Runtime(Control[Place]):
-    def __init__(self, route: Route | None = None) -> None:
+    def __init__(self, route: Route) -> None:
         self.route = route
         self.resolve: Callable[[Frame | str, Plan], Any] = lambda callee, plan: None
         """Gives what to call in the place of a frame's function, or of a layer by its name."""
-        self.begin(Plan(), None)
+        super().__init__({})
 
-    def begin(self, plan: Plan, session: Session | None) -> None:
+    def begin(self, plan: Plan, session: Session) -> None:
         super().__init__(plan.forced)
         self.plan, self.session = plan, session
         self.ran: set[Place] = set()
@@ -47,8 +47,7 @@ class Runtime(Control[Place]):
 
     def reached(self, key: Place) -> None:
         self.ran.add(key)
-        if self.session is not None:
-            self.session.reached(key)
+        self.session.reached(key)
 
     def observe(self, names: tuple[str, ...], variables: Mapping[str, Any]) -> None:
         """A script's results, and any model."""
@@ -63,7 +62,7 @@ class Runtime(Control[Place]):
         budget.spend()
         if key in self.plan.stubbed:
             raise _Stubbed
-        if self.building is not None and self.plan.is_sizing and self.session is not None:
+        if self.building is not None and self.plan.is_sizing:
             built = len(self.session.leaves)
             if sys._getframe(1).f_locals.get("self") is self.building:
                 self.most_parameters = MAX_PARAMETERS + built * is_used
@@ -91,7 +90,7 @@ class Runtime(Control[Place]):
             return variables[viewed]
         value = self._stub(name, kind, variables)
         if isinstance(value, torch.Tensor):
-            Session.current.stubbed.note_call([value] * may_save, value)
+            self.session.stubbed.note_call([value] * may_save, value)
         return value
 
     def _stub(self, name: str, kind: str, variables: Mapping[str, Any]) -> Any:
@@ -117,7 +116,7 @@ class Runtime(Control[Place]):
             held = facts(value).children if isinstance(value, Stub) else value
             for each in filter(torch.is_tensor, leaves(held, 1)):
                 self.observed.append((f"`{name}` on line {abs(key[1])}", each.clone()))
-                Session.current.stubbed.note_call([each] * may_save)
+                self.session.stubbed.note_call([each] * may_save)
 
     def sized(self, kind: Any, *args: Any, **kwargs: Any) -> Any:
         """`torch.Tensor(2, 3)` and its like make an empty tensor by a call that no mode sees."""
@@ -144,19 +143,18 @@ class Runtime(Control[Place]):
 
     def undecided(self, key: Place) -> bool:
         """Called while handling the exception of a test."""
-        if not self.plan.is_searching or is_in_place_error(sys.exc_info()[1]) or self.route is None:
+        if not self.plan.is_searching or is_in_place_error(sys.exc_info()[1]):
             raise
         return self.plan.forced.setdefault(key, self.route.wanted.get(key, False))
 
     def rounds(self, key: Place, items: Iterable[Any]) -> Iterator[Any]:
         """A loop that trains ends early: a second step, but no training."""
         session, trained = self.session, 0
-        losses = session.losses if session else []
         for item in items:
-            began = len(losses)
+            began = len(session.losses)
             yield item
             budget.spend()
-            trained += len(losses) > began
-            if session and trained >= session.example.rounds:
+            trained += len(session.losses) > began
+            if trained >= session.example.rounds:
                 session.facts.loops_cut += 1
                 return

@@ -24,7 +24,7 @@ class TooBig(Exception):
 
 class _Run(Protocol):
     plan: Plan
-    route: Route | None
+    route: Route
     most_parameters: int
     resolve: Any
 
@@ -57,9 +57,9 @@ class Substituter:
         for place in sorted(
             each for each in self._plan.substitutes if each[:2] == key and is_first
         ):
-            if route is not None and self._plan.substitutes[place] is RESOLVED:
+            if self._plan.substitutes[place] is RESOLVED:
                 self._given[place] = self._run.resolve(route.callees[key][place[2]], self._plan)
-            elif route is not None:
+            else:
                 self._run.show(key, route.reads[place[2]], earlier or variables)
                 self._given[place] = make(self._plan.substitutes[place], self._plan.inputs)
 
@@ -80,7 +80,7 @@ class Substituter:
             return value
         search = self._current()
         part = search.parts[number]
-        if self._callees(search.key).get(part.text) and part.replaceable:
+        if self._run.route.callees[search.key].get(part.text) and part.replaceable:
             is_doubted = self._plan.resolves and isinstance(value, torch.nn.Module)
             if is_doubted or isinstance(value, (LayerStub, Size)):
                 if (*search.key, part.text) not in self._plan.substitutes:
@@ -104,7 +104,7 @@ class Substituter:
             search.error = search.error or error
             is_hopeless = self._tries > MAX_TRIES or isinstance(error, PermissionError)
             if is_hopeless or not search.advance(
-                self._plan.substitutes, self._plan.shape, self._callees(key)
+                self._plan.substitutes, self._plan.shape, self._run.route.callees[key]
             ):
                 for place in [each for each in self._plan.substitutes if each[:2] == key]:
                     del self._plan.substitutes[place]
@@ -119,7 +119,7 @@ class Substituter:
         tensors = {n: each for n, each in variables.items() if isinstance(each, torch.Tensor)}
         bases = {n: id(each if each._base is None else each._base) for n, each in tensors.items()}
         holders = Counter(bases.values())
-        borrowed = self._run.route.borrowed.get(key, ()) if self._run.route else ()
+        borrowed = self._run.route.borrowed.get(key, ())
         return {name for name, base in bases.items() if holders[base] > 1 or name in borrowed}
 
     def _current(self) -> OperandSearch:
@@ -128,6 +128,3 @@ class Substituter:
         while frame not in self._searches:
             frame = frame.f_back
         return self._searches[frame]
-
-    def _callees(self, key: Place) -> Mapping[str, object]:
-        return self._run.route.callees[key] if self._run.route else {}

@@ -1,1 +1,1 @@
-"""Judge the repair of a training loop, by running both versions for a few steps."""
+"""The harness for a training loop, which runs a version for a few steps."""

@@ -18,7 +18,8 @@ AFTER_TRAINING = 500
 MAX_MODULES = 200
 # A script with more weights than this runs with stubs.
 MAX_REAL_WEIGHTS = 1_500_000
-MAX_PLANNING_RUNS = 10
+# Of the budget: what the user's real networks may take before stubs take over.
+REAL_SHARE = 0.4
 MAX_EXTRA_PLANS = 6
 MAX_GUESSED_ENTRIES = 3
 

@@ -9,14 +9,15 @@ import json
 import os
 import sys
 import types
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from typing import Any, Sequence
 
 import torch
 
-from autofix.portable.protocol import Frame
+from autofix.portable.protocol import Frame, Job
 from autofix.portable.syntax.trees import RUNTIME
+from autofix.portable.training.comparison import SNAPSHOT, Runner
 from autofix.portable.training.record import Setup
 from autofix.portable.training.recorder import Recorder
 from autofix.worker.budget import RUN_STEPS, budget
@@ -30,6 +31,27 @@ from autofix.worker.training.flow import Flow
 from autofix.worker.training.operations import Operations
 from autofix.worker.training.plan import Finished, LoopPlan, Stopped, Trace
 from autofix.worker.training.stub_operations import StubOperations
+
+
+class Runs:
+    """Of both versions. Each is made once."""
+
+    def __init__(self, job: Job) -> None:
+        self._finders = [
+            Finder(job.root, {path: text.code for path, text in texts.items()})
+            for texts in (job.before, job.after)
+        ]
+        self._traces: dict[tuple[int, LoopPlan, Setup], Trace] = {}
+
+    def trace(self, version: int, plan: LoopPlan, setup: Setup = SNAPSHOT) -> Trace:
+        key = version, plan, setup
+        if key not in self._traces:
+            with nullcontext() if plan.stubs else budget.until(guesses.REAL_SHARE):
+                self._traces[key] = run(self._finders[version], plan, setup)
+        return self._traces[key]
+
+    def under(self, plan: LoopPlan) -> Runner:
+        return lambda version, setup: self.trace(version, plan, setup).record
 
 
 def run(finder: Finder, plan: LoopPlan, setup: Setup) -> Trace:

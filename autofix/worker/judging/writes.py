@@ -8,11 +8,12 @@ from dataclasses import replace
 from autofix.portable.protocol import AFTER, BEFORE, Answer, InvalidatedSave, Job, Status, Trial
 from autofix.portable.syntax.trees import Place
 from autofix.worker.budget import OutOfBudget, budget
-from autofix.worker.harness.obstacles import NOT_REPEATABLE, USE_RUN, shown
+from autofix.worker.harness.obstacles import NO_FUNCTION, NOT_REPEATABLE, USE_RUN, shown
 from autofix.worker.judging import coverage
 from autofix.worker.judging.control import sensitive_examples
 from autofix.worker.judging.trial import Comparison, Trials
-from autofix.worker.planning.search import Found, search
+from autofix.worker.planning.search import Search
+from autofix.worker.planning.writes import Found, entries
 from autofix.worker.recording.differences import difference, other_dtype
 from autofix.worker.recording.examples import (
     FAILED,
@@ -66,15 +67,16 @@ def judge(job: Job, draws: Draws) -> Answer:
 
 
 def _judge(job: Job, draws: Draws) -> Answer:
-    state = search(job)
-    found = state.found or state.harmless
+    search: Search[Found] = Search(job.must_fail)
+    failing = search.first(entries(job, search))
+    found = failing or search.harmless
     if found is None:
-        return Answer("unverified", state.obstacle)
+        return Answer("unverified", next(iter(search.obstacles), NO_FUNCTION))
     verification = _Verification(job, found)
     guessed_layers = LayerStub.uses
     verification.run(draws)
     has_guesses = found.plan.resolves or RESOLVED in found.plan.substitutes.values()
-    status, reason = verification.verdict(did_fail=state.found is not None)
+    status, reason = verification.verdict(did_fail=failing is not None)
     evidence, facts = verification.trials.evidence, verification.facts
     guessed_lines = evidence.guessed_lines | {each[:2] for each in found.plan.substitutes}
     # Whether PyTorch refuses an overlap depends on strides, which a stub does not know.

@@ -1,23 +1,31 @@
-"""Choose branch outcomes that reproduce the bug, and then others that cover the whole repair."""
+"""The ways to run a training loop: to reproduce the bug, and to cover a repair."""
 
 from __future__ import annotations
 
 import difflib
 from collections import Counter
-from dataclasses import replace
-from typing import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Iterator, Sequence
 
 from autofix.portable import roles
-from autofix.portable.protocol import Frame, Job
+from autofix.portable.protocol import BEFORE, Frame, Job
 from autofix.portable.syntax.outline import Condition, Statement, callers, outline
-from autofix.worker.runtime.control import missed_branches
+from autofix.portable.training import comparison
+from autofix.worker.planning.search import missed_branches, refined
 from autofix.worker.training import guesses
 from autofix.worker.training.plan import LoopPlan, Trace
+from autofix.worker.training.program import Runs
+
+
+@dataclass
+class Found:
+    plan: LoopPlan
+    reproduced: bool
 
 
 class Planner:
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, job: Job, runs: Runs) -> None:
+        self._job, self._runs = job, runs
         old = {path: outline(path, text.code) for path, text in job.before.items()}
         new = {path: outline(path, text.code) for path, text in job.after.items()}
         self.statements = tuple([s for each in side.values() for s in each] for side in (old, new))
@@ -37,7 +45,10 @@ class Planner:
         lines = self._job.before[frame.path].lines
         return any(lines[each - 1] == frame.line for each in statement.lines)
 
-    def entries(self) -> Iterator[LoopPlan]:
+    def entries(self) -> Iterator[Iterator[Found | str]]:
+        return map(self._ways, self._first_plans())
+
+    def _first_plans(self) -> Iterator[LoopPlan]:
         """From the most faithful on."""
         stacks = (self._job.write, self._job.backward, *self._job.saves)
         roots = list(dict.fromkeys(replace(stack[0], line=0) for stack in stacks if stack))
@@ -60,27 +71,33 @@ class Planner:
         own = [each for each in self.statements[0] if each.path == root.path]
         return not root.function or any(not n.function for n in callers(own, {root.function}))
 
-    def toward_bug(self, plan: LoopPlan, run: Callable[[LoopPlan], Trace]) -> Iterator[LoopPlan]:
-        """The plan, then ones that force more branches while a statement of the bug has not run."""
-        for _ in range(guesses.MAX_PLANNING_RUNS):
-            trace = run(plan)
-            is_long = sum(trace.ran.values()) > guesses.LONG_RUN
-            learned = replace(
-                plan,
-                models=plan.models | _models(trace),
-                updates=plan.updates | trace.updates,
-                is_brief=plan.is_brief or is_long,
-            )
-            if learned != plan:
-                plan = learned
-                continue
-            yield plan
-            if trace.record.error:
-                return
-            condition = self._blocking(self._anchors, 0, trace, plan)
-            if condition is None:
-                return
-            plan = replace(plan, forced=plan.forced | {condition})
+    def _ways(self, entry: LoopPlan) -> Iterator[Found | str]:
+        start = replace(entry, seed=self._job.budget.seed, counts_paths=self._job.counts_paths)
+        for plan in refined(start, self._explore):
+            run = self._runs.under(plan)
+            yield comparison.unfit(run) or Found(plan, comparison.reproduces(run))
+
+    def _explore(self, plan: LoopPlan) -> tuple[LoopPlan | None, LoopPlan | None]:
+        """One more branch is forced while a statement of the bug has not run."""
+        trace = self._runs.trace(BEFORE, plan)
+        learned = replace(
+            plan,
+            models=plan.models | _models(trace),
+            updates=plan.updates | trace.updates,
+            is_brief=plan.is_brief or sum(trace.ran.values()) > guesses.LONG_RUN,
+        )
+        if learned != plan:
+            return None, learned
+        unrun = (
+            s
+            for s in self._with_callers(self._anchors, BEFORE, trace)
+            if s.position not in trace.ran
+        )
+        wanted = (each for statement in unrun for each in statement.conditions)
+        missed = next(missed_branches(wanted, trace.outcomes, dict(plan.forced)), None)
+        if missed is None or trace.record.error:
+            return plan, None
+        return plan, replace(plan, forced=plan.forced | {missed})
 
     def toward_change(
         self, plan: LoopPlan, traces: Sequence[Trace], done: set[Condition]
@@ -111,16 +128,6 @@ class Planner:
     ) -> list[Statement]:
         missed = {each.function for each in statements if each.position not in trace.ran} - {""}
         return [*statements, *callers(self.statements[version], missed)]
-
-    def _blocking(
-        self, statements: Sequence[Statement], version: int, trace: Trace, plan: LoopPlan
-    ) -> Condition | None:
-        """A test that was reached, and never went the way of a statement that has not run."""
-        unrun = (
-            s for s in self._with_callers(statements, version, trace) if s.position not in trace.ran
-        )
-        wanted = (each for statement in unrun for each in statement.conditions)
-        return next(missed_branches(wanted, trace.outcomes, dict(plan.forced)), None)
 
 
 def _changes(

@@ -4,33 +4,30 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from contextlib import nullcontext
 from dataclasses import replace
 
 from autofix.portable.protocol import AFTER, BEFORE, Answer, Coverage, Job
 from autofix.portable.syntax.outline import Condition
 from autofix.portable.training import comparison
-from autofix.portable.training.comparison import SNAPSHOT, Outcome, Runner
-from autofix.portable.training.record import Setup
+from autofix.portable.training.comparison import Outcome
 from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.harness.obstacles import TOO_SLOW
-from autofix.worker.loading.imports import Finder
-from autofix.worker.recording.examples import Draws
-from autofix.worker.training import guesses, program
+from autofix.worker.planning.loops import Found, Planner
+from autofix.worker.planning.search import Search
+from autofix.worker.training import guesses
 from autofix.worker.training.plan import LoopPlan, Position, Trace
-from autofix.worker.training.planner import Planner
+from autofix.worker.training.program import Runs
 
 NOT_REPRODUCED = "the original did not fail here"
+NO_ENTRY = "no script or function runs the loop"
 NEXT_STEP = "check the repair by hand, or pass --run with a command that trains"
 WITH_STUBS = "on small stubs for the layers and the data"
-# Of the budget: what the user's real networks may take before stubs take over.
-REAL_SHARE = 0.4
 MAX_SEEDS = 3
 # A run of more statements than this is not repeated with other seeds.
 SHORT_RUN = 500
 
 
-def judge(job: Job, draws: Draws) -> Answer:
+def judge(job: Job) -> Answer:
     """The examples differ by their seed alone, so there is nothing for Hypothesis to shrink."""
     budget.start(job.budget.seconds)
     answer = _Judge(job).answer()
@@ -41,43 +38,20 @@ def judge(job: Job, draws: Draws) -> Answer:
 
 class _Judge:
     def __init__(self, job: Job) -> None:
-        self._job, self._planner = job, Planner(job)
-        self._finders = [
-            Finder(job.root, {path: text.code for path, text in texts.items()})
-            for texts in (job.before, job.after)
-        ]
-        self._traces: dict[tuple[int, LoopPlan, Setup], Trace] = {}
-        self._obstacle: str | None = None
-
-    def _trace(self, version: int, plan: LoopPlan, setup: Setup = SNAPSHOT) -> Trace:
-        key = version, plan, setup
-        if key not in self._traces:
-            with nullcontext() if plan.stubs else budget.until(REAL_SHARE):
-                self._traces[key] = program.run(self._finders[version], plan, setup)
-        return self._traces[key]
-
-    def _runner(self, plan: LoopPlan) -> Runner:
-        return lambda version, setup: self._trace(version, plan, setup).record
+        runs = Runs(job)
+        self._job, self._planner = job, Planner(job, runs)
+        self._trace, self._runner = runs.trace, runs.under
 
     def answer(self) -> Answer:
-        for entry in self._planner.entries():
+        search: Search[Found] = Search()
+        entries, was_slow = self._planner.entries(), False
+        while found := search.first(entries):
             try:
-                seeded = replace(entry, seed=self._job.budget.seed)
-                plan = self._reproducing(replace(seeded, counts_paths=self._job.counts_paths))
-                if plan is not None:
-                    return self._verdict(plan)
+                return self._verdict(found.plan)
             except OutOfBudget:
-                self._obstacle = TOO_SLOW
-        return Answer("unverified", self._obstacle or "no script or function runs the loop")
-
-    def _reproducing(self, entry: LoopPlan) -> LoopPlan | None:
-        for plan in self._planner.toward_bug(entry, lambda each: self._trace(BEFORE, each)):
-            unfit = comparison.unfit(self._runner(plan))
-            if unfit is None and comparison.reproduces(self._runner(plan)):
-                return plan
-            if self._obstacle != NOT_REPRODUCED:
-                self._obstacle = unfit or NOT_REPRODUCED
-        return None
+                was_slow = True  # Stubs may yet be quick enough.
+        reasons = [NO_ENTRY, *search.obstacles, *[NOT_REPRODUCED] * bool(search.harmless)]
+        return Answer("unverified", TOO_SLOW if was_slow else reasons[-1])
 
     def _verdict(self, first: LoopPlan) -> Answer:
         main = self._outcome(first)
@@ -124,7 +98,7 @@ class _Judge:
             return None
         for seed in range(first + 1, first + min(examples, MAX_SEEDS)):
             # A few statements can still be slow, on real networks.
-            if budget.steps > budget.steps_in(REAL_SHARE / MAX_SEEDS):
+            if budget.steps > budget.steps_in(guesses.REAL_SHARE / MAX_SEEDS):
                 break
             plan = replace(plans[0], seed=seed)
             if comparison.unfit(self._runner(plan)) is None:
