@@ -75,10 +75,11 @@ def _judge(job: Job, draws: Draws) -> Answer:
     verification = _Verification(job, found)
     guessed_layers = LayerStub.uses
     verification.run(draws)
-    has_guesses = found.plan.resolves or RESOLVED in found.plan.substitutes.values()
+    resolved = {slot[:2] for slot, recipe in found.plan.substitutes.items() if recipe is RESOLVED}
+    has_guesses = found.plan.resolves or bool(resolved)
     status, reason = verification.verdict(did_fail=failing is not None)
     evidence, facts = verification.trials.evidence, verification.facts
-    guessed_lines = evidence.guessed_lines | {each[:2] for each in found.plan.substitutes}
+    guessed_lines = evidence.guessed_lines | resolved
     # Whether PyTorch refuses an overlap depends on strides, which a stub does not know.
     guessed_strides = facts.had_overlap and found.plan.has_stubs
     ran_real_changes = guessed_lines.isdisjoint(job.changed) and not guessed_strides

@@ -24,10 +24,10 @@ class Stubbed:
         self._results: dict[int | None, torch.Tensor] = {}
         self._saved: dict[int | None, tuple[torch.Tensor, Place]] = {}
 
-    def note_call(self, saved: list[torch.Tensor], result: torch.Tensor | None = None) -> None:
+    def note_call(self, saved: list[torch.Tensor], result: object = None) -> None:
         """Of code that does not run, with what it may save."""
         with unseen():
-            if result is not None:
+            if isinstance(result, torch.Tensor):
                 self._results[memory_of(result)] = result
             for each in saved if torch.is_grad_enabled() else ():
                 self._saved.setdefault(memory_of(each), (each, next(self._places(), ("", 0))))

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import torch
 
 from autofix.portable.syntax.trees import Place
+from autofix.worker.recording.session import Session
 from autofix.worker.runtime.plan import Plan, is_in_place_error
 from autofix.worker.runtime.recipes import RESOLVED, OperandSearch, Slot, make
 from autofix.worker.stubs.objects import LayerStub, Size
@@ -24,6 +25,7 @@ class TooBig(Exception):
 
 class _Run(Protocol):
     plan: Plan
+    session: Session
     route: Route
     most_parameters: int
     resolve: Any
@@ -62,6 +64,7 @@ class Substituter:
             else:
                 self._run.show(key, route.reads[place[2]], earlier or variables)
                 self._given[place] = make(self._plan.substitutes[place], self._plan.inputs)
+                self._run.session.stubbed.note_call([], self._given[place])
 
     def rebinds(self, place: Slot) -> bool:
         search = self._searches.get(sys._getframe(1))
