@@ -50,7 +50,7 @@ class Explanation:
     unsearched: int = 0
     """How many files that no known call leads to were too many to search."""
     coverage: float = 1.0
-    """The share of those files that was searched."""
+    """The share of the suspects that the other files are likely to hold."""
 
     @property
     def causes(self) -> list[Hazard]:
@@ -169,9 +169,7 @@ def _searched(
     with interpreting():
         ranked = ranking.ranked(failure, reach, near, accounts_in(inspection.analysis))
     found = Explanation(failure, inspection, reach.program, unread=len(target.files) - len(files))
-    if reach.unsearched:
-        found.unsearched = reach.unsearched
-        found.coverage = reach.searched / (reach.searched + reach.unsearched)
+    found.unsearched, found.coverage = reach.unsearched, reach.coverage
     return found, ranked
 
 

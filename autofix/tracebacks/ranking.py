@@ -64,14 +64,14 @@ def _joined(read: Hazard, searched: Hazard) -> Hazard:
 def causes_among(found: Sequence[Suspect], coverage: float) -> list[Suspect]:
     """The one that stands clear, or the few that the evidence cannot tell apart. Else none.
 
-    Only the share `coverage` of the code was searched. The rest has suspects too, if fewer.
+    Only the share `coverage` of all suspects may have been found.
     """
     if not found or found[0].weight < (ENOUGH if not _is_alone(found) else 0):
         return []
     rivals = [each for each in found if each.weight >= found[0].weight * RIVAL]
     # Each bug that reading followed to this very backward pass breaks it.
     mistakes = {_mistake(each.hazard) for each in rivals if each.weight < BEYOND_DOUBT}
-    own = sum(map(_weight, rivals)) * coverage**0.5
+    own = sum(map(_weight, rivals)) * coverage
     others = sum(map(_weight, found[len(rivals) : MAX_COUNTED])) + ENOUGH * (1 - coverage)
     outweighs = own >= CLEAR * (own + others)
     return rivals if outweighs and len(mistakes) <= MAX_LISTED else []

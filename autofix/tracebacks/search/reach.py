@@ -35,8 +35,8 @@ class Reach:
     def __init__(self, index: Index, program: Program) -> None:
         self.index, self.program = index, program
         self.slicer = Slicer(index, program.failure.oldest_release)
-        self.searched = self.unsearched = 0
-        """How many files `files_to_search` gave, and how many it left out."""
+        self.unsearched, self.coverage = 0, 1.0
+        """How many files `files_to_search` left out, and the share of suspects that it keeps."""
 
     @cached_property
     def stack(self) -> Stack:
@@ -122,7 +122,8 @@ class Reach:
     def files_to_search(self, first: Container[str]) -> list[str]:
         """Those that may hold the cause, as many as there is time for."""
         project, words = self.index.project, self.index.project.words
-        operation = nodes.operation_of(self.program.failure.node or "").partition("_")[0].encode()
+        node = self.program.failure.node or ""
+        operation = nodes.operation_of(node).partition("_")[0].encode()
         sizes, promise = {}, {}
         for path in project.files:
             sizes[path] = len(data := words.data(path))
@@ -135,7 +136,10 @@ class Reach:
         ordered = sorted(promise, key=promise.__getitem__, reverse=True)
         budget = SEARCHED_BYTES + SEARCHED_SHARE * sum(sizes.values())
         count = bisect_right(list(accumulate(map(sizes.__getitem__, ordered))), budget)
-        self.searched, self.unsearched = count, len(ordered) - count
+        if unsearched := len(ordered) - count:
+            # The rest promises less, but any layer there may end in an activation.
+            exponent = 1.0 if nodes.key(node) in nodes.ACTIVATIONS else 0.5
+            self.unsearched, self.coverage = unsearched, (count / len(ordered)) ** exponent
         return sorted(ordered[:count])
 
     def site_at(self, span: Span | None) -> Site | None:
