@@ -37,7 +37,7 @@ def _is_overruled(suspicion: Suspicion, visits: list[tuple[Outcome, Visit]]) -> 
         for outcome, visit in visits
         if suspicion.entry in visit.callers
         and (outcome.trains or not _is_a_trial(outcome))
-        and not visit.is_blind
+        and not (visit.is_blind or outcome.cut_short)
     ]
     if not called:
         return False

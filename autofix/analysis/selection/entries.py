@@ -128,7 +128,9 @@ def entries_of(
         idle = {
             n for n in wanted & methods.keys() - calling if _builds_no_graph(survey, methods[n])
         }
-        while more := {n for n in wanted - idle - {"forward"} if users[n] and users[n] <= idle}:
+        # Code out of sight may call these too.
+        kept = {"forward", *filter(guesses.TRAINING_METHOD.search, wanted)}
+        while more := {n for n in wanted - idle - kept if users[n] and users[n] <= idle}:
             idle |= more
         wanted -= idle
     if wanted and "forward" not in methods:
