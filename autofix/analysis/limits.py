@@ -11,8 +11,6 @@ OPTIONAL_BUDGET = 4000
 MAX_DEPTH = 40
 # Python frames, enough for `MAX_DEPTH` calls within nested expressions.
 RECURSION_LIMIT = 6000
-# Room for those frames.
-STACK_WORDS = 1 << 17
 # Calls of one function after which summaries are made. See python/summaries.py.
 PLAIN_ENTRIES = 24
 # Attributes and items that a signature looks at.

@@ -4,7 +4,7 @@ import ast
 import copy
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from autofix.index.facts import Facts
@@ -20,14 +20,9 @@ class FileFacts:
     """A definition is walked when it is first asked about."""
 
     def __init__(
-        self,
-        source: SourceFile,
-        body: list[ast.stmt],
-        bindings: Mapping[str, list[ast.stmt]],
-        complete: Callable[[ast.ClassDef], None],
+        self, source: SourceFile, body: list[ast.stmt], bindings: Mapping[str, list[ast.stmt]]
     ) -> None:
-        """`complete` parses the body of a class, where that was put off."""
-        self._source, self._body, self._bindings, self._complete = source, body, bindings, complete
+        self._source, self._body, self._bindings = source, body, bindings
         self._facts: dict[ast.AST, Facts] = {}
         self._around: dict[ast.stmt, Facts] = {}
 
@@ -39,7 +34,6 @@ class FileFacts:
         return self._facts[node]
 
     def _of_class(self, kind: ast.ClassDef) -> Facts:
-        self._complete(kind)
         rest = copy.copy(kind)
         rest.body = [each for each in kind.body if not isinstance(each, _DEFINITIONS)]
         members = (self.of(each) for each in kind.body if isinstance(each, _DEFINITIONS))

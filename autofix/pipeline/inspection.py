@@ -12,7 +12,6 @@ from autofix.analysis.driver.engine import (
     analyse,
     analyse_alone,
     interpreting,
-    with_a_deep_stack,
 )
 from autofix.config.baseline import Baseline
 from autofix.config.environments import choose_environment
@@ -104,7 +103,6 @@ class Inspection:
 
     def findings(self) -> list[Finding]:
         @interpreting()
-        @with_a_deep_stack
         def best() -> list[list[Candidate]]:
             if self.claimed:
                 self.finder.expect(self.claimed)

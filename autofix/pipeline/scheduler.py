@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from autofix.analysis.driver.engine import interpreting, with_a_deep_stack
+from autofix.analysis.driver.engine import interpreting
 from autofix.analysis.driver.files import Result, Task, analyse_file
 from autofix.analysis.execution.modules import Modules
 from autofix.hazard import Release
@@ -109,7 +109,6 @@ def _end_with_the_parent(stopped: "Connection") -> None:
     os._exit(1)
 
 
-@with_a_deep_stack
 def _work(task: Task) -> Result:
     with interpreting():
         return analyse_file(_worker_modules[0], task)

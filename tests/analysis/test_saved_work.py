@@ -1,35 +1,12 @@
 """Work that the analysis leaves out, and that must not change what it finds."""
 
-import ast
-
 import pytest
-from support import FIXTURES, findings, line_of, run_program, write
+from support import findings, line_of, run_program, write
 
-from autofix.analysis.domain.outline import outline_of
 from autofix.analysis.domain.scopes import Module
 from autofix.analysis.limits import LONG_FUNCTION
 from autofix.analysis.selection.survey import survey
 from autofix.source.file import SourceFile
-
-ODD_CLASSES = [
-    "class A: x = 1\nclass B:\n\ty = 2",
-    "@d\nclass A(B,\n  C):  # why\n\n  # how\n  @e\n  def f(self): pass\n# end\nz = 1\n",
-    "class A:\r\n    '''é\r\n'''\r\n    x = (1,\r\n2)\r\nclass B:\r    y = 'é'; z = 3\r",
-    "class A: \\\n  x = 1\nclass B:\n  @(\n  d)\n  def f(self): pass\n",
-    "if x:\n  class A:\n    y = 1\nclass B:\n  class C:\n    def f(s): s.cuda(async=True)\n",
-]
-
-
-def test_a_file_read_from_its_outline_has_the_same_tree():
-    samples = [each.read_text() for each in sorted(FIXTURES.rglob("*.py"))]
-    put_off = 0
-    for text in [*ODD_CLASSES, *samples]:
-        source = SourceFile("a.py", text)
-        whole = source.parse()
-        again = Module(source, True, None, outline_of(source, whole))
-        put_off += not again.is_whole
-        assert ast.dump(again.tree, True, True) == ast.dump(whole, True, True)
-    assert put_off > len(ODD_CLASSES)
 
 
 @pytest.mark.parametrize(
@@ -51,7 +28,7 @@ def test_a_file_read_from_its_outline_has_the_same_tree():
 )
 def test_filling_a_container_is_no_write(code, may_write):
     source = SourceFile("a.py", code)
-    assert survey(Module(source, True, source.parse(), None)).is_root("f") == may_write
+    assert survey(Module(source, True, source.parse())).is_root("f") == may_write
 
 
 def test_a_long_errand_in_a_loop_does_not_hide_the_write_after_it():

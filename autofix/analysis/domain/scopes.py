@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 
 from autofix.analysis import guesses
-from autofix.analysis.domain.outline import Outline, fill, without_bodies
 from autofix.analysis.domain.values import FROZEN, Mutable, Value
 from autofix.index.file_facts import FileFacts
 from autofix.source.file import SourceFile
@@ -33,44 +32,12 @@ class Scope(Mutable):
 
 
 class Module:
-    def __init__(
-        self, source: SourceFile, owned: bool, tree: ast.Module | None, outline: Outline | None
-    ) -> None:
-        """Without a tree, the bodies of its classes are parsed on demand."""
-        self.source = source
-        self.path = source.path
-        self.owned = owned
-        self.outline = outline
-        self.parsed_size = len(source.text)
-        self.on_growth: Callable[[int], None] = lambda size: None
+    def __init__(self, source: SourceFile, owned: bool, tree: ast.Module) -> None:
+        self.source, self.path, self.owned, self.tree = source, source.path, owned, tree
         self._steps: dict[ast.AST, bool] = {}
-        self._hollow: set[ast.ClassDef] = set()
-        if tree is None:
-            assert outline is not None
-            tree, self.parsed_size = without_bodies(source, outline)
-            classes = (each for each in tree.body if type(each) is ast.ClassDef)
-            self._hollow = {each for each in classes if each.lineno in outline.bodies}
-        self._tree = tree
-        self.top_level = tree.body
-        """A class among these statements may still lack its body."""
         self.scope = Scope(self, None, FROZEN)
         self.scope.bindings = bindings_of(tree.body)
-        self.facts = FileFacts(source, tree.body, self.scope.bindings, self.complete)
-
-    @property
-    def tree(self) -> ast.Module:
-        for each in list(self._hollow) if self._hollow else ():
-            self.complete(each)
-        return self._tree
-
-    @property
-    def is_whole(self) -> bool:
-        return not self._hollow
-
-    def complete(self, kind: ast.ClassDef) -> None:
-        if kind in self._hollow and self.outline is not None:
-            self.on_growth(fill(kind, self.source, self.outline))
-            self._hollow.remove(kind)
+        self.facts = FileFacts(source, tree.body, self.scope.bindings)
 
     def retains_a_graph(self, node: ast.stmt | ast.expr) -> bool:
         """In the code around the node."""

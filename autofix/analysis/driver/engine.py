@@ -8,8 +8,6 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import wraps
-from typing import ParamSpec, TypeVar
 
 from autofix.analysis.driver.callers import Mentions
 from autofix.analysis.driver.calling_files import Calls
@@ -17,7 +15,7 @@ from autofix.analysis.driver.files import Result, Task
 from autofix.analysis.driver.hazards import merge
 from autofix.analysis.execution.modules import EVERY_FILE, Modules
 from autofix.analysis.interpreter.outcome import Outcome
-from autofix.analysis.limits import RECURSION_LIMIT, STACK_WORDS
+from autofix.analysis.limits import RECURSION_LIMIT
 from autofix.analysis.selection.entries import is_idle
 from autofix.analysis.selection.survey import survey
 from autofix.hazard import Hazard, Span
@@ -26,8 +24,6 @@ from autofix.source.discovery import is_config
 from autofix.source.project import Project
 
 Runner = Callable[[list[Task]], Iterable[Result]]
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
 
 
 @dataclass(slots=True)
@@ -42,21 +38,6 @@ class Analysis:
     """For a file with callers that were left out, what they call and why."""
 
 
-def with_a_deep_stack(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Reserve Python's frame stack in one piece.
-
-    CPython maps it in chunks of 16 KB and unmaps each on return, so recursion that goes to and fro
-    over a chunk's end pays two system calls each time. A huge frame gets a chunk of twice its size.
-    """
-
-    def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        return function(*args, **kwargs)
-
-    call.__code__ = call.__code__.replace(co_stacksize=STACK_WORDS)
-    return wraps(function)(call)
-
-
-@with_a_deep_stack
 def analyse(project: Project, paths: list[str], run: Runner) -> Analysis:
     """The hazards whose write, or whose flag, is in one of the files."""
     analysis, named, mentions = Analysis(), set(paths), Mentions(project)
@@ -80,7 +61,6 @@ def analyse(project: Project, paths: list[str], run: Runner) -> Analysis:
     return analysis
 
 
-@with_a_deep_stack
 def analyse_alone(project: Project, path: str, parsed: ParsedFiles | None) -> Analysis:
     """What a file's units show without any of their callers. Raises if it does not parse."""
     from autofix.analysis.driver.units import run_unit  # A cached run needs no interpreter.
@@ -123,7 +103,6 @@ def _is_in(hazard: Hazard, paths: set[str]) -> bool:
     return any(place is not None and place.path in paths for place in places)
 
 
-@with_a_deep_stack
 def reanalyse(
     project: Project,
     outcomes: list[Outcome],

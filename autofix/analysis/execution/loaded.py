@@ -8,7 +8,6 @@ import ast
 import gc
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable
-from functools import partial
 
 from autofix.analysis.domain.scopes import Module
 from autofix.analysis.limits import KEPT_TEXT, MAX_LOADED_TEXT, MUCH_TEXT, NEIGHBOURS
@@ -22,19 +21,12 @@ class LoadedModules:
         self.by_path: OrderedDict[str, Module] = OrderedDict()
         self._importers: dict[str, set[str]] = defaultdict(set)
         self._finished: deque[str] = deque()
-        self._sizes: dict[str, int] = {}
         self._size = 0
         self._has_frozen = False
 
     def add(self, module: Module) -> None:
         self.by_path[module.path] = module
-        # Text that is not parsed takes far less room.
-        self._grow(module.path, max(module.parsed_size, len(module.source.text) // 8))
-        module.on_growth = partial(self._grow, module.path)
-
-    def _grow(self, path: str, size: int) -> None:
-        self._sizes[path] = self._sizes.get(path, 0) + size
-        self._size += size
+        self._size += len(module.source.text)
 
     def note_import(self, path: str, importer: str) -> None:
         """The importer's names may now hold values from that file."""
@@ -77,13 +69,13 @@ class LoadedModules:
             path = pending.pop()
             pending += self._importers.pop(path, ())
             if (module := self.by_path.pop(path, None)) is not None:
-                self._size -= self._sizes.pop(path)
+                self._size -= len(module.source.text)
                 _dismantle(module)
 
 
 def _dismantle(module: Module) -> None:
     """Values that refer to one another would keep a frozen tree for good."""
-    _empty(module.top_level)
+    _empty(module.tree.body)
     module.scope.slots.clear()
     module.source = SourceFile(module.path, "")
     module.scope.bindings = None

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 
-from autofix.analysis.domain.outline import Outline, outline_of
 from autofix.analysis.domain.scopes import Module
 from autofix.analysis.domain.values import External, Package, Value
 from autofix.analysis.execution.config_files import as_python
@@ -32,7 +31,6 @@ class Modules:
         self.touched: set[str] = set()
         self._loaded = LoadedModules()
         self._imports: dict[str, set[str]] = defaultdict(set)
-        self._outlines: dict[str, Outline] = {}
         self._importer = ""
         self._candidates: Candidates | None = None
         self._paths = Imports(project)
@@ -58,7 +56,7 @@ class Modules:
         """The trees that are still in memory."""
         self._loaded.close()
         modules = self._loaded.by_path.values()
-        return {each.path: (each.source.text, each.tree) for each in modules if each.is_whole}
+        return {each.path: (each.source.text, each.tree) for each in modules}
 
     def _inputs(self) -> set[str]:
         """The files read since `begin`, with those that their evaluated names came from."""
@@ -94,16 +92,10 @@ class Modules:
 
     def _module(self, source: SourceFile, owned: bool) -> Module:
         if self.parsed is None:
-            outline = self._outlines.get(source.path)
-            if outline is not None and outline.digest == hash(source.text):
-                return Module(source, owned, None, outline)
-            tree = source.parse()
-            if source.path.endswith(".py"):
-                self._outlines[source.path] = outline_of(source, tree)
-            return Module(source, owned, tree, self._outlines.get(source.path))
+            return Module(source, owned, source.parse())
         if self.parsed.get(source.path, ("", None))[0] != source.text or not source.text:
             self.parsed[source.path] = source.text, source.parse()
-        return Module(source, owned, self.parsed[source.path][1], None)
+        return Module(source, owned, self.parsed[source.path][1])
 
     def try_load(self, path: str) -> Module | None:
         self._loaded.note_import(path, self._importer)
@@ -130,7 +122,7 @@ class Modules:
         for paths, names_in in searches:
             modules = filter(None, map(self.try_load, paths.get(key, ())))
             matches = (
-                (each.path, name) for each in modules for name in names_in(key, each.top_level)
+                (each.path, name) for each in modules for name in names_in(key, each.tree.body)
             )
             if len(found := list(islice(matches, 2))) == 1:
                 return Package(found[0][0]), found[0][1]

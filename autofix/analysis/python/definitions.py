@@ -65,7 +65,6 @@ def decorator_name(decorator: ast.expr) -> str:
 
 def define_class(vm: Machine, node: ast.ClassDef) -> Value:
     scope = enclosing(vm)
-    scope.module.complete(node)
     body = Scope(scope.module, scope, FROZEN, f"{scope.prefix}{node.name}.")
     body.bindings, body.is_class = bindings_of(node.body), True
     bases = [usual(vm.eval(b.value if isinstance(b, ast.Subscript) else b)) for b in node.bases]

@@ -36,7 +36,6 @@ class Survey:
         return Facts.joined(map(self.facts, self.script))
 
     def methods(self, kind: ast.ClassDef) -> dict[str, ast.FunctionDef]:
-        self.module.complete(kind)
         return {each.name: each for each in kind.body if isinstance(each, ast.FunctionDef)}
 
     def units_with(self, word: str) -> list[str]:
@@ -84,13 +83,7 @@ class Survey:
 
     @cached_property
     def _assignments(self) -> list[int]:
-        outline = self.module.outline
-        if outline is not None and outline.assignments is not None:
-            return outline.assignments
-        lines = sorted(assignment_lines(self.module.tree))
-        if outline is not None:
-            outline.assignments = lines
-        return lines
+        return sorted(assignment_lines(self.module.tree))
 
     def _reloads(self, node: ast.stmt) -> bool:
         """Loading weights matters only near a backward pass."""
