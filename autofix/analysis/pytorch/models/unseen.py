@@ -51,10 +51,12 @@ def _behind_the_last_loss(vm: Machine) -> Tensor | None:
     if last is None or last.event.loops != vm.loop.running:
         return None
     saves = (save for node in last.nodes for save in node.saves if save.role == "weight")
-    models = {each.tensor for each in saves if _is_of_a_model(each)}
+    models = {each.tensor: each.operation for each in saves if _is_of_a_model(each)}
     made_up = {each.history for each in vm.built.unseen_weights.values()}
     if len(models) == 1 and all(node.leaf in made_up for node in last.nodes if node.leaf):
-        return models.pop()
+        weight, name = models.popitem()
+        if guesses.names_a_model(name):  # Style transfer trains an image, through `vgg`.
+            return weight
     weight, event = _weight_for(vm, Unknown()), last.event
     weight.history.has_gradient = True
     for loss in (node for each in last.start.parents for node in each.parents):
