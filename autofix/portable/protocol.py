@@ -165,7 +165,7 @@ class InvalidatedSave:
     role: Literal["input", "output"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Coverage:
     """How far the runs went on which the versions agreed."""
 

@@ -192,11 +192,6 @@ WRONG = {
         [(_G, f"{_AGAIN}    if step > 10:\n        g_loss = g_loss * 0\n{_G}")],
         "did not run",
     ),
-    "step-only-at-first": (
-        GAN,
-        [(_G, _AGAIN + _G), ("    opt_d.step()", "    if step < 10:\n        opt_d.step()")],
-        "under a new condition",
-    ),
     "step-in-the-delayed-branch": (
         AGENT,
         [

@@ -1,7 +1,10 @@
 """Repairs of training loops, judged_loop by the worker."""
 
+import re
+
 import pytest
 from loop_repairs import AGENT, GAN, HEAD, RIGHT, WRONG, versions
+from test_verdicts import judged
 from unbuildable_loops import LOOPS
 
 import autofix
@@ -18,7 +21,6 @@ DOUBTED = {
     "drop-the-schedule",
     "recompute-only-at-first",
     "refresh-and-detach-the-old-policy",
-    "step-only-at-first",
 }
 
 RESTORING = """\
@@ -74,11 +76,19 @@ def test_stubs_tell_a_right_repair_from_a_wrong_one(name, judged_loop):
     assert found.status == ("unverified" if name == "language" else "refuted"), found.reason
 
 
-def test_stubs_do_not_vouch_for_what_they_ignore(judged_loop):
+def test_stubs_do_not_vouch_for_what_they_ignore(shared_worker):
     loop, right, _ = LOOPS["language"]
-    found = judged_loop(loop, replaced(loop, [*right, ("width, 2, batch", "width, 1, batch")]))
-    assert found.status == "unverified"
-    assert "LSTM" in found.reason
+    after = replaced(loop, [*right, ("width, 2, batch", "width, 1, batch")])
+    found = judged(shared_worker, loop, after)
+    assert (found.status, "a constant" in found.reason) == ("unverified", True), found.reason
+
+
+def test_a_few_steps_do_not_vouch_for_a_new_condition(shared_worker):
+    before, after = versions(*RIGHT["recompute-in-a-branch"])
+    step = re.search(r"( +)\w+\.step\(\)", after)
+    after = after.replace(step[0], f"{step[1]}if torch.initial_seed() >= 0:\n    {step[0]}")
+    found = judged(shared_worker, before, after)
+    assert (found.status, "adds the test" in found.reason) == ("unverified", True), found.reason
 
 
 def test_a_change_after_training_is_not_vouched_for(judged_loop):

@@ -15,15 +15,16 @@ _NOT_THE_USERS = (
 )
 
 
-def user_frames() -> list[FrameType]:
+def stack() -> Iterator[FrameType]:
     """Innermost first."""
-    frames = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if not frame.f_code.co_filename.startswith(_NOT_THE_USERS):
-            frames.append(frame)
+        yield frame
         frame = frame.f_back
-    return frames
+
+
+def user_frames() -> list[FrameType]:
+    return [each for each in stack() if not each.f_code.co_filename.startswith(_NOT_THE_USERS)]
 
 
 def variables(frames: list[FrameType]) -> dict[int, str]:

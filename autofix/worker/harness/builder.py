@@ -70,7 +70,7 @@ def arguments_for(
     loader: Loader, frame: Frame, function: Callable[..., Any], plan: Plan
 ) -> Iterator[tuple[str, Any]]:
     definition = definition_named(loader.tree(frame.path), frame.function)
-    inputs, uses = plan.inputs, _uses(definition)
+    uses = _uses(definition)
     for position, (parameter, annotation) in enumerate(_parameters(function)):
         name = parameter.name
         use = uses.get(name, "")
@@ -78,20 +78,20 @@ def arguments_for(
         annotation = use if not annotation or use in (guesses.INDEX, guesses.MODULE) else annotation
         required = annotation.replace("None", "").replace("Optional", "").strip("[|] ")
         if is_backward(frame) and not position:
-            yield name, SavedContext(definition, inputs)
+            yield name, SavedContext(definition, plan)
         elif guesses.RATE.match(name) and (name != "p" or position):
-            yield name, inputs.setting(name)
+            yield name, plan.setting(name)
         elif name in plan.settings:
             is_flag = isinstance(parameter.default, bool)
-            yield name, inputs.argument(name, "bool" if is_flag else required)
+            yield name, plan.argument(name, "bool" if is_flag else required)
         elif parameter.default is parameter.empty:
-            yield name, inputs.argument(name, annotation)
+            yield name, plan.argument(name, annotation)
         elif parameter.default is None and not position:
-            yield name, inputs.argument(name, required)
+            yield name, plan.argument(name, required)
 
 
 def _build(loader: Loader, frame: Frame, owner: tuple[str, str], plan: Plan) -> Any:
-    kind, inputs, runtime = loader.member(*owner), plan.inputs, loader.runtime
+    kind, runtime = loader.member(*owner), loader.runtime
     known = {
         name: value
         for name, value in json.loads(frame.constructor).items()
@@ -103,15 +103,15 @@ def _build(loader: Loader, frame: Frame, owner: tuple[str, str], plan: Plan) -> 
         name, default = parameter.name, parameter.default
         is_list = uses.get(name) == guesses.LIST
         if name in plan.settings:
-            arguments[name] = inputs.setting(name, "bool" if type(default) is bool else annotation)
+            arguments[name] = plan.setting(name, "bool" if type(default) is bool else annotation)
         elif guesses.RATE.match(name) and (default is parameter.empty or _is_rate(default)):
             arguments[name] = plan.rate
         elif name in known:
             arguments[name] = known[name]
         elif default is parameter.empty or (is_list and _is_empty_list(default)):
-            arguments[name] = inputs.setting(name, annotation or guesses.LIST * is_list)
+            arguments[name] = plan.setting(name, annotation or guesses.LIST * is_list)
         elif not plan.own_sizes:
-            arguments[name] = inputs.smaller(name, default)
+            arguments[name] = plan.smaller(name, default)
     if inspect.isabstract(kind):
         kind.__abstractmethods__ = frozenset()
     instance = kind.__new__(kind)

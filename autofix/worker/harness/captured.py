@@ -71,18 +71,9 @@ def import_what_it_needs(job: Job, capture: Capture) -> None:
 
 
 def _call(function: Any, arguments: dict[str, Any]) -> Any:
-    positional: list[Any] = []
-    named: dict[str, Any] = {}
-    for name, parameter in inspect.signature(function).parameters.items():
-        if parameter.kind is parameter.VAR_POSITIONAL:
-            positional += arguments[name]
-        elif parameter.kind is parameter.VAR_KEYWORD:
-            named.update(arguments[name])
-        elif parameter.kind is parameter.KEYWORD_ONLY:
-            named[name] = arguments[name]
-        else:
-            positional.append(arguments[name])
-    return function(*positional, **named)
+    bound = inspect.signature(function).bind_partial()
+    bound.arguments.update(arguments)
+    return function(*bound.args, **bound.kwargs)
 
 
 def _drawn(stored: captured.Stored) -> list[torch.Tensor]:

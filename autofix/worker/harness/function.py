@@ -6,7 +6,6 @@ import inspect
 import itertools
 import types
 from contextlib import suppress
-from typing import Any
 
 from autofix.portable.protocol import BEFORE, Frame, Job, Scope
 from autofix.portable.state import ARGUMENT, RESULT
@@ -59,17 +58,16 @@ class FunctionHarness(Harness):
                 self.shapes = guesses.shapes_for(instance)
             if frame.function.endswith(".__init__"):
                 return
-        state: dict[str, Any] = {}
+        arguments = dict(builder.arguments_for(loader, frame, function, plan))
         if plan.twice and frame is self.frame:
-            first = function(**dict(builder.arguments_for(loader, frame, function, plan)))
+            first = function(**arguments)
             is_several = isinstance(first, (tuple, list)) and len(first) > 1
             observed.append(("the first result", first[:-1] if is_several else first))
             names = filter(guesses.STATE.fullmatch, inspect.signature(function).parameters)
-            state = dict.fromkeys(itertools.islice(names, is_several), first[-1])
-        arguments = {**dict(builder.arguments_for(loader, frame, function, plan)), **state}
+            arguments.update(dict.fromkeys(itertools.islice(names, is_several), first[-1]))
         signature = inspect.signature(function).parameters.values()
         takes_many = any(each.kind is each.VAR_POSITIONAL for each in list(signature)[:1])
-        inputs = [plan.inputs.tensor(plan.shape) for _ in range(2 * takes_many)]
+        inputs = [plan.tensor(plan.shape) for _ in range(2 * takes_many)]
         if builder.is_backward(frame):  # What it overwrites is missed by the next pass.
             observed.append(("the first backward pass", function(**arguments)))
         result = function(*inputs, **arguments)

@@ -7,9 +7,7 @@ import sys
 from contextlib import suppress
 from dataclasses import replace
 
-from autofix.portable.protocol import Coverage
 from autofix.worker.budget import OutOfBudget, budget
-from autofix.worker.harness.script import ScriptHarness
 from autofix.worker.judging.trial import Comparison, Trials
 from autofix.worker.recording.differences import twins
 from autofix.worker.recording.examples import Example
@@ -33,7 +31,7 @@ def look_inside(trials: Trials, example: Example) -> None:
     expected, actual = comparison.expected, comparison.actual
     if actual is None or not comparison.agrees:
         return
-    evidence.has_same_graph = all(
+    evidence.coverage.has_same_graph = all(
         leaf.ways == (twin.ways if twin else 0)
         for leaf, twin in twins(expected.leaves, actual.leaves)
         if not leaf.is_scaffolding
@@ -41,21 +39,9 @@ def look_inside(trials: Trials, example: Example) -> None:
     changed = {*job.changed, *job.changed_rows}
     place = first_difference(expected.intermediates, actual.intermediates, changed, job.calls)
     if place is not None:
-        evidence.differs_inside = True
+        evidence.coverage.differs_inside = True
         line = job.after[place[0]].lines.index(place[1]) + 1
         evidence.doubt = evidence.doubt or (
             f"line {line} of the fixed {os.path.basename(place[0])} computes another value, "
             "though no result showed it; check that it never matters"
         )
-
-
-def coverage_of(trials: Trials) -> Coverage:
-    evidence, plan = trials.evidence, trials.found.plan
-    return Coverage(
-        loops_cut_at=None if evidence.ran_to_the_end else evidence.rounds or None,
-        is_the_script=isinstance(trials.found.harness, ScriptHarness) and plan.is_faithful,
-        has_stubs=plan.has_stubs,
-        has_same_graph=evidence.has_same_graph,
-        differs_inside=evidence.differs_inside,
-        refused=sorted(evidence.refused),
-    )

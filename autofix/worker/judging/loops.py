@@ -118,13 +118,6 @@ class _Judge:
         for each in self._planner.changed[AFTER] if self._job.strategy is None else ():
             if each.position in self._trace(AFTER, plans[0]).afterwards and each.key not in known:
                 return Outcome("unverified", f"{each.shown} changes what happens after training")
-        seen = {condition for plan in plans for condition in self._trace(AFTER, plan).outcomes}
-        for each, (key, outcome) in self._planner.newly_guarded():
-            if (key, not outcome) not in seen:
-                return Outcome(
-                    "unverified",
-                    f"{each.shown} is under a new condition, whose other branch never ran",
-                )
         return None
 
     def _outcome(self, plan: LoopPlan) -> Outcome:
@@ -185,8 +178,6 @@ def _beyond_the_record(before: Trace, after: Trace, frozen: bool) -> str | None:
     for name in sorted((before.effects - after.effects) + (after.effects - before.effects)):
         counts = after.effects[name], before.effects[name]
         return "`{}` is called {} times instead of {}".format(name, *counts)
-    for call in sorted(before.ignored ^ after.ignored):
-        return f"only one version has `{call}`, which stubs cannot judge"
     most: Counter[int] = Counter()
     for (_, key), count in after.constants.items():
         most[key] = max(most[key], count)

@@ -6,9 +6,10 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from autofix.portable.protocol import AFTER, BEFORE, Argument, Job
+from autofix.portable.protocol import AFTER, BEFORE, Argument, Coverage, Job
 from autofix.portable.syntax.trees import Place
 from autofix.worker.harness.obstacles import USE_RUN, describe, shown
+from autofix.worker.harness.script import ScriptHarness
 from autofix.worker.planning.writes import Found, flaw
 from autofix.worker.recording.differences import Difference, differences
 from autofix.worker.recording.examples import LONG_RUN, Example
@@ -51,13 +52,9 @@ class Evidence:
     stopped: set[Argument] = field(default_factory=set)
     excused: frozenset[Place] = frozenset()
     """The lines with errors of their own, without passing over which the fixed code fails."""
-    refused: set[Place] = field(default_factory=set)
     guessed_lines: set[Place] = field(default_factory=set)
-    rounds: int = 0
-    """The most that a loop ran before it was cut short."""
     ran_to_the_end: bool = False
-    has_same_graph: bool = False
-    differs_inside: bool = False
+    coverage: Coverage = field(default_factory=Coverage)
     doubt: str | None = None
     in_argument: str | None = None
 
@@ -65,7 +62,8 @@ class Evidence:
 class Trials:
     def __init__(self, job: Job, found: Found) -> None:
         self.job, self.found = job, found
-        self.evidence = Evidence()
+        is_the_script = isinstance(found.harness, ScriptHarness) and found.plan.is_faithful
+        self.evidence = Evidence(coverage=Coverage(None, is_the_script, found.plan.has_stubs))
         self._settled: dict[str, Any] = {}
         """How examples have to be run for these two versions to be comparable."""
         self._tried: set[str] = set()
@@ -92,16 +90,16 @@ class Trials:
             comparison = self._second_look(comparison, comparison.actual)
         actual, evidence = comparison.actual, self.evidence
         if comparison.agrees and actual is not None:
-            facts = comparison.expected.facts
+            facts, coverage = comparison.expected.facts, evidence.coverage
             evidence.ran_before |= comparison.expected.ran
             evidence.ran_after |= actual.ran
             evidence.stopped |= facts.written_arguments - actual.facts.written_arguments
-            evidence.refused |= facts.refused
+            coverage.refused = sorted(facts.refused.union(coverage.refused))
             evidence.guessed_lines |= actual.facts.guessed_lines
-            if facts.loops_cut or actual.facts.loops_cut:
-                evidence.rounds = max(evidence.rounds, comparison.example.rounds)
-            elif not example.evaluating:
-                evidence.ran_to_the_end = True
+            if not (facts.loops_cut or actual.facts.loops_cut or example.evaluating):
+                evidence.ran_to_the_end, coverage.loops_cut_at = True, None
+            elif (facts.loops_cut or actual.facts.loops_cut) and not evidence.ran_to_the_end:
+                coverage.loops_cut_at = max(coverage.loops_cut_at or 0, comparison.example.rounds)
             evidence.doubt = (
                 evidence.doubt or comparison.doubt or self._hidden_save(facts, actual.facts)
             )

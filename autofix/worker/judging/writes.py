@@ -27,7 +27,6 @@ from autofix.worker.recording.examples import (
 from autofix.worker.recording.results import RunFacts
 from autofix.worker.runtime.plan import is_in_place_error
 from autofix.worker.runtime.recipes import RESOLVED
-from autofix.worker.stubs.objects import LayerStub
 
 NOT_ON_THIS_TORCH = "the original does not fail on this torch, so only the results were compared"
 DID_NOT_FAIL = f"the original did not fail here; {USE_RUN}"
@@ -73,22 +72,20 @@ def _judge(job: Job, draws: Draws) -> Answer:
     if found is None:
         return Answer("unverified", next(iter(search.obstacles), NO_FUNCTION))
     verification = _Verification(job, found)
-    guessed_layers = LayerStub.uses
     verification.run(draws)
-    resolved = {slot[:2] for slot, recipe in found.plan.substitutes.items() if recipe is RESOLVED}
-    has_guesses = found.plan.resolves or bool(resolved)
     status, reason = verification.verdict(did_fail=failing is not None)
     evidence, facts = verification.trials.evidence, verification.facts
-    guessed_lines = evidence.guessed_lines | resolved
+    plan = found.plan
+    resolved = {slot[:2] for slot, recipe in plan.substitutes.items() if recipe is RESOLVED}
+    guessed = evidence.guessed_lines | resolved
     # Whether PyTorch refuses an overlap depends on strides, which a stub does not know.
-    guessed_strides = facts.had_overlap and found.plan.has_stubs
-    ran_real_changes = guessed_lines.isdisjoint(job.changed) and not guessed_strides
+    guessed_strides = facts.had_overlap and plan.has_stubs
     # A GPU's kernels save other tensors than the CPU's.
-    is_faithful = found.harness.is_faithful(found.plan) and not facts.used_accelerator
+    is_faithful = found.harness.is_faithful(plan) and not facts.used_accelerator
     return Answer(
         status,
         reason,
-        found.harness.scope(found.plan),
+        found.harness.scope(plan),
         verification.passed,
         found.reproduced and reason != ONLY_OTHERS_FAIL,
         false_alarm=reason == DID_NOT_FAIL and is_faithful and not facts.lacked_autocast,
@@ -97,9 +94,9 @@ def _judge(job: Job, draws: Draws) -> Answer:
         in_argument=evidence.in_argument,
         entry=facts.entry,
         stopped=sorted(evidence.stopped, key=str),
-        ran_real_layers=LayerStub.uses == guessed_layers and not has_guesses,
-        ran_real_changes=ran_real_changes,
-        coverage=coverage.coverage_of(verification.trials),
+        ran_real_layers=not (guessed or plan.resolves or plan.guessed_a_class),
+        ran_real_changes=guessed.isdisjoint(job.changed) and not guessed_strides,
+        coverage=evidence.coverage,
         uncured=verification.invalidated_saves is not None,
         invalidated_saves=verification.invalidated_saves or [],
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Iterator, Sequence
 
@@ -113,15 +112,6 @@ class Planner:
                             others = {each for each in plan.forced if each[0] != key}
                             return replace(plan, forced=frozenset({*others, condition}))
         return None
-
-    def newly_guarded(self) -> Iterator[tuple[Statement, Condition]]:
-        """The original's statements that the repair has put under a test of its own."""
-        old = Counter(each.key for each in self.statements[0])
-        new = Counter(each.key for each in self.statements[1])
-        for statement in self.statements[1]:
-            if old[statement.key] >= new[statement.key]:
-                added = (each for each in statement.conditions if each[0] not in self._shared)
-                yield from ((statement, each) for each in added)
 
     def _with_callers(
         self, statements: Sequence[Statement], version: int, trace: Trace

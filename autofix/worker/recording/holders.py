@@ -20,6 +20,7 @@ from autofix.portable.syntax.trees import (
     statements,
 )
 from autofix.portable.syntax.uses import Read, reads_after
+from autofix.portable.training.names import stack
 from autofix.worker.recording.results import RunFacts
 from autofix.worker.recording.writes import memory_of, tensors_in
 
@@ -84,11 +85,11 @@ class Holders:
             for tensor in tensors_in(variables.get(name))
         ]
         if len(self._arguments) > _MAX_CALLS:
-            del self._arguments[next(n for n in self._arguments if n not in set(_stack(frame)))]
+            del self._arguments[next(n for n in self._arguments if n not in set(stack()))]
 
-    def note_write(self, target: torch.Tensor, innermost: types.FrameType) -> None:
+    def note_write(self, target: torch.Tensor) -> None:
         memory = memory_of(target)
-        for frame in _stack(innermost) if self._arguments else ():
+        for frame in stack() if self._arguments else ():
             for argument, tensor in self._arguments.get(frame, ()):
                 if memory_of(tensor) == memory:
                     self._facts.written_arguments.add(argument)
@@ -101,9 +102,3 @@ class Holders:
                 is_current = name in variables and (not bound_on or (scope.path, bound_on) in ran)
                 if is_current and not (is_sure and (scope.path, line) in ran):
                     yield f"for line {line}, which did not read it here, `{name}`", variables[name]
-
-
-def _stack(frame: types.FrameType | None) -> Iterator[types.FrameType]:
-    while frame is not None:
-        yield frame
-        frame = frame.f_back

@@ -9,7 +9,6 @@ source is read before the write.
 from __future__ import annotations
 
 import re
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -18,6 +17,7 @@ from unittest import mock
 import torch
 
 from autofix.portable.training.graphs import leaves_of
+from autofix.portable.training.names import stack
 from autofix.worker.recording.interception import unseen
 from autofix.worker.recording.results import RunFacts
 from autofix.worker.recording.writes import memory_of, tensors_in
@@ -88,7 +88,7 @@ class RefusedWrites:
     def _reading(self, leaf: torch.Tensor, operands: list[torch.Tensor]) -> tuple[bool, str]:
         """Whether the write is an update, and what it is worth to read it the other way."""
         is_weight = isinstance(leaf, torch.nn.Parameter) or leaf.grad is not None
-        callers = set(_callers())
+        callers = _callers()
         if not operands:
             # Scaling a fresh input can be meant either way, and both keep every value.
             return True, "" if is_weight or "__init__" in callers else "sound"
@@ -155,9 +155,6 @@ class RefusedWrites:
         self._stubs = {n: v for n, v in kept if not isinstance(v[0], torch.nn.Parameter)}
 
 
-def _callers() -> Iterator[str]:
-    frame: Any = sys._getframe()
-    while frame is not None:
-        if not frame.f_globals.get("__name__", "").startswith("autofix."):
-            yield frame.f_code.co_name
-        frame = frame.f_back
+def _callers() -> set[str]:
+    frames = (n for n in stack() if not n.f_globals.get("__name__", "").startswith("autofix."))
+    return {each.f_code.co_name for each in frames}

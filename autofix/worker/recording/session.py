@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import re
 import sys
-import traceback
 import types
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -18,6 +17,7 @@ import torch
 from autofix.portable.protocol import InvalidatedSave, Text
 from autofix.portable.state import Walk
 from autofix.portable.syntax.trees import Place
+from autofix.portable.training import names
 from autofix.portable.training.interception import seeing_weights
 from autofix.worker.budget import budget
 from autofix.worker.recording import oracle
@@ -120,8 +120,7 @@ class Session(Mode):  # type: ignore[misc]
             yield
 
     def reached(self, place: Place) -> None:
-        frame = self._users_frame()
-        if frame is not None:
+        for frame in itertools.islice(self._frames(), 1):
             self.holders.reached(place, frame)
 
     def note_read(self, place: Place, name: str, value: Any) -> None:
@@ -197,15 +196,13 @@ class Session(Mode):  # type: ignore[misc]
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> Any:
-        frame = self._users_frame()
-        place = self._place(frame)
+        place = self._here()
         if (place, name) in self.example.deleted:
             return None if name == "__setitem__" else target
         self.facts.writes.setdefault(place, set()).add(name)
         if self._passes_within or not rectifies_twice(name, target):
             self.facts.effective.add((place, name))
-        if frame is not None:
-            self.holders.note_write(target, frame)
+        self.holders.note_write(target)
         self.stubbed.note_write(target, place)
         self.snapshots.note_write(target, place, name)
         write = partial(self._devices.call, func, name)
@@ -257,7 +254,7 @@ class Session(Mode):  # type: ignore[misc]
         return self.as_oracle or self._here() in self.example.excused
 
     def _locate(self, saved: torch.Tensor) -> InvalidatedSave | None:
-        frame = self._users_frame() if self.example.locates_saves else None
+        frame = next(self._frames(), None) if self.example.locates_saves else None
         if frame is None:
             return None
         end = None
@@ -269,24 +266,17 @@ class Session(Mode):  # type: ignore[misc]
         role: Any = "input" if is_input else "output"
         return InvalidatedSave(frame.f_code.co_filename, frame.f_lineno, end, role)
 
+    def _frames(self) -> Iterator[types.FrameType]:
+        """The user's, innermost first."""
+        return (each for each in names.stack() if each.f_code.co_filename in self._texts)
+
     def _places(self) -> Iterator[Place]:
-        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-        return (self._place(each) for each in frames if each.f_code.co_filename in self._texts)
+        for frame in self._frames():
+            lines = self._texts[frame.f_code.co_filename].lines
+            yield frame.f_code.co_filename, lines[min(frame.f_lineno, len(lines)) - 1]
 
     def _here(self) -> Place:
-        return self._place(self._users_frame())
-
-    def _users_frame(self) -> types.FrameType | None:
-        frame: types.FrameType | None = sys._getframe()
-        while frame is not None and frame.f_code.co_filename not in self._texts:
-            frame = frame.f_back
-        return frame
-
-    def _place(self, frame: types.FrameType | None) -> Place:
-        if frame is None:
-            return "", 0
-        path = frame.f_code.co_filename
-        return path, self._texts[path].lines[min(frame.f_lineno, len(self._texts[path].lines)) - 1]
+        return next(self._places(), ("", 0))
 
 
 def initialised(tensor: torch.Tensor) -> torch.Tensor:

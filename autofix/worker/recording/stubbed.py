@@ -33,7 +33,7 @@ class Stubbed:
                 self._saved.setdefault(memory_of(each), (each, next(self._places(), ("", 0))))
 
     def note_layer(self, inputs: list[torch.Tensor], result: torch.Tensor) -> None:
-        self._facts.guessed_lines.update(self._places())
+        self._facts.guessed_lines.update(list(self._places()) or [("", 0)])
         self.note_call([*inputs, result], result)
 
     def note_write(self, target: torch.Tensor, place: Place) -> None:

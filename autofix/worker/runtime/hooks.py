@@ -94,7 +94,7 @@ class Runtime(Control[Place]):
         return value
 
     def _stub(self, name: str, kind: str, variables: Mapping[str, Any]) -> Any:
-        inputs, old = self.plan.inputs, variables.get(name)
+        inputs, old = self.plan, variables.get(name)
         if kind == "layer":
             return LayerStub()
         if kind == "setting":

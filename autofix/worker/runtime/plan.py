@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
 
 from autofix.portable.protocol import Frame
 from autofix.portable.syntax.trees import Place
 from autofix.worker.runtime.recipes import Recipe, Slot
-from autofix.worker.stubs import guesses
+from autofix.worker.stubs.guesses import Inputs
 
 IN_PLACE_ERROR = re.compile(r"in-?place|written-to tensor|Inference tensors", re.IGNORECASE)
 
@@ -23,8 +22,7 @@ class Restart(BaseException):
 
 
 @dataclass
-class Plan:
-    shape: guesses.Shape = guesses.SHAPES[0]
+class Plan(Inputs):
     forced: dict[Place, bool] = field(default_factory=dict)
     stubbed: set[Place] = field(default_factory=set)
     is_searching: bool = False
@@ -43,22 +41,11 @@ class Plan:
     also: tuple[Frame, ...] = ()
     """Functions to call afterwards, for the changed lines that lie elsewhere."""
     twice: bool = False
-    """The function is called again, with the state that it left or returned."""
+    """The function is called again, on the same arguments and the state that it returned."""
     bare: bool = False
     """Functions are called without their decorators."""
-    rate: float = guesses.DROPOUT_RATE
     own_sizes: bool = False
     """Objects are built with their defaults and their callers' sizes, rather than small ones."""
-    positive: bool = False
-    """Generated tensors lie between 0 and 1."""
-    rising: bool = False
-    """The elements of a generated sequence of sizes rise."""
-    settings: dict[str, Any] = field(default_factory=dict)
-    """The arguments and options, by name, that the tests on the way ask for."""
-
-    @property
-    def inputs(self) -> guesses.Inputs:
-        return guesses.Inputs(self.shape, self.rate, self.positive, self.settings, self.rising)
 
     @property
     def departures(self) -> int:

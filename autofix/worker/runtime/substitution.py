@@ -5,16 +5,18 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from autofix.portable.syntax.trees import Place
-from autofix.worker.recording.session import Session
-from autofix.worker.runtime.plan import Plan, is_in_place_error
+from autofix.portable.training.names import stack
+from autofix.worker.runtime.plan import is_in_place_error
 from autofix.worker.runtime.recipes import RESOLVED, OperandSearch, Slot, make
 from autofix.worker.stubs.objects import LayerStub, Size
-from autofix.worker.syntax.route import Route
+
+if TYPE_CHECKING:
+    from autofix.worker.runtime.hooks import Runtime
 
 MAX_TRIES = 400  # In one run.
 
@@ -23,20 +25,10 @@ class TooBig(Exception):
     """A part of the object that is being built has too many parameters."""
 
 
-class _Run(Protocol):
-    plan: Plan
-    session: Session
-    route: Route
-    most_parameters: int
-    resolve: Any
-
-    def show(self, key: Place, read: Mapping[str, bool], variables: Mapping[str, Any]) -> None: ...
-
-
 class Substituter:
     """For one run. Its methods are called by the code that `operands.py` writes."""
 
-    def __init__(self, run: _Run) -> None:
+    def __init__(self, run: Runtime) -> None:
         self._run, self._plan = run, run.plan
         self._searches: dict[Any, OperandSearch] = {}  # By the frame that runs the statement.
         self._given: dict[Slot, Any] = {}
@@ -63,7 +55,7 @@ class Substituter:
                 self._given[place] = self._run.resolve(route.callees[key][place[2]], self._plan)
             else:
                 self._run.show(key, route.reads[place[2]], earlier or variables)
-                self._given[place] = make(self._plan.substitutes[place], self._plan.inputs)
+                self._given[place] = make(self._plan.substitutes[place], self._plan)
                 self._run.session.stubbed.note_call([], self._given[place])
 
     def rebinds(self, place: Slot) -> bool:
@@ -127,7 +119,4 @@ class Substituter:
 
     def _current(self) -> OperandSearch:
         """That of the calling frame, or of the one around its comprehension."""
-        frame: Any = sys._getframe(2)
-        while frame not in self._searches:
-            frame = frame.f_back
-        return self._searches[frame]
+        return next(self._searches[each] for each in stack() if each in self._searches)

@@ -6,7 +6,6 @@ A wrong guess costs a failed attempt, never a wrong verdict: both versions get t
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Tuple
 
@@ -72,8 +71,12 @@ class Inputs:
     shape: Shape = SHAPES[0]
     rate: float = DROPOUT_RATE
     positive: bool = False
-    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Generated tensors lie between 0 and 1."""
     rising: bool = False
+    """The elements of a generated sequence of sizes rise."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The arguments and options, by name, that the tests on the way ask for."""
+    guessed_a_class: bool = False
 
     def tensor(self, shape: Shape) -> torch.Tensor:
         return tensor(shape).sigmoid().clone() if self.positive else tensor(shape)
@@ -90,7 +93,7 @@ class Inputs:
         if _SETTINGS.match(name):
             return Fresh(self.setting).stub()
         if name.endswith(("_layer", "_cls")) or re.search(r"(?i)type\[|callable", annotation):
-            LayerStub.uses += 1
+            self.guessed_a_class = True
             return nn.ReLU if "act" in name else LayerStub
         if MODULE in annotation:
             return LayerStub()

@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from autofix.worker.stubs.squares import leaves
+
 LENGTH = 4  # Of a setting that is used as a sequence, such as the widths of a backbone's stages.
 
 
@@ -26,8 +28,6 @@ class LayerStub(nn.Module):
     Every tensor that it is given shows in its result, so that a difference there is not lost.
     """
 
-    uses = 0
-    """How often a guess has taken the place of a layer in this process."""
     watch: Callable[[list[torch.Tensor], torch.Tensor], None]
     """Is told the inputs and the result of each call."""
 
@@ -35,9 +35,7 @@ class LayerStub(nn.Module):
         super().__init__()
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        LayerStub.uses += 1
-        given = [*args, *kwargs.values()]
-        given += [each for group in given if isinstance(group, (list, tuple)) for each in group]
+        given = leaves([args, kwargs], 3)
         tensors = [each for each in given if torch.is_tensor(each) and each.is_floating_point()]
         if not tensors:
             return LayerStub()  # It was asked to build one.

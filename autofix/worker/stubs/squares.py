@@ -96,17 +96,6 @@ class Layer(nn.Module):
         )
 
 
-class Parallel(nn.Module):
-    """For `DataParallel` and `DistributedDataParallel`."""
-
-    def __init__(self, module: Any, *args: Any, **kwargs: Any) -> None:
-        super().__init__()
-        self.module = module
-
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        return self.module(*args, **kwargs)
-
-
 def has_weights(kind: type) -> bool:
     """Whether a class of torch's is a layer with weights of its own."""
     names = ("reset_parameters", "_reset_parameters")

@@ -53,8 +53,6 @@ class Trace:
     """By statement and its key, the passes through a model that no backward pass came back to."""
     differentiated: set[int] = field(default_factory=set)
     """The keys of the statements with a pass that one did come back to."""
-    ignored: set[str] = field(default_factory=set)
-    """The sizes, casts and the like that stubs took no notice of."""
     undefined: set[str] = field(default_factory=set)
     failures: set[int] = field(default_factory=set)
     """The keys of the statements that failed, and were skipped."""

@@ -42,10 +42,6 @@ class StubOperations(Operations):
     def result_of(self, callee: Stub, args: Any, kwargs: Any) -> Any:
         return self._unresolved.call(callee, args, kwargs)
 
-    def _ignore(self, name: str, args: Any, kwargs: Any) -> None:
-        constants = [each for each in leaves([args, kwargs]) if isinstance(each, (int, float, str))]
-        self.trace.ignored.add(f"{name}({', '.join(map(repr, constants))})")
-
     def _or_blend(self, name: str, parts: Any, compute: Callable[[], Any]) -> Any:
         try:
             return compute()
@@ -71,7 +67,6 @@ class StubOperations(Operations):
     def call_foreign(self, name: str, callee: Any, args: Any, kwargs: Any) -> Any:
         owner = getattr(callee, "__self__", None)
         if isinstance(owner, (Tensor, nn.Module)) and name in guesses.CASTS - {"train", "eval"}:
-            self._ignore(name, args, kwargs)
             return owner
         if isinstance(owner, nn.Module) and name.endswith("parameters"):
             self._unresolved.adopt_layers(owner)
@@ -93,13 +88,11 @@ class StubOperations(Operations):
         return self._or_blend(name, parts, lambda: self._python(name, callee, args, kwargs))
 
     def _built(self, name: str, kind: type, args: Any, kwargs: Any) -> Any:
-        if issubclass(kind, nn.Module) or kind.__module__.startswith("torch.utils.data"):
-            self._ignore(name, args, kwargs)
         if kind in _PARALLEL:
             model = args[0] if args else kwargs["module"]
             if isinstance(model, Stub):
                 model.module = model
-            return model if isinstance(model, Stub) else squares.Parallel(model)
+            return model if isinstance(model, Stub) else nn.DataParallel(model)
         if squares.has_weights(kind):
             return self.noise.seeded(Layer, kind)
         if issubclass(kind, torch.optim.Optimizer):
@@ -122,7 +115,7 @@ class StubOperations(Operations):
             for position, layer in enumerate(module):
                 value = self.call((position, 0, type(layer).__name__, False), layer, value)
             return value
-        if isinstance(module, squares.Parallel):
+        if isinstance(module, nn.DataParallel):
             return self.call((0, 0, "module", False), module.module, *args, **kwargs)
         name, parts = type(module).__name__, [module, args, kwargs]
         if isinstance(module, Layer):
@@ -134,7 +127,6 @@ class StubOperations(Operations):
         kwargs = {key: each for key, each in kwargs.items() if key not in _PLACEMENT}
         is_sized = name.endswith("Tensor") and all(isinstance(each, int) for each in args)
         if (name in guesses.SIZED and not isinstance(owner, Tensor)) or is_sized:
-            self._ignore(name, args, {})
             callee, args = getattr(torch, guesses.SIZED.get(name, "zeros")), [SHAPE]
             kwargs = {"requires_grad": kwargs.get("requires_grad") is True}
         elif isinstance(owner, Tensor) and name == "backward":
@@ -161,8 +153,6 @@ class StubOperations(Operations):
     def _python(self, name: str, callee: Any, args: Any, kwargs: Any) -> Any:
         first = args[0] if args else None
         if callee is range:
-            if any(type(each) is int and each > guesses.MAX_ITERATIONS for each in args):
-                self._ignore(name, args, {})
             return _shortened(args)
         if callee in (float, int) and isinstance(first, (Tensor, Stub)):
             return first if isinstance(first, Stub) else callee(first.detach().float().mean())
