@@ -140,8 +140,14 @@ class Comparison:
         return replace(found, status="unverified", reason=obstacle) if obstacle else found
 
     def _obstacle(self, passed: list[Verification], left: list[Hazard]) -> str | None:
-        for each in self.verdicts:
-            if each.verification.status != "verified" and each.answer.coverage.differs_inside:
+        answers = (v.answer for v in self.verdicts if v.verification.status == "verified")
+        ran_whole = any(
+            n.reproduced and n.ran_real_layers and not n.coverage.has_stubs for n in answers
+        )
+        for each in (v for v in self.verdicts if v.verification.status != "verified"):
+            # A run that left more out does not settle these doubts.
+            seen = each.answer.coverage
+            if seen.differs_inside or (seen.may_hide_a_save and not ran_whole):
                 return each.verification.reason
         if not passed and self.verdicts:
             return self.verdicts[0].verification.reason

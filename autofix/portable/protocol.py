@@ -178,6 +178,8 @@ class Coverage:
     """The losses reached each leaf by as many ways. It is counted only for somebody's fix."""
     differs_inside: bool = False
     """A value on the way differed, though no result did."""
+    may_hide_a_save: bool = False
+    """A stub stood for code that may save what the fix still overwrites."""
     refused: list[tuple[str, int]] = field(default_factory=list)
     """The original's writes to leaves."""
 

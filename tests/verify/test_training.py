@@ -1,7 +1,5 @@
 """Repairs of training loops, judged_loop by the worker."""
 
-import re
-
 import pytest
 from loop_repairs import AGENT, GAN, HEAD, RIGHT, WRONG, versions
 from test_verdicts import judged
@@ -84,9 +82,11 @@ def test_stubs_do_not_vouch_for_what_they_ignore(shared_worker):
 
 
 def test_a_few_steps_do_not_vouch_for_a_new_condition(shared_worker):
-    before, after = versions(*RIGHT["recompute-in-a-branch"])
-    step = re.search(r"( +)\w+\.step\(\)", after)
-    after = after.replace(step[0], f"{step[1]}if torch.initial_seed() >= 0:\n    {step[0]}")
+    again = "    g_loss = F.softplus(-D(fake)).mean()\n    opt_g.zero_grad()\n"
+    guarded = "    if step < 10:\n        opt_d.step()"
+    before, after = versions(
+        GAN, [("    opt_g.zero_grad()\n", again), ("    opt_d.step()", guarded)]
+    )
     found = judged(shared_worker, before, after)
     assert (found.status, "adds the test" in found.reason) == ("unverified", True), found.reason
 

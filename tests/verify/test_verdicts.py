@@ -164,6 +164,10 @@ def forward(x):
     y += 1
     return y * size
 """
+UNRESOLVED_OPERAND = UNRESOLVED_RESULT.replace("absent.activation(x)", "x * 2").replace(
+    "+= 1", "+= absent.project(y)"
+)
+COPIED_SINE = {"y.sin": "y.clone().sin"}
 
 
 @pytest.mark.parametrize(
@@ -171,10 +175,12 @@ def forward(x):
     [
         (COUPLING, {"b * ": "b.clone() * "}, "unverified"),
         (COUPLING, {"b * ": "b.clone() * ", "net(a)": "net(a.clone())"}, "verified"),
-        (UNRESOLVED_RESULT, {"y.sin": "y.clone().sin"}, "unverified"),
-        (UNRESOLVED_RESULT, {"n(x)": "n(x).clone()", "y.sin": "y.clone().sin"}, "verified"),
+        (UNRESOLVED_RESULT, COPIED_SINE, "unverified"),
+        (UNRESOLVED_RESULT.replace("activation(x)", "tanh(x).t()"), COPIED_SINE, "unverified"),
+        (UNRESOLVED_OPERAND, COPIED_SINE, "unverified"),
+        (UNRESOLVED_RESULT, {"n(x)": "n(x).clone()", **COPIED_SINE}, "verified"),
     ],
-    ids=["input", "copied input", "result", "copied result"],
+    ids=["input", "copied input", "result", "view", "operand", "copied result"],
 )
 def test_what_a_stub_stands_for_may_save_a_tensor(before, replacements, status, shared_worker):
     after = before

@@ -40,6 +40,27 @@ class Read(NamedTuple):
     """The line that set the variable last, if that follows the write."""
 
 
+class Import(NamedTuple):
+    name: str
+    module: str
+    level: int
+
+    @property
+    def package(self) -> str:
+        return self.module.partition(".")[0]
+
+
+def imports(tree: ast.AST) -> Iterator[Import]:
+    for node in ast.walk(tree):
+        for alias in node.names if isinstance(node, (ast.Import, ast.ImportFrom)) else ():
+            module = (node.module or "") if isinstance(node, ast.ImportFrom) else alias.name
+            yield Import(bound_by(alias), module, getattr(node, "level", 0))
+
+
+def bound_by(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
 def targets(statement: ast.stmt) -> Iterator[ast.expr]:
     """Those of an assignment, with tuples unpacked."""
     pending = list(statement.targets) if isinstance(statement, ast.Assign) else []

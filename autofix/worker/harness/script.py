@@ -8,12 +8,11 @@ import types
 
 from autofix.portable.protocol import BEFORE, Job, Scope
 from autofix.portable.syntax.trees import definition_named, parse_anew
+from autofix.portable.syntax.uses import imports
 from autofix.worker.harness import slicer
 from autofix.worker.harness.base import Harness, lines_in, make_loaders, spanning_depth
 from autofix.worker.harness.optional import OPTIONAL, OptionalStatements
-from autofix.worker.loading.imports import bound_by
 from autofix.worker.loading.instrument import compiled
-from autofix.worker.loading.loader import Loader
 from autofix.worker.recording.examples import Example
 from autofix.worker.recording.results import Results
 from autofix.worker.recording.session import Session
@@ -52,9 +51,12 @@ class ScriptHarness(Harness):
         job = self.job
         anchors = lines_in(path, job, job.write, job.backward, *job.saves)
         anchors |= {job.origin[1]} if job.origin and job.origin[0] == path else set()
-        packages = _packages(self.loaders[BEFORE], path)
-        foreign = set(packages)
-        heavy = {name for name, package in packages.items() if package not in _LIGHT_PACKAGES}
+        loader = self.loaders[BEFORE]
+        outside = [
+            n for n in imports(loader.tree(path)) if loader.is_foreign(path, n.module, n.level)
+        ]
+        foreign = {each.name for each in outside}
+        heavy = {each.name for each in outside if each.package not in _LIGHT_PACKAGES}
         found = [definition_named(each, function) for each in trees]
         found = [None if isinstance(each, ast.ClassDef) else each for each in found]
         scopes = [(s, v[path].lines) for s, v in zip(found, (job.before, job.after)) if s]
@@ -85,14 +87,3 @@ class ScriptHarness(Harness):
     def execute(self, version: int, plan: Plan, session: Session) -> None:
         setattr(builtins, OPTIONAL, self._optional)
         exec(self._code[version], vars(self.loaders[version].module(self.path, as_main=True)))
-
-
-def _packages(loader: Loader, path: str) -> dict[str, str]:
-    """For each name that is imported from outside the project, its package."""
-    found = {}
-    for node in ast.walk(loader.tree(path)):
-        for alias in node.names if isinstance(node, (ast.Import, ast.ImportFrom)) else ():
-            module = (node.module or "") if isinstance(node, ast.ImportFrom) else alias.name
-            if loader.is_foreign(path, module, getattr(node, "level", 0)):
-                found[bound_by(alias)] = module.partition(".")[0]
-    return found

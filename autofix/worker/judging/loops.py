@@ -150,6 +150,7 @@ class _Judge:
                 doubt = "a changed statement could not be run"
             return Outcome("unverified", doubt) if doubt else outcome
         is_sure = outcome.by_structure and not before.guessed and not after.guessed
+        is_sure &= not self._planner.adds_tests  # Real data may take another branch.
         if outcome.status == "refuted" and plan.stubs and not (is_sure or outcome.fails):
             return Outcome("unverified", f"it could not be confirmed: {outcome.reason}")
         return outcome

@@ -100,9 +100,9 @@ class Trials:
                 evidence.ran_to_the_end, coverage.loops_cut_at = True, None
             elif (facts.loops_cut or actual.facts.loops_cut) and not evidence.ran_to_the_end:
                 coverage.loops_cut_at = max(coverage.loops_cut_at or 0, comparison.example.rounds)
-            evidence.doubt = (
-                evidence.doubt or comparison.doubt or self._hidden_save(facts, actual.facts)
-            )
+            hidden_save = self._hidden_save(facts, actual.facts)
+            coverage.may_hide_a_save |= hidden_save is not None
+            evidence.doubt = evidence.doubt or comparison.doubt or hidden_save
             evidence.in_argument = evidence.in_argument or comparison.in_argument
         return comparison
 

@@ -30,7 +30,7 @@ from autofix.portable.syntax.uses import targets
 from autofix.worker.loading.instrument import Instrumenter, copied, forceable, wrapped
 from autofix.worker.syntax.operands import SUBSTITUTER, Operands
 from autofix.worker.syntax.route import Route
-from autofix.worker.syntax.statements import is_unresolved_call, kind_of, reads_of, viewed
+from autofix.worker.syntax.statements import kind_of, may_be_saved, reads_of, viewed
 
 _HELD = "__held_by_autofix__"
 _LEFT_ALONE = (ast.Global, ast.Nonlocal, ast.Pass, ast.Break, ast.Continue)
@@ -128,7 +128,7 @@ class WriteInstrumenter(Instrumenter):
         """If it fails, stubs are bound to whatever it would have bound."""
         value = getattr(original, "value", None)
         guess = f"{kind_of(value, self._in_constructor)!r}, locals(), {viewed(value)!r}"
-        guess += f", {is_unresolved_call(value)}"
+        guess += f", {may_be_saved(value, self.route.imported)}"
         names = (n for n in map(dotted, targets(original)) if re.fullmatch(r"(self\.)?\w+", n))
         stubs = [f"{n} = {RUNTIME}.stub({n.rpartition('.')[2]!r}, {guess})" for n in names]
         if isinstance(original, ast.Return):
@@ -137,7 +137,7 @@ class WriteInstrumenter(Instrumenter):
         enter = filled(
             f"{RUNTIME}.enter({key!r}, {bool(used and words(original) & used)})", original
         )
-        why = f"{key!r}, {reads_of(original)!r}, locals()"
+        why = f"{key!r}, {reads_of(original, self.route.imported)!r}, locals()"
         return self.guarded(original, [enter, *body], why, stubs)
 
     def _essential(self, statement: Any, key: Place, is_first: bool) -> list[ast.stmt]:

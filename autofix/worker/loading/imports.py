@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from importlib.machinery import PathFinder
 
 from autofix.portable.syntax.trees import DEFINITIONS, dotted
-from autofix.portable.syntax.uses import containers_filled, targets
+from autofix.portable.syntax.uses import bound_by, containers_filled, targets
 
 STAR_IMPORTS = "*"
 _NEVER_THE_PROJECTS = ("torch", "numpy")
@@ -116,10 +116,6 @@ def bindings_of(body: list[ast.stmt], fallbacks: bool = False) -> dict[str, list
                 found[name].append(statement)
             found.update({n.id: [statement] for n in targets(statement) if isinstance(n, ast.Name)})
     return found
-
-
-def bound_by(alias: ast.alias) -> str:
-    return alias.asname or alias.name.partition(".")[0]
 
 
 def _flattened(body: list[ast.stmt], fallbacks: bool) -> Iterator[ast.stmt]:

@@ -23,8 +23,9 @@ from autofix.portable.syntax.trees import (
     parse,
     words,
 )
+from autofix.portable.syntax.uses import bound_by
 from autofix.worker.loading.for_writes import WriteInstrumenter
-from autofix.worker.loading.imports import STAR_IMPORTS, Finder, bindings_of, bound_by
+from autofix.worker.loading.imports import STAR_IMPORTS, Finder, bindings_of
 from autofix.worker.loading.instrument import compiled
 from autofix.worker.runtime.hooks import Runtime
 from autofix.worker.stubs.objects import Base
@@ -71,11 +72,11 @@ class Loader:
         return [(module._path, module) for module in self._modules.values()]
 
     def member(self, path: str, qualified: str) -> Any:
-        """One that is defined in a function is taken out of it, without the variables around it."""
+        """One that a function or a loop defines is taken out, without the variables around it."""
         found: Any = self.module(path)
         outer, _, inner = qualified.rpartition(".<locals>.")
         names = inner.split(".")
-        if outer:
+        if outer or names[0] not in found._bindings:
             statement = definition_named(self.tree(path), f"{outer}.{names[0]}")
             if statement is not None:
                 self.simplified = True

@@ -33,6 +33,7 @@ class Planner:
         tests = [{key for s in side for key, _ in s.conditions} for side in self.statements]
         # To force a test that one version lacks would be to skip a part of the change.
         self._shared = tests[0] & tests[1]
+        self.adds_tests = tests[1] != self._shared
         frames = (*job.write, *job.backward, *(each for save in job.saves for each in save))
         self._anchors = [s for s in self.statements[0] if any(self._holds(s, f) for f in frames)]
         if not frames:

@@ -18,7 +18,13 @@ from autofix.portable.syntax.trees import (
     header_nodes,
     parse,
 )
-from autofix.portable.syntax.uses import assignments, local_variables, names_written, parameters
+from autofix.portable.syntax.uses import (
+    assignments,
+    imports,
+    local_variables,
+    names_written,
+    parameters,
+)
 from autofix.worker.syntax.statements import kind_of, reads_of, viewed
 
 
@@ -53,6 +59,8 @@ class Route:
         """The parameters that still hold the caller's values there."""
         self.compiled: dict[tuple[ast.stmt, bool], Any] = {}
         """The definitions of other files, which both versions share."""
+        self.imported: set[str] = set()
+        """The names that the files on the way import from elsewhere than torch."""
         self._stacks = stacks
         self._writes = {(each.path, each.line) for each in job.write}
         for path in {path for path, _ in self.essential if path in job.before}:
@@ -66,6 +74,7 @@ class Route:
     def _read(self, path: str, before: Text, after: Text) -> None:
         lines = self.lines(path)
         tree = parse(path, before.code)
+        self.imported |= {each.name for each in imports(tree) if each.package != "torch"}
         held = holding(path, before, lines)
         self._note_branches(path, before, held)
         remaining = {
@@ -80,7 +89,7 @@ class Route:
             own = {(path, before.lines[n - 1]) for n in header_lines(statement)}
             nodes = list(_own_expressions(statement))
             self.kept[key] |= remaining.intersection(map(text_of, nodes))
-            self.reads.update({text_of(each): reads_of(each) for each in nodes})
+            self.reads.update({text_of(each): reads_of(each, self.imported) for each in nodes})
             kept = (n for n in nodes if isinstance(n, ast.Name) and text_of(n) in self.kept[key])
             local = parameters(scope).union(local_variables(scope)) - {"self"}
             self.variables[key] = sorted({each.id for each in kept} & local)

@@ -15,6 +15,7 @@ _COUNTING = frozenset("size dim len int float min max ceil floor getattr round".
 _VIEWS = frozenset("view view_as transpose permute squeeze unsqueeze narrow unflatten t T".split())
 # These give a view as long as nothing before them has reordered the axes.
 _VIEWS_OF_CONTIGUOUS = frozenset("reshape flatten contiguous".split())
+_MAY_BE_ALIASES = frozenset("to float cuda cpu type_as expand chunk split unbind dropout".split())
 _BUILDS_A_LAYER = re.compile(r"[A-Z]|(?i:layer|conv|norm|block|act|make|build|create|get_|clone)")
 
 
@@ -34,20 +35,31 @@ def kind_of(value: ast.expr | None, in_constructor: bool) -> str:
     return "layer" if is_looked_up or is_built else "setting"
 
 
-def is_unresolved_call(node: ast.AST | None) -> bool:
+def _is_unresolved_call(node: ast.AST | None, imported: set[str]) -> bool:
     """Reading knows what torch's own functions and methods save, and what Python's do."""
     if not isinstance(node, ast.Call):
         return False
     name, owner = callee_name(node), getattr(node.func, "value", None)
     known = [builtins] if owner is None else [torch, torch.Tensor, torch.nn.functional, list, dict]
-    return dotted(owner) == "self" or not any(hasattr(each, name) for each in known)
+    is_foreign = dotted(owner) == "self" or dotted(node.func).partition(".")[0] in imported
+    return is_foreign or not any(hasattr(each, name) for each in known)
 
 
-def reads_of(node: ast.AST) -> dict[str, bool]:
+def reads_of(node: ast.AST, imported: set[str]) -> dict[str, bool]:
     """The values that it reads, and whether each goes to an unresolved call, which may save it."""
-    calls = filter(is_unresolved_call, ast.walk(node))
+    calls = (each for each in ast.walk(node) if _is_unresolved_call(each, imported))
     handed = {path for call in calls for path in values_read(call)}
     return {path: path in handed for path in values_read(node)}
+
+
+def may_be_saved(value: ast.AST | None, imported: set[str]) -> bool:
+    """Whether it may share the memory of what an unresolved call returned."""
+    if isinstance(value, ast.Call) and not _is_unresolved_call(value, imported):
+        is_alias = callee_name(value) in _VIEWS | _VIEWS_OF_CONTIGUOUS | _MAY_BE_ALIASES
+        return is_alias and any(may_be_saved(n, imported) for n in (value.func, *value.args[:1]))
+    if value is None or isinstance(value, (ast.Call, ast.BinOp, ast.UnaryOp)):
+        return isinstance(value, ast.Call)
+    return any(may_be_saved(each, imported) for each in ast.iter_child_nodes(value))
 
 
 def viewed(value: ast.AST | None) -> str:
