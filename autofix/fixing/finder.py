@@ -58,7 +58,8 @@ CODEMODS: dict[Strategy, Callable[[Context], Iterator[Candidate]]] = {
     "detach-view": refusals.detach_view,
     "no-inference": refusals.no_inference,
 }
-MAX_ROOTS = 6
+# The roots that are run again to check a fix, and the calls that the optional ones may follow.
+MAX_ROOTS, MAX_CALLS = 6, 200
 # Fewer fixes are checked one by one, as a batch that fails is wasted.
 MIN_BATCH = 3
 # How often a fix is extended to the hazards that it leaves or uncovers.
@@ -227,16 +228,27 @@ class FixFinder:
         return span and (span.path, self.project.pin(span.path).offset(span.line, span.column))
 
     def _roots_of(self, hazard: Hazard) -> list[Outcome]:
-        """Those that found the hazard, then those that merely ran the write."""
-        found, ran, key = [], [], hazard.key
-        if key in self._roots:
-            return self._roots[key]
-        for outcome in self.analysis.outcomes:
-            if outcome.suspicions and any(each.hazard.key == key for each in outcome.suspicions):
-                found.append(outcome)
-            elif any(visit.span == hazard.write.span for visit in outcome.visits):
-                ran.append(outcome)
-        return self._roots.setdefault(key, (found + ran)[:MAX_ROOTS])
+        if hazard.key not in self._roots:
+            self._roots[hazard.key] = _roots_to_rerun(hazard, self.analysis.outcomes)
+        return self._roots[hazard.key]
+
+
+def _roots_to_rerun(hazard: Hazard, outcomes: list[Outcome]) -> list[Outcome]:
+    """The cheapest that show each save, and then any that ran the write, while they cost little."""
+    found, ran, key = [], [], hazard.key
+    for outcome in sorted(outcomes, key=lambda each: each.calls):
+        if own := [each.hazard for each in outcome.suspicions if each.hazard.key == key]:
+            found.append((outcome, {save.span for each in own for save in each.saves}))
+        elif any(visit.span == hazard.write.span for visit in outcome.visits):
+            ran.append((outcome, set[Span]()))
+    roots: list[Outcome] = []
+    shown: set[Span] = set()
+    for outcome, saves in found + ran:
+        is_cheap = sum(each.calls for each in (*roots, outcome)) <= MAX_CALLS
+        if not roots or is_cheap or not saves <= shown:
+            roots.append(outcome)
+            shown |= saves
+    return roots[:MAX_ROOTS]
 
 
 def _places(hazard: Hazard) -> set[Span | None]:

@@ -34,3 +34,28 @@ def test_the_write_is_named_exactly_if_the_program_raises(path):
     write("model.py", path.read_text().partition("# Out of sight:")[0], prelude="")
     named = [line_of(each).endswith("# the write") for each in findings()]
     assert named == [True] * raises(path)
+
+
+def test_a_setting_that_a_base_class_stores_may_pick_an_activation():
+    write("base.py", """
+        class Head(nn.Module):
+            def __init__(self, act_cfg=dict(type="ReLU")):
+                super().__init__()
+                self.act_cfg = act_cfg
+    """)  # fmt: skip
+    write("model.py", """
+        import hidden
+        from base import Head
+        class Pyramid(Head):
+            def __init__(self):
+                super().__init__()
+                self.lateral = hidden.Block(act_cfg=self.act_cfg)
+            def forward(self, x):
+                y = self.lateral(x)
+                y += x
+                return y
+    """)  # fmt: skip
+    assert [line_of(each) for each in findings()] == ["y += x"]
+    sys.modules["hidden"].Block = lambda act_cfg: getattr(nn, act_cfg["type"])()
+    code = "from model import *\nPyramid()(torch.ones(2, requires_grad=True)).sum().backward()"
+    assert raises(write("main.py", code))

@@ -72,6 +72,8 @@ class Outcome:
     """False if its text alone showed that it could be left."""
     open_functions: list[str] = field(default_factory=list)
     """Functions and methods that only their callers can judge, where the unit needs none."""
+    calls: int = 0
+    """How many it followed, which is a measure of its cost."""
 
 
 def outcome_of(vm: Machine, path: str, unit: str) -> Outcome:
@@ -92,6 +94,7 @@ def outcome_of(vm: Machine, path: str, unit: str) -> Outcome:
         False,
         vm.work.cut_short,
         vm.demand.skipped_calls,
+        calls=len(vm.work.calls),
     )
 
 

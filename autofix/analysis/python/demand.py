@@ -63,13 +63,11 @@ def _is_optional(vm: Machine, function: Function) -> bool:
         return False
     if function.owner is None:
         return True
-    module = function.scope.module
-    if name == "__init__":  # That of a base class.
-        return module is not vm.demand.home and function.owner.name not in vm.demand.followed
     if name.endswith("__") or name == "forward":
         return False
     if frame.in_constructor and guesses.INITIALISES in name:
         return True  # Initialisers are roots of their own.
+    module = function.scope.module
     return module is not vm.demand.home and not (module is frame.scope.module and frame.in_forward)
 
 
