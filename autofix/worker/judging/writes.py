@@ -80,8 +80,9 @@ def _judge(job: Job, draws: Draws) -> Answer:
     guessed = evidence.guessed_lines | resolved
     # Whether PyTorch refuses an overlap depends on strides, which a stub does not know.
     guessed_strides = facts.had_overlap and plan.has_stubs
-    # A GPU's kernels save other tensors than the CPU's.
-    is_faithful = found.harness.is_faithful(plan) and not facts.used_accelerator
+    # A GPU's kernels save other tensors than the CPU's, and a stub saves none.
+    saves_differ = facts.used_accelerator or facts.hidden_saves
+    is_faithful = found.harness.is_faithful(plan) and not saves_differ
     return Answer(
         status,
         reason,
