@@ -59,18 +59,24 @@ def explain(
     from autofix.pipeline.apply import fix
     from autofix.verify.client import Worker
 
+    def read(target: Target) -> "Inspection":
+        environment = choose_environment(target.settings, target.project.root)
+        if choices and verify:
+            workers(environment.python).start()  # It imports torch during the analysis.
+        return _inspect(target, effort, environment)
+
     def repair(inspection: "Inspection", keys: frozenset[object]) -> Report:
         assert choices is not None
         own = replace(choices, budget=inspection.settings.budget, only=keys)
-        with Worker(inspection.project.environment.python) as worker:
-            if verify:
-                worker.start()  # It imports torch during the search for fixes.
-            return fix(inspection, worker if verify else None, own, effort.tell)
+        worker = workers(inspection.project.environment.python) if verify else None
+        return fix(inspection, worker, own, effort.tell)
 
     for target in targets.found if choices else ():
         target.project.pin_all(target.files)
-    found = explanation.explain(failure, targets.found, lambda each: _inspect(each, effort))
-    reports = [_naming_it(each.read, each.report(repair if choices else None)) for each in found]
+    with ExitStack() as stack:
+        workers = cache(lambda python: stack.enter_context(Worker(python)))
+        found = explanation.explain(failure, targets.found, read)
+        reports = [_naming_it(n.read, n.report(repair if choices else None)) for n in found]
     report = explanation.with_verdict(_joined(targets, reports), failure, found)
     return replace(report, traceable=is_traceable(failure))
 
