@@ -27,9 +27,11 @@ The harness
     - A layer that cannot be built becomes a small one of its kind. Layers take the width that
       arrives, and wide ones are built narrow.
     - A condition that leads away from the write has its options set, or else is forced.
+    - A function that does not fail is called twice, with the state that it returned.
 
     Skipped code may return a view, keep a tensor or give another dtype. So a harness with stubs
-    never decides whether a write may be stopped: `autofix.ownership` does.
+    never decides whether a write may be stopped: `autofix.ownership` does. An unresolved call may
+    also save its inputs or its result, so a fix that still overwrites one of those is unverified.
 
 What is compared
     - Results and arguments: values, dtypes and shapes, and the strides of a result.
