@@ -15,6 +15,7 @@ PROGRAMS = sorted((FIXTURES / "unresolved").glob("*.py"))
 def package_without_source(monkeypatch):
     hidden = types.ModuleType("hidden")
     hidden.mlp = lambda: nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4))
+    hidden.settings = lambda: types.SimpleNamespace(chunk=2, render_only=False)
     hidden.loader = lambda: [(torch.randn(3, 4), torch.randn(3, 4)) for _ in range(3)]
     hidden.make_optimizer = lambda model: torch.optim.SGD(model.parameters(), lr=0.1)
     monkeypatch.setitem(sys.modules, "hidden", hidden)

@@ -1,6 +1,7 @@
 """Where interpretation starts: a script's top level, a class, or a function."""
 
 import ast
+from collections import Counter
 from functools import partial
 
 from autofix.analysis import guesses
@@ -11,6 +12,7 @@ from autofix.analysis.domain.values import (
     ALWAYS,
     ARGUMENT,
     FRESH,
+    NONE,
     STATE,
     YES,
     Class,
@@ -36,6 +38,7 @@ from autofix.analysis.pytorch.basics.tensors import held, nodes_of, tensors_of
 from autofix.analysis.pytorch.tracking import autograd
 from autofix.analysis.selection.entries import entries_of
 from autofix.analysis.selection.survey import SCRIPT, Survey
+from autofix.index.facts import Facts
 from autofix.source.discovery import is_config
 
 
@@ -152,12 +155,27 @@ def _run_class(vm: Machine, survey: Survey, kind: Class) -> None:
     for name in (*_inherited_loops(vm, kind), *entries):
         method = class_member(vm, kind, name)
         if type(method) is Function and method.node not in vm.work.entered:
+            _forget_placeholders(survey, instance, method)
             before, vm.demand.outside_writes = vm.demand.outside_writes, False
             _enter(vm, method, instance)
             if vm.demand.outside_writes and name != "forward" and not name.endswith("__"):
                 vm.demand.open_methods.add(f"{kind.name}.{name}")
                 vm.demand.outside_writes = False
             vm.demand.outside_writes |= before
+
+
+def _forget_placeholders(survey: Survey, instance: Instance, method: Function) -> None:
+    """`self.optimizer = None` stands until another method is called, as it is before training."""
+    if instance.kind is not None and guesses.backpropagates(method.facts):
+        for name in _stored(survey.facts(instance.kind.node), 2) - _stored(method.facts, 1):
+            if instance.slots.get(name) is NONE:
+                del instance.slots[name]
+
+
+def _stored(code: Facts, times: int) -> set[str]:
+    """The attributes that it assigns at least so often."""
+    counts = Counter(each.attr for each in code.members if type(each.ctx) is ast.Store)
+    return {name for name, count in counts.items() if count >= times}
 
 
 def _inherited_loops(vm: Machine, kind: Class) -> list[str]:

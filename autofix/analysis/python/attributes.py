@@ -85,6 +85,13 @@ def attribute(vm: Machine, owner: Value, name: str) -> Value:
     return Method(owner, name) if isinstance(owner, (Seq, Dict, Const)) else Unknown()
 
 
+def read(vm: Machine, owner: Value, name: str) -> Value:
+    """An attribute that is not called. `args.chunk` does not show `args` to be a tensor."""
+    if type(owner) is Unknown and sureness(owner) <= MAYBE and _is_method(name):
+        return owner.derive(name, lambda: _field(vm, owner, name))
+    return attribute(vm, owner, name)
+
+
 def _is_method(name: str) -> bool:
     return methods.evidence(name) is not None
 

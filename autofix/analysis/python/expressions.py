@@ -62,7 +62,7 @@ def _narrowed(vm: Machine, choice: Choice) -> Value:
 def _attribute(vm: Machine, node: ast.Attribute) -> Value:
     owner = vm.eval(node.value)
     vm.node = node
-    value = attributes.attribute(vm, owner, node.attr)
+    value = attributes.read(vm, owner, node.attr)
     return _narrowed(vm, value) if type(value) is Choice else value
 
 

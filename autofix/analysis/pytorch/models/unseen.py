@@ -23,10 +23,10 @@ def note_call(vm: Machine, call: ast.Call, callee: Value, result: Value) -> None
     if isinstance(call.func, ast.Attribute) and call.func.attr == "step":
         # A gradient scaler takes the optimizer as its argument.
         for node, owner in vm.operands[:2]:
-            role = role_of_optimizer(node)
-            if role is not None and not _has_weights(owner):
-                weight = vm.built.unseen_weights.get(role) or _behind_the_last_loss(vm)
-                if weight is not None:
+            role, known = role_of_optimizer(node), _weights_of(owner)
+            if role is not None and not any(each.history.has_gradient for each in known):
+                weight = None if known else vm.built.unseen_weights.get(role)
+                if weight := weight or _behind_the_last_loss(vm, bool(known)):
                     autograd.step(vm, Optimizer([weight]))
     elif (
         type(callee) is Unknown and type(result) is Unknown and result.grad and vm.mode.grad_enabled
@@ -42,20 +42,24 @@ def note_call(vm: Machine, call: ast.Call, callee: Value, result: Value) -> None
             _save_weights(vm, call, _weight_for(vm, role_of_model(call.func)), result, doubt)
 
 
-def _behind_the_last_loss(vm: Machine) -> Tensor | None:
-    """An optimizer that no name ties to a model updates something that the last loss depends on.
+def _behind_the_last_loss(vm: Machine, is_resolved: bool) -> Tensor | None:
+    """A step that is not seen to change any weight changes something behind the last loss.
 
-    If that is one model, those are its weights. Otherwise that loss, at least, is spent.
+    If that is one model, and the optimizer is unresolved, those are its weights. Otherwise that
+    loss, at least, is spent.
     """
     last, vm.graph.retained = vm.graph.retained, None
     if last is None or last.event.loops != vm.loop.running:
         return None
+    made_up = {each.history for each in vm.built.unseen_weights.values()}
+    if is_resolved and not any(each.is_unresolved or each.leaf in made_up for each in last.nodes):
+        return None
     saves = (save for node in last.nodes for save in node.saves if save.role == "weight")
     models = {each.tensor: each.operation for each in saves if _is_of_a_model(each)}
-    made_up = {each.history for each in vm.built.unseen_weights.values()}
     if len(models) == 1 and all(node.leaf in made_up for node in last.nodes if node.leaf):
         weight, name = models.popitem()
-        if guesses.names_a_model(name):  # Style transfer trains an image, through `vgg`.
+        # Style transfer trains an image, through `vgg`.
+        if guesses.names_a_model(name) and not is_resolved:
             return weight
     weight, event = _weight_for(vm, Unknown()), last.event
     weight.history.has_gradient = True
@@ -85,9 +89,9 @@ def parameters_of(vm: Machine, model: Value) -> Value | None:
     return vm.seq("list", [weight], True)
 
 
-def _has_weights(optimizer: Value) -> bool:
+def _weights_of(optimizer: Value) -> list[Tensor]:
     known = optimizer.base if type(optimizer) is Instance else optimizer
-    return type(known) is Optimizer and bool(known.weights)
+    return known.weights if type(known) is Optimizer else []
 
 
 def note_layers(vm: Machine, module: Value) -> None:

@@ -7,6 +7,7 @@ from autofix.analysis.domain.frames import Args, Frame, Kwargs
 from autofix.analysis.domain.graph import TENSOR, History, Node, SaveEvent, sharing
 from autofix.analysis.domain.values import (
     ALWAYS,
+    ASSUMED,
     FRESH,
     NO,
     NO_CALLS,
@@ -52,6 +53,9 @@ def backward(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     vm.graph.gradients_have_graphs |= _may_be_true(kwargs.get("create_graph"))
     vm.graph.backward_calls += 1
     vm.demand.retains_a_graph |= retain
+    if retain and type(loss) is Unknown and not loss.nodes and not loss.tensor:
+        loss.grad, loss.nodes = ASSUMED, (Node([]),)  # It has a graph, all of it out of sight.
+        loss.nodes[0].is_unresolved = True
     start, inputs = _start_of(loss), kwargs.get("inputs", NONE)
     only = None if inputs is NONE else _confined(vm, start, inputs)
     where, nodes = (vm.site, vm.frame, vm.loop.running), {start}
