@@ -129,7 +129,10 @@ def entries_of(
             n for n in wanted & methods.keys() - calling if _builds_no_graph(survey, methods[n])
         }
         # Code out of sight may call these too.
-        kept = {"forward", *filter(guesses.TRAINING_METHOD.search, wanted)}
+        kept = {
+            "forward",
+            *(n for n in wanted if n[0] != "_" and guesses.TRAINING_METHOD.search(n)),
+        }
         while more := {n for n in wanted - idle - kept if users[n] and users[n] <= idle}:
             idle |= more
         wanted -= idle
