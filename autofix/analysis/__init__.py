@@ -5,7 +5,7 @@ a backward pass. A class is built with its defaults. With no `backward()` in sig
 taken to train, its tensor arguments to need gradients, and its result to be backpropagated.
 
 Callers (`driver/`). If a definition writes to memory from outside, has a hazard or takes its layers
-from its caller, its callers become entry points too, and overrule the made-up arguments.
+from its caller, its callers become entry points too, and mostly overrule the made-up arguments.
 
 Values (`domain/`). A tensor has a storage, which stands for a version counter, and a place in the
 graph. A write marks the live saves of its storage. A mark becomes a hazard only when a backward

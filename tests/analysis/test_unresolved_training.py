@@ -8,6 +8,9 @@ import torch
 from support import FIXTURES, findings, line_of, run_program, write
 from torch import nn
 
+import autofix
+from autofix.analysis.training import clashes
+
 PROGRAMS = sorted((FIXTURES / "unresolved").glob("*.py"))
 
 
@@ -60,3 +63,36 @@ def test_a_setting_that_a_base_class_stores_may_pick_an_activation():
     sys.modules["hidden"].Block = lambda act_cfg: getattr(nn, act_cfg["type"])()
     code = "from model import *\nPyramid()(torch.ones(2, requires_grad=True)).sum().backward()"
     assert raises(write("main.py", code))
+
+
+def test_a_method_that_only_an_option_selects_gives_a_warning():
+    write("model.py", """
+        class Partial(nn.Module):
+            def __init__(self, kind="split"):
+                super().__init__()
+                self.fc = nn.Linear(2, 2)
+                self.forward = self.forward_slicing if kind == "slicing" else self.fc.forward
+            def forward_slicing(self, x):
+                x = x.clone()
+                x[:, :2] = self.fc(x[:, :2])
+                return x
+        class Block(nn.Module):
+            def __init__(self, kind="split"):
+                super().__init__()
+                self.mix = Partial(kind)
+            def forward(self, x):
+                return self.mix(x)
+    """)  # fmt: skip
+    assert [each.severity for each in findings()] == ["warning"]
+    code = "from model import *\nBlock(%r)(torch.ones(1, 2)).sum().backward()"
+    assert raises(write("main.py", code % "slicing"))
+    assert not raises(write("main.py", code % "split"))
+
+
+def test_a_failure_to_describe_a_loop_costs_only_its_file(monkeypatch):
+    monkeypatch.setattr(clashes, "record", lambda *args: 1 / 0)
+    write("loop.py", (FIXTURES / "unresolved/base_trainer.py").read_text(), prelude="")
+    write("other.py", "y = torch.ones(2, requires_grad=True).exp()\ny += 1\ny.sum().backward()")
+    report = autofix.check(cache=False)
+    assert [each.path for each in report.errors] == ["loop.py"]
+    assert "other.py" in [each.path for each in report.findings]

@@ -70,8 +70,8 @@ class Graph:
         self.conflicts: list[Conflict] = []
         self.replayed: list[Conflict] = []  # Those with a replayed save.
         self.freeing: list[Pass] = []  # The backward passes that retain no graph.
-        self.retained: Pass | None = None  # The last pass, if it retained its graph.
-        self.is_retained = False  # The code around the root asks for that.
+        self.last_retained: Pass | None = None  # The last pass, if it kept its graph.
+        self.asks_to_retain = False  # The code around the root does.
         self.any_spoiled = False
         self.was_sighted = False  # A run has shown that the code fails.
         self.gradients_have_graphs = False  # `backward` was called with `create_graph`.
@@ -129,7 +129,7 @@ class Graph:
         starts = [each for each in starts if only is None or each in only]
         pending, visited = list(starts), set(starts)
         ways = cache(partial(_ways, starts))
-        in_sight = cache(partial(_in_sight, starts, self.is_retained or retain))
+        in_sight = cache(partial(_in_sight, starts, self.asks_to_retain or retain))
         while pending:
             node = pending.pop()
             if node.leaf is not None:

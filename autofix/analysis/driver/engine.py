@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from autofix.analysis.driver.callers import Mentions
 from autofix.analysis.driver.calling_files import Calls
-from autofix.analysis.driver.files import Result, Task
+from autofix.analysis.driver.files import Result, Task, internal_error
 from autofix.analysis.driver.hazards import merge
 from autofix.analysis.execution.modules import EVERY_FILE, Modules
 from autofix.analysis.interpreter.outcome import Outcome
@@ -57,7 +57,7 @@ def analyse(project: Project, paths: list[str], run: Runner) -> Analysis:
     if EVERY_FILE in analysis.inputs:
         analysis.inputs = analysis.inputs - {EVERY_FILE} | set(project.files)
     analysis.outcomes = list(outcomes.values())
-    analysis.hazards = _hazards(Modules(project, {}), analysis.outcomes, named)
+    _gather_hazards(analysis, Modules(project, {}), named)
     return analysis
 
 
@@ -69,16 +69,22 @@ def analyse_alone(project: Project, path: str, parsed: ParsedFiles | None) -> An
     overview = survey(modules.begin(path))
     due = (n for n in overview.names() if overview.is_root(n) and not is_idle(overview, n))
     outcomes = [run_unit(modules, overview, name, frozenset()) for name in due]
-    return Analysis(_hazards(modules, outcomes, {path}), outcomes, inputs=modules.finish(path))
+    analysis = Analysis(outcomes=outcomes)
+    _gather_hazards(analysis, modules, {path})
+    analysis.inputs = modules.finish(path)
+    return analysis
 
 
-def _hazards(modules: Modules, outcomes: list[Outcome], paths: set[str]) -> list[Hazard]:
-    hazards = [each for each in merge(outcomes) if _is_in(each, paths)]
-    if not any(each.is_of_a_loop for each in hazards):
-        return hazards
-    from autofix.analysis.training.clashes import with_stale_tensors  # Slow to import.
+def _gather_hazards(analysis: Analysis, modules: Modules, paths: set[str]) -> None:
+    analysis.hazards = [each for each in merge(analysis.outcomes) if _is_in(each, paths)]
+    if loops := sorted({each.write.span.path for each in analysis.hazards if each.is_of_a_loop}):
+        from autofix.analysis.training.clashes import with_stale_tensors  # Slow to import.
 
-    return with_stale_tensors(modules, hazards, outcomes)
+        try:
+            analysis.hazards = with_stale_tensors(modules, analysis.hazards, analysis.outcomes)
+        except Exception as error:
+            analysis.errors |= dict.fromkeys(loops, internal_error(error))
+            analysis.crashed += loops
 
 
 def _note_trouble(analysis: Analysis, task: Task, result: Result, is_named: bool) -> None:

@@ -54,10 +54,14 @@ def analyse_file(modules: Modules, task: Task) -> Result:
     except SourceError as error:
         result.error = str(error)
     except Exception as error:
-        result.error = f"internal error: {type(error).__name__}: {error}".splitlines()[0]
+        result.error = internal_error(error)
         result.crashed = True
     result.inputs = list(modules.finish(task.path))
     return result
+
+
+def internal_error(error: Exception) -> str:
+    return f"internal error: {type(error).__name__}: {error}".splitlines()[0]
 
 
 class _Agenda:

@@ -48,10 +48,9 @@ def _is_overruled(suspicion: Suspicion, visits: list[tuple[Outcome, Visit]]) -> 
 
 
 def _leaves_it_open(suspicion: Suspicion, caller: Outcome, visit: Visit) -> bool:
-    """A caller with a graph and no backward pass in sight shows little of how a public method is
-    used."""
+    """A caller without a backward pass clears no public function of a warning that it bears out."""
     is_public = not suspicion.entry.rpartition(":")[2].rpartition(".")[2].startswith("_")
-    is_confirmed = visit.spoils or not suspicion.assumed
+    is_confirmed = bool(suspicion.hazard.condition) and (visit.spoils or not suspicion.assumed)
     return is_public and is_confirmed and visit.differentiable and not caller.trains
 
 

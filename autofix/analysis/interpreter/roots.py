@@ -77,7 +77,7 @@ def _run_root(
     demand.enabled, demand.demanded = demanded is not None, demanded or set()
     demand.callees = callees
     demand.steps_an_optimizer = module.steps_an_optimizer(survey.parts(unit)[0])
-    vm.graph.is_retained = module.retains_a_graph(survey.parts(unit)[0])
+    vm.graph.asks_to_retain = module.retains_a_graph(survey.parts(unit)[0])
     demand.followed = callees | {name.partition(".")[0] for name in callees}
     demand.explores = unit == SCRIPT or any(map(survey.trains, survey.parts(unit)))
     try:

@@ -1,7 +1,7 @@
 """Models and optimizers that are built out of sight. One made-up weight stands for each model.
 
 A layer of a known model belongs to that model's optimizer. Others are paired by name: `netD` with
-`optimizer_D`.
+`optimizer_D`. Where no name fits, the last backward pass shows what a step must have changed.
 """
 
 import ast
@@ -48,7 +48,7 @@ def _behind_the_last_loss(vm: Machine, is_resolved: bool) -> Tensor | None:
     If that is one model, and the optimizer is unresolved, those are its weights. Otherwise that
     loss, at least, is spent.
     """
-    last, vm.graph.retained = vm.graph.retained, None
+    last, vm.graph.last_retained = vm.graph.last_retained, None
     if last is None or last.event.loops != vm.loop.running:
         return None
     made_up = {each.history for each in vm.built.unseen_weights.values()}

@@ -64,7 +64,7 @@ def backward(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     # A flow's `backward` has a result, and is no pass.
     if isinstance(vm.frame.statement, (ast.Expr, ast.Return)):
         this = freed.note_pass(vm, start, nodes, _frees(vm, flags))
-        vm.graph.retained = this if retain else None
+        vm.graph.last_retained = this if retain else None
     return NONE
 
 
