@@ -65,6 +65,16 @@ def use_scratch_folders(patch, folder):
 
 @pytest.fixture(scope="module")
 def kernel(tmp_path_factory):
+    yield from started_kernel(tmp_path_factory)
+
+
+@pytest.fixture
+def new_kernel(tmp_path_factory):
+    """Without the cells of other tests, whose writes would be suspects."""
+    yield from started_kernel(tmp_path_factory)
+
+
+def started_kernel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("notebook")
     with pytest.MonkeyPatch.context() as patch:
         use_scratch_folders(patch, tmp_path_factory.mktemp("jupyter"))
@@ -123,7 +133,8 @@ def test_other_errors_are_left_alone(kernel):
     assert kernel.kinds == ["error"]
 
 
-def test_an_error_that_reading_cannot_explain_points_to_the_magic(kernel):
+def test_an_error_that_reading_cannot_explain_points_to_the_magic(new_kernel):
+    kernel = new_kernel
     cell = "v = torch.ones(2, requires_grad=True).exp()\nexec('v.zero' + '_()')\nv.sum().backward()"
     kernel.run(cell)
     assert kernel.kinds == ["error", "stream"] and "%%autofix" in kernel.outputs[1][1]["text"]
