@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from autofix.analysis.driver.files import internal_error
 from autofix.analysis.interpreter.outcome import Outcome
 from autofix.analysis.limits import MAX_LOADED_TEXT
 from autofix.config.environments import choose_environment
@@ -198,7 +199,7 @@ def main() -> None:
             reply = getattr(analyst, method)(*arguments), None
         except Exception as error:
             traceback.print_exc()
-            reply = None, f"internal error: {type(error).__name__}: {error}".splitlines()[0]
+            reply = None, internal_error(error)
         pickle.dump(reply, replies)
         replies.flush()
 

@@ -71,7 +71,8 @@ def get_item(vm: Machine, owner: Value, index: Value) -> Value:
         if owner.factory is not None and type(key) in (str, int) and key not in owner.slots:
             vm.paths.store(owner, key, vm.call(owner.factory, [], {}))
         if key is UNKNOWN_KEY:
-            return chosen_by(index, foreign_layers.may_be_an_activation(owner) or Unknown())
+            may_activate = foreign_layers.holds_an_activation(owner)
+            return chosen_by(index, foreign_layers.some_activation() if may_activate else Unknown())
         return _from_dict(vm, owner, key) or chosen_by(index, Unknown())
     if type(owner) is Pieces:
         if _is_slice(index):

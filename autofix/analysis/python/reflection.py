@@ -31,7 +31,7 @@ from autofix.analysis.execution.machine import Machine
 from autofix.analysis.python import attributes
 from autofix.analysis.pytorch.basics import weights
 from autofix.analysis.pytorch.basics.tensors import some_of_torch, sureness
-from autofix.analysis.pytorch.models.foreign_layers import MAY_ACTIVATE
+from autofix.analysis.pytorch.models.foreign_layers import some_activation
 from autofix.analysis.pytorch.ops import methods
 from autofix.index.project import known_prefix
 
@@ -53,10 +53,10 @@ def call_getattr(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
 
 def _picked_by_name(vm: Machine) -> Unknown:
     """A whole name that comes from a setting is mostly an activation's."""
-    picked, name = some_of_torch(), getattr(vm.node, "args", [])[1:2]
+    name = getattr(vm.node, "args", [])[1:2]
     if name and not known_prefix(name[0]) and not guesses.NO_ACTIVATION.search(unparsed(name[0])):
-        picked.derive(MAY_ACTIVATE, lambda: NONE)
-    return picked
+        return some_activation()
+    return some_of_torch()
 
 
 def call_setattr(vm: Machine, args: Args, kwargs: Kwargs) -> Value:

@@ -6,7 +6,6 @@ criterion saves all that it is given.
 """
 
 import ast
-from collections.abc import Iterator
 from typing import Literal
 
 from autofix.analysis import guesses
@@ -106,17 +105,17 @@ def _note_training_call(vm: Machine, callee: ast.expr, given: Args, result: Unkn
                 _save(vm, node, callee, tensor, guard, "input", "keeps its input for backward")
 
 
-def may_be_an_activation(table: Dict) -> Unknown | None:
-    """What a table of layers gives for a key that is not known."""
-    if not any(guesses.KEEPS_ITS_RESULT.search(_kind_of(each)) for each in _code_in(table)):
-        return None
+def some_activation() -> Unknown:
+    """One of torch's, which a setting picks."""
     picked = some_of_torch()
     picked.derive(MAY_ACTIVATE, lambda: NONE)
     return picked
 
 
-def _code_in(table: Dict) -> Iterator[Value]:
-    return (each for each in table.slots.values() if type(each) in (Layer, External))
+def holds_an_activation(table: Dict) -> bool:
+    """One that keeps its result."""
+    code = (each for each in table.slots.values() if type(each) in (Layer, External))
+    return any(guesses.KEEPS_ITS_RESULT.search(_kind_of(each)) for each in code)
 
 
 def _on_top_of(result: Unknown, node: Node) -> Node:
