@@ -205,7 +205,7 @@ class Answer:
     ran_real_layers: bool = False
     """Every layer that ran was the code's own, and none a guess."""
     ran_real_changes: bool = False
-    """No stub stood for what the changed lines call or copy."""
+    """No stub stood for what the changed lines call or copy, and all they copy must be tensors."""
     coverage: Coverage = field(default_factory=Coverage)
     uncured: bool = False
     """It is refuted only because an in-place error remains: the values are right."""

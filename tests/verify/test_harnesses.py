@@ -1,7 +1,8 @@
 """Code as repositories hold it runs in a harness, and a wrong fix is still noticed there."""
 
 import pytest
-from support import write
+import torch
+from support import run_program, write
 
 import autofix
 from autofix.config.budget import Budget
@@ -320,3 +321,31 @@ def test_a_stub_does_not_vouch_for_strides(source, is_applied, shared_worker):
     """)  # fmt: skip
     (finding,) = autofix.apply(settings=FEW, cache=False).findings
     assert finding.applied == is_applied
+
+
+@pytest.mark.parametrize(
+    ("use", "other", "is_applied"),
+    [
+        ("torch.mul(self.fc(x), gain)", 0.5, False),
+        ("F.layer_norm(self.fc(x), (8,), gain)", None, False),
+        ("self.fc(x).softmax(-1) * self.hidden(gain)", torch.ones(8), True),
+    ],
+    ids=["a number", "none", "a layer needs a tensor"],
+)
+def test_a_generated_argument_does_not_vouch_for_a_clone(use, other, is_applied, shared_worker):
+    path = write("model.py", f"""
+        class Gate(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.fc, self.hidden = nn.Linear(8, 8), getattr(nn, "raeniL"[::-1])(8, 8)
+
+            def forward(self, x, gain):
+                y = {use}
+                if torch.is_tensor(gain):
+                    gain.mul_(0.5)
+                return y
+    """)  # fmt: skip
+    found = autofix.apply(settings=FEW, cache=False).findings
+    print([(f.applied, f.verification, f.fix) for f in found])
+    run_program(path)["Gate"]()(torch.ones(8), other)
+    assert [each.applied for each in found] == [is_applied]

@@ -1,4 +1,4 @@
-"""The control: a harness in which the write could as well be deleted has checked nothing."""
+"""The controls: what a run would have passed with anyway, it has not checked."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from autofix.portable.protocol import BEFORE, Job
+from autofix.portable.protocol import AFTER, BEFORE, Job
 from autofix.portable.syntax.trees import Place
-from autofix.worker.harness.obstacles import USE_RUN
+from autofix.worker.harness.obstacles import USE_RUN, places_of
 from autofix.worker.judging.trial import Comparison, Trials
 from autofix.worker.planning.writes import flaw
 from autofix.worker.recording.examples import LONG_RUN, Example
@@ -26,6 +26,8 @@ _PROBES = (
     Example(seed=8, scale=1e-13),
     Example(seed=7, rounds=LONG_RUN),
 )
+# What code that is handed tensors often takes too. None of these has `clone`.
+_NO_TENSORS = (lambda tensor: 1, lambda tensor: None, lambda tensor: tensor.detach().numpy().copy())
 
 
 def sensitive_examples(
@@ -52,6 +54,22 @@ def sensitive_examples(
                 f"deleting the write{where} would pass too, as it changed nothing in these "
                 f"examples; {USE_RUN}"
             )
+
+
+def unfounded_copies(trials: Trials, first: Comparison) -> Iterator[Place]:
+    """The changed lines that clone an input, where the code would run on a number or the like.
+
+    That this harness passed a tensor says nothing of other callers. It has to be the changed line
+    or the write that needs one, since other lines may lie on one path only.
+    """
+    job = trials.job
+    for site in sorted(first.actual.facts.marked_copies if first.actual else ()):
+        needing = {site[0], (job.write[-1].path, job.write[-1].line)}
+        for kind in _NO_TENSORS if site[0] in job.changed else ():
+            error = trials.run(AFTER, replace(first.example, retyped=(site, kind))).error
+            if error is None or needing.isdisjoint(places_of(error, job.after)):
+                yield site[0]
+                break
 
 
 def _writes(job: Job, facts: RunFacts) -> dict[Place, set[str]]:

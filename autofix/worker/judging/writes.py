@@ -10,7 +10,7 @@ from autofix.portable.syntax.trees import Place
 from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.harness.obstacles import NO_FUNCTION, NOT_REPEATABLE, USE_RUN, shown
 from autofix.worker.judging import coverage
-from autofix.worker.judging.control import sensitive_examples
+from autofix.worker.judging.control import sensitive_examples, unfounded_copies
 from autofix.worker.judging.trial import Comparison, Trials
 from autofix.worker.planning.search import Search
 from autofix.worker.planning.writes import Found, entries
@@ -149,6 +149,8 @@ class _Verification:
                 return None
         if self.job.whole:
             self._look_further(first.example)
+        else:
+            self.trials.evidence.guessed_lines.update(unfounded_copies(self.trials, first))
         return None
 
     def _look_further(self, example: Example) -> None:

@@ -41,6 +41,8 @@ class Example(Drawn):
     """The writes to leave out, each by its place and its operation."""
     excused: frozenset[tuple[str, int]] = frozenset()
     """The lines whose in-place errors are passed over, in a run that is otherwise plain."""
+    retyped: tuple[tuple[tuple[str, int], int], Callable[[torch.Tensor], object]] | None = None
+    """One of the marked copies, and what makes its result something other than a tensor."""
     locates_saves: bool = False
     keeps_intermediates: bool = False
 

@@ -23,6 +23,7 @@ from autofix.portable.syntax.uses import Read, reads_after
 from autofix.portable.training.names import stack
 from autofix.worker.recording.results import RunFacts
 from autofix.worker.recording.writes import memory_of, tensors_in
+from autofix.worker.stubs.marks import marked
 
 _MAX_CALLS = 32
 
@@ -79,7 +80,7 @@ class Holders:
         code, variables = frame.f_code, frame.f_locals
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         self._arguments[frame] = [
-            (Argument(scope.path, scope.name, name), tensor)
+            (Argument(scope.path, scope.name, name), marked(tensor))
             for name in names
             if name not in ("self", "cls")
             for tensor in tensors_in(variables.get(name))

@@ -44,6 +44,8 @@ class RunFacts:
     """For a write, the line of a stub that stands for code which may have saved its tensor."""
     guessed_lines: set[Place] = field(default_factory=set)
     """Those that led to the call of a stub, or to a clone of what one gave."""
+    marked_copies: set[tuple[Place, int]] = field(default_factory=set)
+    """The line and the instruction of each clone of what may be no tensor for another caller."""
     had_overlap: bool = False
     invalidated_saves: list[InvalidatedSave] = field(default_factory=list)
     """If the example asks for them."""

@@ -31,6 +31,7 @@ from autofix.worker.recording.results import RunFacts, copy_of
 from autofix.worker.recording.steps import Steps
 from autofix.worker.recording.stubbed import Stubbed
 from autofix.worker.recording.writes import memory_of, rectifies_twice, target_of, tensors_in
+from autofix.worker.stubs import marks
 from autofix.worker.stubs.objects import LayerStub
 
 _RANDOM = re.compile(r"rand|normal_?$|uniform_$|bernoulli|dropout|multinomial|exponential_|gumbel")
@@ -176,7 +177,13 @@ class Session(Mode):  # type: ignore[misc]
             self.note_read(self._here(), "", args[0])
         elif name == "clone" and args:
             self.stubbed.note_copy(args[0])
+            for frame in itertools.islice(self._frames(), marks.is_marked(args[0])):
+                site = self._here(), frame.f_lasti
+                self.facts.marked_copies.add(site)
+                if self.example.retyped and self.example.retyped[0] == site:
+                    return self.example.retyped[1](args[0])
         result = self._devices.call(func, name, args, kwargs)
+        marks.pass_on(name, args, result)
         if name in ("randn", "randn_like"):
             result.data.copy_(self.example.shaped(result, self._drawn))
             self._drawn += 1

@@ -14,6 +14,7 @@ from autofix.portable.syntax.trees import Place
 from autofix.worker.recording.interception import unseen
 from autofix.worker.recording.results import RunFacts
 from autofix.worker.recording.writes import memory_of
+from autofix.worker.stubs.marks import marked
 
 
 class Stubbed:
@@ -28,7 +29,7 @@ class Stubbed:
         """Of code that does not run, with what it may save."""
         with unseen():
             if isinstance(result, torch.Tensor):
-                self._results[memory_of(result)] = result
+                self._results[memory_of(result)] = marked(result)
             for each in saved if torch.is_grad_enabled() else ():
                 self._saved.setdefault(memory_of(each), (each, next(self._places(), ("", 0))))
 

@@ -12,6 +12,7 @@ import torch
 from autofix.portable.protocol import Frame
 from autofix.portable.syntax.trees import Place
 from autofix.worker.budget import budget
+from autofix.worker.recording.interception import unseen
 from autofix.worker.recording.session import Session, initialised
 from autofix.worker.runtime.control import Control
 from autofix.worker.runtime.plan import Plan, is_in_place_error
@@ -115,7 +116,9 @@ class Runtime(Control[Place]):
                     value = (own or getattr(value, "__dict__", {})).get(attribute)
             held = facts(value).children if isinstance(value, Stub) else value
             for each in filter(torch.is_tensor, leaves(held, 1)):
-                self.observed.append((f"`{name}` on line {abs(key[1])}", each.clone()))
+                with unseen():
+                    copy = self.session.refused.current(each).clone()
+                self.observed.append((f"`{name}` on line {abs(key[1])}", copy))
                 self.session.stubbed.note_call([each] * may_save)
 
     def sized(self, kind: Any, *args: Any, **kwargs: Any) -> Any:

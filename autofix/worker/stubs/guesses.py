@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from autofix.worker.stubs.fresh import Fresh
+from autofix.worker.stubs.marks import marked
 from autofix.worker.stubs.objects import LENGTH, LayerStub, Size, mask, positions
 
 WIDTH = 8
@@ -78,8 +79,8 @@ class Inputs:
     """The arguments and options, by name, that the tests on the way ask for."""
     guessed_a_class: bool = False
 
-    def tensor(self, shape: Shape) -> torch.Tensor:
-        return tensor(shape).sigmoid().clone() if self.positive else tensor(shape)
+    def tensor(self, shape: Shape) -> Any:
+        return marked(tensor(shape).sigmoid().clone() if self.positive else tensor(shape))
 
     def setting(self, name: str, annotation: str = "") -> Any:
         """For a constructor or a config."""
@@ -141,11 +142,11 @@ class Inputs:
         if kind == "list":
             return [self.tensor(shape), self.tensor(shape)]
         if kind == "lengths":
-            return torch.full(shape[:1], shape[1])
+            return marked(torch.full(shape[:1], shape[1]))
         if kind == "labels":
-            return torch.randint(2, shape[:2])
+            return marked(torch.randint(2, shape[:2]))
         if kind in ("mask", "positions"):
-            return mask(shape) if kind == "mask" else positions(shape[:2])
+            return marked(mask(shape) if kind == "mask" else positions(shape[:2]))
         if kind in ("module", "record"):
             return LayerStub() if kind == "module" else Fresh(self.argument).stub()
         return self.tensor(shape) if kind == "tensor" else None
