@@ -16,9 +16,10 @@ from autofix.portable.protocol import BEFORE, Frame, Job, Scope, shared_depth
 from autofix.portable.syntax.trees import Place
 from autofix.worker.budget import RUN_STEPS, budget
 from autofix.worker.harness import builder
+from autofix.worker.harness.loading import WriteLoader
 from autofix.worker.harness.obstacles import USE_RUN
 from autofix.worker.loading.for_writes import WriteInstrumenter
-from autofix.worker.loading.loader import Loader
+from autofix.worker.loading.imports import Finder
 from autofix.worker.recording import readout
 from autofix.worker.recording.differences import difference
 from autofix.worker.recording.examples import Example
@@ -36,7 +37,7 @@ def lines_in(path: str, job: Job, *stacks: tuple[Frame, ...]) -> set[int]:
     return on_stacks | {line for file, line in job.changed if file == path}
 
 
-def make_loaders(job: Job) -> list[Loader]:
+def make_loaders(job: Job) -> list[WriteLoader]:
     """One for each version."""
     route, loaders = Route(job), []
     for texts in (job.before, job.after):
@@ -46,7 +47,7 @@ def make_loaders(job: Job) -> list[Loader]:
             instrumenters[path] = WriteInstrumenter(
                 path, text.lines, watched, route.lines(path), route
             )
-        loaders.append(Loader(job.root, texts, instrumenters, route))
+        loaders.append(WriteLoader(Finder(job.root, texts), instrumenters, route))
         loaders[-1].runtime.resolve = partial(builder.callee, loaders[-1])
     return loaders
 
@@ -55,7 +56,7 @@ class Harness(ABC):
     makes_its_inputs = True
     """If so, it is unknown on which device they would be."""
 
-    def __init__(self, job: Job, loaders: list[Loader]) -> None:
+    def __init__(self, job: Job, loaders: list[WriteLoader]) -> None:
         self.job = job
         self.loaders = loaders
         self._texts = job.before, job.after
@@ -132,13 +133,13 @@ class Harness(ABC):
             results.values.pop(label, None)
             results.reads.pop(label, None)
 
-    def _global_state(self, loader: Loader, is_reference: bool) -> list[tuple[str, Any]]:
+    def _global_state(self, loader: WriteLoader, is_reference: bool) -> list[tuple[str, Any]]:
         """The globals that the original used, of every file but the script."""
         if is_reference:
             self._globals = [
                 (path, name)
-                for path, module in loader.loaded()
-                if module.__name__ != "__main__"
+                for path, module in loader.modules.items()
+                if path != "__main__"
                 for name, value in vars(module).items()
                 if not name.startswith("__") and not isinstance(value, types.ModuleType)
             ]

@@ -14,7 +14,7 @@ import torch
 from autofix.portable.protocol import Frame
 from autofix.portable.syntax.trees import definition_named
 from autofix.worker.harness import layers
-from autofix.worker.loading.loader import Loader
+from autofix.worker.harness.loading import WriteLoader
 from autofix.worker.recording.interception import unseen
 from autofix.worker.runtime.plan import Plan
 from autofix.worker.stubs import guesses
@@ -32,7 +32,7 @@ def is_backward(frame: Frame) -> bool:
     return frame.function.endswith(".backward") and frame.owner is None
 
 
-def function_of(loader: Loader, frame: Frame, plan: Plan) -> tuple[Any, Any]:
+def function_of(loader: WriteLoader, frame: Frame, plan: Plan) -> tuple[Any, Any]:
     """What to call, and the object that it belongs to, if any."""
     function = loader.member(frame.path, frame.function)
     function, instance = inspect.unwrap(function) if plan.bare else function, None
@@ -46,7 +46,7 @@ def function_of(loader: Loader, frame: Frame, plan: Plan) -> tuple[Any, Any]:
     return function, instance
 
 
-def callee(loader: Loader, frame: Frame | str, plan: Plan) -> Any:
+def callee(loader: WriteLoader, frame: Frame | str, plan: Plan) -> Any:
     """A frame's function or a layer, for a call that was meant for something around it."""
     if isinstance(frame, str):
         return layers.small_layer(frame)
@@ -67,7 +67,7 @@ def callee(loader: Loader, frame: Frame | str, plan: Plan) -> Any:
 
 
 def arguments_for(
-    loader: Loader, frame: Frame, function: Callable[..., Any], plan: Plan
+    loader: WriteLoader, frame: Frame, function: Callable[..., Any], plan: Plan
 ) -> Iterator[tuple[str, Any]]:
     definition = definition_named(loader.tree(frame.path), frame.function)
     uses = _uses(definition)
@@ -90,7 +90,7 @@ def arguments_for(
             yield name, plan.argument(name, required)
 
 
-def _build(loader: Loader, frame: Frame, owner: tuple[str, str], plan: Plan) -> Any:
+def _build(loader: WriteLoader, frame: Frame, owner: tuple[str, str], plan: Plan) -> Any:
     kind, runtime = loader.member(*owner), loader.runtime
     known = {
         name: value

@@ -11,7 +11,7 @@ from autofix.portable.protocol import BEFORE, Frame, Job, Scope
 from autofix.portable.state import ARGUMENT, RESULT
 from autofix.worker.harness import builder, layers
 from autofix.worker.harness.base import Harness
-from autofix.worker.loading.loader import Loader
+from autofix.worker.harness.loading import WriteLoader
 from autofix.worker.recording.session import Session
 from autofix.worker.runtime.plan import Plan
 from autofix.worker.stubs import guesses
@@ -22,7 +22,7 @@ MAX_YIELDED = 4
 class FunctionHarness(Harness):
     """One function or method, in an object built from its class."""
 
-    def __init__(self, job: Job, loaders: list[Loader], frame: Frame) -> None:
+    def __init__(self, job: Job, loaders: list[WriteLoader], frame: Frame) -> None:
         super().__init__(job, loaders)
         self.frame = frame
         self.shapes: list[guesses.Shape] = []
@@ -49,7 +49,7 @@ class FunctionHarness(Harness):
             for frame in (self.frame, *plan.also):
                 self._call(self.loaders[version], frame, plan)
 
-    def _call(self, loader: Loader, frame: Frame, plan: Plan) -> None:
+    def _call(self, loader: WriteLoader, frame: Frame, plan: Plan) -> None:
         observed = loader.runtime.observed
         function, instance = builder.function_of(loader, frame, plan)
         if instance is not None:

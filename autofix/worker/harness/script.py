@@ -45,16 +45,15 @@ class ScriptHarness(Harness):
                 if path == self.path:
                     self._code.append(compiled(path, loader.instrumenters[path].block(tree.body)))
                 else:
-                    loader.replace_tree(path, tree)
+                    loader.trees[path] = tree
 
     def _cut(self, path: str, function: str, trees: list[ast.Module]) -> None:
         job = self.job
         anchors = lines_in(path, job, job.write, job.backward, *job.saves)
         anchors |= {job.origin[1]} if job.origin and job.origin[0] == path else set()
         loader = self.loaders[BEFORE]
-        outside = [
-            n for n in imports(loader.tree(path)) if loader.is_foreign(path, n.module, n.level)
-        ]
+        every = imports(loader.tree(path))
+        outside = [n for n in every if not loader.finder.resolve(path, n.module, n.level)]
         foreign = {each.name for each in outside}
         heavy = {each.name for each in outside if each.package not in _LIGHT_PACKAGES}
         found = [definition_named(each, function) for each in trees]
@@ -86,4 +85,4 @@ class ScriptHarness(Harness):
 
     def execute(self, version: int, plan: Plan, session: Session) -> None:
         setattr(builtins, OPTIONAL, self._optional)
-        exec(self._code[version], vars(self.loaders[version].module(self.path, as_main=True)))
+        self.loaders[version].run_script(self.path, self._code[version])

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from autofix.portable.syntax.outline import bare_test, key_of, statement_key
-from autofix.portable.syntax.trees import RUNTIME, dotted, filled, parse_anew
+from autofix.portable.syntax.trees import RUNTIME, dotted, filled
 from autofix.portable.syntax.uses import callee_name, targets
 from autofix.worker.loading.instrument import Instrumenter, compiled, forceable
 
@@ -24,9 +24,9 @@ _OPERATORS = {
 _CALLED_DIRECTLY = ("super", "locals", "globals", "vars")
 
 
-@lru_cache(maxsize=512)
-def instrumented(path: str, source: str | bytes) -> types.CodeType:
-    body = LoopInstrumenter(path).block(parse_anew(path, source).body)
+@lru_cache(maxsize=2048)
+def instrumented(path: str, *statements: ast.stmt) -> types.CodeType:
+    body = LoopInstrumenter(path).block(copy.deepcopy(list(statements)))
     return compiled(path, [ast.fix_missing_locations(each) for each in body])
 
 

@@ -9,6 +9,7 @@ import sysconfig
 from collections.abc import Iterator, Mapping
 from importlib.machinery import PathFinder
 
+from autofix.portable.protocol import Text
 from autofix.portable.syntax.trees import DEFINITIONS, dotted
 from autofix.portable.syntax.uses import bound_by, containers_filled, targets
 
@@ -19,7 +20,7 @@ _NEVER_THE_PROJECTS = ("torch", "numpy")
 class Finder:
     """`texts` are laid over the files on disk."""
 
-    def __init__(self, root: str, texts: Mapping[str, str]) -> None:
+    def __init__(self, root: str, texts: Mapping[str, Text]) -> None:
         self.root = root
         self.texts = texts
         self._found: dict[tuple[str, str, int], str | None] = {}
@@ -27,7 +28,7 @@ class Finder:
     def source(self, path: str) -> str | bytes:
         """Empty for a package that is only a folder."""
         if path in self.texts:
-            return self.texts[path]
+            return self.texts[path].code
         if not os.path.isfile(path):
             return ""
         with open(path, "rb") as file:
@@ -96,10 +97,13 @@ def _is_standard(name: str) -> bool:
     return name in sys.builtin_module_names or PathFinder.find_spec(name, [library]) is not None
 
 
-def bindings_of(body: list[ast.stmt], fallbacks: bool = False) -> dict[str, list[ast.stmt]]:
+def bindings_of(
+    body: list[ast.stmt], fallbacks: bool = False, lasting_only: bool = False
+) -> dict[str, list[ast.stmt]]:
     """For each name, the statements that bind it or add to it.
 
     Those of the main branch of an `if` or `try` have the last word, or else its `fallbacks`.
+    `lasting_only` leaves out variables, which a running script has to set before it reads them.
     """
     found: dict[str, list[ast.stmt]] = {}
     for statement in _flattened(body, fallbacks):
@@ -111,7 +115,7 @@ def bindings_of(body: list[ast.stmt], fallbacks: bool = False) -> dict[str, list
                     found.setdefault(STAR_IMPORTS, []).append(statement)
                 else:
                     found[bound_by(alias)] = [statement]
-        else:
+        elif not lasting_only:
             for name in found.keys() & map(dotted, containers_filled(statement)):
                 found[name].append(statement)
             found.update({n.id: [statement] for n in targets(statement) if isinstance(n, ast.Name)})

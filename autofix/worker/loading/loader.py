@@ -1,75 +1,52 @@
-"""Load a project's definitions one at a time, as they are needed. No file is ever run whole."""
+"""Load a project's definitions one at a time, as they are needed. Only a script is run whole."""
 
 from __future__ import annotations
 
 import ast
 import builtins
-import copy
-import importlib
 import os
 import sys
 import types
-from collections.abc import Callable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec
 from typing import Any, Dict
 
 import torch
 
-from autofix.portable.protocol import Text
-from autofix.portable.syntax.trees import (
-    RUNTIME,
-    NewerSyntax,
-    definition_named,
-    filled,
-    parse,
-    words,
-)
+from autofix.portable.syntax.trees import NewerSyntax, definition_named, parse
 from autofix.portable.syntax.uses import bound_by
-from autofix.worker.loading.for_writes import WriteInstrumenter
 from autofix.worker.loading.imports import STAR_IMPORTS, Finder, bindings_of
-from autofix.worker.loading.instrument import compiled
-from autofix.worker.runtime.hooks import Runtime
-from autofix.worker.stubs.objects import Base
-from autofix.worker.syntax.route import Route
 
 
-class Builtins(Dict[str, Any]):
-    """Replaces `__builtins__`, which Python asks for every name that is not yet defined."""
+class Loader(ABC):
+    """One version of a project. `hooks` are the names that its instrumented code uses."""
 
-    def __init__(self, find: Callable[[str], Any]) -> None:
-        super().__init__()
-        self._find = find
+    def __init__(self, finder: Finder, hooks: Mapping[str, object]) -> None:
+        self.finder, self.hooks = finder, hooks
+        self.simplified = False  # A definition was loaded without all that stands around it.
+        self.trees: dict[str, ast.Module] = {}
+        """By path, those that take the place of a file's own."""
+        self.modules: dict[str, LazyModule] = {}
 
-    def __missing__(self, name: str) -> Any:
-        return self._find(name)
+    @abstractmethod
+    def run(self, path: str, statement: ast.stmt, namespace: dict[str, Any]) -> None:
+        """Instrument and run a statement of the top level."""
 
+    def foreign(self, name: str, fromlist: Sequence[str]) -> Any:
+        """As `__import__` gives it, a module that is not the project's."""
+        return builtins.__import__(name, fromlist=fromlist)
 
-class Loader:
-    """One version of a project."""
-
-    def __init__(
-        self,
-        root: str,
-        texts: Mapping[str, Text],
-        instrumenters: Mapping[str, WriteInstrumenter],
-        route: Route,
-    ) -> None:
-        self.finder = Finder(root, {path: text.code for path, text in texts.items()})
-        self.instrumenters = instrumenters
-        self.runtime = Runtime(route)
-        self.simplified = False  # A base class or decorator could not be loaded, and was left out.
-        self.lenient: set[ast.stmt] = set()  # The definitions that needed that.
-        self._modules: dict[str, LazyModule] = {}
-        self._trees: dict[str, ast.Module] = {}
-        self._code: dict[tuple[ast.stmt, bool], types.CodeType] = {}
+    def undefined(self, name: str, error: Exception) -> Any:
+        """The value of a global that could not be loaded."""
+        raise error
 
     def reset(self) -> None:
         """Forget every value that a run can have changed, which includes classes and functions."""
-        self._modules.pop("__main__", None)
-        for module in self._modules.values():
+        self.modules.pop("__main__", None)
+        for module in self.modules.values():
             module.forget()
-
-    def loaded(self) -> list[tuple[str, LazyModule]]:
-        return [(module._path, module) for module in self._modules.values()]
 
     def member(self, path: str, qualified: str) -> Any:
         """One that a function or a loop defines is taken out, without the variables around it."""
@@ -85,84 +62,76 @@ class Loader:
             found = getattr(found, name)
         return found
 
-    def replace_tree(self, path: str, tree: ast.Module) -> None:
-        self._trees[path] = tree
-
     def tree(self, path: str) -> ast.Module:
-        if path in self._trees:
-            return self._trees[path]
         try:
-            return parse(path, self.finder.source(path))
+            return self.trees.get(path) or parse(path, self.finder.source(path))
         except NewerSyntax as error:
             if path in self.finder.texts:
                 raise
             raise ImportError(str(error)) from None
 
-    def module(self, path: str, as_main: bool = False) -> LazyModule:
-        key = "__main__" if as_main else path
-        if key not in self._modules:
-            self._modules[key] = LazyModule(self, path, as_main)
-        return self._modules[key]
+    def module(self, path: str) -> LazyModule:
+        if path not in self.modules:
+            self.modules[path] = LazyModule(self, path, False)
+        return self.modules[path]
 
-    def code(self, path: str, statement: ast.stmt, lenient: bool) -> types.CodeType:
-        route, instrumenter = self.runtime.route, self.instrumenters.get(path)
-        known = self._code if instrumenter else route.compiled
-        if (statement, lenient) not in known:
-            # In any other file, only constructors may have stubs.
-            own = instrumenter or WriteInstrumenter(
-                path, range(1, sys.maxsize), set(), set(), route
-            )
-            body = own.definition(_lenient(statement) if lenient else statement)
-            known[statement, lenient] = compiled(path, body)
-        code: types.CodeType = known[statement, lenient]
-        return code
+    def run_script(self, path: str, code: types.CodeType) -> None:
+        self.modules["__main__"] = script = LazyModule(self, path, True)
+        with _ByName(self, path).installed():
+            exec(code, vars(script))
 
-    def resolve(self, importer: str, name: str, level: int = 0) -> Any:
-        found = self.finder.resolve(importer, name, level)
-        return self.module(found) if found else importlib.import_module(name)
+    def imported(self, importer: str, name: str, fromlist: Sequence[str], level: int = 0) -> Any:
+        """As `__import__` gives it."""
+        is_own = self.finder.resolve(importer, name, level)
+        found = is_own and self.finder.resolve(
+            importer, name if fromlist else name.partition(".")[0], level
+        )
+        return self.module(found) if found else self.foreign(name, fromlist)
 
     def submodule(self, path: str, name: str) -> LazyModule | None:
         found = self.finder.submodule(path, name)
         return self.module(found) if found else None
 
-    def is_foreign(self, importer: str, name: str, level: int) -> bool:
-        return self.finder.resolve(importer, name, level) is None
 
-    def or_else(self, compute: Callable[[], Any], kind: str) -> Any:
-        """A base class, decorator or default that may need what is not installed."""
-        self.simplified = True
+class _ByName:
+    """Lets `importlib`, and whatever builds on it, find the project's modules as a script would."""
+
+    def __init__(self, loader: Loader, script: str) -> None:
+        self._loader, self._script = loader, script
+        self._names: list[str] = []
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        sys.meta_path.append(self)
         try:
-            value = compute()
-        except Exception:
-            return {"base": Base, "mixin": type("Mixin", (), {})}.get(kind)
-        return value
+            yield
+        finally:
+            sys.meta_path.remove(self)
+            for name in self._names:
+                sys.modules.pop(name, None)
+
+    def find_spec(self, name: str, *details: Any) -> ModuleSpec | None:
+        path = self._loader.finder.resolve(self._script, name)
+        own: Any = self
+        return ModuleSpec(name, own, origin=path, is_package=True) if path else None
+
+    def create_module(self, spec: ModuleSpec) -> LazyModule:
+        self._names.append(spec.name)
+        return self._loader.module(str(spec.origin))
+
+    def exec_module(self, module: LazyModule) -> None:
+        pass
 
 
-_KEPT_DECORATORS = ("staticmethod", "classmethod", "property", "dataclass", "no_grad", "setter")
+class _Builtins(Dict[str, Any]):
+    """Replaces `__builtins__`, which Python asks for every name that is not yet defined."""
 
+    def __init__(self, find: Callable[[str], Any]) -> None:
+        super().__init__()
+        self._find = find
 
-def _lenient(original: Any) -> Any:
-    """The definition without what may fail to load around it."""
-
-    def guarded(node: Any, kind: str) -> Any:
-        code = f"__loader_of_autofix__.or_else(lambda: OWN, {kind!r})"
-        return node and filled(code, node, OWN=node).value
-
-    if not isinstance(original, (ast.FunctionDef, ast.ClassDef)):
-        return filled("try: OWN\nexcept Exception: pass", original, OWN=[original])
-    statement: Any = copy.copy(original)
-    decorators = original.decorator_list
-    statement.decorator_list = [d for d in decorators if words(d).intersection(_KEPT_DECORATORS)]
-    if isinstance(original, ast.FunctionDef):
-        statement.args = copy.copy(original.args)
-        statement.args.defaults = [guarded(each, "default") for each in original.args.defaults]
-        statement.args.kw_defaults = [guarded(d, "default") for d in original.args.kw_defaults]
-    else:
-        statement.bases = [
-            guarded(b, "mixin" if n else "base") for n, b in enumerate(original.bases)
-        ]
-        statement.keywords, statement.body = [], [_lenient(each) for each in original.body]
-    return statement
+    def __missing__(self, name: str) -> Any:
+        return self._find(name)
 
 
 class LazyModule(types.ModuleType):
@@ -173,14 +142,13 @@ class LazyModule(types.ModuleType):
         stem = os.path.splitext(os.path.basename(path))[0]
         super().__init__("__main__" if as_main else f"autofix_verified_{stem}")
         self._loader, self._path = loader, path
-        self._bindings = bindings_of(loader.tree(path).body)
+        self._bindings = bindings_of(loader.tree(path).body, lasting_only=as_main)
         self._loading: set[str] = set()
         self._stateful: set[str] = set()
-        lookup = Builtins(self._find)
+        lookup = _Builtins(self._find)
         plain = (n for n in vars(builtins) if n not in self._bindings and not n.startswith("_"))
         lookup.update({name: getattr(builtins, name) for name in plain})
-        lookup.update({RUNTIME: loader.runtime, "__import__": self._import})
-        lookup["__loader_of_autofix__"] = loader
+        lookup.update(loader.hooks, __import__=self._import)
         vars(self).update(__builtins__=lookup, __file__=path)
         if not as_main:
             sys.modules[self.__name__] = self  # `dataclass` looks a class's module up.
@@ -200,7 +168,10 @@ class LazyModule(types.ModuleType):
     def _find(self, name: str) -> Any:
         if name not in self._bindings and hasattr(builtins, name):
             return getattr(builtins, name)
-        return self._define(name)
+        try:
+            return self._define(name)
+        except (KeyError, AttributeError, ImportError) as error:
+            return self._loader.undefined(name, error)
 
     def _define(self, name: str) -> Any:
         if name in self._loading or name.startswith("__"):
@@ -232,23 +203,14 @@ class LazyModule(types.ModuleType):
     def _run(self, statement: ast.stmt, name: str) -> None:
         if isinstance(statement, (ast.Import, ast.ImportFrom)):
             vars(self)[name] = self._imported(statement, name)
-            return
-        self._stateful.add(name)
-        try:
-            is_lenient = statement in self._loader.lenient
-            exec(self._loader.code(self._path, statement, is_lenient), vars(self))
-        except Exception:
-            if not isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
-                raise
-            self._loader.simplified = True
-            self._loader.lenient.add(statement)
-            exec(self._loader.code(self._path, statement, True), vars(self))
+        else:
+            self._stateful.add(name)
+            self._loader.run(self._path, statement, vars(self))
 
     def _imported(self, statement: ast.Import | ast.ImportFrom, name: str) -> Any:
         alias = next(a for a in statement.names if bound_by(a) == name)
         if isinstance(statement, ast.Import):
-            whole = self._loader.resolve(self._path, alias.name)
-            return whole if alias.asname else self._loader.resolve(self._path, name)
+            return self._import(alias.name, fromlist=["__name__"] * bool(alias.asname))
         source = self._import(statement.module or "", fromlist=[alias.name], level=statement.level)
         if source is self:
             return self._loader.submodule(self._path, alias.name)
@@ -260,11 +222,11 @@ class LazyModule(types.ModuleType):
     def _from_stars(self, name: str) -> None:
         for star in reversed(self._bindings.get(STAR_IMPORTS, [])):
             if isinstance(star, ast.ImportFrom):
-                source = self._loader.resolve(self._path, star.module or "", star.level)
-                lazy = isinstance(source, LazyModule)
-                if (not lazy or self._loader.finder.may_define(source._path, name)) and hasattr(
-                    source, name
-                ):
+                source = self._import(star.module or "", fromlist=["__name__"], level=star.level)
+                may_define = isinstance(source, types.ModuleType)  # A stub has every name.
+                if isinstance(source, LazyModule):
+                    may_define = self._loader.finder.may_define(source._path, name)
+                if may_define and hasattr(source, name):
                     vars(self)[name] = getattr(source, name)
                     self._stateful.add(name)
                     return
@@ -277,6 +239,4 @@ class LazyModule(types.ModuleType):
         fromlist: Sequence[str] | None = (),
         level: int = 0,
     ) -> Any:
-        if not level and self._loader.is_foreign(self._path, name, level):
-            return builtins.__import__(name, fromlist=fromlist or ())
-        return self._loader.resolve(self._path, name if fromlist else name.partition(".")[0], level)
+        return self._loader.imported(self._path, name, fromlist or (), level)

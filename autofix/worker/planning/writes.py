@@ -13,8 +13,8 @@ from autofix.worker.budget import budget
 from autofix.worker.harness import obstacles
 from autofix.worker.harness.base import Harness, make_loaders
 from autofix.worker.harness.function import FunctionHarness
+from autofix.worker.harness.loading import WriteLoader
 from autofix.worker.harness.script import ScriptHarness
-from autofix.worker.loading.loader import Loader
 from autofix.worker.planning.attempts import (
     ATTEMPT_SHARE,
     Attempt,
@@ -83,7 +83,7 @@ def _functions(job: Job) -> Iterator[FunctionHarness]:
     ways = spanning_frames(job)
 
     @lru_cache(maxsize=None)
-    def loaders(saves: tuple[tuple[Frame, ...], ...]) -> list[Loader]:
+    def loaders(saves: tuple[tuple[Frame, ...], ...]) -> list[WriteLoader]:
         return make_loaders(replace(job, saves=saves))
 
     for depth in range(MAX_FRAMES):

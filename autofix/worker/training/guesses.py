@@ -15,7 +15,6 @@ LONG_RUN, MAX_STATEMENTS = 4_000, 60_000
 LONG_EVALUATION = 200
 # With stubs, how many statements without an update may follow the end of a training loop.
 AFTER_TRAINING = 500
-MAX_MODULES = 200
 # A script with more weights than this runs with stubs.
 MAX_REAL_WEIGHTS = 1_500_000
 # Of the budget: what the user's real networks may take before stubs take over.

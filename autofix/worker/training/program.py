@@ -1,15 +1,11 @@
-"""One run of one version: its modules, its imports, and the call that starts it."""
+"""One run of one version: what it imports, and the call that starts it."""
 
 from __future__ import annotations
 
-import builtins
-import importlib
+import ast
 import inspect
 import json
-import os
-import sys
-import types
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Sequence
 
@@ -23,7 +19,7 @@ from autofix.portable.training.recorder import Recorder
 from autofix.worker.budget import RUN_STEPS, budget
 from autofix.worker.loading.for_loops import OPERATIONS, instrumented
 from autofix.worker.loading.imports import Finder
-from autofix.worker.loading.loader import Builtins
+from autofix.worker.loading.loader import Loader
 from autofix.worker.recording.examples import Example
 from autofix.worker.stubs.stub import facts
 from autofix.worker.training import guesses
@@ -37,10 +33,7 @@ class Runs:
     """Of both versions. Each is made once."""
 
     def __init__(self, job: Job) -> None:
-        self._finders = [
-            Finder(job.root, {path: text.code for path, text in texts.items()})
-            for texts in (job.before, job.after)
-        ]
+        self._finders = [Finder(job.root, texts) for texts in (job.before, job.after)]
         self._traces: dict[tuple[int, LoopPlan, Setup], Trace] = {}
 
     def trace(self, version: int, plan: LoopPlan, setup: Setup = SNAPSHOT) -> Trace:
@@ -58,9 +51,9 @@ def run(finder: Finder, plan: LoopPlan, setup: Setup) -> Trace:
     budget.spend(RUN_STEPS)
     recorder = Recorder(replace(setup, counts_paths=plan.stubs or plan.counts_paths))
     flow = Flow(plan, recorder)
-    with Example(plan.seed).started(), recorder.recording(), ExitStack() as stack:
+    with Example(plan.seed).started(), recorder.recording():
         try:
-            _Program(finder, flow, stack).start(plan.entry)
+            _Program(finder, flow).start(plan.entry)
         except (SystemExit, Finished):
             pass
         except (Exception, Stopped) as error:
@@ -72,25 +65,24 @@ def run(finder: Finder, plan: LoopPlan, setup: Setup) -> Trace:
     return flow.trace
 
 
-class _Program:
-    def __init__(self, finder: Finder, flow: Flow, cleanup: ExitStack) -> None:
-        self._finder, self._flow, self._cleanup = finder, flow, cleanup
+class _Program(Loader):
+    def __init__(self, finder: Finder, flow: Flow) -> None:
+        self._flow = flow
         self._operations = (StubOperations if flow.plan.stubs else Operations)(flow)
-        self._modules: dict[str, types.ModuleType] = {}
         self._inert: dict[str, Any] = {}
+        self._undefined: dict[str, Any] = {}
+        super().__init__(finder, {RUNTIME: flow, OPERATIONS: self._operations})
 
     def start(self, entry: Frame) -> None:
         if not entry.function:
-            self._module(entry.path, "__main__")
+            self.run_script(entry.path, instrumented(entry.path, *self.tree(entry.path).body))
             return
         operations = self._operations
-        *classes, name = entry.function.split(".")
-        owner: Any = self._module(entry.path)
-        if classes:
-            path, kind = entry.owner or (entry.path, ".".join(classes))
-            owner = self._module(path)
-            for part in kind.split("."):
-                owner = getattr(owner, part)
+        own_class, _, name = entry.function.rpartition(".")
+        owner: Any = self.module(entry.path)
+        if own_class:
+            path, kind = entry.owner or (entry.path, own_class)
+            owner = self.member(path, kind)
             given = {**self._arguments(owner.__init__, 1), **json.loads(entry.constructor)}
             owner = operations.call((0, 0, kind, False), owner, **given)
         function = getattr(owner, name)
@@ -106,60 +98,28 @@ class _Program:
         named = (each for each in found if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD))
         return {p.name: self._operations.name(p.name) for p in named if p.default is p.empty}
 
-    def _module(self, path: str, name: str = "") -> types.ModuleType:
-        key = name or path
-        if key in self._modules:
-            return self._modules[key]
-        module = types.ModuleType(name or f"autofix_trained_{len(self._modules)}")
-        self._modules[key] = module
-        scope: Builtins = Builtins(lambda each: scope.setdefault(each, self._undefined(each)))
-        scope.update({**vars(builtins), RUNTIME: self._flow, OPERATIONS: self._operations})
-        scope["__import__"] = lambda *args, **kwargs: self._import(path, *args, **kwargs)
-        vars(module).update(
-            __builtins__=scope, __file__=path, __getattr__=lambda each: self._member(path, each)
-        )
-        if not name:
-            sys.modules[module.__name__] = module  # `dataclass` looks a class's module up.
-            self._cleanup.callback(sys.modules.pop, module.__name__, None)
-        noise = self._operations.noise
-        site, noise.site = noise.site, ()
+    def run(self, path: str, statement: ast.stmt, namespace: dict[str, Any]) -> None:
+        """What it draws does not depend on who first needs it."""
+        flow, noise = self._flow, self._operations.noise
+        outer, noise.site = (noise.site, flow.statement), ()
         try:
-            exec(instrumented(path, self._finder.source(path)), vars(module))
+            exec(instrumented(path, statement), namespace)
         finally:
-            noise.site = site
-        return module
+            noise.site, flow.statement = outer
 
-    def _undefined(self, name: str) -> Any:
-        if not self._inert:  # Else it may come from an `import *` of what is inert.
-            if not self._flow.plan.stubs:
-                raise KeyError(name)
+    def undefined(self, name: str, error: Exception) -> Any:
+        if not self._inert and not self._flow.plan.stubs:  # Or an `import *` may have given it.
+            raise error
         self._flow.trace.undefined.add(name)
-        return self._operations.name(name)
+        return self._undefined.setdefault(name, self._operations.name(name))
 
-    def _member(self, path: str, name: str) -> Any:
-        found = None if name.startswith("__") else self._finder.submodule(path, name)
-        if found is None:
-            raise AttributeError(f"{os.path.basename(path)} has no `{name}`")
-        return self._module(found)
-
-    def _import(
-        self,
-        importer: str,
-        name: str,
-        globals: object = None,
-        locals: object = None,
-        fromlist: Sequence[str] | None = (),
-        level: int = 0,
-    ) -> Any:
+    def foreign(self, name: str, fromlist: Sequence[str]) -> Any:
         top = name.partition(".")[0]
-        path = self._finder.resolve(importer, name if fromlist else top, level)
-        if path is not None and len(self._modules) < guesses.MAX_MODULES:
-            return self._module(path)
         is_real = top in guesses.PURE_MODULES or top == "torch"
         is_real |= top in guesses.ARRAY_MODULES and not self._flow.plan.stubs
-        if is_real and not level and not guesses.EXTERNAL_TORCH.match(name):
-            return importlib.__import__(name, fromlist=fromlist or ())
-        if top == "torch" and not fromlist and not level:
+        if is_real and not guesses.EXTERNAL_TORCH.match(name):
+            return super().foreign(name, fromlist)
+        if top == "torch" and not fromlist:
             return torch
         if top not in self._inert:
             self._inert[top] = made = self._operations.name(top)
