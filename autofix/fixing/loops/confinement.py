@@ -6,10 +6,11 @@ from itertools import takewhile
 from autofix.analysis.domain.paths import compatible
 from autofix.analysis.training.journal import Event, Journal, Weight
 from autofix.analysis.training.variables import resolve
-from autofix.fixing.loops.dataflow import flow_of, overlap
+from autofix.fixing.loops.dataflow import flow_of
 from autofix.fixing.loops.layout import Layout
 from autofix.fixing.loops.move import LayoutOf
 from autofix.fixing.syntax import Located
+from autofix.portable.syntax.paths import overlap
 from autofix.source.edits import TextEdit
 
 _MAX_LINE = 100

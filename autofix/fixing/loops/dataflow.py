@@ -1,41 +1,20 @@
-"""What a statement reads and writes, and whether two statements may change places.
-
-The index knows variables. A loop keeps its tensors in attributes and dicts too, so these are paths.
-"""
+"""What a statement reads and writes, and whether two statements may change places."""
 
 import ast
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 
 from autofix.analysis.domain.graph import Memory
 from autofix.analysis.training.calls import BACKWARD_NAMES, name_of
 from autofix.analysis.training.journal import Facts, Journal, Kind, Unresolved, Weight
-from autofix.analysis.training.mutations import CHANGING_METHODS, storage_of
-from autofix.index.scopes import Comprehension, bound_name
+from autofix.analysis.training.mutations import storage_of
+from autofix.portable.syntax.paths import Uses, overlap, uses_of
 
-# A variable with its attributes and constant keys, or an object with one of its attributes.
-Path = tuple[object, ...]
 _TRAINING_CALLS = (*BACKWARD_NAMES, "step", "zero_grad")
 _ON_GRADIENTS: set[Kind] = {"backward", "clear", "touch"}
 
 
-@dataclass(slots=True)
-class Flow:
-    reads: set[Path] = field(default_factory=set)
-    writes: set[Path] = field(default_factory=set)
-    replaces: set[Path] = field(default_factory=set)
-    """Those of the writes that leave nothing of the old value."""
-    counters: set[Path] = field(default_factory=set)
-    """The variables of its `for` loops, which count neither as read nor as written."""
-
-
-def overlap(first: Iterable[Path], second: set[Path]) -> bool:
-    return any(one[: len(other)] == other[: len(one)] for one in first for other in second)
-
-
-def flow_of(node: ast.AST, journal: Journal) -> Flow:
-    flow = Flow()
-    _visit(node, flow, frozenset())
+def flow_of(node: ast.AST, journal: Journal) -> Uses:
+    """With what its callees were seen to read and write."""
+    flow = uses_of(node)
     if isinstance(node, ast.stmt):
         facts = facts_of(node, journal)
         flow.reads |= facts.loads
@@ -122,60 +101,3 @@ def _stepped(journal: Journal) -> set[Weight]:
 def used_weights(facts: Facts) -> set[Weight]:
     """Clearing gradients names the weights, and does not read them."""
     return set() if facts.kinds == {"clear"} else facts.used
-
-
-def _visit(node: ast.AST, flow: Flow, local: frozenset[object]) -> None:
-    if isinstance(node, Comprehension | ast.For):
-        loops = [node] if isinstance(node, ast.For) else node.generators
-        names = {n.id for each in loops for n in ast.walk(each.target) if type(n) is ast.Name}
-        flow.counters.update((name,) for name in names if isinstance(node, ast.For))
-        _visit(loops[0].iter, flow, local)
-        local |= names
-    if not isinstance(node, ast.Name | ast.arg) and (name := bound_name(node)):
-        flow.writes.add((name,))
-    if isinstance(node, ast.AugAssign):
-        flow.reads.update(_paths(node.target, local))
-        flow.writes.update(_paths(node.target, local))
-        children: Iterable[ast.AST] = [*_indices(node.target), node.value]
-    elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-        owner, name = node.func.value, node.func.attr
-        if name in CHANGING_METHODS or (name.endswith("_") and not name.endswith("__")):
-            is_function = isinstance(owner, ast.Attribute) and owner.attr in ("utils", "init")
-            flow.writes.update(() if is_function else _paths(owner, local))
-        is_own_method = isinstance(owner, ast.Name) and owner.id == "self"
-        children = [node.func if is_own_method else owner, *node.args, *node.keywords]
-    elif isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)):
-        paths = list(_paths(node, local))
-        (flow.reads if isinstance(node.ctx, ast.Load) else flow.writes).update(paths)
-        if not isinstance(node.ctx, ast.Load) and paths and len(paths[0]) == len(_links(node)):
-            flow.replaces.update(paths)
-        children = _indices(node)
-    else:
-        children = ast.iter_child_nodes(node)
-    for child in children:
-        _visit(child, flow, local)
-
-
-def _links(node: ast.expr) -> list[ast.expr]:
-    """`a`, `a.b` and `a.b[c]`."""
-    inner = _links(node.value) if isinstance(node, (ast.Attribute, ast.Subscript)) else []
-    return [*inner, node]
-
-
-def _indices(node: ast.expr) -> list[ast.expr]:
-    root, *rest = _links(node)
-    found = [each.slice for each in rest if isinstance(each, ast.Subscript)]
-    return found if isinstance(root, ast.Name) else [root, *found]
-
-
-def _paths(node: ast.expr, local: frozenset[object]) -> Iterator[Path]:
-    root, *rest = _links(node)
-    if isinstance(root, ast.Name) and root.id not in local:
-        path: list[object] = [root.id]
-        for link in rest:
-            match link:
-                case ast.Attribute(_, name) | ast.Subscript(_, ast.Constant(str(name))):
-                    path.append(name)
-                case _:
-                    break
-        yield tuple(path)

@@ -9,7 +9,7 @@ from autofix.analysis.domain.graph import Node
 from autofix.analysis.training import gradients
 from autofix.analysis.training.clashes import Clash
 from autofix.analysis.training.journal import Execution, ancestors
-from autofix.fixing.loops.dataflow import facts_of, flow_of, overlap
+from autofix.fixing.loops.dataflow import facts_of, flow_of
 from autofix.fixing.loops.deployment import Deployment
 from autofix.fixing.loops.layout import Layout
 from autofix.fixing.loops.methods import call_edits
@@ -17,6 +17,7 @@ from autofix.fixing.loops.move import LayoutOf, Move, Obstacle, Proposals, liste
 from autofix.fixing.loops.preconditions import may_be_spoiled
 from autofix.fixing.loops.reorder import update_name
 from autofix.fixing.loops.slices import slice_edits
+from autofix.portable.syntax.paths import overlap
 
 
 def moves(clash: Clash, layout_of: LayoutOf, deployment: Deployment, was_run: bool) -> Proposals:

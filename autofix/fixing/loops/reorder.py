@@ -18,12 +18,12 @@ from autofix.fixing.loops.dataflow import (
     flow_of,
     leaves_block,
     onlookers,
-    overlap,
     used_weights,
 )
 from autofix.fixing.loops.layout import Layout
 from autofix.fixing.loops.move import LayoutOf, Move, Obstacle, Proposals, first_line, listed
 from autofix.fixing.loops.preconditions import changes_gradients
+from autofix.portable.syntax.paths import overlap
 from autofix.source.edits import TextEdit
 
 _TRAINING = (

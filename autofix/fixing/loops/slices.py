@@ -12,19 +12,11 @@ from autofix.analysis.domain.graph import Memory
 from autofix.analysis.training.calls import name_of
 from autofix.analysis.training.clashes import Clash
 from autofix.analysis.training.journal import Execution, Facts, Journal, ancestors
-from autofix.fixing.loops.dataflow import (
-    Flow,
-    Path,
-    facts_of,
-    flow_of,
-    leaves_block,
-    overlap,
-    overwrites,
-    trains_unseen,
-)
+from autofix.fixing.loops.dataflow import facts_of, flow_of, leaves_block, overwrites, trains_unseen
 from autofix.fixing.loops.layout import Layout
 from autofix.fixing.loops.modes import in_another_mode
 from autofix.fixing.loops.move import Obstacle, first_line, listed
+from autofix.portable.syntax.paths import Path, Uses, overlap
 from autofix.source.edits import TextEdit, edited
 
 _LOOPS = (ast.For, ast.While)
@@ -38,7 +30,7 @@ class _Piece:
     """A statement that is taken whole or not at all."""
 
     statement: ast.stmt
-    flow: Flow
+    flow: Uses
     branches: tuple[list[ast.stmt], ...]
     """The blocks of the `if` statements around it, apart from those around the new place."""
     part: int | None = None
@@ -176,7 +168,7 @@ class _Region:
             case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if _are_apart(targets, values):
                 flows = [flow_of(each, self.journal) for each in targets]
                 return [
-                    _Piece(node, Flow(tests, flow.writes, flow.replaces), branches, position)
+                    _Piece(node, Uses(tests, flow.writes, flow.replaces), branches, position)
                     for position, flow in enumerate(flows)
                 ]
         flow = flow_of(node, self.journal)

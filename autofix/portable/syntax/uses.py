@@ -1,4 +1,4 @@
-"""Definitions and uses: the variables that a statement binds, and those that it reads."""
+"""The variables that a statement binds or alters, and those that it reads."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from autofix.portable.syntax.paths import bound_by, uses_of, variables
 from autofix.portable.syntax.trees import (
     DEFINITIONS,
     FUNCTIONS,
@@ -15,6 +16,7 @@ from autofix.portable.syntax.trees import (
     dotted,
     header,
     header_nodes,
+    is_inert,
     spans,
 )
 
@@ -27,7 +29,6 @@ _BESIDE_THE_POINT = re.compile(
     r"(?i)(^|_)(step|fit|save|log|print|plot|show|write|dump|evaluate|validate|test|summary)(_|$)"
     r"|^\w*train\w+|^\w+train"
 )
-_FILLS = ("append", "extend", "update", "add")
 _READ_NO_VALUE = ("len", "isinstance", "type")
 
 
@@ -57,10 +58,6 @@ def imports(tree: ast.AST) -> Iterator[Import]:
             yield Import(bound_by(alias), module, getattr(node, "level", 0))
 
 
-def bound_by(alias: ast.alias) -> str:
-    return alias.asname or alias.name.partition(".")[0]
-
-
 def targets(statement: ast.stmt) -> Iterator[ast.expr]:
     """Those of an assignment, with tuples unpacked."""
     pending = list(statement.targets) if isinstance(statement, ast.Assign) else []
@@ -83,19 +80,11 @@ def call_of(statement: ast.stmt) -> ast.Call | None:
     return vars(statement)["value"] if is_call else None
 
 
-def containers_filled(statement: ast.stmt) -> Iterator[ast.expr]:
-    call = call_of(statement)
-    if call and isinstance(call.func, ast.Attribute) and call.func.attr in _FILLS:
-        yield call.func.value
-    yield from (each.value for each in targets(statement) if isinstance(each, ast.Subscript))
-
-
 def names_changed(statement: ast.stmt, modules: set[str]) -> set[str]:
     """The names that it binds, or whose objects it may alter. `modules` are foreign names."""
     if isinstance(statement, DEFINITIONS):
         return {statement.name}
-    stored = (n for n in header_nodes(statement) if isinstance(getattr(n, "ctx", None), ast.Store))
-    changed = set(map(root_name, stored))
+    changed = set() if is_inert(statement) else variables(uses_of(*header(statement)).writes)
     if call := call_of(statement):
         callee = callee_name(call) or root_name(call)
         in_place = callee.endswith("_") or any(k.arg in ("out", "inplace") for k in call.keywords)
@@ -109,20 +98,10 @@ def names_changed(statement: ast.stmt, modules: set[str]) -> set[str]:
 
 def names_written(statement: ast.stmt) -> Iterator[str]:
     """The target of an assignment, the receiver of an in-place method, or a call's arguments."""
-    written: list[ast.expr] = [statement.target] if isinstance(statement, ast.AugAssign) else []
-    nodes = [each for each in header_nodes(statement) if isinstance(each, ast.expr)]
-    for node in nodes:
-        is_stored = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
-        if is_stored or getattr(node, "attr", "").endswith("_"):
-            written.append(node)
-    arguments = [each for node in nodes if isinstance(node, ast.Call) for each in node.args[:1]]
-    for target in written or arguments:
-        part: Any = target
-        while isinstance(part, (ast.Subscript, ast.Attribute, ast.Call)):
-            if dotted(getattr(part, "value", None)) == "self":
-                break
-            part = part.func if isinstance(part, ast.Call) else part.value
-        yield dotted(part).rpartition(".")[2]
+    calls = (each for each in header_nodes(statement) if isinstance(each, ast.Call))
+    handed = uses_of(*(first for each in calls for first in each.args[:1])).reads
+    for root, *rest in uses_of(*header(statement)).alters or handed:
+        yield str(rest[0] if root == "self" and rest else root)
 
 
 def assignments(function: ast.AST) -> Iterator[tuple[str, ast.expr]]:
@@ -137,10 +116,8 @@ def assignments(function: ast.AST) -> Iterator[tuple[str, ast.expr]]:
 
 def names_read(statement: ast.stmt) -> set[str]:
     """A definition reads all that its body does, and any other statement only its header."""
-    nodes = ast.walk(statement) if isinstance(statement, DEFINITIONS) else header_nodes(statement)
-    updates = isinstance(statement, ast.AugAssign)
-    names = (each for each in nodes if isinstance(each, ast.Name))
-    return {each.id for each in names if updates or isinstance(each.ctx, ast.Load)}
+    uses = uses_of(*([statement] if isinstance(statement, DEFINITIONS) else header(statement)))
+    return variables(uses.reads | uses.alters)
 
 
 def value_reads(node: ast.AST, is_sure: bool = True) -> Iterator[tuple[str, bool]]:

@@ -10,23 +10,23 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Union
 
+from autofix.portable.syntax.paths import uses_of, variables
 from autofix.portable.syntax.trees import (
     DEFINITIONS,
     RUNTIME,
     blocks,
     dotted,
     filled,
+    is_inert,
     spans,
     statements,
     words,
 )
 from autofix.portable.syntax.uses import (
     call_of,
-    containers_filled,
     names_bound,
     names_changed,
     names_read,
-    root_name,
     value_reads,
 )
 from autofix.worker.harness.optional import OPTIONAL
@@ -117,9 +117,8 @@ def results_of(scope: Body, lines: list[int], first_write: int) -> set[str]:
     for statement in statements(scope.body):
         if isinstance(statement, (ast.For, ast.While)):
             loop_end = max(loop_end, statement.end_lineno or 0)
-        filled = set(map(root_name, containers_filled(statement)))
-        if isinstance(statement, (ast.Assign, ast.AugAssign, ast.AnnAssign)):
-            filled = names_changed(statement, set())
+        is_simple = not any(blocks(statement)) and not is_inert(statement)
+        filled = variables(uses_of(statement).writes) if is_simple else set()
         # A function may read it at any time, and a loop in its next round.
         until = math.inf if isinstance(statement, DEFINITIONS) else max(statement.lineno, loop_end)
         for name in names_read(statement) - filled:

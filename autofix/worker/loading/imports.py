@@ -10,8 +10,9 @@ from collections.abc import Iterator, Mapping
 from importlib.machinery import PathFinder
 
 from autofix.portable.protocol import Text
-from autofix.portable.syntax.trees import DEFINITIONS, dotted
-from autofix.portable.syntax.uses import bound_by, containers_filled, targets
+from autofix.portable.syntax.paths import bound_by, uses_of, variables
+from autofix.portable.syntax.trees import DEFINITIONS, header
+from autofix.portable.syntax.uses import call_of, callee_name, root_name, targets
 
 STAR_IMPORTS = "*"
 _NEVER_THE_PROJECTS = ("torch", "numpy")
@@ -116,10 +117,18 @@ def bindings_of(
                 else:
                     found[bound_by(alias)] = [statement]
         elif not lasting_only:
-            for name in found.keys() & map(dotted, containers_filled(statement)):
-                found[name].append(statement)
+            for name in found.keys() & _altered(statement):
+                if isinstance(found[name][0], (ast.Assign, ast.AnnAssign)):
+                    found[name].append(statement)
             found.update({n.id: [statement] for n in targets(statement) if isinstance(n, ast.Name)})
     return found
+
+
+def _altered(statement: ast.stmt) -> set[str]:
+    call = call_of(statement)
+    if call and callee_name(call) in ("add_argument", "set_defaults"):
+        return {root_name(call)}
+    return variables(uses_of(*header(statement)).alters)
 
 
 def _flattened(body: list[ast.stmt], fallbacks: bool) -> Iterator[ast.stmt]:

@@ -15,8 +15,8 @@ from typing import Any, Dict
 
 import torch
 
+from autofix.portable.syntax.paths import bound_by
 from autofix.portable.syntax.trees import NewerSyntax, definition_named, parse
-from autofix.portable.syntax.uses import bound_by
 from autofix.worker.loading.imports import STAR_IMPORTS, Finder, bindings_of
 
 
