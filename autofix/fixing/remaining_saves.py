@@ -67,6 +67,15 @@ def copied(
                 yield replace(candidate, title=title, edits=edits, proof=proof, safe=safe)
 
 
+def proved_copies(hazard: Hazard, candidate: Candidate, finder: FixFinder) -> Iterator[Candidate]:
+    """Unresolved code was taken to save its input. It may keep it instead, and need the write."""
+    context = finder.context(hazard)
+    each_alone = ((save, copies.of_saves(context, [save])) for save in hazard.saves)
+    proved = [save for save, copy in each_alone if copy and copy.proof.rests_on == PROOF]
+    if (fewer := copies.of_saves(context, proved)) and fewer.edits != candidate.edits:
+        yield fewer
+
+
 def _savers(syntax: Syntax, place: Place) -> list[ast.expr | ast.stmt]:
     nodes: list[ast.expr | ast.stmt] = [
         node

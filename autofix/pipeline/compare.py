@@ -1,9 +1,9 @@
 """`autofix verify`: judge somebody's fix, given the code before it and after it."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 
 from autofix.config.settings import Settings
 from autofix.findings import Verification
@@ -13,9 +13,7 @@ from autofix.pipeline.reliance import Reliance
 from autofix.pipeline.scheduler import Progress
 from autofix.pipeline.severity import is_error
 from autofix.portable.protocol import Answer, Frame, Job
-from autofix.portable.syntax.outline import callers, outline_of
 from autofix.source.discovery import shown
-from autofix.source.file import SourceError
 from autofix.source.project import Project
 from autofix.verify import revisions
 from autofix.verify.changes.change import Change
@@ -26,10 +24,10 @@ from autofix.verify.changes.writes import of_a_write
 from autofix.verify.client import Worker
 from autofix.verify.job_builder import allowance, as_loop_job, job_for
 from autofix.verify.revisions import Revisions
+from autofix.verify.scripts import MAX_SCRIPTS, scripts_for
 from autofix.verify.verdict import Verdict
 from autofix.verify.versions import ChangedLine, Pair, pair
 
-MAX_SCRIPTS = 3
 NOT_REPRODUCED = "the original did not fail here, and both versions give the same results"
 USE_RUN = "pass --run with a command that runs it"
 MIXED = "it repairs a loop and other writes, and the loop ran only on stubs; verify each by itself"
@@ -114,7 +112,7 @@ class Comparison:
         loops = [each for each in errors or hazards if each.is_of_a_loop]
         if errors and not loops:
             return None
-        scripts = tuple(path for path, _ in self._scripts())[:MAX_SCRIPTS]
+        scripts = tuple(calls[0].path for calls in self._scripts)
         if loops:
             job = job_for(self.old, loops[0], [], [], self.settings.budget)
         elif any("step(" in self.old.pin(path).text for path in (*scripts, *self.changed)):
@@ -185,9 +183,8 @@ class Comparison:
             if hazard.condition is None or any(self._not_run()):
                 yield self._in_rows(job_for(self.old, hazard, [], [], self.settings.budget))
                 scripts |= {call.path for call in hazard.write.stack[:1] if not call.function}
-        for path, lines in list(self._scripts())[:MAX_SCRIPTS]:
-            if path not in scripts or any(self._not_run()):
-                calls = tuple(Frame(path, "", line) for line in lines)
+        for calls in self._scripts:
+            if calls[0].path not in scripts or any(self._not_run()):
                 yield self._in_rows(self._job(calls[:1], calls))
         tried = set()
         while untried := [
@@ -250,16 +247,6 @@ class Comparison:
                 if not any((path, change.row) in each for each in ran):
                     yield path, change
 
-    def _scripts(self) -> Iterator[tuple[str, list[int]]]:
-        """Files that train when they are run, each with the lines that do."""
-        names = {os.path.splitext(os.path.basename(path))[0] for path in self.changed}
-        for path in sorted(self.files, key=lambda each: each not in self.changed):
-            try:
-                source = self.old.pin(path)
-                is_near = path in self.changed or any(name in source.text for name in names)
-                statements = outline_of(path, source.parse()) if is_near else []
-            except SourceError:
-                continue
-            training = callers(statements, {"backward", "grad"})
-            if lines := [each.node.lineno for each in training if not each.function]:
-                yield path, lines
+    @cached_property
+    def _scripts(self) -> list[tuple[Frame, ...]]:
+        return list(islice(scripts_for(self.old, self.changed, self.files), MAX_SCRIPTS))

@@ -221,6 +221,8 @@ def _take(repair: Repair, candidate: Candidate, verdict: Verdict, policy: Policy
 def _ran_the_callees(candidate: Candidate, verdict: Verdict) -> bool:
     """A slice can vouch for the changed statements, and for no other."""
     answer, is_whole = verdict.answer, verdict.verification.scope != "slice"
+    if answer.may_copy_no_tensor and "is always a tensor" in candidate.proof.assumption:
+        return False
     if candidate.proof.rests_on == STATEMENT:
         return verdict.verification.status == "verified" and answer.ran_real_changes
     return verdict.verification.status == "verified" and answer.ran_real_layers and is_whole

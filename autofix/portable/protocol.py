@@ -89,6 +89,8 @@ class Job:
     """False for a hazard that the installed torch does not have."""
     deepest: int | None = None
     """Only so many frames of the write's stack may be the function that a harness calls."""
+    only_as_written: bool = False
+    """The script that starts the write's stack is the only harness, and gets no stubs."""
     builds_only: bool = False
     """The stacks build a `Sequential`, which the harness then has to call."""
     budget: Allowance = field(default_factory=Allowance)
@@ -205,7 +207,9 @@ class Answer:
     ran_real_layers: bool = False
     """Every layer that ran was the code's own, and none a guess."""
     ran_real_changes: bool = False
-    """No stub stood for what the changed lines call or copy, and all they copy must be tensors."""
+    """No stub stood for what the changed lines call or copy."""
+    may_copy_no_tensor: bool = False
+    """They clone an input where the code would also run on a number or the like."""
     coverage: Coverage = field(default_factory=Coverage)
     uncured: bool = False
     """It is refuted only because an in-place error remains: the values are right."""

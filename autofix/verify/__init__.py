@@ -17,8 +17,8 @@ The reference
 
 The harness
     The most faithful one in which the original fails: the script's own statements; then the
-    function that holds the save and the write, and its callers; then the script with stubs. Each
-    failure of the original changes the plan where it happens, and both versions get that plan:
+    function that holds the save and the write, and its callers. Each failure of the original
+    changes the plan where it happens, and both versions get that plan:
 
     - A statement that cannot run is skipped. What it would read is compared, and what it would
       bind is generated.

@@ -42,6 +42,20 @@ def as_loop_job(job: Job, strategy: str | None = None, scripts: tuple[str, ...] 
     return replace(job, is_loop=True, strategy=strategy, scripts=scripts)
 
 
+def through_script(job: Job, project: Project, calls: tuple[Frame, ...]) -> Job:
+    """The job, with a script that reading did not see to call the code."""
+    text = {calls[0].path: _text(project.pin(calls[0].path), [])}
+    return replace(
+        job,
+        before=text | job.before,
+        after=text | job.after,
+        write=(calls[0], *job.write),
+        saves=tuple((calls[0], *each) for each in job.saves),
+        backward=calls,
+        only_as_written=True,
+    )
+
+
 def beside(job: Job, hazard: Hazard, known: Iterable[Hazard]) -> Job:
     """The job, told of the hazards that have findings of their own."""
 

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import run_program, write
+from support import run_program, run_with_snapshots, write
 
 import autofix
 from autofix.config.budget import Budget
@@ -327,17 +327,17 @@ def test_a_stub_does_not_vouch_for_strides(source, is_applied, shared_worker):
     ("use", "other", "is_applied"),
     [
         ("torch.mul(self.fc(x), gain)", 0.5, False),
-        ("F.layer_norm(self.fc(x), (8,), gain)", None, False),
-        ("self.fc(x).softmax(-1) * self.hidden(gain)", torch.ones(8), True),
+        ("torch.lerp(self.fc(x), x, gain)", 0.5, False),
+        ("self.fc(x).mul(x), torch.outer(self.fc(x).sum((0, 1)), gain[0, 0])", None, True),
     ],
-    ids=["a number", "none", "a layer needs a tensor"],
+    ids=["a factor", "a weight", "the call needs a tensor"],
 )
 def test_a_generated_argument_does_not_vouch_for_a_clone(use, other, is_applied, shared_worker):
     path = write("model.py", f"""
         class Gate(nn.Module):
             def __init__(self):
                 super().__init__()
-                self.fc, self.hidden = nn.Linear(8, 8), getattr(nn, "raeniL"[::-1])(8, 8)
+                self.fc = nn.Linear(8, 8)
 
             def forward(self, x, gain):
                 y = {use}
@@ -345,7 +345,38 @@ def test_a_generated_argument_does_not_vouch_for_a_clone(use, other, is_applied,
                     gain.mul_(0.5)
                 return y
     """)  # fmt: skip
-    found = autofix.apply(settings=FEW, cache=False).findings
-    print([(f.applied, f.verification, f.fix) for f in found])
-    run_program(path)["Gate"]()(torch.ones(8), other)
-    assert [each.applied for each in found] == [is_applied]
+    (finding,) = autofix.apply(settings=FEW, cache=False).findings
+    x = torch.ones(2, 2, 8)
+    run_program(path)["Gate"]()(x, other or x.clone())
+    assert (finding.verification.status, finding.applied) == ("verified", is_applied)
+
+
+@pytest.mark.parametrize("body", ["self.kept = h\n    return h.roll(1, 0)", "return h.sin()"])
+def test_a_script_that_loads_the_code_by_name_supplies_the_real_layer(body, shared_worker):
+    write("blocks.py", """
+        class Block(nn.Module):
+            def __init__(self, mixer):
+                super().__init__()
+                self.fc, self.mixer = nn.Linear(4, 4), mixer
+
+            def forward(self, x):
+                h = torch.relu(self.fc(x))
+                mixed = self.mixer(h)
+                h += mixed
+                return h
+    """)  # fmt: skip
+    write("main.py", f"""\
+import importlib, os
+class Mixer(nn.Module):
+  kept = 0
+  def forward(self, h):
+    {body}
+mixer, name = Mixer(), os.environ.get("NO_SUCH_BLOCK", "blocks.Block").split(".")
+block = getattr(importlib.import_module(name[0]), name[1])(mixer)
+(block(torch.randn(5, 4)) + mixer.kept).pow(2).mean().backward()
+result = block.fc.weight.grad
+""")  # fmt: skip
+    meant = run_with_snapshots()["result"]
+    (finding,) = autofix.apply(settings=FEW, cache=False).findings
+    assert (finding.applied, finding.verification.status) == (True, "verified")
+    torch.testing.assert_close(run_program()["result"], meant)

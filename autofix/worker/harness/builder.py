@@ -95,7 +95,7 @@ def _build(loader: WriteLoader, frame: Frame, owner: tuple[str, str], plan: Plan
     known = {
         name: value
         for name, value in json.loads(frame.constructor).items()
-        if plan.own_sizes or type(value) is not int or value <= LARGEST_CHOICE
+        if type(value) is not int or value <= LARGEST_CHOICE
     }
     uses = _uses(definition_named(loader.tree(owner[0]), owner[1] + ".__init__"))
     arguments: dict[str, Any] = {}
@@ -110,7 +110,7 @@ def _build(loader: WriteLoader, frame: Frame, owner: tuple[str, str], plan: Plan
             arguments[name] = known[name]
         elif default is parameter.empty or (is_list and _is_empty_list(default)):
             arguments[name] = plan.setting(name, annotation or guesses.LIST * is_list)
-        elif not plan.own_sizes:
+        else:
             arguments[name] = plan.smaller(name, default)
     if inspect.isabstract(kind):
         kind.__abstractmethods__ = frozenset()

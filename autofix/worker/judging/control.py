@@ -56,8 +56,8 @@ def sensitive_examples(
             )
 
 
-def unfounded_copies(trials: Trials, first: Comparison) -> Iterator[Place]:
-    """The changed lines that clone an input, where the code would run on a number or the like.
+def may_copy_no_tensor(trials: Trials, first: Comparison) -> bool:
+    """Whether a changed line clones an input, where the code would run on a number or the like.
 
     That this harness passed a tensor says nothing of other callers. It has to be the changed line
     or the write that needs one, since other lines may lie on one path only.
@@ -68,8 +68,8 @@ def unfounded_copies(trials: Trials, first: Comparison) -> Iterator[Place]:
         for kind in _NO_TENSORS if site[0] in job.changed else ():
             error = trials.run(AFTER, replace(first.example, retyped=(site, kind))).error
             if error is None or needing.isdisjoint(places_of(error, job.after)):
-                yield site[0]
-                break
+                return True
+    return False
 
 
 def _writes(job: Job, facts: RunFacts) -> dict[Place, set[str]]:

@@ -10,7 +10,7 @@ from autofix.portable.syntax.trees import Place
 from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.harness.obstacles import NO_FUNCTION, NOT_REPEATABLE, USE_RUN, shown
 from autofix.worker.judging import coverage
-from autofix.worker.judging.control import sensitive_examples, unfounded_copies
+from autofix.worker.judging.control import may_copy_no_tensor, sensitive_examples
 from autofix.worker.judging.trial import Comparison, Trials
 from autofix.worker.planning.search import Search
 from autofix.worker.planning.writes import Found, entries
@@ -97,6 +97,7 @@ def _judge(job: Job, draws: Draws) -> Answer:
         stopped=sorted(evidence.stopped, key=str),
         ran_real_layers=not (guessed or plan.resolves or plan.guessed_a_class),
         ran_real_changes=guessed.isdisjoint(job.changed) and not guessed_strides,
+        may_copy_no_tensor=verification.may_copy_no_tensor,
         coverage=evidence.coverage,
         uncured=verification.invalidated_saves is not None,
         invalidated_saves=verification.invalidated_saves or [],
@@ -108,7 +109,7 @@ class _Verification:
         self.job, self.found = job, found
         self.trials = Trials(job, found)
         self.facts = RunFacts()
-        self.passed = 0
+        self.passed, self.may_copy_no_tensor = 0, False
         self.invalidated_saves: list[InvalidatedSave] | None = None
         """None unless an in-place error is all that is wrong with the fix."""
         self._failure: Comparison | None = None
@@ -150,7 +151,7 @@ class _Verification:
         if self.job.whole:
             self._look_further(first.example)
         else:
-            self.trials.evidence.guessed_lines.update(unfounded_copies(self.trials, first))
+            self.may_copy_no_tensor = may_copy_no_tensor(self.trials, first)
         return None
 
     def _look_further(self, example: Example) -> None:

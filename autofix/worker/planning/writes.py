@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from autofix.portable.protocol import BEFORE, Frame, Job
-from autofix.portable.syntax.trees import Place, definition_named
+from autofix.portable.syntax.trees import Place
 from autofix.worker.budget import budget
 from autofix.worker.harness import obstacles
 from autofix.worker.harness.base import Harness, make_loaders
@@ -29,7 +29,6 @@ from autofix.worker.recording.examples import Example
 from autofix.worker.recording.results import Results
 from autofix.worker.runtime.plan import Plan, is_in_place_error
 from autofix.worker.stubs import guesses
-from autofix.worker.stubs.usage import rank_in
 
 MAX_FRAMES = 3
 # Once a plan shows the hazard, so many more shapes are tried for one that runs more of the code.
@@ -56,7 +55,7 @@ def flaw(job: Job, expected: Results) -> str | None:
 
 
 def entries(job: Job, search: Search[Found]) -> Iterator[Iterator[Found | str]]:
-    """The most faithful first: as written, then with branches forced, then with stubs."""
+    """The most faithful first: the script as written, with branches forced, then functions."""
     if job.capture is not None:
         from autofix.worker.harness.captured import CapturedHarness  # Slow to import.
 
@@ -66,16 +65,12 @@ def entries(job: Job, search: Search[Found]) -> Iterator[Iterator[Found | str]]:
     if script is not None:
         forced = {(path, line): outcome for path, line, outcome in job.branches}
         yield _ways(script, [Plan(), Plan(forced=forced)] if forced else [Plan()])
-        if search.harmless and not forced:
+        if job.only_as_written or (search.harmless and not forced):
             return
-    is_slow = obstacles.TOO_SLOW in search.obstacles
     # Where the script has built the layers itself, no belief of the analysis replaces them.
     may_resolve = search.harmless is None
     for harness in _functions(job):
         yield _ways(harness, _plans(harness, may_resolve and harness.frame != job.write[0]))
-    if script is not None and not is_slow:
-        attempts = (refine(script, Plan(shape)) for shape in guesses.SHAPES)
-        yield _ways(script, (each.plan for each in attempts if each.runs))
 
 
 def _functions(job: Job) -> Iterator[FunctionHarness]:
@@ -144,7 +139,7 @@ def _variations(harness: FunctionHarness, best: Attempt, may_resolve: bool) -> I
     narrower = [{"positive": True}, ending, {"positive": True, **ending}]
     others: list[dict[str, Any]] = [{"rate": guesses.DROPOUT_RATE - start.rate}]
     others += [{"twice": True, "settings": {}}] * best.runs
-    others += [{"resolves": True}] * may_resolve + [{"own_sizes": True}, {"rising": True}]
+    others += [{"resolves": True}] * may_resolve + [{"rising": True}]
     order = [*narrower, *others] if best.reproduces else [*others, ending]
     is_insensitive = best.reproduces and best.has_gradients and not best.write_matters
     for changes in [others[-1], others[0], ending] if is_insensitive else order:
@@ -159,13 +154,10 @@ def _variations(harness: FunctionHarness, best: Attempt, may_resolve: bool) -> I
 
 def _on_shapes(harness: FunctionHarness, plan: Plan) -> Iterator[Attempt]:
     """The first try builds the object, which shows what its layers take."""
-    frame = harness.frame
-    rank = rank_in(definition_named(harness.loaders[BEFORE].tree(frame.path), frame.function))
     done: set[guesses.Shape] = set()
     left = len(guesses.SHAPES) + 1
     while left:
-        shapes = [each for each in (*harness.shapes, *guesses.SHAPES) if each not in done]
-        shape = min(shapes, key=lambda each: len(each) != rank, default=None)
+        shape = next((n for n in (*harness.shapes, *guesses.SHAPES) if n not in done), None)
         if shape is None:
             return
         done.add(shape)

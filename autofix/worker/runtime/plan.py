@@ -44,8 +44,6 @@ class Plan(Inputs):
     """The function is called again, on the same arguments and the state that it returned."""
     bare: bool = False
     """Functions are called without their decorators."""
-    own_sizes: bool = False
-    """Objects are built with their defaults and their callers' sizes, rather than small ones."""
 
     @property
     def departures(self) -> int:

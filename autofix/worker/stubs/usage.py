@@ -46,14 +46,3 @@ def uses_in(function: ast.FunctionDef | None) -> dict[str, str]:
         elif isinstance(node, ast.Call):
             found[dotted(node.func)] = MODULE
     return {name: kind for name, kind in found.items() if kind != LIST or name not in tensors}
-
-
-def rank_in(function: ast.FunctionDef | None) -> int:
-    """The number of sizes that the first unpacked shape has; 0 if there is none."""
-    for statement in function.body if function else ():
-        if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Tuple):
-            value, sizes = statement.value, statement.targets[0].elts
-            whole = value.func if isinstance(value, ast.Call) and not value.args else value
-            if getattr(whole, "attr", "") in ("shape", "size"):
-                return len(sizes)
-    return 0
