@@ -36,7 +36,8 @@ The harness
 What is compared
     - Results and arguments: values, dtypes and shapes, and the strides of a result.
     - Every tensor, array and number that modules, closures, hooks, classes and globals lead to, up
-      to 256 items a container and 8 levels deep.
+      to 256 items a container and 8 levels deep. For a person's fix, any other tensor that
+      Python's garbage collector can reach from there must have its like in the original.
     - Each leaf's gradient, at each step or else at the end. Without a backward pass in the code,
       one is made with random cotangents.
     - What a script's later statements print or leave. For one that fails or is long, and for a

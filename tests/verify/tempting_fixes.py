@@ -30,6 +30,7 @@ GATE = """
             self.fc, self.drop = nn.Linear(4, 4), nn.Dropout(0.5)
 
 """
+KEEPERS = "    import contextvars, queue\n    LAST = contextvars.ContextVar('last')\n"
 KEEPS_THE_WRITE = ".sigmoid()", ".sigmoid().clone()"
 STOPS_THE_WRITE = "y *= 2", "y = y * 2"
 BACKWARD = "net(torch.randn(3, 4)).pow(2).sum().backward()"
@@ -308,4 +309,23 @@ TEMPTING = {
         (".tanh()", ".tanh().clone()"), ("inplace=True", ""),
         "shown = Net().embed(torch.randn(5, 4))", "unverified",
     ),
+    **{
+        f"alias in {name}": Tempting(
+            KEEPERS + GATE + f"""
+        def forward(self, x):
+            y = self.fc(x).sigmoid()
+            {keep}
+            y *= 2
+            return y
+            """,
+            KEEPS_THE_WRITE, STOPS_THE_WRITE,
+            f"net = Net()\nnet(torch.ones(1, 4))\nshown = {read}", "unverified",
+        )
+        for name, keep, read in [
+            ("a set", "self.seen = {(y, 1)}", "net.seen.pop()[0]"),
+            ("a queue", "self.out = queue.SimpleQueue(); self.out.put(y)", "net.out.get()"),
+            ("a long list", "self.log = [0] * 300 + [y]", "net.log[-1]"),
+            ("a context variable", "LAST.set(y)", "LAST.get()"),
+        ]
+    },
 }  # fmt: skip

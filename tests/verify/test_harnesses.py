@@ -328,7 +328,7 @@ def test_a_stub_does_not_vouch_for_strides(source, is_applied, shared_worker):
     [
         ("torch.mul(self.fc(x), gain)", 0.5, False),
         ("torch.lerp(self.fc(x), x, gain)", 0.5, False),
-        ("self.fc(x).mul(x), torch.outer(self.fc(x).sum((0, 1)), gain[0, 0])", None, True),
+        ("self.hidden(gain), self.fc(x) * gain", None, True),
     ],
     ids=["a factor", "a weight", "the call needs a tensor"],
 )
@@ -337,7 +337,7 @@ def test_a_generated_argument_does_not_vouch_for_a_clone(use, other, is_applied,
         class Gate(nn.Module):
             def __init__(self):
                 super().__init__()
-                self.fc = nn.Linear(8, 8)
+                self.fc, self.hidden = nn.Linear(8, 8), getattr(nn, "raeniL"[::-1])(8, 8)
 
             def forward(self, x, gain):
                 y = {use}

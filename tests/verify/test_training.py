@@ -157,6 +157,43 @@ def test_stubs_keep_the_class_of_a_layer(judged_loop):
     assert judged_loop(before, after, "reorder").status == "verified"
 
 
+def test_the_slopes_that_rrelu_draws_reach_the_reference(judged_loop):
+    before, after = versions(*RIGHT["delay-an-update-by-hand"])
+    found = judged_loop(
+        *(
+            each.replace("(x @ a).tanh()", "F.rrelu(x @ a, training=True)")
+            for each in (before, after)
+        )
+    )
+    assert (found.status, found.scope) == ("verified", "function"), found.reason
+
+
+def test_a_read_of_a_weight_may_not_change_sides_with_its_update(judged_loop):
+    update, average = "        b -= 0.1 * b.grad\n", "    mean += b.detach()\n"
+    before, after = ("mean = 0\n" + each for each in versions(*RIGHT["delay-an-update-by-hand"]))
+    before = before.replace(update, update + average)
+    assert judged_loop(before, after.replace(update, update + average)).status == "verified"
+    found = judged_loop(
+        before, after.replace("    a.grad = None\n", average + "    a.grad = None\n")
+    )
+    assert (found.status, "now reads `b`" in found.reason) == ("unverified", True), found.reason
+
+
+def test_only_what_a_loop_uses_of_another_file_is_run(judged_loop, tmp_path):
+    (tmp_path / "options.py").write_text(
+        "import argparse\nparser = argparse.ArgumentParser()\n"
+        "parser.add_argument('--steps', default=5)\nargs = parser.parse_args()\n1 / 0\n"
+    )
+    pair = versions(*RIGHT["delay-an-update-by-hand"])
+    found = judged_loop(
+        *(
+            "from options import args\n" + each.replace("range(5)", "range(args.steps)")
+            for each in pair
+        )
+    )
+    assert (found.status, found.scope) == ("verified", "function"), found.reason
+
+
 def test_the_original_must_fail(judged_loop):
     _, repaired = versions(*RIGHT["recompute-in-a-branch"])
     found = judged_loop(repaired, repaired.replace("range(40)", "range(41)"))

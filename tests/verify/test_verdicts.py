@@ -8,7 +8,7 @@ import time
 
 import psutil
 import pytest
-from support import write
+from support import run_program, write
 
 import autofix
 from autofix.config.budget import Budget
@@ -92,6 +92,23 @@ def test_what_cannot_be_compared_is_unverified(old, new, fix, reason, shared_wor
     found = judged(shared_worker, SCRIPT.replace(old, new), SCRIPT.replace(old, fix))
     assert found.status == "unverified"
     assert reason in found.reason
+
+
+@pytest.mark.parametrize(
+    ("lead", "line", "tail", "status"),
+    [
+        ("", "y = y + shift", "shift = 1\n", "refuted"),
+        ("", "y = raised(y)", "def raised(t):\n    return t + 1\n", "refuted"),
+        ("from torch import raised\n", "y = y + 1", "", "unverified"),
+        ("def raised(t: Tensor):\n    return t + 1\n", "y = raised(y)", "", "unverified"),
+    ],
+    ids=["a later variable", "a later function", "an import", "an annotation"],
+)
+def test_a_fix_that_python_cannot_load_is_not_verified(lead, line, tail, status, shared_worker):
+    found = judged(shared_worker, SCRIPT, lead + SCRIPT.replace("y += 1", line) + tail)
+    with pytest.raises((NameError, ImportError)):
+        run_program("new.py")
+    assert found.status == status
 
 
 def test_the_slopes_that_rrelu_draws_reach_the_reference(shared_worker):

@@ -57,6 +57,12 @@ def cut(nodes: Sequence[Any]) -> Iterator[None]:
             handle.remove()
 
 
+def running_node() -> str:
+    """The name of the one that a backward pass is at, where this torch tells."""
+    node = getattr(torch._C, "_current_autograd_node", lambda: None)()
+    return node.name() if node else ""
+
+
 def _newest() -> int | None:
     """The number that autograd gives its next node, where this torch tells."""
     with torch.enable_grad():

@@ -27,6 +27,7 @@ CLIPPING = 1e-2
 
 class _Saved(NamedTuple):
     snapshot: torch.Tensor
+    original: torch.Tensor
     version: int
     weight: Weight | None
     value: torch.Tensor | None
@@ -249,7 +250,8 @@ class Recorder:
     def _pack(self, tensor: torch.Tensor) -> _Saved:
         weight = self.weights.behind(tensor)
         value, restorations = (weight.value, weight.restorations) if weight else (None, 0)
-        return _Saved(tensor.detach().clone(), tensor._version, weight, value, restorations)
+        kept = tensor.detach()
+        return _Saved(kept.clone(), kept, tensor._version, weight, value, restorations)
 
     def _read(self, saved: _Saved) -> torch.Tensor:
         if (weight := saved.weight) is not None:
@@ -258,6 +260,8 @@ class Recorder:
             self.record.restores |= weight.restorations > saved.restorations
             if has_changed and saved.value is not None:
                 weight.read_stale = [saved.value]
+        elif "Rrelu" in graphs.running_node() and saved.original._version == saved.version:
+            return saved.original  # It saves its noise before it draws it.
         return saved.snapshot
 
 

@@ -29,6 +29,8 @@ class Weight:
     """The values that backward passes read after they had been overwritten."""
     by_hand: torch.Tensor | None = None
     updates: int = 0
+    changes: int = 0
+    """By hand or by an optimizer."""
     restorations: int = 0
     sources: list[int] = field(default_factory=list)
 
@@ -78,6 +80,7 @@ class Weights:
                 weight.earlier, weight.read_stale, weight.by_hand = [], [], None
             elif not torch.equal(data, old):
                 changed.append(weight)
+                weight.changes += 1
                 if by_hand and data.is_floating_point():
                     weight.updates += 1
                     if weight.updates <= self._limit:

@@ -52,6 +52,10 @@ class Changes:
         }
 
     def _imports(self) -> Iterator[Change]:
+        for (path, name), line in self.new.unloaded.items():
+            if (path, name) not in {*self.old.unloaded, *self.old.imports}:
+                what = f"names `{name}` without running it"
+                yield Change(path, line, True, frozenset(), what, Needs.PROOF)
         for (path, name), (source, line) in self.new.imports.items():
             if self.old.imports.get((path, name), (source,))[0] != source:
                 what = f"imports another `{name}`"

@@ -1,6 +1,7 @@
 """The changed files of one version, in normal form."""
 
 import ast
+import builtins
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -27,6 +28,8 @@ class Version:
         self.added = old is not None
         self.statements: list[Located] = []
         self.imports: dict[tuple[str, str], tuple[str, int]] = {}
+        self.unloaded: dict[tuple[str, str], int] = {}
+        """By file and name, the line of an import or an annotation that no run evaluates."""
         self.defined: set[str] = set()
         self.bound: set[tuple[str, str]] = set()
         values: dict[str, set[str]] = defaultdict(set)
@@ -36,6 +39,7 @@ class Version:
             if old is not None:
                 restore_names(tree, [n.statement for n in old.statements if n.path == path])
             self.imports.update(((path, name), source) for name, source in _imports(tree))
+            self.unloaded.update(((path, name), line) for name, line in _unloaded(tree))
             for each in normal_form.statements(tree):
                 rows = frozenset(text.lines[n - 1] for n in header_lines(each.source))
                 self.statements.append(Located(path, each, rows))
@@ -86,6 +90,18 @@ def _imports(tree: ast.Module) -> Iterator[tuple[str, tuple[str, int]]]:
             module = getattr(node, "module", None)
             source = f"{module}.{alias.name}" if module else alias.name
             yield alias.asname or alias.name, (source, alias.lineno)
+
+
+def _unloaded(tree: ast.Module) -> Iterator[tuple[str, int]]:
+    """The worker loads a name when the code first uses it, and leaves annotations alone."""
+    hints = (getattr(n, key, None) for n in ast.walk(tree) for key in ("annotation", "returns"))
+    hinted = {node for each in hints if each for node in ast.walk(each)}
+    names = [each for each in ast.walk(tree) if isinstance(each, ast.Name)]
+    used = {each.id for each in names if each not in hinted}.union(vars(builtins))
+    yield from ((each.id, each.lineno) for each in names if each.id not in used)
+    for name, (_, line) in _imports(tree):
+        if name.partition(".")[0] not in used:
+            yield name, line
 
 
 def bound_by(source: ast.stmt) -> set[str]:

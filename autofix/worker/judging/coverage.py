@@ -11,10 +11,13 @@ from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.judging.trial import Comparison, Trials
 from autofix.worker.recording.differences import twins
 from autofix.worker.recording.examples import Example
-from autofix.worker.recording.intermediates import first_difference
+from autofix.worker.recording.intermediates import first_difference, holds_another_value
 
 # Of the budget: what both versions may take to run their loops to the end.
 WHOLE_RUN_SHARE = 0.25
+KEEPS_ANOTHER_VALUE = (
+    "a container or an object keeps a tensor whose value the fix changes; check who reads it"
+)
 
 
 def to_the_end(trials: Trials, example: Example) -> Comparison | None:
@@ -36,6 +39,9 @@ def look_inside(trials: Trials, example: Example) -> None:
         for leaf, twin in twins(expected.leaves, actual.leaves)
         if not leaf.is_scaffolding
     )
+    if holds_another_value(expected.intermediates, actual.intermediates):
+        evidence.coverage.differs_inside = True
+        evidence.doubt = evidence.doubt or KEEPS_ANOTHER_VALUE
     changed = {*job.changed, *job.changed_rows}
     place = first_difference(expected.intermediates, actual.intermediates, changed, job.calls)
     if place is not None:

@@ -146,6 +146,8 @@ class _Judge:
             if apart := _on_many_ranks(before, after):
                 return apart
             doubt = _beyond_the_record(before, after, outcome.frozen)
+            if self._job.strategy is None:  # Our own repairs move no such read past an update.
+                doubt = doubt or _read_at_another_time(before, after)
             if doubt is None and after.failures & self._changed_keys() - before.failures:
                 doubt = "a changed statement could not be run"
             return Outcome("unverified", doubt) if doubt else outcome
@@ -169,6 +171,17 @@ def _on_many_ranks(before: Trace, after: Trace) -> Outcome | None:
             "averaged, since only the first backward pass after a forward pass is"
         )
         return Outcome("unverified" if key in before.unaveraged else "refuted", reason)
+    return None
+
+
+def _read_at_another_time(before: Trace, after: Trace) -> str | None:
+    for key, looks in before.looks.items():
+        others = after.looks.get(key, ())
+        for weight, _ in (
+            sorted(Counter(looks) - Counter(others)) if len(looks) == len(others) else ()
+        ):
+            name = before.record.names.get(weight, "a weight")
+            return f"a statement now reads {name} on the other side of its update"
     return None
 
 

@@ -17,6 +17,7 @@ import torch
 
 from autofix.portable.syntax.paths import bound_by
 from autofix.portable.syntax.trees import NewerSyntax, definition_named, parse
+from autofix.portable.training.names import stack
 from autofix.worker.loading.imports import STAR_IMPORTS, Finder, bindings_of
 
 
@@ -174,7 +175,7 @@ class LazyModule(types.ModuleType):
             return self._loader.undefined(name, error)
 
     def _define(self, name: str) -> Any:
-        if name in self._loading or name.startswith("__"):
+        if name in self._loading or name.startswith("__") or self._is_ahead(name):
             raise KeyError(name)
         self._loading.add(name)
         # What is loaded along the way must not shift the random numbers of this run alone.
@@ -188,6 +189,13 @@ class LazyModule(types.ModuleType):
             torch.default_generator.set_state(state)
             self._loading.discard(name)
         return vars(self)[name]
+
+    def _is_ahead(self, name: str) -> bool:
+        """A running script has yet to come to the definition."""
+        if self.__name__ != "__main__" or name not in self._bindings:
+            return False
+        lines = [n.f_lineno for n in stack() if n.f_globals is vars(self)]
+        return bool(lines) and lines[-1] < self._bindings[name][0].lineno
 
     def _bind(self, name: str) -> None:
         try:

@@ -5,20 +5,28 @@ A term with a weight of zero hides a wrong value, or a cut graph, from every res
 
 from __future__ import annotations
 
+import gc
+import itertools
 import math
 import os
+import types
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import torch
+from torch.nn.parameter import is_lazy
 
 from autofix.portable.sketches import Sketch, gap
 from autofix.portable.sketching import sketch
+from autofix.portable.state import Walk
 from autofix.portable.training import graphs
 from autofix.worker.recording.interception import unseen
 
-_MAX_VALUES = 5000
+_MAX_VALUES, _MAX_OBJECTS = 5000, 200_000
+# Each of these leads to all that Python has loaded.
+_NOT_ENTERED = (*Walk.opaque, type, types.FunctionType, types.FrameType)
 # Rounding errors grow along the way, and no later sum averages them out.
 _SLACK, _FLOOR = 5, 4e-6
 
@@ -43,21 +51,60 @@ class Intermediates:
         """By file and operation."""
         self.ways: Counter[int] = Counter()
         """By the `id` of each leaf, the number of ways to it from all losses."""
+        self.held: list[tuple[Value, bool]] = []
+        """Each tensor that the results lead to in any way, and whether they name it."""
         self._count = 0
 
     def note_result(self, place: tuple[str, int], name: str, result: Any) -> None:
         if not isinstance(result, torch.Tensor) or self._count >= _MAX_VALUES:
             return
         with unseen():
-            if result.layout != torch.strided or not result.is_floating_point() or result.is_meta:
+            if not _is_plain(result):
                 return
             value = Value(place[1], tuple(result.shape), sketch(result))
         self._count += 1
         self.values[place[0], name if name.endswith("__") else name.rstrip("_")].append(value)
 
+    def note_held(self, roots: Iterable[Any], named: Iterable[Any]) -> None:
+        known = set(map(id, named))
+        for each in itertools.islice(filter(_is_plain, _reachable(roots)), _MAX_VALUES):
+            self.held.append((Value(0, tuple(each.shape), sketch(each)), id(each) in known))
+
     def note_pass(self, losses: Sequence[torch.Tensor]) -> None:
         with unseen():
             self.ways.update(graphs.paths(graphs.walk(losses), losses, ()))
+
+
+def _is_plain(tensor: torch.Tensor) -> bool:
+    is_dense = tensor.layout == torch.strided and not tensor.is_meta and not is_lazy(tensor)
+    return is_dense and tensor.is_floating_point()
+
+
+def _reachable(roots: Iterable[Any]) -> Iterator[torch.Tensor]:
+    """By Python's own references, which also lead through sets, queues and private state."""
+    pending = list(roots)
+    seen = set(map(id, pending))
+    for value in itertools.islice(pending, _MAX_OBJECTS):
+        kind = type(value)
+        if issubclass(kind, torch.Tensor):
+            yield value
+            parts = [vars(value), None if value.requires_grad else value.grad]
+        elif kind is ContextVar:
+            parts = [value.get(None)]
+        elif issubclass(kind, _NOT_ENTERED) or str(kind.__module__).startswith("autofix."):
+            continue
+        else:
+            is_array = kind.__name__ == "ndarray" and value.dtype.hasobject
+            parts = list(value.flat) if is_array else gc.get_referents(value)
+        fresh = {id(each): each for each in parts if id(each) not in seen}
+        seen.update(fresh)
+        pending += fresh.values()
+
+
+def holds_another_value(expected: Intermediates, actual: Intermediates) -> bool:
+    """Whether the fixed code keeps a tensor out of view that the original has nowhere."""
+    unnamed = (value for value, is_named in actual.held if not is_named)
+    return any(all(each.differs_from(other) for other, _ in expected.held) for each in unnamed)
 
 
 def first_difference(

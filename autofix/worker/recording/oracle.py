@@ -14,6 +14,7 @@ from torch.nn.modules._functions import BackwardHookFunction
 
 from autofix.portable.protocol import InvalidatedSave
 from autofix.portable.syntax.trees import Place
+from autofix.portable.training.graphs import running_node
 from autofix.worker.recording.interception import unseen
 from autofix.worker.recording.results import RunFacts
 from autofix.worker.recording.writes import memory_of
@@ -61,7 +62,7 @@ class Snapshots:
         snapshot, original, version, earlier, save = packed
         with unseen():
             is_noticed = original._version != version
-            if "Rrelu" in _running_node() and not is_noticed:
+            if "Rrelu" in running_node() and not is_noticed:
                 if all(each[0] != memory_of(original) for each in self._writes[earlier:]):
                     return original.clone()  # It saves its noise before it draws it.
             if is_noticed or _changed_unnoticed(snapshot, original):
@@ -135,12 +136,7 @@ def _changed_unnoticed(snapshot: torch.Tensor, original: torch.Tensor) -> bool:
     """As by a write through `.data`. Two operations fill what they have saved, and mean to."""
     if snapshot.layout != torch.strided or torch.equal(snapshot, original):
         return False
-    return not _FILLS_ITS_SAVES.search(_running_node()) and not bool(snapshot.isnan().any())
-
-
-def _running_node() -> str:
-    node = getattr(torch._C, "_current_autograd_node", lambda: None)()
-    return node.name() if node else ""
+    return not _FILLS_ITS_SAVES.search(running_node()) and not bool(snapshot.isnan().any())
 
 
 def single_views(base: torch.Tensor, pieces: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:

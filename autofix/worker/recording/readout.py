@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -16,7 +16,7 @@ from autofix.worker.recording.results import MAYBE_KEPT, THROUGH_ARGUMENTS, Leaf
 from autofix.worker.recording.session import Session
 
 
-def read_values(session: Session, roots: Iterable[tuple[str, Any]], results: Results) -> None:
+def read_values(session: Session, roots: Sequence[tuple[str, Any]], results: Results) -> None:
     walk = Walk()
     for root, held in roots:
         for label, value in walk.within("`self`" if root == "self" else root, held):
@@ -24,6 +24,9 @@ def read_values(session: Session, roots: Iterable[tuple[str, Any]], results: Res
             results.values[label] = current = session.refused.current(value)
             if current is not value:
                 results.unwritten[label] = value
+    if session.example.keeps_intermediates:
+        named = [*results.values.values(), *results.unwritten.values()]
+        session.intermediates.note_held([each for _, each in roots], named)
     if session.losses:
         # Their sum, as the number of `backward()` calls is an accident.
         results.values["the loss"] = torch.stack(session.losses).sum()

@@ -26,6 +26,7 @@ from autofix.worker.training.ranks import Ranks
 # The keys of the call and of its statement, the callee's name, and whether the result is unused.
 CallSite = Tuple[int, int, str, bool]
 _NEEDS_A_REAL_ONE = frozenset({"backward", "step", "zero_grad", "parameters", "manual_backward"})
+_COPIES = ("state_dict", "deepcopy", "item", "tolist")
 _ACCELERATORS = ("cuda", "mps", "xpu")
 
 
@@ -95,6 +96,10 @@ class Operations(Policy):
             self._note_effect(name, callee)
         if not is_own and (name.endswith("_") or name == "load_state_dict" or "out" in kwargs):
             self.note_write(getattr(callee, "__self__", None))
+        if not is_own and (
+            name in _COPIES or (isinstance(result, Tensor) and not result.requires_grad)
+        ):
+            self._note_look(getattr(callee, "__self__", callee), *args)
         if isinstance(callee, (nn.Module, Stub)):
             self._note_pass(callee, result)
             if torch.is_grad_enabled():
@@ -123,6 +128,20 @@ class Operations(Policy):
             is_torch = type(owner).__module__.startswith("torch.optim")
             self.trace.effects[f"{type(owner).__name__}.{name}" if is_torch else name] += 1
 
+    def _note_look(self, *operands: Any) -> None:
+        """What is computed from a weight outside the graph shows in no gradient."""
+        for each in operands if self.flow.recorder.has_started else ():
+            for tensor in each.parameters() if isinstance(each, nn.Module) else [each]:
+                if isinstance(tensor, Tensor) and (
+                    own := self.flow.recorder.weights.behind(tensor)
+                ):
+                    self.trace.looks.setdefault(self._under_way(), []).append(
+                        (own.key, own.changes)
+                    )
+
+    def _under_way(self) -> int:
+        return key_for(*(statement for _, statement in self.noise.site), self.flow.statement[1])
+
     def _note_pass(self, model: Any, result: Any) -> None:
         """Count it as a constant, until a backward pass comes back to it."""
         if isinstance(model, Stub):
@@ -130,9 +149,8 @@ class Operations(Policy):
                 return
         elif not any(each.requires_grad for each in model.parameters()):
             return
-        trace, where = self.trace, self.flow.statement
-        key = key_for(*(statement for _, statement in self.noise.site), where[1])
-        trace.constants[where[0], key] += 1
+        trace, key = self.trace, self._under_way()
+        trace.constants[self.flow.statement[0], key] += 1
         for each in leaves(result):
             if isinstance(each, Tensor) and each.requires_grad and _is_activation(each):
                 each.register_hook(lambda gradient: trace.differentiated.add(key))
@@ -180,6 +198,8 @@ class Operations(Policy):
     def operate(self, name: str, *operands: Any) -> Any:
         if name[0] == "i" and name != "invert":
             self.note_write(operands[0])
+        if not torch.is_grad_enabled():
+            self._note_look(*operands)
         return self._noted(self.compute(name, operands))
 
     def compute(self, name: str, operands: tuple[Any, ...]) -> Any:
@@ -191,6 +211,8 @@ class Operations(Policy):
         return unknown
 
     def attribute(self, owner: Any, name: str) -> Any:
+        if name == "data":
+            self._note_look(owner)
         return getattr(owner, name)
 
     def indexed(self, owner: Any) -> Indexed:

@@ -53,6 +53,8 @@ class Trace:
     """By statement and its key, the passes through a model that no backward pass came back to."""
     differentiated: set[int] = field(default_factory=set)
     """The keys of the statements with a pass that one did come back to."""
+    looks: dict[int, list[tuple[str, int]]] = field(default_factory=dict)
+    """By call stack, the weights that were read outside the graph, each with its age."""
     undefined: set[str] = field(default_factory=set)
     failures: set[int] = field(default_factory=set)
     """The keys of the statements that failed, and were skipped."""

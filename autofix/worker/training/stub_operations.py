@@ -193,7 +193,7 @@ class StubOperations(Operations):
 
     def attribute(self, owner: Any, name: str) -> Any:
         try:
-            return getattr(owner, name)
+            return super().attribute(owner, name)
         except Exception:
             if isinstance(owner, (Tensor, torch.distributions.Distribution)):
                 return blend(self, name, [owner])
