@@ -1,27 +1,22 @@
-"""Finding the syntax that a hazard points at, and its exact extent in the text.
-
-`ast` says what stands where. libcst, run on one statement or call, adds what `ast` drops:
-operators, commas and parentheses.
-"""
+"""Finding the syntax that a hazard points at, and its exact extent in the text."""
 
 import ast
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator
 from typing import TypeVar
-
-import libcst
-from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
 
 from autofix.hazard import Span
 from autofix.index.project import Index
 from autofix.index.scopes import File
-from autofix.portable.keywords import without_async_names
 from autofix.source.edits import TextEdit
 from autofix.source.errors import SourceError
-from autofix.source.file import LINE_END, SourceFile
+from autofix.source.file import LINE_END
 
 Located = ast.expr | ast.stmt | ast.keyword
 NodeType = TypeVar("NodeType", bound=ast.AST)
 _PRIMARIES = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)
+# Between the target of `+=` and its value stand only these, parentheses and comments.
+_AUGMENTED = re.compile(r"(?:[)\s\\]|#[^\r\n]*)*+([^=]+=)[\s\\]*")
 
 
 class Syntax:
@@ -105,38 +100,24 @@ class Syntax:
 
     def operator_and_value(self, node: ast.AugAssign) -> tuple[tuple[int, int], int, bool]:
         """The operator's range, where the value starts, and whether it is in parentheses."""
-        piece = _Piece(self.text(node), self.range(node)[0])
-        statement = piece.statement(libcst.AugAssign)
-        opening = statement.value.lpar
-        start = piece.range(opening[0] if opening else statement.value)[0]
-        return piece.range(statement.operator), start, bool(opening)
+        value_start = self.range(node.value)[0]
+        found = _AUGMENTED.match(self.source.text, self.range(node.target)[1], value_start)
+        assert found is not None
+        return found.span(1), found.end(), found.end() < value_start
+
+    def with_keyword(self, call: ast.Call, keyword: str) -> TextEdit:
+        from autofix.fixing.arguments import ParsedCall  # libcst is slow to import.
+
+        return ParsedCall(self.source, call).with_keyword(keyword)
 
     def without_argument(self, call: ast.Call, argument: ast.expr | ast.keyword) -> TextEdit:
-        """Comments stay, and an argument on a line of its own takes the line with it."""
-        piece = _Piece(f"({self.text(call)})", self.range(call)[0] - 1)
-        parsed = libcst.ensure_type(piece.statement(libcst.Expr).value, libcst.Call)
-        inside = self.range(argument)[0]
-        ranges = [piece.argument_range(each) for each in parsed.args]
-        position = next(n for n, (start, end) in enumerate(ranges) if start <= inside < end)
-        (start, end), comma, text = ranges[position], parsed.args[position].comma, self.source.text
-        if isinstance(comma, libcst.Comma):
-            after = text.index(",", end) + 1
-            first = self.source.offset(self.source.position(start)[0], 1)
-            rest = self.source.line(self.source.position(after)[0])
-            rest = rest[self.source.position(after)[1] - 1 :]
-            if not text[first:start].strip() and not rest.strip():
-                return TextEdit(self.source.path, first, after + len(rest), "")
-            if (
-                position + 1 < len(ranges)
-                or not position
-                or "#" in text[ranges[position - 1][1] : start]
-            ):
-                return TextEdit(
-                    self.source.path, start, after + len(rest) - len(rest.lstrip(" ")), ""
-                )
-        if position and "#" not in text[ranges[position - 1][1] : start]:
-            start = ranges[position - 1][1]
-        return TextEdit(self.source.path, start, end, "")
+        start, end = self.range(argument)
+        before = self.source.text[self.range(call.func)[1] : start]
+        if end == self.range(call)[1] - 1 and (before == "(" or before.endswith(", ")):
+            return TextEdit(self.source.path, start - 2 * (before != "("), end, "")
+        from autofix.fixing.arguments import ParsedCall  # The usual layout can do without libcst.
+
+        return ParsedCall(self.source, call).without(start)
 
     def name_of_torch(self) -> str | None:
         for node in self.tree.body:
@@ -144,33 +125,6 @@ class Syntax:
                 if alias.name == "torch" or (alias.name.startswith("torch.") and not alias.asname):
                     return alias.asname or "torch"
         return None
-
-
-class _Piece:
-    """A statement parsed by itself, with ranges in the whole file's offsets."""
-
-    def __init__(self, text: str, offset: int) -> None:
-        self._source, self._offset = SourceFile("", text), offset
-        module = libcst.parse_module(without_async_names(text))
-        wrapper = MetadataWrapper(module, unsafe_skip_copy=True)
-        self._module = wrapper.module
-        self._positions: Mapping[libcst.CSTNode, CodeRange] = wrapper.resolve(PositionProvider)
-
-    def statement(self, kind: type["Small"]) -> "Small":
-        line = libcst.ensure_type(self._module.body[0], libcst.SimpleStatementLine)
-        return libcst.ensure_type(line.body[0], kind)
-
-    def range(self, node: libcst.CSTNode) -> tuple[int, int]:
-        found = self._positions[node]
-        start, end = (self._source.offset(p.line, p.column + 1) for p in (found.start, found.end))
-        return self._offset + start, self._offset + end
-
-    def argument_range(self, argument: libcst.Arg) -> tuple[int, int]:
-        closing = argument.value.rpar
-        return self.range(argument)[0], self.range(closing[-1] if closing else argument.value)[1]
-
-
-Small = TypeVar("Small", bound=libcst.BaseSmallStatement)
 
 
 def syntax_of(index: Index, path: str) -> Syntax:

@@ -67,7 +67,7 @@ def extensions(
 
     Or else without the copies whose harm it may have shown.
     """
-    from autofix.fixing import remaining_saves  # libcst is slow to import.
+    from autofix.fixing import remaining_saves  # The codemods are slow to import.
 
     for save in verdict.answer.invalidated_saves[:1]:
         source = read.project.pin(save.path)

@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from support import command, run_program, write
 
 import autofix
@@ -96,17 +95,11 @@ def test_version_and_explain():
     assert command("explain", "AF999").returncode == 2
 
 
-@pytest.mark.parametrize(
-    ("code", "runs", "loaded"), [("x = 1", 1, []), (BROKEN, 1, ["libcst"]), (BROKEN, 2, [])]
-)
-def test_check_never_imports_torch_and_libcst_only_to_build_a_fix(code, runs, loaded):
-    write("main.py", code)
+def test_check_imports_no_torch_and_for_a_usual_fix_no_libcst():
+    write("main.py", BROKEN)
     probe = "import sys, autofix; autofix.check(); print([*{'torch', 'libcst'} & {*sys.modules}])"
-    for _ in range(runs):
-        printed = subprocess.run(
-            [sys.executable, "-c", probe], capture_output=True, text=True
-        ).stdout
-    assert printed == f"{loaded}\n"
+    done = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True)
+    assert done.stdout == "[]\n"
 
 
 def test_check_runs_none_of_the_code():

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 
 from autofix.fixing.candidate import Candidate
 from autofix.fixing.context import Context
-from autofix.source.edits import TextEdit
 
 _TITLE = "pass `broadcast_buffers=False`, so that each rank keeps its own buffers"
 
@@ -24,10 +23,5 @@ def candidates(context: Context) -> Iterator[Candidate]:
     if given:
         edit = syntax.replace(given[0], "False")
     else:
-        source = syntax.source
-        last = max([*map(source.span, call.args), *map(source.span, call.keywords)])
-        end = source.offsets(last)[1]
-        rest = source.text[end : source.offsets(source.span(call))[1] - 1]
-        end += rest.partition("#")[0].rfind(")") + 1  # The argument may stand in parentheses.
-        edit = TextEdit(source.path, end, end, ", broadcast_buffers=False")
+        edit = syntax.with_keyword(call, "broadcast_buffers=False")
     yield Candidate("keep-buffers", _TITLE, (edit,))

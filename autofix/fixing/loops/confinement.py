@@ -71,20 +71,10 @@ def _with_long_keyword(
     is_plain = layout.source.text[opening - 1 : end] == "(" + ", ".join(map(layout.text, arguments))
     fits = len(layout.source.line(call.lineno).rstrip()) + len(keyword) <= _MAX_LINE
     if fits or not is_plain or indentation is None or statement.lineno != statement.end_lineno:
-        return (with_keyword(layout, call, keyword),)
+        return (layout.with_keyword(call, keyword),)
     lines = [f"\t{each}," for each in [*map(layout.text, arguments), keyword]]
     text = layout.line_ending(call.lineno) + layout.written(lines, statement) + indentation
     return (TextEdit(layout.source.path, opening, end, text),)
-
-
-def with_keyword(layout: Layout, call: ast.Call, keyword: str) -> TextEdit:
-    arguments: list[Located] = [*call.args, *call.keywords]
-    if not arguments:
-        return layout.insert(layout.range(call)[1] - 1, keyword)
-    end = max(layout.range(each)[1] for each in arguments)
-    rest = layout.source.text[end : layout.range(call)[1] - 1]
-    # The argument may stand in parentheses of its own.
-    return layout.insert(end + rest.partition("#")[0].rfind(")") + 1, f", {keyword}")
 
 
 def _optimizers(step: Event, backward: Event, journal: Journal, layout: Layout) -> str:

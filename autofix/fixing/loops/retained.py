@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 
 from autofix.analysis.domain.paths import compatible
 from autofix.analysis.training.journal import Event, Journal, Label, ancestors
-from autofix.fixing.loops.confinement import with_keyword
 from autofix.fixing.loops.move import LayoutOf
 from autofix.source.edits import TextEdit
 
@@ -35,7 +34,7 @@ def additions(events: list[Event], journal: Journal, layout_of: LayoutOf) -> lis
         if not usable:
             return None
         execution, call = usable[0]
-        edits.append(with_keyword(layout_of(execution.module.path), call, "retain_graph=True"))
+        edits.append(layout_of(execution.module.path).with_keyword(call, "retain_graph=True"))
     return edits
 
 

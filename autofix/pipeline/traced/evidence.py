@@ -45,7 +45,7 @@ class Evidence:
         self.inspection = read.with_hazards(ordered)
 
     def candidates(self, hazard: Hazard, rule: Rule) -> Iterator[Candidate]:
-        from autofix.fixing import traced_candidates  # libcst is slow to import.
+        from autofix.fixing import traced_candidates  # The codemods are slow to import.
 
         if hazard.key in self.guessed:
             found = traced_candidates.candidates(hazard, rule, self.read.finder)
