@@ -34,7 +34,7 @@ Stack = Tuple[TracedFrame, ...]
 
 @dataclass(frozen=True)
 class Sighting:
-    """One write, with one save that it spoiled or with autograd's refusal."""
+    """One write, with one save that it invalidated or with autograd's refusal."""
 
     kind: SightingKind
     write: Stack

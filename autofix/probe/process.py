@@ -22,7 +22,7 @@ from autofix.probe.events import REQUEST_FILE, Event, Request
 from autofix.probe.seal import Seal
 
 
-class Journal:
+class EventLog:
     """This process's file of events. A lock on its twin shows that the process is alive."""
 
     def __init__(self, folder: str) -> None:
@@ -53,56 +53,56 @@ class Journal:
 def start(folder: str) -> None:
     with open(os.path.join(folder, REQUEST_FILE), encoding="utf-8") as file:
         request = decode(Request, json.load(file))
-    journal = Journal(folder)
+    log = EventLog(folder)
     importlib.import_module("autofix.probe.watching.stacks")  # It notes the working folder.
-    seal = Seal(folder, request, journal.add)
+    seal = Seal(folder, request, log.add)
     _on_failure(seal.failed)
     if request.texts:
         from autofix.probe import overlay
 
-        overlay.install(request.texts, lambda path: journal.add(Event("replaced", path)))
+        overlay.install(request.texts, lambda path: log.add(Event("replaced", path)))
     if request.watched:
         from autofix.probe import coverage
 
-        coverage.watch(request.watched, lambda path, n: journal.add(Event("ran", str(n), path)))
+        coverage.watch(request.watched, lambda path, n: log.add(Event("ran", str(n), path)))
     if request.comparable:
         import random
 
         random.seed(0)
         after_import("numpy.random", lambda module: module.seed(0))
-    after_import("torch", lambda module: _watch(journal, request, seal))
+    after_import("torch", lambda module: _watch(log, request, seal))
 
 
-def _watch(journal: Journal, request: Request, seal: Seal) -> None:
-    journal.add(Event("torch", path=sys.executable))
+def _watch(log: EventLog, request: Request, seal: Seal) -> None:
+    log.add(Event("torch", path=sys.executable))
     version = sys.modules["torch"].__version__
     try:
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_TORCH:
             needed = ".".join(map(str, OLDEST_TORCH))
-            journal.give_up(f"tracing needs torch {needed} or later, not {version}")
+            log.give_up(f"tracing needs torch {needed} or later, not {version}")
         # No backward pass marks the place of a write that autograd refused before the first.
         if request.dies_after == 0 and (obstacle := seal.pass_the_bug()):
             seal.halt(Event("cut", obstacle))
         if request.training is not None:
-            _record(journal, request, seal)
+            _record(log, request, seal)
             return
         from autofix.probe.reporter import Reporter
 
-        reporter = Reporter(journal.add, request, seal)
+        reporter = Reporter(log.add, request, seal)
         undo = contextlib.ExitStack()
         undo.enter_context(reporter.watcher.watching())
     except Exception as error:
-        journal.give_up(f"{type(error).__name__}: {error}")
+        log.give_up(f"{type(error).__name__}: {error}")
     if threading.current_thread() is threading.main_thread():
         atexit.register(_leave, undo)
         atexit.register(reporter.finish)
     _on_failure(reporter.watcher.failed)
 
 
-def _record(journal: Journal, request: Request, seal: Seal) -> None:
+def _record(log: EventLog, request: Request, seal: Seal) -> None:
     from autofix.probe.training import TrainingReporter
 
-    reporter, undo = TrainingReporter(journal.add, request, seal), contextlib.ExitStack()
+    reporter, undo = TrainingReporter(log.add, request, seal), contextlib.ExitStack()
     undo.enter_context(reporter.watching())
     atexit.register(_leave, undo)
     atexit.register(reporter.finish)

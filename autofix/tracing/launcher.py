@@ -79,9 +79,9 @@ def run(command: Sequence[str], request: Request) -> Run:
         # Windows would look for `python` beside autofix's own interpreter before it tries PATH.
         words = [shutil.which(command[0]) or command[0], *command[1:]]
         warden = Warden(words, name, writable, env=_environment(name, request), stdout=2)
-        journals = _Journals(folder)
+        logs = _EventLogs(folder)
         try:
-            status = _wait(warden, journals, folder)
+            status = _wait(warden, logs, folder)
         except OSError as error:
             return Run(failure=f"cannot run the command: {error.strerror}")
         except KeyboardInterrupt:
@@ -90,7 +90,7 @@ def run(command: Sequence[str], request: Request) -> Run:
             status = -signal.SIGINT
         finally:
             warden.end()
-        return _summary(folder, journals.read(), status)
+        return _summary(folder, logs.read(), status)
 
 
 def _too_old(environment: Environment | None) -> str | None:
@@ -120,7 +120,7 @@ def _environment(folder: str, request: Request) -> dict[str, str]:
     }
 
 
-class _Journals:
+class _EventLogs:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._events: dict[Path, list[Event]] = {}
@@ -137,12 +137,12 @@ class _Journals:
         return list(self._events.values())
 
 
-def _wait(warden: Warden, journals: _Journals, folder: Path) -> int | None:
+def _wait(warden: Warden, logs: _EventLogs, folder: Path) -> int | None:
     """The exit status. None if the command was halted, or cannot be traced."""
     deadline = None
     while (status := warden.poll()) is None:
         time.sleep(_POLL_SECONDS)
-        names = [{event.name for event in events} for events in journals.read()]
+        names = [{event.name for event in events} for events in logs.read()]
         if any("trouble" in each for each in names) or (folder / "trouble").exists():
             return None
         if any(each & _HALTS for each in names):
@@ -168,11 +168,11 @@ def interrupted_by_signals() -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
-def _summary(folder: Path, journals: list[list[Event]], status: int | None) -> Run:
-    events = [event for journal in journals for event in journal]
+def _summary(folder: Path, logs: list[list[Event]], status: int | None) -> Run:
+    events = [event for log in logs for event in log]
     names = {event.name for event in events}
-    trained = [each for each in journals if any(e.name == "backward" for e in each)]
-    pythons = (e.path for each in (*trained, *journals) for e in each if e.name == "torch")
+    trained = [each for each in logs if any(e.name == "backward" for e in each)]
+    pythons = (e.path for each in (*trained, *logs) for e in each if e.name == "torch")
     if status is None and not names & {"stopped", "cut"}:
         status = max((int(e.text) for e in events if e.name == "ended"), default=None)
     cuts = [event.text for event in events if event.name == "cut"]
@@ -181,14 +181,14 @@ def _summary(folder: Path, journals: list[list[Event]], status: int | None) -> R
         sightings=list(dict.fromkeys(event.sighting for event in events if event.sighting)),
         cells={event.path: event.text for event in events if event.name == "cell"},
         python=next(pythons, None),
-        passes=max((sum(e.name == "backward" for e in each) for each in journals), default=0),
+        passes=max((sum(e.name == "backward" for e in each) for each in logs), default=0),
         stopped=status is None and "stopped" in names,
         compiled="compiled" in names,
         replaced={event.text for event in events if event.name == "replaced"},
         ran={(event.path, int(event.text)) for event in events if event.name == "ran"},
         record=next((e.record for e in sorted(events, key=lambda e: e.text) if e.record), None),
         status=status,
-        dies_after=_dies_after(journals, failed=bool(status or cuts)),
+        dies_after=_dies_after(logs, failed=bool(status or cuts)),
         cut=next(iter(cuts), None),
     )
     for event in events:
@@ -213,12 +213,12 @@ def _summary(folder: Path, journals: list[list[Event]], status: int | None) -> R
     return result
 
 
-def _dies_after(journals: list[list[Event]], failed: bool) -> int | None:
+def _dies_after(logs: list[list[Event]], failed: bool) -> int | None:
     """A run that failed for a reason of its own may get further with a fix too."""
     counts, deaths = [], []
-    for journal in journals:
+    for log in logs:
         passes = 0
-        for event in journal:
+        for event in log:
             passes += event.name == "backward"
             deaths += [passes] * bool(event.sighting and not event.sighting.silent)
         counts.append(passes)

@@ -14,7 +14,7 @@ from autofix.portable.syntax.trees import NewerSyntax
 from autofix.worker import isolation
 from autofix.worker.pipe import Pipe
 
-# The first with `saved_tensors_hooks`, on which the oracle rests.
+# The first with `saved_tensors_hooks`, on which the reference rests.
 OLDEST_TORCH = (1, 10)
 # Each run builds and drops a model, and the default would walk it many times on the way.
 _RARELY = 50_000

@@ -93,7 +93,7 @@ def _call(context: Context, node: ast.Call) -> Iterator[Candidate]:
         yield Candidate("out-of-place", "drop `out=`", edits, proof)
     elif write.form == "method":
         title = f"use `{write.operation[:-1]}` instead of `{write.operation}`"
-        # A later link of the chain may spoil what the first one now saves.
+        # A later link of the chain may overwrite what the first one now saves.
         for calls in [chain[:1], *[chain] * (len(chain) > 1)]:
             removals = [_without_underscore(syntax, each) for each in calls]
             if None not in removals:

@@ -58,7 +58,7 @@ def depends(later: ast.stmt, earlier: ast.stmt, journal: Journal) -> bool:
 
 
 def commute(first: ast.stmt, second: ast.stmt, journal: Journal) -> bool:
-    """Whether every value that is in sight stays if they change places."""
+    """Whether every value that can be resolved stays if they change places."""
     for one, other in ((first, second), (second, first)):
         own, others = facts_of(one, journal), facts_of(other, journal)
         if leaves_block(one) or trains_unseen(one, journal):

@@ -10,7 +10,7 @@ Every move:
 3. On many ranks, the repaired pass is averaged, and so is each that was (`_ranks_drift`).
    `DistributedDataParallel` averages only the first backward pass after a forward pass.
 4. No unresolved code in the graph that outlives a step may use that step's weights (`assumed`).
-   Two networks from out of sight may share a trunk, and the error would only move.
+   Two unresolved networks may share a trunk, and the error would only move.
 
 `reorder`:
 5. No statement passes one that shares a variable with it, uses weights that it updates or
@@ -23,7 +23,7 @@ Every move:
 8. The oldest torch is 1.8 or later.
 9. There is no sign of many ranks. FSDP's weights would get no gradient, and Lightning's averaging
    would wait for those that are left out.
-10. The weights and the whole graph are in sight, with no checkpoint. A reentrant one raises.
+10. The weights and the whole graph are resolved, with no checkpoint. A reentrant one raises.
 11. Only weights that need a gradient are listed [`confinement.edits`], and not all may be frozen.
 12. No other leaf is left out whose gradient may be read, as an adversarial input's is.
 
@@ -88,11 +88,11 @@ def assumed(move: Move, clash: Clash, before: Draft, after: Draft) -> set[str]:
         settled = (ran - clash.pairs) | left
         for step, backward in _steps_before_passes(after.journal):
             if (step.label, backward.label) not in settled:
-                found.update(may_be_spoiled(after.journal, step, backward))
+                found.update(may_be_invalidated(after.journal, step, backward))
     return {each.name for each in found}
 
 
-def may_be_spoiled(journal: Journal, update: Event, backward: Event) -> list[Unresolved]:
+def may_be_invalidated(journal: Journal, update: Event, backward: Event) -> list[Unresolved]:
     """The unresolved passes from before an update that a later backward pass runs through."""
     older = (each for each in journal.unresolved if each.nodes and each.at.end < update.at.begin)
     suspects = [each for each in older if journal.may_use(each, update.weights or ())]
@@ -195,11 +195,11 @@ def adapts_on_purpose(clash: Clash) -> Obstacle | None:
     stepped = {
         w for each in clash.journal.of_kind("step") if each.at.loops for w in each.weights or ()
     }
-    spoiled = {weight for each in clash.updates for weight in each.weights or ()}
+    updated = {weight for each in clash.updates for weight in each.weights or ()}
     around = clash.parting[0].parent
     for each in clash.journal.of_kind("restore"):
         is_within = each.at.loops and (around is None or around in each.at.chain())
-        if is_within and stepped & spoiled & (each.weights or set()):
+        if is_within and stepped & updated & (each.weights or set()):
             reason = "the loop restores its weights, so the loss is meant to see the adapted ones"
             return Obstacle(each.at.module.path, each.at.statement, reason)
     return None

@@ -14,7 +14,7 @@ from autofix.fixing.loops.deployment import Deployment
 from autofix.fixing.loops.layout import Layout
 from autofix.fixing.loops.methods import call_edits
 from autofix.fixing.loops.move import LayoutOf, Move, Obstacle, Proposals, listed
-from autofix.fixing.loops.preconditions import may_be_spoiled
+from autofix.fixing.loops.preconditions import may_be_invalidated
 from autofix.fixing.loops.reorder import update_name
 from autofix.fixing.loops.slices import slice_edits
 from autofix.portable.syntax.paths import overlap
@@ -53,7 +53,7 @@ def _unaveraged(clash: Clash) -> frozenset[Node]:
 def _doubtful(clash: Clash) -> frozenset[Node]:
     """The passes through unresolved code, which may share weights with what was updated."""
     found = (
-        c for each in clash.updates for c in may_be_spoiled(clash.journal, each, clash.backward)
+        c for each in clash.updates for c in may_be_invalidated(clash.journal, each, clash.backward)
     )
     return frozenset().union(*(each.nodes for each in found)) & ancestors(clash.backward.starts)
 

@@ -39,7 +39,7 @@ def additions(events: list[Event], journal: Journal, layout_of: LayoutOf) -> lis
 
 
 def removals(labels: set[Label], journal: Journal, layout_of: LayoutOf) -> list[TextEdit]:
-    """From those passes, if their whole graph is in sight and nothing else uses it."""
+    """From those passes, if their whole graph is resolved and nothing else uses it."""
     needed = {first for first, _ in _sharing(journal)}
     runs = Counter(each.label for each in journal.of_kind("backward"))
     users = defaultdict(list)
@@ -73,7 +73,7 @@ def _sharing(journal: Journal) -> list[tuple[Event, Event]]:
     def share(first: Event, second: Event) -> bool:
         if graphs[first] & graphs[second]:
             return True
-        # Out of sight, the flag itself is the evidence.
+        # In unresolved code, the flag itself is the evidence.
         hidden = all(journal.opaque & graphs[each] for each in (first, second))
         return hidden and second.retains and first.at.loops == second.at.loops
 

@@ -58,7 +58,7 @@ def evidence_of(
     environment: Environment | None = None,
 ) -> Evidence:
     """The files with a write are read too, so that findings and fixes are those of `check`."""
-    _stand_in_for_missing_sources(project, sightings)
+    _add_blank_sources(project, sightings)
     traced = hazards_of(sightings, Places(project))
     spans = (span for hazard in traced for span in (hazard.write.span, hazard.write.configured))
     paths = dict.fromkeys(span.path for span in spans if span)
@@ -70,7 +70,7 @@ def evidence_of(
     )
 
 
-def _stand_in_for_missing_sources(project: Project, sightings: list[Sighting]) -> None:
+def _add_blank_sources(project: Project, sightings: list[Sighting]) -> None:
     """Code from `python -c` or from standard input has line numbers, and no text to show."""
     for stack in (each for seen in sightings for each in (seen.write, seen.save)):
         if not any(project.exists(f.path) and not is_installed(f.path) for f in stack):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from autofix.findings import Status, Verification
 from autofix.portable.protocol import AFTER, BEFORE
 from autofix.portable.training import comparison
-from autofix.portable.training.comparison import PLAIN, SNAPSHOT, Outcome
+from autofix.portable.training.comparison import PLAIN, SNAPSHOT, LoopVerdict
 from autofix.portable.training.record import Record, Setup
 from autofix.probe.events import Request, Training
 from autofix.source.discovery import shown
@@ -104,10 +104,10 @@ class Versions:
             return _verdict("unverified", NOT_LOADED, True), False
         outcome = self._compared(strategy)
         if outcome.status == "verified" and (missed := self._not_run(Training(SNAPSHOT))):
-            outcome = Outcome("unverified", missed)
+            outcome = LoopVerdict("unverified", missed)
         return _verdict(outcome.status, outcome.reason, True), outcome.frozen
 
-    def _compared(self, strategy: str | None) -> Outcome:
+    def _compared(self, strategy: str | None) -> LoopVerdict:
         run = self._runner(False)
         outcome = comparison.compare(run, strategy)
         before, after = run(BEFORE, SNAPSHOT), run(AFTER, SNAPSHOT)
@@ -116,7 +116,7 @@ class Versions:
         if not outcome.by_structure:
             calm = comparison.compare(self._runner(True), strategy)
             if calm.status == "verified" and before.torch_draws == after.torch_draws:
-                return Outcome("unverified", comparison.ONLY_WITH_SAME_NOISE)
+                return LoopVerdict("unverified", comparison.ONLY_WITH_SAME_NOISE)
             outcome = calm
         if outcome.status != "refuted":
             return outcome

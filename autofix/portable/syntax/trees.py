@@ -10,7 +10,7 @@ from functools import lru_cache
 from importlib.util import decode_source
 from typing import Any, Tuple
 
-from autofix.portable.keywords import STAND_IN, without_async_names
+from autofix.portable.keywords import ASYNC_NAME, without_async_names
 
 # The name under which instrumented code finds its `Runtime`.
 RUNTIME = "__autofix__"
@@ -56,7 +56,7 @@ def _tree(path: str, source: str | bytes) -> ast.Module:
             "type",
         ):
             for keyword in node.keywords:
-                keyword.arg = "non_blocking" if keyword.arg == STAND_IN else keyword.arg
+                keyword.arg = "non_blocking" if keyword.arg == ASYNC_NAME else keyword.arg
     return tree
 
 

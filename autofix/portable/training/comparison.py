@@ -26,7 +26,7 @@ ON_PURPOSE = "the loop restores its weights on purpose, so when they are read is
 
 
 @dataclass(frozen=True)
-class Outcome:
+class LoopVerdict:
     status: Status
     reason: str
     frozen: bool = False
@@ -56,30 +56,32 @@ def reproduces(run: Runner) -> bool:
     return bool(expected.invalidated) and difference(expected, plain) is not None
 
 
-def compare(run: Runner, strategy: str | None) -> Outcome:
+def compare(run: Runner, strategy: str | None) -> LoopVerdict:
     """`strategy` is None for a person's repair, which may be of any kind."""
     expected, actual = run(BEFORE, SNAPSHOT), run(AFTER, SNAPSHOT)
     if actual.error:
-        return Outcome("refuted", f"the repaired code fails: {actual.error}", fails=bool(strategy))
+        return LoopVerdict(
+            "refuted", f"the repaired code fails: {actual.error}", fails=bool(strategy)
+        )
     if differences.is_regrouped(expected, actual):
-        regrouped = Outcome("unverified", "the two versions build other optimizers or weights")
+        regrouped = LoopVerdict("unverified", "the two versions build other optimizers or weights")
         return _by_itself(run, strategy) or regrouped
-    outcome = _against_oracles(run, strategy)
+    outcome = _against_references(run, strategy)
     alone = _by_itself(run, strategy)
     if outcome.status == "refuted" and outcome.by_structure:
         return replace(outcome, fails=bool(alone and alone.fails))
     return alone or outcome
 
 
-def _by_itself(run: Runner, strategy: str | None) -> Outcome | None:
+def _by_itself(run: Runner, strategy: str | None) -> LoopVerdict | None:
     """The repaired code must run as it is, and need no snapshots."""
     actual, plain = run(AFTER, SNAPSHOT), run(AFTER, PLAIN)
     if plain.stale and strategy and _fails_in_a_later_loop(run(BEFORE, PLAIN), plain, actual):
-        return Outcome("unverified", f"the loop now runs, and a later one fails: {plain.error}")
+        return LoopVerdict("unverified", f"the loop now runs, and a later one fails: {plain.error}")
     if plain.stale and strategy and _fails_before_training(run(BEFORE, PLAIN), plain, actual):
-        return Outcome("unverified", f"another write stands in the way: {plain.error}")
+        return LoopVerdict("unverified", f"another write stands in the way: {plain.error}")
     if plain.error:
-        return Outcome(
+        return LoopVerdict(
             "refuted",
             f"the repaired code fails: {plain.error}",
             fails=plain.stale or bool(strategy),
@@ -87,8 +89,8 @@ def _by_itself(run: Runner, strategy: str | None) -> Outcome | None:
     problem = difference(actual, plain)
     if problem and actual.invalidated:
         hidden = "a weight is still overwritten before `backward()` reads it, unseen by autograd"
-        return Outcome("refuted", f"{hidden}: {problem}")
-    return Outcome("unverified", "two runs of the repaired code differ") if problem else None
+        return LoopVerdict("refuted", f"{hidden}: {problem}")
+    return LoopVerdict("unverified", "two runs of the repaired code differ") if problem else None
 
 
 def _fails_in_a_later_loop(original: Record, repaired: Record, whole: Record) -> bool:
@@ -105,36 +107,38 @@ def _fails_before_training(original: Record, repaired: Record, whole: Record) ->
     return is_same and not (original.steps or original.updates or whole.invalidated)
 
 
-def _against_oracles(run: Runner, strategy: str | None) -> Outcome:
+def _against_references(run: Runner, strategy: str | None) -> LoopVerdict:
     expected, actual = run(BEFORE, SNAPSHOT), run(AFTER, SNAPSHOT)
     inexact = difference(expected, actual)
     if expected.probes or (inexact and expected.restores):
         broken = differences.missing_update(expected, actual)
         broken = broken or differences.lost_gradient(expected, actual)
-        return _refuted(broken, True) if broken else Outcome("unverified", ON_PURPOSE)
+        return _refuted(broken, True) if broken else LoopVerdict("unverified", ON_PURPOSE)
     if not differences.has_gradients(expected) and not differences.has_gradients(actual):
         return _refuted("every gradient is zero", True)
     if inexact is None:
-        return Outcome("verified", EXACT)
+        return LoopVerdict("verified", EXACT)
     # Cutting at the source also changes the first step, so it comes last.
     kinds = sorted(expected.cuts, key=AT_SOURCE.__eq__)
     cuts = list(dict.fromkeys(tuple(expected.cuts[kind]) for kind in kinds))
     for each in cuts:
         if difference(run(BEFORE, Setup(snapshot=True, cuts=each)), actual) is None:
-            return _still_learning(expected, actual) or Outcome("verified", WITH_CUT_GRAPH)
+            return _still_learning(expected, actual) or LoopVerdict("verified", WITH_CUT_GRAPH)
     by_hand = tuple(expected.updates)
     frozen = Setup(snapshot=True, frozen=True, jittered=by_hand)
     wanted, got = run(BEFORE, frozen), run(AFTER, frozen)
     if wanted.error or got.error or not (cuts or differences.has_gradients(wanted)):
-        return Outcome("unverified", "the loop does not run with its weights frozen")
+        return LoopVerdict("unverified", "the loop does not run with its weights frozen")
     # A live run shows an update that frozen weights would turn into no change.
     missing = differences.missing_update(expected, actual)
     for each in () if missing else ((), *cuts):
-        oracle = run(BEFORE, replace(frozen, cuts=each))
-        if differences.has_gradients(oracle) and difference(oracle, got) is None:
+        reference = run(BEFORE, replace(frozen, cuts=each))
+        if differences.has_gradients(reference) and difference(reference, got) is None:
             if strategy == "reorder":
-                return Outcome("refuted", f"a reorder must keep every gradient, but {inexact}")
-            agreed = Outcome("verified", WITH_BOTH if each else WITH_FROZEN_WEIGHTS, frozen=True)
+                return LoopVerdict("refuted", f"a reorder must keep every gradient, but {inexact}")
+            agreed = LoopVerdict(
+                "verified", WITH_BOTH if each else WITH_FROZEN_WEIGHTS, frozen=True
+            )
             return (_still_learning(wanted, got) if each else None) or agreed
     if missing:
         return _refuted(missing, True)
@@ -143,11 +147,11 @@ def _against_oracles(run: Runner, strategy: str | None) -> Outcome:
     return _shared(wanted, got, strategy)
 
 
-def _refuted(reason: str, by_structure: bool = False) -> Outcome:
-    return Outcome("refuted", reason, by_structure=by_structure)
+def _refuted(reason: str, by_structure: bool = False) -> LoopVerdict:
+    return LoopVerdict("refuted", reason, by_structure=by_structure)
 
 
-def _still_learning(expected: Record, actual: Record) -> Outcome | None:
+def _still_learning(expected: Record, actual: Record) -> LoopVerdict | None:
     """A cut graph is right only if it leaves every weight a way to learn."""
     if lost := differences.lost_gradient(expected, actual):
         return _refuted(lost, True)
@@ -158,23 +162,23 @@ def _still_learning(expected: Record, actual: Record) -> Outcome | None:
     if only_at_first and expected.stuck:
         return _refuted(f"{name} gets no gradient after the first step", True)
     if only_at_first or expected.stuck:
-        return Outcome("unverified", f"{name} now gets a gradient only where a sequence starts")
+        return LoopVerdict("unverified", f"{name} now gets a gradient only where a sequence starts")
     return None
 
 
-def _shared(wanted: Record, got: Record, strategy: str | None) -> Outcome:
-    """Why a repair of the order of the steps matches no oracle."""
+def _shared(wanted: Record, got: Record, strategy: str | None) -> LoopVerdict:
+    """Why a repair of the order of the steps matches no reference."""
     broken = differences.lost_gradient(wanted, got) or differences.leak(wanted, got)
     if broken:
         return _refuted(broken, True)
     own = differences.leak(got, wanted)
     if own and strategy is None and differences.has_same_losses(wanted, got):
-        return Outcome("unverified", f"in the original {own}, and the repair changes that too")
+        return LoopVerdict("unverified", f"in the original {own}, and the repair changes that too")
     return _refuted(f"with the weights frozen, {difference(wanted, got)}")
 
 
-def _carried(whole: Record, cut: Record, got: Record, strategy: str | None) -> Outcome:
-    """Why a repair of a carried graph matches no oracle."""
+def _carried(whole: Record, cut: Record, got: Record, strategy: str | None) -> LoopVerdict:
+    """Why a repair of a carried graph matches no reference."""
     if lost := differences.lost_gradient(whole, got):
         return _refuted(lost, True)
     is_alike = len(cut.steps) == len(got.steps)
@@ -184,4 +188,4 @@ def _carried(whole: Record, cut: Record, got: Record, strategy: str | None) -> O
     if whole.dated and (strategy or (is_alike and differences.has_same_losses(cut, got))):
         return _refuted(f"against the original with the carried graph cut, {problem}")
     # To reset the state, or to step once for a whole sequence, can be what was meant.
-    return Outcome("unverified", f"it does more than cut the carried graph: {problem}")
+    return LoopVerdict("unverified", f"it does more than cut the carried graph: {problem}")

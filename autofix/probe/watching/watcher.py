@@ -85,7 +85,7 @@ class Watcher:
         self._recomputed: list[Saved] = []
         # By the address of a storage.
         self._last_writes: dict[int, stacks.Raw] = {}
-        self._spoiled: dict[int, object] = {}
+        self._invalidated: dict[int, object] = {}
         self._push = _hooks._push_saved_tensors_default_hooks
         self._suspended = False
         self._is_doomed = False
@@ -139,7 +139,7 @@ class Watcher:
     def was_overwritten(self, tensor: torch.Tensor) -> bool:
         """Whether a write to its memory has hit a save."""
         storage = storage_of(tensor)
-        return storage is not None and storage._cdata in self._spoiled
+        return storage is not None and storage._cdata in self._invalidated
 
     def run_backward(self, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if self._backward or not self._is_active():
@@ -262,7 +262,7 @@ class Watcher:
                         return
                     self._listener.overwritten(write.stack)
                 saved.overwrite(storage, write)
-                _remember(self._spoiled, storage._cdata, saved.company)
+                _remember(self._invalidated, storage._cdata, saved.company)
 
     def _checked(self, saved: Saved, tensor: torch.Tensor) -> torch.Tensor:
         if saved.first and saved.differs_from(tensor) and not _is_unused_statistic(saved):

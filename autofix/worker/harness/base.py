@@ -98,14 +98,14 @@ class Harness(ABC):
                 del ours[label]
         return difference(first, second) is None
 
-    def run(self, version: int, plan: Plan, example: Example, as_oracle: bool) -> Results:
+    def run(self, version: int, plan: Plan, example: Example, with_copies: bool) -> Results:
         budget.spend(RUN_STEPS)
         loader = self.loaders[version]
-        session = Session(example, as_oracle, self._texts[version], self._scopes[version])
+        session = Session(example, with_copies, self._texts[version], self._scopes[version])
         loader.reset()
         loader.runtime.begin(plan, session)
         results = Results(facts=session.facts, intermediates=session.intermediates)
-        is_reference = version == BEFORE and as_oracle and not example.deleted
+        is_reference = version == BEFORE and with_copies and not example.deleted
         try:
             with session.running():
                 self.execute(version, plan, session)

@@ -60,7 +60,7 @@ class ScriptHarness(Harness):
         found = [None if isinstance(each, ast.ClassDef) else each for each in found]
         scopes = [(s, v[path].lines) for s, v in zip(found, (job.before, job.after)) if s]
         kept = set().union(*(slicer.needed_lines(s, n, anchors, foreign) for s, n in scopes))
-        how = slicer.Cut(
+        how = slicer.Slice(
             kept,
             set().union(*(slicer.optional_lines(s, n, kept, foreign) for s, n in scopes)),
             set().union(*(slicer.unsafe_lines(s, n, kept, heavy) for s, n in scopes)),
@@ -75,13 +75,13 @@ class ScriptHarness(Harness):
     def scope(self, plan: Plan) -> Scope:
         return "function" if plan.is_faithful and spanning_depth(self.job) > 1 else "slice"
 
-    def run(self, version: int, plan: Plan, example: Example, as_oracle: bool) -> Results:
+    def run(self, version: int, plan: Plan, example: Example, with_copies: bool) -> Results:
         if self._learned_for is not plan:
             self._learned_for, self._optional = plan, OptionalStatements()
             if super().run(BEFORE, plan, example, True).error is not None:
                 self._optional.is_off = True
             self._optional.is_learning = False
-        return super().run(version, plan, example, as_oracle)
+        return super().run(version, plan, example, with_copies)
 
     def execute(self, version: int, plan: Plan, session: Session) -> None:
         setattr(builtins, OPTIONAL, self._optional)

@@ -129,7 +129,7 @@ def results_of(scope: Body, lines: list[int], first_write: int) -> set[str]:
 
 
 @dataclass
-class Cut:
+class Slice:
     """By their first lines, the statements that stay."""
 
     kept: set[int]
@@ -138,7 +138,7 @@ class Cut:
     results: set[str]
 
 
-def cut(path: str, scope: Body, lines: list[int], how: Cut) -> None:
+def cut(path: str, scope: Body, lines: list[int], how: Slice) -> None:
     """Drop the other statements, and report the results and any model at the end."""
 
     def pruned(body: list[ast.stmt], is_whole: bool = False, depth: int = 0) -> list[ast.stmt]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from autofix.portable.protocol import AFTER, BEFORE, Job
 from autofix.portable.syntax.trees import Place
 from autofix.worker.harness.obstacles import USE_RUN, places_of
-from autofix.worker.judging.trial import Comparison, Trials
+from autofix.worker.judging.trial import TrialResult, Trials
 from autofix.worker.planning.writes import flaw
 from autofix.worker.recording.examples import LONG_RUN, Example
 from autofix.worker.recording.results import RunFacts
@@ -31,7 +31,7 @@ _NO_TENSORS = (lambda tensor: 1, lambda tensor: None, lambda tensor: tensor.deta
 
 
 def sensitive_examples(
-    trials: Trials, first: Comparison, counts_arguments: bool
+    trials: Trials, first: TrialResult, counts_arguments: bool
 ) -> Iterator[Example | str]:
     """For each write, an example on which it matters, or else why there is none."""
     for place, names in list(_writes(trials.job, first.expected.facts).items())[:MAX_WRITES]:
@@ -56,7 +56,7 @@ def sensitive_examples(
             )
 
 
-def may_copy_no_tensor(trials: Trials, first: Comparison) -> bool:
+def may_copy_no_tensor(trials: Trials, first: TrialResult) -> bool:
     """Whether a changed line clones an input, where the code would run on a number or the like.
 
     That this harness passed a tensor says nothing of other callers. It has to be the changed line

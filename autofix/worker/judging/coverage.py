@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from autofix.worker.budget import OutOfBudget, budget
-from autofix.worker.judging.trial import Comparison, Trials
+from autofix.worker.judging.trial import TrialResult, Trials
 from autofix.worker.recording.differences import twins
 from autofix.worker.recording.examples import Example
 from autofix.worker.recording.intermediates import first_difference, holds_another_value
@@ -20,7 +20,7 @@ KEEPS_ANOTHER_VALUE = (
 )
 
 
-def to_the_end(trials: Trials, example: Example) -> Comparison | None:
+def to_the_end(trials: Trials, example: Example) -> TrialResult | None:
     """With no loop cut short, if the budget allows."""
     with suppress(OutOfBudget), budget.share(WHOLE_RUN_SHARE):
         return trials.compare(replace(example, rounds=sys.maxsize))

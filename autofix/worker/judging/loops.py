@@ -9,7 +9,7 @@ from dataclasses import replace
 from autofix.portable.protocol import AFTER, BEFORE, Answer, Coverage, Job
 from autofix.portable.syntax.outline import Condition
 from autofix.portable.training import comparison
-from autofix.portable.training.comparison import Outcome
+from autofix.portable.training.comparison import LoopVerdict
 from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.harness.obstacles import TOO_SLOW
 from autofix.worker.planning.loops import Found, Planner
@@ -70,7 +70,7 @@ class _Judge:
             coverage=Coverage(guesses.ROUNDS if was_cut else None, is_faithful, first.stubs),
         )
 
-    def _other_branches(self, plans: list[LoopPlan]) -> Outcome | None:
+    def _other_branches(self, plans: list[LoopPlan]) -> LoopVerdict | None:
         """Compare again with each test around a change going the other way."""
         done: set[Condition] = set()
         tried = 0
@@ -88,11 +88,11 @@ class _Judge:
                         return replace(outcome, reason=f"on another branch, {outcome.reason}")
                     if outcome.status != "verified":
                         # The forced way may be one that the program never takes.
-                        return Outcome("unverified", f"on another branch, {outcome.reason}")
+                        return LoopVerdict("unverified", f"on another branch, {outcome.reason}")
                     plans.append(plan)
         return None
 
-    def _other_seeds(self, plans: list[LoopPlan]) -> Outcome | None:
+    def _other_seeds(self, plans: list[LoopPlan]) -> LoopVerdict | None:
         first, examples = self._job.budget.seed, self._job.budget.examples
         if sum(self._trace(BEFORE, plans[0]).ran.values()) > SHORT_RUN:
             return None
@@ -107,20 +107,22 @@ class _Judge:
                 plans.append(plan)
         return None
 
-    def _not_run(self, plans: list[LoopPlan]) -> Outcome | None:
+    def _not_run(self, plans: list[LoopPlan]) -> LoopVerdict | None:
         for version in (AFTER, BEFORE):
             ran: set[Position] = {p for plan in plans for p in self._trace(version, plan).ran}
             keys = {each.key for each in self._planner.statements[version] if each.position in ran}
             for each in self._planner.changed[version]:
                 if each.position not in ran and (version == AFTER or each.key not in keys):
-                    return Outcome("unverified", f"{each.shown} was changed and did not run")
+                    return LoopVerdict("unverified", f"{each.shown} was changed and did not run")
         known = {each.key for each in self._planner.statements[BEFORE]}
         for each in self._planner.changed[AFTER] if self._job.strategy is None else ():
             if each.position in self._trace(AFTER, plans[0]).afterwards and each.key not in known:
-                return Outcome("unverified", f"{each.shown} changes what happens after training")
+                return LoopVerdict(
+                    "unverified", f"{each.shown} changes what happens after training"
+                )
         return None
 
-    def _outcome(self, plan: LoopPlan) -> Outcome:
+    def _outcome(self, plan: LoopPlan) -> LoopVerdict:
         """Compare with ever more of the noise held still, if the repair changes what is drawn."""
         before, after = (self._trace(version, plan) for version in (BEFORE, AFTER))
         old, new = Counter(before.draws), Counter(after.draws)
@@ -133,13 +135,13 @@ class _Judge:
             varied = frozenset(s for s in old if s not in extra and late.get(s) not in kinds)
             calm = self._compared(replace(plan, varied=varied))
             if calm.status == "verified" and not repeated:
-                return Outcome("unverified", comparison.ONLY_WITH_SAME_NOISE)
+                return LoopVerdict("unverified", comparison.ONLY_WITH_SAME_NOISE)
             return calm
         return outcome
 
-    def _compared(self, plan: LoopPlan) -> Outcome:
+    def _compared(self, plan: LoopPlan) -> LoopVerdict:
         if unfit := comparison.unfit(self._runner(plan)):
-            return Outcome("unverified", unfit)
+            return LoopVerdict("unverified", unfit)
         outcome = comparison.compare(self._runner(plan), self._job.strategy)
         before, after = (self._trace(version, plan) for version in (BEFORE, AFTER))
         if outcome.status == "verified":
@@ -150,27 +152,29 @@ class _Judge:
                 doubt = doubt or _read_at_another_time(before, after)
             if doubt is None and after.failures & self._changed_keys() - before.failures:
                 doubt = "a changed statement could not be run"
-            return Outcome("unverified", doubt) if doubt else outcome
+            return LoopVerdict("unverified", doubt) if doubt else outcome
         is_sure = outcome.by_structure and not before.guessed and not after.guessed
         is_sure &= not self._planner.adds_tests  # Real data may take another branch.
         if outcome.status == "refuted" and plan.stubs and not (is_sure or outcome.fails):
-            return Outcome("unverified", f"it could not be confirmed: {outcome.reason}")
+            return LoopVerdict("unverified", f"it could not be confirmed: {outcome.reason}")
         return outcome
 
     def _changed_keys(self) -> set[int]:
         return {each.key for each in self._planner.changed[AFTER]}
 
 
-def _on_many_ranks(before: Trace, after: Trace) -> Outcome | None:
+def _on_many_ranks(before: Trace, after: Trace) -> LoopVerdict | None:
     """The versions agree in one process, which is not where the code is meant to run."""
     if after.confines_shards and not before.confines_shards:
-        return Outcome("unverified", "`backward(inputs=...)` may miss a sharded model's weights")
+        return LoopVerdict(
+            "unverified", "`backward(inputs=...)` may miss a sharded model's weights"
+        )
     for key in sorted(after.unaveraged, key=lambda each: (each in before.unaveraged, each)):
         reason = (
             f"on many ranks the gradient of {after.record.names.get(key, 'a weight')} is not "
             "averaged, since only the first backward pass after a forward pass is"
         )
-        return Outcome("unverified" if key in before.unaveraged else "refuted", reason)
+        return LoopVerdict("unverified" if key in before.unaveraged else "refuted", reason)
     return None
 
 

@@ -1,4 +1,4 @@
-"""Hold the fixed code against the oracle on one example."""
+"""Hold the fixed code against the reference on one example."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ UPDATE_OR_NOT = (
 
 
 @dataclass
-class Comparison:
+class TrialResult:
     example: Example
     expected: Results
     actual: Results | None = None
@@ -44,7 +44,7 @@ class Comparison:
 
 
 @dataclass
-class Evidence:
+class Observations:
     """From all examples on which the versions agreed."""
 
     ran_before: set[Place] = field(default_factory=set)
@@ -63,14 +63,14 @@ class Trials:
     def __init__(self, job: Job, found: Found) -> None:
         self.job, self.found = job, found
         is_the_script = isinstance(found.harness, ScriptHarness) and found.plan.is_faithful
-        self.evidence = Evidence(coverage=Coverage(None, is_the_script, found.plan.has_stubs))
+        self.evidence = Observations(coverage=Coverage(None, is_the_script, found.plan.has_stubs))
         self._settled: dict[str, Any] = {}
         """How examples have to be run for these two versions to be comparable."""
         self._tried: set[str] = set()
         self._own = {*job.changed, *((frame.path, frame.line) for frame in job.write)}
 
-    def run(self, version: int, example: Example, as_oracle: bool = True) -> Results:
-        return self.found.harness.run(version, self.found.plan, example, as_oracle)
+    def run(self, version: int, example: Example, with_copies: bool = True) -> Results:
+        return self.found.harness.run(version, self.found.plan, example, with_copies)
 
     def differences(self, example: Example, expected: Results, actual: Results) -> list[Difference]:
         def jittered() -> Results:
@@ -83,7 +83,7 @@ class Trials:
                 break
         return found
 
-    def compare(self, example: Example) -> Comparison:
+    def compare(self, example: Example) -> TrialResult:
         settled = {**self._settled, "rounds": max(example.rounds, self._settled.get("rounds", 0))}
         comparison = self._compare(replace(example, **settled))
         if comparison.refutation and comparison.actual is not None:
@@ -106,13 +106,13 @@ class Trials:
             evidence.in_argument = evidence.in_argument or comparison.in_argument
         return comparison
 
-    def _compare(self, example: Example) -> Comparison:
+    def _compare(self, example: Example) -> TrialResult:
         expected = self.run(BEFORE, example)
         # Evaluation may have no gradients and no write, and hazards that training does not have.
         is_fit = example.evaluating and expected.error is None
         if unfit := None if is_fit else flaw(self.job, expected):
-            return Comparison(example, expected, unfit=unfit)
-        actual = self.run(AFTER, example, as_oracle=example.evaluating)
+            return TrialResult(example, expected, unfit=unfit)
+        actual = self.run(AFTER, example, with_copies=example.evaluating)
         comparison = self._held_against(example, expected, actual)
         # Another finding's write raises, or else changes a gradient unseen by autograd.
         may_be_anothers = actual.error is None or is_in_place_error(actual.error)
@@ -122,8 +122,8 @@ class Trials:
             self.evidence.excused |= excused if comparison.agrees else frozenset()
         return comparison
 
-    def _held_against(self, example: Example, expected: Results, actual: Results) -> Comparison:
-        comparison = Comparison(example, expected, actual)
+    def _held_against(self, example: Example, expected: Results, actual: Results) -> TrialResult:
+        comparison = TrialResult(example, expected, actual)
         if actual.error is not None:
             comparison.refutation = f"the fixed code raises {describe(actual.error)}"
             return comparison
@@ -154,7 +154,7 @@ class Trials:
         writes = {*job.other_writes, *(() if job.whole else facts.on_stubs - self._own)}
         return frozenset(writes.intersection(facts.offending).union(job.other_origins))
 
-    def _second_look(self, first: Comparison, actual: Results) -> Comparison:
+    def _second_look(self, first: TrialResult, actual: Results) -> TrialResult:
         """A fix is not refuted for its structure, nor for one of two fair readings of a write."""
         ours, theirs = first.expected.facts, actual.facts
         if actual.error is not None:
@@ -177,7 +177,7 @@ class Trials:
         is_in_order = sizes[0] == sizes[1] and Counter(ours.draws) != Counter(theirs.draws)
         return second if second.agrees or is_in_order else _in_doubt(first, OTHER_DRAWS)
 
-    def _again(self, first: Comparison, kind: str, **changes: Any) -> Comparison:
+    def _again(self, first: TrialResult, kind: str, **changes: Any) -> TrialResult:
         second = self._compare(replace(first.example, **changes))
         if second.agrees and kind not in self._tried:
             self._settled.update(changes)
@@ -187,5 +187,5 @@ class Trials:
         return second
 
 
-def _in_doubt(comparison: Comparison, doubt: str) -> Comparison:
+def _in_doubt(comparison: TrialResult, doubt: str) -> TrialResult:
     return replace(comparison, refutation=None, doubt=doubt)

@@ -11,7 +11,7 @@ from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.harness.obstacles import NO_FUNCTION, NOT_REPEATABLE, USE_RUN, shown
 from autofix.worker.judging import coverage
 from autofix.worker.judging.control import may_copy_no_tensor, sensitive_examples
-from autofix.worker.judging.trial import Comparison, Trials
+from autofix.worker.judging.trial import TrialResult, Trials
 from autofix.worker.planning.search import Search
 from autofix.worker.planning.writes import Found, entries
 from autofix.worker.recording.differences import difference, other_dtype
@@ -112,7 +112,7 @@ class _Verification:
         self.passed, self.may_copy_no_tensor = 0, False
         self.invalidated_saves: list[InvalidatedSave] | None = None
         """None unless an in-place error is all that is wrong with the fix."""
-        self._failure: Comparison | None = None
+        self._failure: TrialResult | None = None
         self._obstacle: str | None = NO_TIME
         """Why the checks that come before the drawn examples were not all made."""
         self._insensitive: str | None = None
@@ -167,7 +167,7 @@ class _Verification:
                 return True
         return False
 
-    def _variants(self, comparison: Comparison) -> Iterator[Example]:
+    def _variants(self, comparison: TrialResult) -> Iterator[Example]:
         example, facts = comparison.example, comparison.expected.facts
         theirs = comparison.actual.facts if comparison.actual else facts
         if facts.read_training_flag or theirs.read_training_flag:
@@ -225,7 +225,7 @@ class _Verification:
             return "verified", NOT_ON_THIS_TORCH
         return "verified", _passed_over(job, evidence.excused) if evidence.excused else None
 
-    def _excuse(self, failure: Comparison) -> str | None:
+    def _excuse(self, failure: TrialResult) -> str | None:
         """Why a disagreement is not the fix's fault, if it is not."""
         trials, example, plain = self.trials, failure.example, failure.actual
         error = plain.error if plain else None
@@ -246,7 +246,7 @@ class _Verification:
                 self.invalidated_saves = relaxed.facts.invalidated_saves
                 failure.refutation = f"{failure.refutation}{_culprit(relaxed.facts, excused)}"
                 return None
-            original = trials.run(BEFORE, example, as_oracle=False)
+            original = trials.run(BEFORE, example, with_copies=False)
         except OutOfBudget:
             return None
         if plain.error is None and not relaxed.invalidated and difference(original, plain):

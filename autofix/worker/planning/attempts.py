@@ -110,21 +110,23 @@ def _elsewhere(harness: Harness, results: Results, plan: Plan) -> list[Frame]:
     return [frame for place, frame in new.items() if place not in called]
 
 
-def only_others_offend(job: Job, oracle: Results) -> bool:
+def only_others_offend(job: Job, reference: Results) -> bool:
     """Whether each write that did harm has a finding of its own."""
-    return bool(oracle.facts.offending) and oracle.facts.offending.keys() <= set(job.other_writes)
+    return bool(reference.facts.offending) and reference.facts.offending.keys() <= set(
+        job.other_writes
+    )
 
 
-def _fails(harness: Harness, plan: Plan, oracle: Results) -> bool:
-    if oracle.invalidated and not only_others_offend(harness.job, oracle):
+def _fails(harness: Harness, plan: Plan, reference: Results) -> bool:
+    if reference.invalidated and not only_others_offend(harness.job, reference):
         return True
     with suppress(OutOfBudget):
         return is_in_place_error(harness.run(BEFORE, plan, _example(harness), False).error)
     return False
 
 
-def _matters(harness: Harness, plan: Plan, oracle: Results) -> bool:
-    write, facts = harness.job.write[-1], oracle.facts
+def _matters(harness: Harness, plan: Plan, reference: Results) -> bool:
+    write, facts = harness.job.write[-1], reference.facts
     own = {n: names for n, names in facts.writes.items() if n == (write.path, write.line)}
     writes = (facts.offending or own).items()
     deleted = frozenset((place, name) for place, names in writes for name in names)
@@ -132,7 +134,7 @@ def _matters(harness: Harness, plan: Plan, oracle: Results) -> bool:
         if deleted:
             example = replace(_example(harness), deleted=deleted)
             without = harness.run(BEFORE, plan, example, True)
-            found = differences(oracle, without, lambda: oracle)
+            found = differences(reference, without, lambda: reference)
             return without.error is not None or any(each.weight == "refutes" for each in found)
     return True
 

@@ -44,7 +44,7 @@ class Found:
 
 
 def flaw(job: Job, expected: Results) -> str | None:
-    """Why a run of the oracle cannot serve as an example."""
+    """Why a run of the reference cannot serve as an example."""
     if expected.error is not None:
         return obstacles.could_not_run(job, expected.error)
     if not ran_the_write(job, expected):

@@ -49,15 +49,15 @@ class Session(Mode):  # type: ignore[misc]
     def __init__(
         self,
         example: Example,
-        as_oracle: bool,
+        with_copies: bool,
         texts: Mapping[str, Text],
         scopes: Mapping[Place, WatchedScope],
     ) -> None:
         super().__init__()
-        self.example, self.as_oracle = example, as_oracle
+        self.example, self.with_copies = example, with_copies
         self.facts = RunFacts()
         self.snapshots = oracle.Snapshots(self.facts, example.excused, self._locate)
-        self.snapshots.is_strict = not as_oracle
+        self.snapshots.is_strict = not with_copies
         self.refused = RefusedWrites(self.facts, example.other_reading)
         self.holders = Holders(scopes, self.facts)
         self.steps = Steps()
@@ -114,7 +114,7 @@ class Session(Mode):  # type: ignore[misc]
                 stack.enter_context(torch.autocast("cpu"))
             stack.enter_context(self._devices.watching_autocast())
             stack.enter_context(seeing_weights(note_weight, self.steps.step))
-            if self.as_oracle or self.example.excused:
+            if self.with_copies or self.example.excused:
                 stack.enter_context(self.snapshots.taken())
                 stack.enter_context(self.refused.in_custom_functions())
             stack.enter_context(self)
@@ -258,7 +258,7 @@ class Session(Mode):  # type: ignore[misc]
 
     def _emulates(self) -> bool:
         """Whether the running line may do what autograd refuses."""
-        return self.as_oracle or self._here() in self.example.excused
+        return self.with_copies or self._here() in self.example.excused
 
     def _locate(self, saved: torch.Tensor) -> InvalidatedSave | None:
         frame = next(self._frames(), None) if self.example.locates_saves else None

@@ -141,8 +141,8 @@ class Stub:
         return (type("Base", (Base,) if is_first else (), {}),)
 
 
-def facts(unknown: Stub) -> Facts:
-    found: Facts = object.__getattribute__(unknown, "__facts__")
+def facts(stub: Stub) -> Facts:
+    found: Facts = object.__getattribute__(stub, "__facts__")
     return found
 
 
@@ -151,11 +151,11 @@ def child(parent: Stub, index: object, name: str) -> Any:
     return own.children[index] if index in own.children else own.policy.member(parent, index, name)
 
 
-def family(unknown: Stub) -> Iterator[Stub]:
+def family(stub: Stub) -> Iterator[Stub]:
     """It, and all that has been read from it."""
-    yield unknown
-    for each in list(facts(unknown).children.values()):
-        if isinstance(each, Stub) and facts(each).parent is unknown:
+    yield stub
+    for each in list(facts(stub).children.values()):
+        if isinstance(each, Stub) and facts(each).parent is stub:
             yield from family(each)
 
 

@@ -18,7 +18,7 @@ from autofix.worker.training.plan import Finished, LoopPlan, Position, Stopped, 
 STATEMENT_STEPS = 20
 
 
-class Flow(Control[int]):
+class LoopRuntime(Control[int]):
     def __init__(self, plan: LoopPlan, recorder: Recorder) -> None:
         super().__init__(dict(plan.forced))
         self.plan, self.recorder = plan, recorder

@@ -10,12 +10,12 @@ from typing import Any, Callable
 
 import torch
 
-from autofix.worker.training.flow import Flow
+from autofix.worker.training.flow import LoopRuntime
 from autofix.worker.training.plan import Site
 
 
 class Noise:
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: LoopRuntime) -> None:
         self._flow = flow
         self._counts: Counter[Site] = Counter()
         self.site: Site = ()

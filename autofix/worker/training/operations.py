@@ -19,7 +19,7 @@ from autofix.worker.stubs.scaler import Scaler
 from autofix.worker.stubs.squares import leaves
 from autofix.worker.stubs.stub import Policy, Stub, facts, key_for
 from autofix.worker.training import guesses
-from autofix.worker.training.flow import Flow
+from autofix.worker.training.flow import LoopRuntime
 from autofix.worker.training.noise import Noise
 from autofix.worker.training.ranks import Ranks
 
@@ -60,7 +60,7 @@ class Indexed:
 
 
 class Operations(Policy):
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: LoopRuntime) -> None:
         self.flow, self.trace = flow, flow.trace
         self.noise, self._ranks = Noise(flow), Ranks(flow)
 
@@ -203,12 +203,12 @@ class Operations(Policy):
         return self._noted(self.compute(name, operands))
 
     def compute(self, name: str, operands: tuple[Any, ...]) -> Any:
-        unknown = next((each for each in operands if isinstance(each, Stub)), None)
-        if unknown is None:
+        stub = next((each for each in operands if isinstance(each, Stub)), None)
+        if stub is None:
             return getattr(operator, f"__{name}__")(*operands)
         if any(isinstance(each, Tensor) for each in operands):
-            self.rely_on(unknown)
-        return unknown
+            self.rely_on(stub)
+        return stub
 
     def attribute(self, owner: Any, name: str) -> Any:
         if name == "data":

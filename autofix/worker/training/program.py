@@ -23,7 +23,7 @@ from autofix.worker.loading.loader import Loader
 from autofix.worker.recording.examples import Example
 from autofix.worker.stubs.stub import facts
 from autofix.worker.training import guesses
-from autofix.worker.training.flow import Flow
+from autofix.worker.training.flow import LoopRuntime
 from autofix.worker.training.operations import Operations
 from autofix.worker.training.plan import Finished, LoopPlan, Stopped, Trace
 from autofix.worker.training.stub_operations import StubOperations
@@ -50,7 +50,7 @@ class Runs:
 def run(finder: Finder, plan: LoopPlan, setup: Setup) -> Trace:
     budget.spend(RUN_STEPS)
     recorder = Recorder(replace(setup, counts_paths=plan.stubs or plan.counts_paths))
-    flow = Flow(plan, recorder)
+    flow = LoopRuntime(plan, recorder)
     with Example(plan.seed).started(), recorder.recording():
         try:
             _Program(finder, flow).start(plan.entry)
@@ -66,7 +66,7 @@ def run(finder: Finder, plan: LoopPlan, setup: Setup) -> Trace:
 
 
 class _Program(Loader):
-    def __init__(self, finder: Finder, flow: Flow) -> None:
+    def __init__(self, finder: Finder, flow: LoopRuntime) -> None:
         self._flow = flow
         self._operations = (StubOperations if flow.plan.stubs else Operations)(flow)
         self._inert: dict[str, Any] = {}

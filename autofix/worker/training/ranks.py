@@ -15,11 +15,11 @@ from torch.optim import Optimizer
 from autofix.worker.stubs.squares import leaves
 from autofix.worker.stubs.stub import Stub, facts
 from autofix.worker.training import guesses
-from autofix.worker.training.flow import Flow
+from autofix.worker.training.flow import LoopRuntime
 
 
 class Ranks:
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: LoopRuntime) -> None:
         self._flow = flow
         self._models: list[Any] = []
         self._shards = False

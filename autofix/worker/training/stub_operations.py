@@ -17,7 +17,7 @@ from autofix.worker.stubs.scaler import Scaler
 from autofix.worker.stubs.squares import SHAPE, Layer, leaves
 from autofix.worker.stubs.stub import NUMBER, Stub, facts, key_for
 from autofix.worker.training import guesses
-from autofix.worker.training.flow import Flow
+from autofix.worker.training.flow import LoopRuntime
 from autofix.worker.training.operations import Operations
 from autofix.worker.training.unresolved import Unresolved, as_tensor, blend, ingredients, spread
 
@@ -32,7 +32,7 @@ _STORED = "__autofix_stored__"
 
 
 class StubOperations(Operations):
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: LoopRuntime) -> None:
         super().__init__(flow)
         self._unresolved = Unresolved(self)
 

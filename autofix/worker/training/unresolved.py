@@ -201,10 +201,10 @@ class Unresolved:
             return roles.is_optimizer(own.name) or is_entry
         return isinstance(value, torch.optim.Optimizer)
 
-    def _optimize(self, unknown: Stub, method: str, kwargs: Any) -> None:
-        own = facts(unknown)
+    def _optimize(self, stub: Stub, method: str, kwargs: Any) -> None:
+        own = facts(stub)
         self._trace.unpaired.add(own.name)
-        weights = self._held_by(unknown) if own.optimizer is None else []
+        weights = self._held_by(stub) if own.optimizer is None else []
         if weights and method == "step":
             own.optimizer = torch.optim.SGD(weights, lr=guesses.LEARNING_RATE)
             self._operations.flow.recorder.record.optimizers[-1] = f"`{own.name}`"
