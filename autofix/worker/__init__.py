@@ -11,11 +11,19 @@ Imports point down this list:
     stubs/      values for what cannot be built
     syntax/     facts about the statements around a write
 
-Writes and training loops share the search, the instrumenter and the stub. With traced commands they
-share, in `portable/`, the walk over the state, the view of weights and steps, and sketches.
+Writes and training loops share the loader, the search, the instrumenter and the stub. With traced
+commands they share, in `portable/`, the view of weights and steps, the walk over the state, and
+sketches.
 
-They promise different things, so they differ in what they run and keep. A fix of a write must keep
-every value and every alias. Its code runs on real layers, and whole tensors are compared by their
-elements. The repair of a loop may change later values. It runs many times, against several
-references, and keeps only sketches, as a traced command must.
+What a run keeps has to differ, and so has the comparison:
+
+    a write         must keep every value and alias. The harness is small, so `recording/` keeps
+                    whole tensors and compares elements, which shows one lost write in a million
+    a loop          may change later values. It runs many times against several references, with
+                    updates undone or graphs cut, so `portable/training/` keeps sketches by step
+    a traced write  runs at full size, perhaps on a GPU that does not repeat itself. So
+                    `probe/readings.py` copies no weight, and `tracing/comparison.py` measures the
+                    noise. A traced loop is recorded and judged as any loop is
+
+So has what replaces code that cannot run: `stubs/__init__.py` says why.
 """

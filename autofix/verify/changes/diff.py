@@ -3,6 +3,7 @@
 import ast
 import copy
 import difflib
+import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 
@@ -52,8 +53,10 @@ class Changes:
         }
 
     def _imports(self) -> Iterator[Change]:
+        loadable = {source for source, _ in self.old.imports.values()} | sys.stdlib_module_names
         for (path, name), line in self.new.unloaded.items():
-            if (path, name) not in {*self.old.unloaded, *self.old.imports}:
+            source, _ = self.new.imports.get((path, name), ("", 0))
+            if source not in loadable and (path, name) not in self.old.unloaded:
                 what = f"names `{name}` without running it"
                 yield Change(path, line, True, frozenset(), what, Needs.PROOF)
         for (path, name), (source, line) in self.new.imports.items():
