@@ -9,6 +9,11 @@ import threading
 from types import FrameType
 from typing import Any, Callable, Mapping, Sequence
 
+from autofix.guard.patching import after_import
+
+# Under a trace function, these take 70% longer to import.
+_UNTRACED = ("torch", "torch._dynamo")
+
 
 def watch(lines: Mapping[str, Sequence[int]], ran: Callable[[str, int], None]) -> None:
     """`lines` go by real path. Each is reported once, and a file is left alone after its last."""
@@ -16,6 +21,8 @@ def watch(lines: Mapping[str, Sequence[int]], ran: Callable[[str, int], None]) -
     real = functools.lru_cache(maxsize=None)(os.path.realpath)
 
     def on_call(frame: FrameType, event: str, argument: Any) -> Any:
+        if frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") in _UNTRACED:
+            sys.settrace(None)
         return on_line if waiting.get(real(frame.f_code.co_filename)) else None
 
     def on_line(frame: FrameType, event: str, argument: Any) -> Any:
@@ -25,5 +32,7 @@ def watch(lines: Mapping[str, Sequence[int]], ran: Callable[[str, int], None]) -
             ran(path, frame.f_lineno)
         return on_line
 
+    for name in _UNTRACED:
+        after_import(name, lambda module: sys.settrace(on_call))
     sys.settrace(on_call)
     threading.settrace(on_call)
