@@ -22,7 +22,7 @@ def test_codemod(folder, shared_worker):
     with pytest.raises(RuntimeError, match=r"in-?place|written-to|Inference tensors"):
         run_program()
 
-    report = autofix.apply()
+    report = autofix.apply(settings={"examples": 2})
 
     assert {each.fix.strategy for each in report.findings} == {strategy}
     assert {each.verification.status for each in report.findings} == {"verified"}

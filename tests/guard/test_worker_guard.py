@@ -71,15 +71,13 @@ def verdict(project, constructor="pass", forward="0"):
     return finding.verification
 
 
-@pytest.mark.parametrize("action", REDIRECTED)
-def test_a_write_within_the_fixed_statement_goes_to_a_copy(action, has_kernel, project):
-    verification = verdict(project, forward=f"({action})")
+def test_writes_within_the_fixed_statement_go_to_a_copy(has_kernel, project):
+    verification = verdict(project, forward=f"({', '.join(REDIRECTED)})")
     assert (verification.status, verification.scope) == ("verified", "function")
 
 
-@pytest.mark.parametrize("action", REFUSED)
-def test_a_refused_write_elsewhere_leaves_the_fix_verified(action, has_kernel, project):
-    assert verdict(project, constructor=action).status == "verified"
+def test_refused_writes_elsewhere_leave_the_fix_verified(has_kernel, project):
+    assert verdict(project, constructor="\n        ".join(REFUSED)).status == "verified"
 
 
 def test_unknown_native_code_loads_only_under_the_kernels_rules(has_kernel, project):

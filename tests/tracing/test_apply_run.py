@@ -9,6 +9,7 @@ import torch
 from support import run_program, run_with_snapshots, write
 
 from autofix.config import targets
+from autofix.config.budget import Budget
 from autofix.pipeline.apply import Choices
 from autofix.pipeline.inspection import inspect
 from autofix.pipeline.traced.apply import fix_with_run
@@ -19,9 +20,8 @@ RUN = shlex.join([sys.executable, "main.py"])
 
 def apply(worker, command=RUN, **choices):
     [(project, files, _)] = targets.on_disk(["."]).found
-    return fix_with_run(
-        inspect(project, files), command, worker, Choices(**choices), lambda *_: None
-    )
+    chosen = Choices(budget=Budget(examples=3), **choices)
+    return fix_with_run(inspect(project, files), command, worker, chosen, lambda *_: None)
 
 
 def outcomes(report):

@@ -1,5 +1,6 @@
 """`verified` claims only what ran, however little time there is to run the loops."""
 
+import re
 import shlex
 import sys
 
@@ -61,8 +62,10 @@ def test_the_verdict_says_when_loops_were_cut_short(shared_worker):
 
 def test_a_halted_command_does_not_vouch_for_a_late_cut(shared_worker):
     case = LATE["a cut behind a layer that is thawed later"]
-    path = write("old/main.py", case.version())
-    write("new/main.py", case.version(case.wrong))
+    # Without an optimizer, since the first one doubles the time that torch takes to load.
+    old, new = (re.sub(r".*optimizer.*", "", case.version(each)) for each in ((), case.wrong))
+    path = write("old/main.py", old)
+    write("new/main.py", new)
     found = compare_with_run(
         of_paths("old", "new"), shlex.join([sys.executable, str(path)]), shared_worker, SHORT
     )

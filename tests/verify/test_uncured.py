@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import command, run_program, run_with_snapshots, write
+from support import run_program, run_with_snapshots, write
+from typer.testing import CliRunner
 
 import autofix
+from autofix.cli.main import app
 from autofix.config.budget import Budget
 from autofix.fixing.candidate import Candidate
 from autofix.pipeline.apply import Choices, fix
@@ -57,11 +59,11 @@ def test_a_fix_is_extended_to_the_saves_that_only_its_run_shows(rest, shared_wor
     assert "w[0].clone()" not in Path("main.py").read_text("utf-8")
 
 
-def test_what_nothing_cures_is_left_alone_and_named():
+def test_what_nothing_cures_is_left_alone_and_named(shared_worker):
     path = write("main.py", SCRIPT.format(UNSEEN_REFUSAL))
     before = path.read_text()
-    done = command("apply", "--examples", "2", "--strict")
-    assert (done.returncode, path.read_text()) == (1, before)
+    done = CliRunner().invoke(app, ["apply", "--examples", "2", "--strict"])
+    assert (done.exit_code, path.read_text()) == (1, before)
     assert "the write at main.py:12 still breaks it" in done.stdout
 
 
@@ -124,7 +126,7 @@ def test_a_shared_patch_that_one_finding_refutes_is_written_for_none():
     assert [each.chosen for each in repairs] == [False, False]
 
 
-def test_a_loop_repair_that_fails_on_stubs_gives_way_to_the_next():
+def test_a_loop_repair_that_fails_on_stubs_gives_way_to_the_next(shared_worker):
     write("coach.py", """
         class Coach:
             def __init__(self, parts):
@@ -174,9 +176,9 @@ def {}():
     assert [each.verification.status for each in findings] == ["verified", "verified"]
 
 
-def test_a_run_writes_no_fix_that_leaves_an_error_unreported():
+def test_a_run_writes_no_fix_that_leaves_an_error_unreported(shared_worker):
     write("meant.py", SCRIPT.format(UNSEEN_INPUT))
     write("main.py", SCRIPT.format(UNSEEN_INPUT))
-    done = command("apply", "main.py", "--examples", "2", "--run", f"{sys.executable} main.py")
-    assert done.returncode == 0
+    report = autofix.apply("main.py", run=f"{sys.executable} main.py", settings={"examples": 2})
+    assert all(each.applied for each in report.findings) and not report.errors
     torch.testing.assert_close(run_program()["result"], run_with_snapshots("meant.py")["result"])

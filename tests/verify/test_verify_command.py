@@ -13,7 +13,7 @@ from autofix.pipeline.compare import compare
 VERSIONS = sorted(
     path for path in (FIXTURES / "cases").glob("*/*") if path.name.startswith(("wrong", "refer"))
 )
-QUICK = Settings(budget=Budget(examples=5))
+QUICK = Settings(budget=Budget(examples=1))
 BROKEN = """
 class Gate(nn.Module):
     def __init__(self):

@@ -1,0 +1,1 @@
+from quick_python.fixture import quick_python  # noqa: F401
