@@ -61,7 +61,7 @@ class Context:
         return answer
 
     def is_tensor(self, syntax: Syntax, node: ast.expr) -> Answer:
-        types = self.prover.types(syntax.file)
+        types = self.prover.types(syntax.file, node)
         if types.is_tensor(node):
             return PROVED
         clause = f"{quoted(syntax.text(node))} is always a tensor"

@@ -2,6 +2,7 @@
 
 import ast
 import gc
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -64,6 +65,8 @@ MAX_ROOTS, MAX_CALLS = 6, 200
 MIN_BATCH = 3
 # How often a fix is extended to the hazards that it leaves or uncovers.
 MAX_EXTENSIONS = 3
+# The objects that proofs may leave behind before they are collected, about 200 MB.
+MAX_BLOCKS = 2_000_000
 # The first release of torch that has saved-tensor hooks.
 HAS_HOOKS = (1, 10)
 
@@ -78,6 +81,7 @@ class FixFinder:
         self.loops = LoopRepairs(project, analysis, parsed)
         self._index = Index(project, parsed)
         self._prover: Prover | None = None
+        self._blocks = sys.getallocatedblocks()
         self._known: dict[tuple[int, ...], set[object]] = {}
         self._expected: dict[object, tuple[Hazard, Rule]] = {}
         self._cured: set[tuple[object, tuple[TextEdit, ...]]] = set()
@@ -86,17 +90,31 @@ class FixFinder:
         self._precision = cache(partial(precision_of, project))
 
     def context(self, hazard: Hazard, unsafe: bool = False) -> Context:
-        path = hazard.write.span.path
-        if self._prover is None or self._prover.home.path != path:
-            # Hazards come file by file, and the code around each takes too much memory to keep.
-            self._index, self._prover = self._index.successor(), None
-            gc.collect(0)
-            self._prover = Prover(self._index, syntax_of(self._index, path).file)
-        prover, origin = self._prover, hazard.origin
+        write, origin = hazard.write, hazard.origin
+        prover = self._prover_for(write.span.path)
+        saves = (e.span for e in hazard.saves if e.span.path == write.span.path)
+        places = {
+            statement: file
+            for span in filter(None, (write.span, write.configured, *saves))
+            if (file := self._index.file(span.path))
+            for statement in file.tree.body
+            if statement.lineno <= span.line <= (statement.end_lineno or 0)
+        }
+        copied = None
         if hazard.kind == "expanded" and origin is not None:
-            expansion = syntax_of(self._index, origin.path).find(origin, ast.Call)
-            prover = Prover(self._index, prover.home, expansion)
+            copied = syntax_of(self._index, origin.path).find(origin, ast.Call)
+        prover = replace(prover, places=tuple(places.items()), copied=copied)
         return Context(hazard, prover, self.analysis.hazards, self._precision, unsafe)
+
+    def _prover_for(self, path: str) -> Prover:
+        """Hazards come file by file, and the code around them all takes too much memory to keep."""
+        if self._prover is None or self._prover.home.path != path:
+            if sys.getallocatedblocks() > self._blocks + MAX_BLOCKS:
+                self._index, self._prover = Index(self.project, self.parsed), None
+                gc.collect(0)
+                self._blocks = sys.getallocatedblocks()
+            self._prover = Prover(self._index, syntax_of(self._index, path).file)
+        return self._prover
 
     def texts_after(self, edits: Iterable[TextEdit]) -> dict[str, str]:
         return {

@@ -31,19 +31,12 @@ class Index:
         self._parsed = parsed
         self._files: dict[str, File | None] = {}
         self._reaching: dict[Scope, Reaching] = {}
-        self._spare: dict[str, File | None] = {}
-
-    def successor(self) -> "Index":
-        """One that takes over the files which it needs of these, and lets the rest be freed."""
-        index = Index(self.project, self._parsed)
-        index.imports, index._spare = self.imports, self._files
-        return index
+        self._leading: dict[frozenset[str], dict[str, bool]] = {}
+        self._tables: dict[ast.AST, bool] = {}
 
     def file(self, path: str) -> File | None:
         """None if it cannot be read."""
-        if path in self._spare:
-            self._files.setdefault(path, self._spare[path])
-        elif path not in self._files:
+        if path not in self._files:
             try:
                 source = self.project.pin(path)
                 self._files[path] = File(source, self._tree_of(source))
@@ -114,13 +107,37 @@ class Index:
         wanted = {*names, *_LOOKS_UP_MEMBERS, STAR_IMPORT}
         return nearest_first(path, (each for each in found - {path} if words.has_any(each, wanted)))
 
+    def names_leading_to(self, words: frozenset[str], max_files: int) -> dict[str, bool]:
+        """The words, the definitions that have one, those that name one of these, and so on.
+
+        With each, whether only functions lie on the way, after a constructor at most.
+        """
+        if words not in self._leading:
+            found, files = dict.fromkeys(sorted(words), True), dict[str, File | None]()
+            self.project.words.look_up(words)
+            pending = [(each, True) for each in found]
+            for word, is_direct in pending:
+                for path in self.files_with(word):
+                    if path.endswith((".py", ".ipynb")) and len(files) < max_files:
+                        files[path] = self.file(path)
+                for name, kind in (
+                    e for file in files.values() if file for e in _naming(file, word)
+                ):
+                    if name not in found or (is_direct and kind != "method" and not found[name]):
+                        found[name] = is_direct and kind != "method"
+                        pending.append((name, is_direct and kind == "function"))
+            self._leading[words] = found
+        return self._leading[words]
+
     def is_constant_table(self, file: File, display: ast.expr) -> bool:
         """It is the value of a global that every file only looks things up in."""
         match file.parents[display]:
             case ast.Assign([ast.Name(name) as target]) if self.project.owns(file.path):
-                paths = self.files_with(name)
-                users = [self.file(each) for each in paths] if len(paths) <= _FEW_FILES else [None]
-                return all(each and _only_looks_up(each, name, target) for each in users)
+                if target not in self._tables:
+                    paths = self.files_with(name)
+                    users = map(self.file, paths) if len(paths) <= _FEW_FILES else [None]
+                    self._tables[target] = all(e and _only_looks_up(e, name, target) for e in users)
+                return self._tables[target]
         return False
 
     def computed_imports(self, path: str) -> Iterator[str]:
@@ -138,12 +155,29 @@ class Index:
                         yield other
 
 
+def _naming(file: File, word: str) -> Iterator[tuple[str, str]]:
+    """The globals and methods whose definitions have the word, each with where it stands."""
+    for statement in (each for each, words in file.words_of.items() if word in words):
+        for node in ast.walk(statement):
+            if isinstance(node, ast.alias) and node.name == word and node.asname:
+                yield node.asname, "function"
+            elif last_name(node) == word and isinstance(statement, ast.FunctionDef):
+                yield statement.name, "function"
+            elif last_name(node) == word and isinstance(statement, ast.ClassDef):
+                method = [each.name for each in file.scope_of(node).outwards()][-3:][0]
+                is_own = last_name(getattr(node, "value", None)) == "self"
+                yield statement.name, "method" if is_own or method != "__init__" else "constructor"
+                if method != "forward" and not method.startswith("__"):
+                    yield method, "method"
+
+
 def _only_looks_up(file: File, table: str, definition: ast.AST) -> bool:
-    for node, parent in file.parents.items():
+    statements = (each for each, words in file.words_of.items() if table in words)
+    for node in (each for statement in statements for each in ast.walk(statement)):
         if isinstance(node, ast.alias) and node.name == table and node.asname:
             return False
         if last_name(node) == table and node is not definition:
-            match parent:
+            match file.parents[node]:
                 case ast.Subscript(ctx=ast.Load()) | ast.Compare():
                     pass
                 case ast.Attribute(attr="get" | "keys" | "values" | "items"):

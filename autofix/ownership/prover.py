@@ -4,6 +4,7 @@ import ast
 import os
 import tomllib
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from autofix.index.project import Index
 from autofix.index.scopes import File, Scope
@@ -21,7 +22,9 @@ from autofix.ownership.aliases.trials import (
 )
 from autofix.ownership.answer import PROVED, WRONG, Answer
 from autofix.ownership.assumptions import place_of, sentence
+from autofix.ownership.callgraph.extent import DEFINITIONS, extent_around
 from autofix.ownership.callgraph.graph import CallGraph
+from autofix.ownership.callgraph.libraries import extent_within, is_of_a_library
 from autofix.ownership.callgraph.members import descendants
 from autofix.ownership.callgraph.solver import solve
 from autofix.ownership.callgraph.things import (
@@ -42,42 +45,49 @@ from autofix.ownership.types import Types
 __all__ = ["Augmented", "Prover", "Result", "Variable"]
 
 
+@dataclass(frozen=True)
 class Prover:
-    """For the code around one write. `home` is its file."""
+    """For the code around the writes of one file, `home`."""
 
-    def __init__(self, index: Index, home: File, copied: ast.AST | None = None) -> None:
-        self.index, self.home, self._copied = index, home, copied
-        self._graphs: dict[File, CallGraph] = {}
-        self._contexts: dict[tuple[File, Trust], Context] = {}
-        self._replaceable: dict[Change, Answer] = {}
+    index: Index
+    home: File
+    places: tuple[tuple[ast.stmt, File], ...] = ()
+    """The top-level statements that hold the write and its flag, if the questions are about one."""
+    copied: ast.AST | None = None
+    """See `Context`."""
+    _graphs: dict[object, CallGraph] = field(default_factory=dict)
+    _contexts: dict[object, Context] = field(default_factory=dict)
+    _replaceable: dict[object, Answer] = field(default_factory=dict)
 
     def may_replace(self, file: File, change: Result | Variable | Augmented) -> Answer:
         """Whether one holder of a tensor may go on with a new one, while the old stays as it is."""
         node = change.site if isinstance(change, Result) else change.statement
         assert isinstance(node, ast.AST)
-        body = file.scope_of(node).frame
-        if change not in self._replaceable:
-            answer = self._answer(file, lambda c: _Search(c).check(body, change, node, True))
-            self._replaceable[change] = answer
-        return self._replaceable[change]
+        body, key = file.scope_of(node).frame, (change, self.places, self.copied)
+        if key not in self._replaceable:
+            answer = self._answer(file, node, lambda c: _Search(c).check(body, change, node, True))
+            self._replaceable[key] = answer
+        return self._replaceable[key]
 
     def may_copy(self, file: File, operand: ast.expr) -> Answer:
         """Whether what takes this operand may be given a copy."""
         body = file.scope_of(operand).frame
-        return self._answer(file, lambda context: Copy(context, body, operand).attempt(operand))
+        return self._answer(file, operand, lambda c: Copy(c, body, operand).attempt(operand))
 
     def may_drop_flag(self, file: File, flag: ast.expr) -> Answer:
         """Whether every layer and function that gets this `inplace` may go without."""
-        return self._answer(file, lambda context: _Search(context).check_flag(file, flag))
+        return self._answer(file, flag, lambda context: _Search(context).check_flag(file, flag))
 
     def may_switch_off(self, file: File, model: ast.expr) -> Answer:
         """The same for all the layers of a model."""
-        return self._answer(file, lambda context: _Search(context).check_model(file, model))
+        return self._answer(file, model, lambda context: _Search(context).check_model(file, model))
 
     def is_given_up(self, function: Scope, parameter: ast.arg) -> Answer:
         """Whether no caller looks at what it passed for this parameter again."""
         file, memory = function.file, Memory(parameter, None, "argument")
-        return self._answer(file, lambda c: _Search(c).check_callers(function, memory, file))
+        return self._answer(
+            file, parameter, lambda c: _Search(c).check_callers(function, memory, file)
+        )
 
     def in_place_calls(self, file: File) -> list[ast.Call]:
         """Those that may pass a true `inplace`, to a layer's class or to a function."""
@@ -86,14 +96,14 @@ class Prover:
 
     def might_be_in_place(self, file: File, call: ast.Call) -> Answer:
         """Whether nobody could tell if this layer or function overwrote its input."""
-        self.graph(file).flags[call].add(Flag(None))
+        self.graph(file, call).flags[call].add(Flag(None))
         self._contexts.clear()
         self._replaceable.clear()
-        return self._answer(file, lambda context: _Search(context).check_taker(call, file))
+        return self._answer(file, call, lambda context: _Search(context).check_taker(call, file))
 
     def always_writes(self, file: File, call: ast.Call) -> bool:
         """It is an operation of torch that writes to its first operand and returns that."""
-        graph = self.graph(file)
+        graph = self.graph(file, call)
         targets = graph.targets.get(call, set())
         for each in targets:
             if not isinstance(each, Apply):
@@ -106,29 +116,40 @@ class Prover:
 
     def is_leaf_needed(self, file: File, made: ast.Call) -> bool:
         """Somebody may train the leaf that this call makes, or ask for its gradient."""
-        graph = self.graph(file)
+        graph = self.graph(file, made)
         return Leaf(made) in graph.escaped or Leaf(made) in graph.inspected
 
-    def types(self, file: File) -> Types:
-        return Types(self.graph(file), file)
+    def types(self, file: File, node: ast.AST | None = None) -> Types:
+        """Of the code around the write, and around the node."""
+        return Types(self.graph(file, node), file)
 
-    def graph(self, file: File) -> CallGraph:
-        if file not in self._graphs:
-            self._graphs[file] = solve(self.index, list(dict.fromkeys([file, self.home])))
-        return self._graphs[file]
+    def graph(self, file: File, node: ast.AST | None = None) -> CallGraph:
+        places = dict(self.places) | ({file.top_level(node): file} if node else {})
+        key, homes = frozenset(places), list(dict.fromkeys([file, self.home]))
+        if file in self._graphs:
+            return self._graphs[file]
+        if key not in self._graphs:
+            are_definitions = self.places and all(isinstance(e, DEFINITIONS) for e in places)
+            if not are_definitions or not all(is_of_a_library(self.index, e) for e in homes):
+                self._graphs[file] = solve(self.index, extent_around(self.index, homes))
+                return self._graphs[file]
+            self._graphs[key] = solve(self.index, extent_within(self.index, places))
+        return self._graphs[key]
 
-    def _context(self, file: File, trust: Trust) -> Context:
-        context = self._contexts.setdefault((file, trust), Context(self.graph(file), trust))
+    def _context(self, graph: CallGraph, trust: Trust) -> Context:
+        new = Context(graph, trust, copied=self.copied)
+        context = self._contexts.setdefault((graph, trust, self.copied), new)
         if trust is Trust.OWN_CALLEES:
-            context.summaries = self._context(file, Trust.NOTHING).summaries
-            context.trusting = self._context(file, Trust.CALLEES)
-        context.work, context.copied = 0, self._copied
+            context.summaries = self._context(graph, Trust.NOTHING).summaries
+            context.trusting = self._context(graph, Trust.CALLEES)
+        context.work = 0
         return context
 
-    def _answer(self, file: File, attempt: Callable[[Context], None]) -> Answer:
+    def _answer(self, file: File, node: ast.AST, attempt: Callable[[Context], None]) -> Answer:
         refusals: list[Refusal] = []
+        graph = self.graph(file, node)
         for trust in Trust:
-            context = self._context(file, trust)
+            context = self._context(graph, trust)
             try:
                 attempt(context)
             except Refusal as refusal:

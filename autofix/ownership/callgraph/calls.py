@@ -6,11 +6,14 @@ from dataclasses import replace
 from autofix.ownership import primitives
 from autofix.ownership.arguments import Arguments
 from autofix.ownership.callgraph import containers, members, tensors
-from autofix.ownership.callgraph.graph import INPUT, RESULT, CallGraph
+from autofix.ownership.callgraph.graph import ADMISSION, INPUT, RESULT, CallGraph
 from autofix.ownership.callgraph.heap import ANY_KEY
 from autofix.ownership.callgraph.members import BASE, IS_EXPOSED, attribute
 from autofix.ownership.callgraph.things import (
     DATA,
+    EVERY_MODULE,
+    GLOBAL_HOOKS,
+    HOOKS,
     NONE,
     NOTHING,
     UNKNOWN,
@@ -38,9 +41,6 @@ from autofix.ownership.callgraph.things import (
 )
 
 Given = Arguments[Things]
-HOOKS = {"register_forward_pre_hook": True, "register_forward_hook": False}
-"""Whether each kind runs before the call."""
-_GLOBAL_HOOKS = "global hooks"
 # What they return behaves as their first argument.
 _WRAPPERS = frozenset(
     """DataParallel DistributedDataParallel compile script weight_norm spectral_norm deepcopy
@@ -61,14 +61,18 @@ class Call:
     def __init__(self, graph: CallGraph, node: ast.AST, site: Site | None) -> None:
         self.graph, self.heap, self.node, self.site = graph, graph.heap, node, site
         self._entered: set[Thing] = set()
+        self._results: dict[tuple[Thing, int], tuple[Given, Things]] = {}
+        """Modules may forward to each other, and would be entered along every path."""
 
     def of(self, callees: Things, given: Given) -> Things:
         found: set[Thing] = set()
         for each in callees:
             if each is not NONE and each not in self._entered:
-                self._entered.add(each)
-                found |= self._dispatch(each, given)
-                self._entered.discard(each)
+                if (key := (each, id(given))) not in self._results:
+                    self._entered.add(each)
+                    self._results[key] = given, self._dispatch(each, given)
+                    self._entered.discard(each)
+                found |= self._results[key][1]
         return found
 
     def indirectly(self, callees: Things, given: Given) -> Things:
@@ -114,6 +118,8 @@ class Call:
     def _dispatch(self, callee: Thing, given: Given) -> Things:
         match callee:
             case Function(scope, is_bound):
+                if self.graph.admission(scope) == {UNKNOWN} and self._gets_a_model(callee, given):
+                    self.heap.add((scope, ADMISSION), {DATA})  # It may hook or change the layers.
                 return self.graph.enter(self.site, scope, given, int(is_bound))
             case Class():
                 return self._construct(callee, given)
@@ -127,6 +133,18 @@ class Call:
                 return self._library_method(receiver, name, given)
         # No tensor, number or list can be called.
         return self.graph.unresolved(self.site, given) if callee is UNKNOWN else NOTHING
+
+    def _gets_a_model(self, callee: Function, given: Given) -> bool:
+        first = getattr(callee.scope.node, "args").args[: callee.is_bound]  # noqa: B009
+        handed = _union([*given, *map(self.heap.load, first)])
+        holders = (each for each in handed if isinstance(each, Instance | Layer | Container))
+        return any(self._is_a_layer(e) for h in holders for e in members.descendants(self.graph, h))
+
+    def _is_a_layer(self, thing: Thing) -> bool:
+        """One of torch's, or a module of the write's file."""
+        if isinstance(thing, Instance) and thing.scope.file in self.graph.extent.homes:
+            return "forward" in thing.scope.bindings
+        return isinstance(thing, Layer)
 
     def _of_data(self, given: Given) -> Things:
         """A function or a method that works on strings, numbers and the like."""
@@ -151,9 +169,7 @@ class Call:
 
     def _with_hooks(self, module: Instance | Layer | Container, given: Given) -> Things:
         found = set(self._forward(module, given))
-        blind = (
-            [UNKNOWN, _GLOBAL_HOOKS] if self.heap.load((module, IS_EXPOSED)) else [_GLOBAL_HOOKS]
-        )
+        blind = [EVERY_MODULE, *[UNKNOWN] * bool(self.heap.load((module, IS_EXPOSED)))]
         for name, is_before in HOOKS.items():
             for owner in (module, *blind):
                 for hook in self.heap.load((owner, name)):
@@ -209,8 +225,8 @@ class Call:
             return first if given.positional or given.spread else first | {_TRANSPARENT}
         if name == "functools.partial" and given.positional:
             return self._make_partial(given)
-        if root == "torch" and last.replace("_module_", "_") in HOOKS:
-            return self._register(_GLOBAL_HOOKS, last.replace("_module_", "_"), given)
+        if root == "torch" and last in GLOBAL_HOOKS:
+            return self._register(EVERY_MODULE, GLOBAL_HOOKS[last], given)
         if root == "torch" and last in ("__init__", "forward") and given.positional:
             return self.of({Method(each, last) for each in first}, given.without_first())
         if layer := primitives.layer(name.removesuffix(".from_pretrained")):

@@ -193,7 +193,12 @@ class Evaluation:
         if isinstance(node, ast.ClassDef):
             for base in node.bases:
                 self.heap.add((scope, BASES), self.value(base))
-            self.block(node.body)
+            if self.graph.runs(self.file, node):  # Otherwise each runs when its name is needed.
+                self.block(node.body)
+        elif node.decorator_list and self.graph.is_for_any_caller(node):
+            self.graph.escape(things)
+            self._bind(node, {UNKNOWN})
+            return
         for each in reversed(node.decorator_list):
             if last_name(each) not in ("setter", "getter", "deleter"):
                 result = Call(self.graph, each, None).of(self.value(each), Arguments([things]))

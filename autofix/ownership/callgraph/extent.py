@@ -1,7 +1,8 @@
 """Choose the code that a question is answered from.
 
 That is the write's file, the definitions that name something of it, those that name them, and so
-on. All of that is taken to run. Other code is read only as far as it is called.
+on, and what a script does that may lead to a hook. All of that is taken to run. Other code is read
+only as far as it is called. A library needs less; see libraries.py.
 """
 
 import ast
@@ -9,17 +10,19 @@ import os
 from dataclasses import dataclass, field
 
 from autofix.index.project import Index, module_name, nearest_first
-from autofix.index.scopes import File, bound_name
+from autofix.index.scopes import File, Scope, bound_name, children
+from autofix.ownership.callgraph.things import GLOBAL_HOOKS, HOOKS
 
-# Lines of other files that are taken to run, and files that are parsed to find them.
+# Lines of other files that are taken to run, and files that are parsed to find them. Users and
+# hooks each have as many.
 MAX_LINES = 1000
 MAX_FILES = 16
 # A project of no more lines is read whole.
 SMALL_PROJECT = 3000
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _REFLECTION = frozenset({"getattr", "vars", "__dict__", "getmembers"})
-_HOOKS = frozenset({"register_forward_hook", "register_forward_pre_hook"})
+HOOK_NAMES = frozenset({*HOOKS, *GLOBAL_HOOKS})
 
 
 @dataclass
@@ -31,26 +34,42 @@ class Extent:
     """The files that have other users too."""
     passed_on: dict[File, set[tuple[File, str]]] = field(default_factory=dict)
     """For each file, the globals of others that it imports, and that its users can import too."""
+    is_library: bool = False
+    hidden: set[ast.stmt] = field(default_factory=set)
+    """The definitions of open files that have no other users."""
+    entered: list[Scope] = field(default_factory=list)
+    """The functions that are read for what they may do to a model, without their callers."""
+    unread_hooks: set[str] = field(default_factory=set)
+    """The names by which code past the bounds registers one."""
 
 
-def extent_around(index: Index, homes: list[File]) -> Extent:
-    search = _Search(index, Extent(homes))
+def extent_around(index: Index, homes: list[File], lines: int = MAX_LINES) -> Extent:
+    search = _Search(index, Extent(homes), lines)
     for home in homes:
         search.extent.statements |= dict.fromkeys(home.tree.body, home)
         search.offer(home, {name for each in home.tree.body for name in _defined(each)})
     search.follow_users()
-    if index.is_smaller_than(SMALL_PROJECT):
+    if lines and index.is_smaller_than(SMALL_PROJECT):
         for file in filter(None, map(index.file, index.project.files)):
             search.extent.statements |= dict.fromkeys(file.tree.body, file)
-    elif search.extent.open:
-        search.add_hooks()
+    else:
+        _Search(index, search.extent, lines).add_hooks()
     return search.extent
 
 
+def is_script(index: Index, path: str) -> bool:
+    is_outside = not index.imports.is_package(os.path.dirname(path))
+    return is_outside or path in index.files_with("__main__")
+
+
+def leading_to_hooks(index: Index) -> dict[str, bool]:
+    return index.names_leading_to(HOOK_NAMES, MAX_FILES)
+
+
 class _Search:
-    def __init__(self, index: Index, extent: Extent) -> None:
+    def __init__(self, index: Index, extent: Extent, lines: int) -> None:
         self.index, self.extent = index, extent
-        self._lines, self._parsed = MAX_LINES, {each.path for each in extent.homes}
+        self._lines, self._parsed = lines, {each.path for each in extent.homes}
         self._offered: dict[File, set[str]] = {}
         self._pending: list[File] = []
 
@@ -73,15 +92,26 @@ class _Search:
                 self.extent.open.add(file)
 
     def add_hooks(self) -> None:
-        """What is reached by a computed name can be hooked by any script."""
-        home, index = self.extent.homes[0].path, self.index
-        paths = {path for each in _HOOKS for path in index.files_with(each)}
-        scripts = (
-            e for e in index.project.files if not index.imports.is_package(os.path.dirname(e))
-        )
-        hooking = nearest_first(home, paths.intersection(scripts))
-        for file in filter(None, map(index.file, hooking[:MAX_FILES])):
-            self._add(file, [e for e in file.tree.body if not _HOOKS.isdisjoint(file.words_of[e])])
+        """A script can hook a model that it gets by a computed name, and any code can hook all."""
+        index, extent = self.index, self.extent
+        leading = {name for name, is_direct in leading_to_hooks(index).items() if is_direct}
+        scripts = {each for each in index.project.files if is_script(index, each)}
+        paths = {path for each in leading for path in index.files_with(each) if path in scripts}
+        paths |= {path for each in GLOBAL_HOOKS for path in index.files_with(each)}
+        for path in nearest_first(extent.homes[0].path, paths.intersection(index.project.files)):
+            if (file := self._parse(path)) is None:
+                extent.unread_hooks |= {e for e in HOOK_NAMES if path in index.files_with(e)}
+                continue
+            wanted = leading if path in scripts else GLOBAL_HOOKS
+            for statement, words in file.words_of.items():
+                is_new = statement not in extent.statements and not isinstance(statement, _IMPORTS)
+                if not is_new or words.isdisjoint(wanted):
+                    continue
+                if self._add(file, [statement]):
+                    inside = map(file.scopes.get, ast.walk(statement))
+                    extent.entered += (each for each in inside if each and each.is_function)
+                else:
+                    extent.unread_hooks |= words & HOOK_NAMES
 
     def _parse(self, path: str) -> File | None:
         is_allowed = path in self._parsed or len(self._parsed) < MAX_FILES
@@ -96,7 +126,7 @@ class _Search:
         for node in (each for bound in file.module.bindings.values() for each in bound):
             if isinstance(node, ast.alias) and node.name in offered:
                 names.add(node.asname or node.name)
-        script = [each for each in body if not isinstance(each, _DEFINITIONS + _IMPORTS)]
+        script = [each for each in body if not isinstance(each, DEFINITIONS + _IMPORTS)]
         left, is_whole = [each for each in body if not isinstance(each, _IMPORTS)], True
         modules = _names_for(file, source)
 
@@ -139,9 +169,9 @@ def _names_for(file: File, module: File) -> set[str]:
 
 def _defined(statement: ast.AST) -> set[str]:
     """The globals that it binds, other than by importing."""
-    if isinstance(statement, _DEFINITIONS):
+    if isinstance(statement, DEFINITIONS):
         return {statement.name}
     if isinstance(statement, (*_IMPORTS, ast.Lambda, ast.comprehension)):
         return set()
     own = {name} if (name := bound_name(statement)) else set()
-    return own.union(*map(_defined, ast.iter_child_nodes(statement)))
+    return own.union(*map(_defined, children(statement)))

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from autofix.index.project import Index
-from autofix.index.scopes import File, FunctionNode, Scope
+from autofix.index.scopes import File, FunctionNode, Scope, last_name
 from autofix.ownership.arguments import Arguments, parameters
-from autofix.ownership.callgraph.extent import Extent
+from autofix.ownership.callgraph.extent import Extent, leading_to_hooks
 from autofix.ownership.callgraph.heap import ANY_KEY, Heap
 from autofix.ownership.callgraph.things import (
     DATA,
@@ -36,7 +36,7 @@ INPUT = "input"
 
 @dataclass(frozen=True, slots=True)
 class TopLevel:
-    """The task of running one statement of a module, or of importing one name."""
+    """The task of running one statement of a module or a class, or of importing one name."""
 
     file: File
     node: ast.stmt | ast.alias
@@ -94,6 +94,29 @@ class CallGraph:
         """Whether it is in the extent."""
         return file.top_level(node) in self.extent.statements
 
+    def is_for_any_caller(self, function: ast.stmt) -> bool:
+        """It is a library's, and no caller is read. So its decorators need not be either."""
+        extent = self.extent
+        if not extent.is_library or function not in extent.statements:
+            return False
+        name, others = getattr(function, "name", ""), extent.statements.items()
+        return not any(name in file.words_of[e] for e, file in others if e is not function)
+
+    def member(self, scope: Scope, name: str) -> Things:
+        """Of a module or a class. Outside the extent, only what binds the name is run."""
+        file, is_pattern = scope.file, name.endswith(ANY_KEY)
+        for each in scope.bindings if is_pattern else (name,):
+            for node in scope.bindings.get(each, ()):
+                if isinstance(node, ast.alias):
+                    self.start(TopLevel(file, node))
+                elif file.scope_of(node) is scope and not self.runs(file, node):
+                    task = TopLevel(file, file.statement_of(node))
+                    if scope.is_class:  # A class must not seem to lack a method meanwhile.
+                        self.heap.run_now(task, partial(self._run, self, task))
+                    else:
+                        self.start(task)
+        return self.heap.load(scope, name)
+
     def start(self, task: Hashable, rank: int | None = None) -> None:
         rank = self.heap.task.rank if rank is None else rank
         self.heap.start(task, partial(self._run, self, task), rank)
@@ -107,6 +130,11 @@ class CallGraph:
         elif DATA in found:
             self.start(function)
         return found
+
+    def may_hook(self, function: Scope) -> bool:
+        """It names something that registers a hook, or that leads to such a thing."""
+        names = map(last_name, ast.walk(function.node))
+        return not leading_to_hooks(self.index).keys().isdisjoint(names)
 
     def escape(self, things: Things) -> None:
         for each in things:

@@ -139,7 +139,7 @@ def _intercepted(
     scopes = [
         e for e in ancestors(graph, instance.scope) if not e.bindings.keys().isdisjoint(names)
     ]
-    own = {each for scope in scopes for name in names for each in graph.heap.load(scope, name)}
+    own = {each for scope in scopes for name in names for each in graph.member(scope, name)}
     bound = _bound(graph, own, instance, "")
     methods = (each.scope for each in bound if isinstance(each, Function))
     results = (graph.enter(None, each, Arguments(given), 1) for each in methods)
@@ -166,7 +166,7 @@ def _inherited(graph: CallGraph, scope: Scope, name: str) -> Things:
     pending, seen = [scope], {scope}
     while pending:
         kind = pending.pop()
-        found |= graph.heap.load(kind, name)
+        found |= graph.member(kind, name)
         if not any(_has_value(kind, each) for each in kind.bindings.get(name, ())):
             for base in graph.heap.load((kind, BASES)):
                 if not isinstance(base, Class):

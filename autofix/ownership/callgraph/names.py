@@ -5,7 +5,7 @@ import builtins
 import os
 
 from autofix.index.scopes import File
-from autofix.ownership.callgraph.graph import CallGraph, TopLevel
+from autofix.ownership.callgraph.graph import CallGraph
 from autofix.ownership.callgraph.heap import ANY_KEY
 from autofix.ownership.callgraph.things import (
     DATA,
@@ -25,6 +25,8 @@ def variable(graph: CallGraph, file: File, use: ast.Name) -> Things:
     scope = file.scope_of(use)
     owner = scope.owner_of(use.id)
     outer = _global(graph, file, use.id) if owner is file.module or owner.is_class else NOTHING
+    if owner.is_class:
+        graph.member(owner, use.id)
     if owner is not scope.frame:
         return outer or graph.heap.load(owner, use.id)
     if use.id not in owner.bindings:
@@ -65,15 +67,10 @@ def member(graph: CallGraph, module: Module, name: str) -> Things:
 
 
 def _value(graph: CallGraph, file: File, name: str) -> Things:
-    found = {*graph.heap.load(file.module, name), *graph.heap.load(Module(file.path), name)}
-    for node in file.module.bindings[name]:
-        statement = file.top_level(node)
-        if file.scope_of(node) is not file.module and not graph.runs(file, node):
-            found.add(UNKNOWN)  # A function that may not be read assigns it.
-        elif isinstance(node, ast.alias) and file.parents[node] is statement:
-            graph.start(TopLevel(file, node))
-        else:
-            graph.start(TopLevel(file, statement))
+    found = {*graph.member(file.module, name), *graph.heap.load(Module(file.path), name)}
+    inner = (each for each in file.module.bindings[name] if file.scope_of(each) is not file.module)
+    if not all(graph.runs(file, each) for each in inner):
+        found.add(UNKNOWN)  # A function that may not be read assigns it.
     return found
 
 

@@ -6,7 +6,7 @@ from autofix.index.project import Index
 from autofix.index.scopes import File, FunctionNode, Scope, last_name
 from autofix.ownership.arguments import Arguments
 from autofix.ownership.callgraph import members
-from autofix.ownership.callgraph.calls import HOOKS, Call, run_sequential
+from autofix.ownership.callgraph.calls import Call, run_sequential
 from autofix.ownership.callgraph.evaluation import Evaluation
 from autofix.ownership.callgraph.extent import Extent, extent_around
 from autofix.ownership.callgraph.graph import (
@@ -22,6 +22,8 @@ from autofix.ownership.callgraph.heap import ANY_KEY
 from autofix.ownership.callgraph.members import BASE, IS_EXPOSED, attribute
 from autofix.ownership.callgraph.things import (
     DATA,
+    EVERY_MODULE,
+    GLOBAL_HOOKS,
     UNKNOWN,
     Class,
     Container,
@@ -35,19 +37,18 @@ from autofix.ownership.callgraph.things import (
 )
 
 # Lines of functions outside the extent that are read: for the write's file, and for its users.
-# A call of any other function is unresolved.
+# A call of any other function is unresolved, unless it is handed a model or may lead to a hook.
 MAX_LINES = (1000, 300)
 # The work for one graph.
 MAX_LOADS = 300_000
 
 
-def solve(index: Index, homes: list[File]) -> CallGraph:
-    """The call graph around these files. With less code read, less is resolved, down to nothing."""
-    alone = Extent(homes, {each: home for home in homes for each in home.tree.body}, set(homes))
+def solve(index: Index, extent: Extent) -> CallGraph:
+    """The call graph of this code. With less code read, less is resolved, down to nothing."""
     return (
-        _solve(index, extent_around(index, homes), list(MAX_LINES))
-        or _solve(index, alone, [MAX_LINES[1], 0])
-        or CallGraph(index, Extent(homes), _run)
+        _solve(index, extent, list(MAX_LINES))
+        or _solve(index, extent_around(index, extent.homes, 0), [MAX_LINES[1], 0])
+        or CallGraph(index, Extent(extent.homes), _run)
     )
 
 
@@ -61,6 +62,13 @@ def _solve(index: Index, extent: Extent, lines: list[int]) -> CallGraph | None:
             if (scope.is_function or scope.is_class) and graph.runs(file, scope.node):
                 graph.start(scope, int(file not in homes))
                 functions += [scope] * scope.is_function
+    for scope in extent.entered:
+        graph.heap.add((scope, ADMISSION), {DATA})
+        graph.start(scope, 1)
+        graph.enter_blindly(scope, int(_takes_self(scope) and graph.runs(scope.file, scope.node)))
+    for name in extent.unread_hooks:
+        cell = (EVERY_MODULE, GLOBAL_HOOKS[name]) if name in GLOBAL_HOOKS else (UNKNOWN, name)
+        graph.heap.add(cell, {UNKNOWN})
     graph.escape({Module(each.path) for each in extent.open})
     while True:
         if not graph.heap.settle(MAX_LOADS):
@@ -72,7 +80,7 @@ def _solve(index: Index, extent: Extent, lines: list[int]) -> CallGraph | None:
 
 
 def _admit(graph: CallGraph, lines: list[int]) -> None:
-    """What the write's own file calls goes first. What may hook a layer is always read."""
+    """What the write's own file calls goes first."""
     rank = min(graph.wanted.values())
     chosen = {each: _lines(each.node) for each, own in graph.wanted.items() if own == rank}
     for each in sorted(
@@ -80,15 +88,8 @@ def _admit(graph: CallGraph, lines: list[int]) -> None:
     ):
         del graph.wanted[each]
         lines[rank] -= len(chosen[each])
-        is_read = lines[rank] >= 0 or _registers_a_hook(each)
+        is_read = lines[rank] >= 0 or graph.may_hook(each)
         graph.heap.add((each, ADMISSION), {DATA if is_read else UNKNOWN})
-
-
-def _registers_a_hook(function: Scope) -> bool:
-    file = function.file
-    calls = (each for each in file.calls if last_name(each.func) in HOOKS)
-    may_do_so = not file.words_of[file.top_level(function.node)].isdisjoint(HOOKS)
-    return may_do_so and any(function.node in file.ancestors(each) for each in calls)
 
 
 def _lines(node: ast.AST) -> range:
@@ -121,6 +122,9 @@ def _methods(graph: CallGraph, kind: Scope) -> set[str]:
 def _bind_methods(graph: CallGraph, kind: Scope) -> None:
     """Any method may run on an instance. A base without source may call any that is public."""
     is_known = all(map(members.is_described, members.foreign_bases(graph, kind)))
+    for each in attribute(graph, {Instance(kind)}, "forward"):
+        if isinstance(each, Function):
+            graph.admission(each.scope)  # That of a base calls this class's layers.
     for name in _methods(graph, kind):
         methods = attribute(graph, {Instance(kind)}, name)
         is_special = name.startswith("__") and name not in ("__init__", "__call__")
@@ -134,7 +138,8 @@ def _escape(graph: CallGraph, thing: Thing) -> None:
         case Function(scope, is_bound):
             graph.enter_blindly(scope, int(is_bound))
             # An inner function may call what it has captured.
-            if graph.runs(scope.file, scope.node) or (scope.parent and scope.parent.is_function):
+            is_inner = scope.parent is not None and scope.parent.is_function
+            if is_inner or graph.runs(scope.file, scope.node) or graph.may_hook(scope):
                 graph.admission(scope)
                 graph.escape(heap.load(scope, RESULT))
         case Class(scope):
@@ -174,7 +179,8 @@ def _escape_globals(graph: CallGraph, module: File) -> None:
     found = [*((module, name) for name in module.module.bindings), *passed_on.get(module, ())]
     for file, name in found:
         bindings = file.module.bindings.get(name, ())
-        if any(not isinstance(each, ast.alias) and graph.runs(file, each) for each in bindings):
+        own = (e for e in bindings if not isinstance(e, ast.alias) and e not in graph.extent.hidden)
+        if any(graph.runs(file, each) for each in own):
             graph.escape(graph.heap.load(file.module, name))
         if file is not module:
             originals = {name, *(each.name for each in bindings if isinstance(each, ast.alias))}

@@ -166,6 +166,13 @@ class Unresolved:
 Target = Enter | Apply | Builtin | Keep | Unresolved
 
 
+HOOKS = {"register_forward_pre_hook": True, "register_forward_hook": False}
+"""Whether each kind runs before the call."""
+GLOBAL_HOOKS = {each.replace("register_", "register_module_"): each for each in HOOKS}
+"""The functions that register one of those kinds on `EVERY_MODULE`."""
+EVERY_MODULE = "every module"
+
+
 @dataclass(frozen=True, slots=True)
 class Hook:
     target: Target

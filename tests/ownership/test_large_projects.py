@@ -1,0 +1,137 @@
+"""A proof reads only a part of a large project. What it leaves out must not need the write."""
+
+import pytest
+import torch
+from support import run_program, run_with_snapshots, write
+
+import autofix
+
+MODEL = """
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.fc = nn.Linear(2, 2)
+
+        def forward(self, x):
+            h = self.fc(x)
+            y = h.sin()
+            h += 1
+            return h * y
+"""
+TAPS = """
+    KEPT = []
+
+    def keep(module, inputs, output):
+        KEPT.append(output)
+
+    class Keeping(nn.Linear):
+        def forward(self, x):
+            KEPT.append(super().forward(x))
+            return KEPT[-1]
+"""
+RUN = """
+    from app.taps import KEPT
+    {}
+    net(torch.ones(2)).sum().backward()
+    result = [*KEPT, *(each.grad for each in net.parameters())]
+"""
+BUILD = "from app.model import Block; net = Block()"
+HIDE = f"{BUILD}; net = eval('lambda x: x')(net)"
+LOOK_UP = "import importlib; net = vars(importlib.import_module('app.mo' + 'del'))['Blo' + 'ck']()"
+HOOK = "net.fc.register_forward_hook(keep)"
+HOOK_ALL = "torch.nn.modules.module.register_module_forward_hook(keep)"
+
+
+def long_function(name, last):
+    """It is too long to be read for its own sake."""
+    return f"def {name}(net):\n" + "    pass\n" * 1001 + f"    {last}\n"
+
+
+def lay_out(helper):
+    write("app/__init__.py", "")
+    write("app/model.py", MODEL)
+    write("app/taps.py", TAPS)
+    write("app/inner.py", "from app.taps import Keeping, keep\n" + long_function("attach", helper))
+    write(
+        "app/outer.py", "from app.inner import attach\n" + long_function("prepare", "attach(net)")
+    )
+    write("app/unused.py", long_function("rest", "pass"))
+
+
+def patch_that_keeps_the_result(program="main.py"):
+    hooks = torch.nn.modules.module._global_forward_hooks
+
+    def result(run):
+        try:
+            return [each.detach().clone() for each in run(program)["result"]]
+        finally:
+            hooks.clear()
+
+    expected = result(run_with_snapshots)
+    patch = autofix.apply(verify=False, cache=False).patch
+    if patch:
+        torch.testing.assert_close(result(run_program), expected)
+    return patch
+
+
+@pytest.mark.parametrize(
+    ("build", "helper"),
+    [
+        (BUILD, HOOK),
+        (BUILD, HOOK_ALL),
+        (BUILD, "net.fc = Keeping(2, 2)"),
+        (HIDE, HOOK),
+        (LOOK_UP, HOOK),
+        (LOOK_UP, HOOK_ALL),
+    ],
+)
+def test_a_chain_of_long_helpers_needs_the_write(build, helper):
+    lay_out(helper)
+    write("main.py", RUN.format(f"{build}; from app.outer import prepare; prepare(net)"))
+    assert "h = h + 1" not in patch_that_keeps_the_result()
+
+
+def test_long_helpers_that_change_nothing_cost_no_fix():
+    lay_out("print(net)")
+    write("main.py", RUN.format(f"{BUILD}; from app.outer import prepare; prepare(net)"))
+    assert "h = h + 1" in patch_that_keeps_the_result()
+
+
+@pytest.mark.parametrize(
+    ("path", "user"),
+    [
+        ("app/model.py", ""),
+        ("app/model.py", "self.block.fc = Keeping(2, 2)"),
+        ("app/model.py", "self.block.fc.register_forward_hook(keep)"),
+        ("app/model.py", "prepare(self.block)"),
+        ("app/other.py", "self.block = Heir()"),
+    ],
+)
+def test_a_library_that_no_script_runs(path, user, project, monkeypatch):
+    monkeypatch.syspath_prepend(project)
+    lay_out(HOOK)
+    code = f"""
+    from app.model import Block
+    from app.outer import prepare
+    from app.taps import Keeping, keep
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.block = Block()
+            {user}
+
+        def forward(self, x):
+            return self.block(x)
+    """
+    heir = """
+    class Heir(Block):
+        def __init__(self):
+            super().__init__()
+            self.fc = Keeping(2, 2)
+    """
+    own = MODEL + code.replace("from app.model import Block", "")
+    write(path, own if path == "app/model.py" else code + heir)
+    module = path.removesuffix(".py").replace("/", ".")
+    outside = write("../main.py", RUN.format(f"from {module} import Net; net = Net()"))
+    assert ("h = h + 1" in patch_that_keeps_the_result(outside)) == (not user)
