@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 from autofix.analysis.driver.engine import Analysis, interpreting
 from autofix.analysis.selection.survey import SCRIPT
@@ -18,14 +19,14 @@ from autofix.source.environment import Environment
 from autofix.tracebacks import likelihood, ranking
 from autofix.tracebacks.failure import Failure
 from autofix.tracebacks.likelihood import Account
-from autofix.tracebacks.program import Program
+from autofix.tracebacks.program import Program, code_of
 from autofix.tracebacks.search import suspects
 from autofix.tracebacks.search.reach import Reach
 from autofix.tracebacks.search.suspect import Suspect
 from autofix.tracing.hazards import identity
 
-READ_WHOLE_BYTES = 100_000
-"""So little source is read to the end, and all of its other findings are counted."""
+READ_WHOLE_BYTES = 50_000
+"""So little code is read to the end, and all of its other findings are counted."""
 # What a project without a frame loses to one that has some.
 _NO_PART = 0.1
 _NO_ORACLE = "the original has no gradient to compare with; run the program, and see that it learns"
@@ -174,7 +175,8 @@ def _searched(
 
 
 def _worth_reading(target: Target, reach: Reach, near: list[Suspect]) -> list[str]:
-    if sum(len(target.project.words.data(each)) for each in target.files) <= READ_WHOLE_BYTES:
+    sizes = (len(code_of(target.project, each)) for each in target.files)
+    if all(total <= READ_WHOLE_BYTES for total in accumulate(sizes)):
         return target.files
     if suspects.may_be_farther(reach, reach.program.failure, near):
         return list(filter(reach.may_have_run, target.files))

@@ -17,6 +17,10 @@ from autofix.source.project import Project
 from autofix.tracebacks.failure import Failure, PrintedFrame
 
 _INSTALLED = re.compile(r"(?i)/(site|dist)-packages/|/lib/python[\d.]*/|/python\d*/lib/|^<")
+# Comments, strings and the space between tokens.
+_NO_CODE = re.compile(
+    rb"""\s++|#[^\r\n]*+|(\'\'\'|\"\"\")(?s:\\.|.)*?\1|(["'])(?:\\(?s:.)|[^\\\r\n])*?\2"""
+)
 _TORCH = re.compile(r"(^|/)torch/(\w*tensor\.py|autograd/|nn/|optim/|utils/|_dynamo/)")
 
 
@@ -119,6 +123,11 @@ class Program:
                     elif number == frame.line and (words := _letters(code)):
                         if _letters(quoted).endswith(words):  # Markdown swallows `*` and `_`.
                             yield Line(path, number)
+
+
+def code_of(project: Project, path: str) -> bytes:
+    """A file's names, numbers and operators, to size it up without parsing it."""
+    return _NO_CODE.sub(b"", project.words.data(path))
 
 
 def in_package(path: str) -> str:

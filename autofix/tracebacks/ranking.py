@@ -8,6 +8,7 @@ from autofix.tracebacks.failure import Failure
 from autofix.tracebacks.likelihood import Account
 from autofix.tracebacks.search import suspects
 from autofix.tracebacks.search.reach import Reach
+from autofix.tracebacks.search.stack import OFF_THE_GRAPH
 from autofix.tracebacks.search.suspect import RIVAL, Suspect
 from autofix.tracing.hazards import with_saves
 
@@ -37,8 +38,18 @@ def ranked(
             searched.append(new)
     unfit = [e for e in weighed if not e.weight and e.hazard.kind == failure.kind]
     known = [*filter(_weight, weighed), *(each for each in unfit if not each.hazard.silent)]
-    merged = _merged(known, searched)
-    return sorted((e for e in merged if e.weight >= WORTH_LISTING), key=_weight, reverse=True)
+    listed = (each for each in _merged(known, searched) if each.weight >= WORTH_LISTING)
+    placed = (each._replace(is_elsewhere=_is_elsewhere(reach, each)) for each in listed)
+    return sorted(placed, key=_weight, reverse=True)
+
+
+def _is_elsewhere(reach: Reach, suspect: Suspect) -> bool:
+    """As a write in an old cell of a notebook is, or one before an earlier backward pass."""
+    hazard = suspect.hazard
+    if suspect.weight >= BEYOND_DOUBT or hazard.kind != "saved" or hazard.is_of_a_loop:
+        return False
+    sites = [reach.site_at(each.span) for each in hazard.saves]
+    return bool(sites) and all(e and reach.stack.graph_weight(e) == OFF_THE_GRAPH for e in sites)
 
 
 def _merged(read: list[Suspect], searched: list[Suspect]) -> list[Suspect]:
@@ -66,20 +77,16 @@ def causes_among(found: Sequence[Suspect], coverage: float) -> list[Suspect]:
 
     Only the share `coverage` of all suspects may have been found.
     """
-    if not found or found[0].weight < (ENOUGH if not _is_alone(found) else 0):
+    if not found or found[0].weight < ENOUGH or found[0].is_elsewhere:
         return []
-    rivals = [each for each in found if each.weight >= found[0].weight * RIVAL]
+    rivals = [e for e in found if e.weight >= found[0].weight * RIVAL and not e.is_elsewhere]
     # Each bug that reading followed to this very backward pass breaks it.
     mistakes = {_mistake(each.hazard) for each in rivals if each.weight < BEYOND_DOUBT}
     own = sum(map(_weight, rivals)) * coverage
-    others = sum(map(_weight, found[len(rivals) : MAX_COUNTED])) + ENOUGH * (1 - coverage)
+    rest = (each for each in found[:MAX_COUNTED] if each not in rivals)
+    others = sum(map(_weight, rest)) + ENOUGH * (1 - coverage)
     outweighs = own >= CLEAR * (own + others)
     return rivals if outweighs and len(mistakes) <= MAX_LISTED else []
-
-
-def _is_alone(found: Sequence[Suspect]) -> bool:
-    """Nothing else fits, and a save is known. Its weight is low only for how it is reached."""
-    return len(found) == 1 and bool(found[0].hazard.saves)
 
 
 def _weight(suspect: Suspect) -> float:

@@ -65,16 +65,6 @@ def use_scratch_folders(patch, folder):
 
 @pytest.fixture(scope="module")
 def kernel(tmp_path_factory):
-    yield from started_kernel(tmp_path_factory)
-
-
-@pytest.fixture
-def new_kernel(tmp_path_factory):
-    """Without the cells of other tests, whose writes would be suspects."""
-    yield from started_kernel(tmp_path_factory)
-
-
-def started_kernel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("notebook")
     with pytest.MonkeyPatch.context() as patch:
         use_scratch_folders(patch, tmp_path_factory.mktemp("jupyter"))
@@ -133,11 +123,11 @@ def test_other_errors_are_left_alone(kernel):
     assert kernel.kinds == ["error"]
 
 
-def test_an_error_that_reading_cannot_explain_points_to_the_magic(new_kernel):
-    kernel = new_kernel
+def test_an_error_that_reading_cannot_explain_points_to_the_magic(kernel):
+    kernel.run("old = eval('torch.exp')(torch.ones(2, requires_grad=True))\nold *= 2")
     cell = "v = torch.ones(2, requires_grad=True).exp()\nexec('v.zero' + '_()')\nv.sum().backward()"
     kernel.run(cell)
-    assert kernel.kinds == ["error", "stream"] and "%%autofix" in kernel.outputs[1][1]["text"]
+    assert "%%autofix" in dict(kernel.outputs)["stream"]["text"]
 
 
 def test_the_magic_finds_a_silent_write_and_keeps_the_cells_value(kernel):

@@ -158,3 +158,33 @@ def test_the_rows_of_an_unknown_tensor_are_taken_by_index():
     """
     (finding,) = autofix.apply(traceback=error_of(code), verify=False).findings
     assert finding.applied and run_program()["w"].grad.tolist() == [[0, 2, 2, 2]] * 2
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        "z = eval('torch.exp')(w)\nz *= 2",
+        "act = eval('torch.exp')\nz = act(w)\nz *= 2",
+        "z = w.exp()\nz *= 2",
+        "def scaled(x):\n    z = x.exp()\n    z *= 2\n    return z\nscaled(w)",
+    ],
+)
+def test_a_write_that_the_loss_does_not_depend_on_is_only_a_suspect(earlier):
+    hidden = "v = w.exp()\nexec('v.zero' + '_()')\nv.sum().backward()"
+    error = error_of(f"w = torch.ones(2, requires_grad=True)\n{earlier}\n{hidden}")
+    report = autofix.check(traceback=error)
+    assert [line_of(each) for each in report.findings if each.suspect] == ["z *= 2"]
+    assert not report.explained
+
+
+def test_comments_do_not_choose_the_files_to_search(monkeypatch):
+    code = "def f(x, g):\n    h = g(x)\n    h += 1  # {}\n    return h\n"
+    broken = "h = torch.ones(2, requires_grad=True).relu(); h += 1; h.sum().backward()"
+    error = f"RuntimeError: {error_of(broken)}"
+    write("main.py", "")
+    monkeypatch.setattr("autofix.tracebacks.search.reach.SEARCHED_BYTES", 130)
+    for comments in [("", "x += 1; " * 3), ("x += 1; " * 3, "")]:
+        for name, comment in zip("ab", comments, strict=True):
+            write(f"{name}.py", code.format(comment))
+        found = autofix.check(traceback=error).findings
+        assert [each.path for each in found if each.suspect or each.explains] == ["a.py"]

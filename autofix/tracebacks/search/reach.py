@@ -11,9 +11,8 @@ from autofix.hazard import Call, Span
 from autofix.index import search
 from autofix.index.project import Index
 from autofix.index.scopes import Scope, last_name
-from autofix.source.words import STAR_IMPORT
 from autofix.tracebacks import nodes
-from autofix.tracebacks.program import Program
+from autofix.tracebacks.program import Program, code_of
 from autofix.tracebacks.search import names
 from autofix.tracebacks.search.stack import Stack, calls_along, route_to
 from autofix.tracebacks.search.usage import PICKABLE, UNUSED, Usage, is_idle
@@ -28,7 +27,7 @@ IDLE = 0.3
 """For a test, and for a function that seems to run without a graph."""
 MAX_CALLS, MAX_CALLS_IN_PACKAGES, MAX_CALLS_OF_ONE = 3000, 300, 4
 # A file costs several times as much to search as to check.
-SEARCHED_BYTES, SEARCHED_SHARE = 600_000, 0.08
+SEARCHED_BYTES, SEARCHED_SHARE = 300_000, 0.08
 
 
 class Reach:
@@ -121,14 +120,14 @@ class Reach:
 
     def files_to_search(self, first: Container[str]) -> list[str]:
         """Those that may hold the cause, as many as there is time for."""
-        project, words = self.index.project, self.index.project.words
+        project = self.index.project
         node = self.program.failure.node or ""
         operation = nodes.operation_of(node).partition("_")[0].encode()
         sizes, promise = {}, {}
         for path in project.files:
-            sizes[path] = len(data := words.data(path))
+            sizes[path] = len(data := code_of(project, path))
             # Code without torch can write to a tensor too, and is found through its callers.
-            has_tensors = words.has_any(path, ("torch", "forward", STAR_IMPORT))
+            has_tensors = any(each in data for each in (b"torch", b"forward", b"import*"))
             if has_tensors and self.may_have_run(path) and (writes := search.writes_in(data)):
                 is_model = b"forward" in data and not names.is_test(path)
                 signs = is_model + (operation in data.lower())

@@ -107,12 +107,13 @@ class Stack:
         return call.at(loss) if loss else None
 
     def graph_weight(self, save: Site) -> float:
-        """The slice may miss a whole function, and seldom a line of a running one."""
+        """The slice may miss a whole function, if it meets a model, and seldom a running one."""
         if save.node in self.graph.nodes:
             return ON_THE_GRAPH
-        if not self.graph.nodes or all(each.site.scope is not save.scope for each in self.running):
-            return 1.0
-        return OFF_THE_GRAPH
+        sources = self.graph.sources
+        is_whole = bool(sources) and all(each.is_leaf for each in sources)
+        is_running = any(each.site.scope is save.scope for each in self.running)
+        return OFF_THE_GRAPH if self.graph.nodes and (is_running or is_whole) else 1.0
 
 
 def is_backward(node: ast.AST) -> bool:

@@ -22,6 +22,8 @@ class Suspect(NamedTuple):
     hazard: Hazard
     in_package: Hazard | None = None
     """If the write is a package's, `hazard` is at the user's call. This is at the write."""
+    is_elsewhere: bool = False
+    """The loss that failed is not seen to depend on any of its saves."""
 
 
 def hazard_at(reach: Reach, kind: Kind, write: Write, saves: tuple[Save, ...] = ()) -> Hazard:
