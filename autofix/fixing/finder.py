@@ -110,7 +110,8 @@ class FixFinder:
         """Hazards come file by file, and the code around them all takes too much memory to keep."""
         if self._prover is None or self._prover.home.path != path:
             if sys.getallocatedblocks() > self._blocks + MAX_BLOCKS:
-                self._index, self._prover = Index(self.project, self.parsed), None
+                self._prover = None
+                self._index.forget()
                 gc.collect(0)
                 self._blocks = sys.getallocatedblocks()
             self._prover = Prover(self._index, syntax_of(self._index, path).file)

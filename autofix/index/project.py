@@ -4,6 +4,7 @@ import ast
 import os
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
+from typing import Any
 
 from autofix.index.definitions import Reaching, reaching_definitions
 from autofix.index.imports import Imports
@@ -31,8 +32,13 @@ class Index:
         self._parsed = parsed
         self._files: dict[str, File | None] = {}
         self._reaching: dict[Scope, Reaching] = {}
-        self._leading: dict[frozenset[str], dict[str, bool]] = {}
         self._tables: dict[ast.AST, bool] = {}
+        self.shared: dict[type, Any] = {}
+        """What its users derive from the whole project, by its class. It holds no nodes."""
+
+    def forget(self) -> None:
+        """Let go of the files, whose scopes take much memory."""
+        self._files, self._reaching, self._tables = {}, {}, {}
 
     def file(self, path: str) -> File | None:
         """None if it cannot be read."""
@@ -107,28 +113,6 @@ class Index:
         wanted = {*names, *_LOOKS_UP_MEMBERS, STAR_IMPORT}
         return nearest_first(path, (each for each in found - {path} if words.has_any(each, wanted)))
 
-    def names_leading_to(self, words: frozenset[str], max_files: int) -> dict[str, bool]:
-        """The words, the definitions that have one, those that name one of these, and so on.
-
-        With each, whether only functions lie on the way, after a constructor at most.
-        """
-        if words not in self._leading:
-            found, files = dict.fromkeys(sorted(words), True), dict[str, File | None]()
-            self.project.words.look_up(words)
-            pending = [(each, True) for each in found]
-            for word, is_direct in pending:
-                for path in self.files_with(word):
-                    if path.endswith((".py", ".ipynb")) and len(files) < max_files:
-                        files[path] = self.file(path)
-                for name, kind in (
-                    e for file in files.values() if file for e in _naming(file, word)
-                ):
-                    if name not in found or (is_direct and kind != "method" and not found[name]):
-                        found[name] = is_direct and kind != "method"
-                        pending.append((name, is_direct and kind == "function"))
-            self._leading[words] = found
-        return self._leading[words]
-
     def is_constant_table(self, file: File, display: ast.expr) -> bool:
         """It is the value of a global that every file only looks things up in."""
         match file.parents[display]:
@@ -153,22 +137,6 @@ class Index:
                     prefix = "" if is_path else known_prefix(call.args[0]).lstrip(".")
                     if any(each.startswith(prefix) or prefix.startswith(each) for each in names):
                         yield other
-
-
-def _naming(file: File, word: str) -> Iterator[tuple[str, str]]:
-    """The globals and methods whose definitions have the word, each with where it stands."""
-    for statement in (each for each, words in file.words_of.items() if word in words):
-        for node in ast.walk(statement):
-            if isinstance(node, ast.alias) and node.name == word and node.asname:
-                yield node.asname, "function"
-            elif last_name(node) == word and isinstance(statement, ast.FunctionDef):
-                yield statement.name, "function"
-            elif last_name(node) == word and isinstance(statement, ast.ClassDef):
-                method = [each.name for each in file.scope_of(node).outwards()][-3:][0]
-                is_own = last_name(getattr(node, "value", None)) == "self"
-                yield statement.name, "method" if is_own or method != "__init__" else "constructor"
-                if method != "forward" and not method.startswith("__"):
-                    yield method, "method"
 
 
 def _only_looks_up(file: File, table: str, definition: ast.AST) -> bool:

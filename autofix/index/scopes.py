@@ -31,6 +31,10 @@ _MAY_BIND = frozenset(
     (ast.Name, ast.arg, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.alias,
      ast.ExceptHandler, ast.MatchAs, ast.MatchStar, ast.MatchMapping)
 )  # fmt: skip
+_NOTED = _MAY_BIND.union(
+    (ast.Attribute, ast.keyword, ast.Constant, ast.Call, ast.Global, ast.Nonlocal, ast.Yield,
+     ast.YieldFrom, ast.ImportFrom)
+)  # fmt: skip
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -99,6 +103,8 @@ class File:
         """By the node that opens each."""
         self.parents: dict[ast.AST, ast.AST] = {}
         self.calls: list[ast.Call] = []
+        self.attributes: dict[str, list[ast.Attribute]] = defaultdict(list)
+        """By their names."""
         self.star_imports: list[ast.ImportFrom] = []
         self.words_of: dict[ast.stmt, set[str]] = {}
         """For each top-level statement, its identifiers and the strings that could be one."""
@@ -145,7 +151,8 @@ class File:
                 if type(node.ctx) is not ast.Load:
                     self._bound.append((scope, node.id, node))
                 continue
-            self._note(node, scope, words)
+            if type(node) in _NOTED:
+                self._note(node, scope, words)
             if type(node) in _CHANGE_SCOPE:
                 inner = self._open(node, scope) or scope
                 pending += [(e, node, self._scope_for(e, node, inner)) for e in children(node)]
@@ -178,11 +185,13 @@ class File:
         return scope.parent if is_outside and scope.parent else scope
 
     def _note(self, node: ast.AST, scope: Scope, words: set[str]) -> None:
-        name = bound_name(node)
-        if name is not None:
+        if type(node) in _MAY_BIND and (name := bound_name(node)):
             self._bound.append((scope, name, node))
         match node:
-            case ast.Attribute(_, word) | ast.keyword(str(word)):
+            case ast.Attribute(_, word):
+                words.add(word)
+                self.attributes[word].append(node)
+            case ast.keyword(str(word)):
                 words.add(word)
             case ast.alias(word) if word != "*":
                 words.add(word)
@@ -253,6 +262,16 @@ def bound_name(node: ast.AST) -> str | None:
         case ast.MatchMapping():
             return node.rest
     return None
+
+
+def defined(statement: ast.AST) -> set[str]:
+    """The names that it binds in its own scope, other than by importing."""
+    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return {statement.name}
+    if isinstance(statement, ast.Import | ast.ImportFrom | ast.Lambda | ast.comprehension):
+        return set()
+    own = {name} if (name := bound_name(statement)) else set()
+    return own.union(*map(defined, children(statement)))
 
 
 def last_name(node: object) -> str:

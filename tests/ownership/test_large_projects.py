@@ -26,7 +26,7 @@ TAPS = """
 
     class Keeping(nn.Linear):
         def forward(self, x):
-            KEPT.append(super().forward(x))
+            KEPT.append(F.linear(x, self.weight, self.bias))
             return KEPT[-1]
 """
 RUN = """
@@ -39,6 +39,9 @@ BUILD = "from app.model import Block; net = Block()"
 HIDE = f"{BUILD}; net = eval('lambda x: x')(net)"
 LOOK_UP = "import importlib; net = vars(importlib.import_module('app.mo' + 'del'))['Blo' + 'ck']()"
 HOOK = "net.fc.register_forward_hook(keep)"
+SWAP = "net.fc = Keeping(2, 2)"
+PATCH = "nn.Linear.forward = Keeping.forward"
+CONVERT = "[setattr(net, name, Keeping(2, 2)) for name, _ in net.named_children()]"
 HOOK_ALL = "torch.nn.modules.module.register_module_forward_hook(keep)"
 
 
@@ -59,13 +62,14 @@ def lay_out(helper):
 
 
 def patch_that_keeps_the_result(program="main.py"):
-    hooks = torch.nn.modules.module._global_forward_hooks
+    hooks, forward = torch.nn.modules.module._global_forward_hooks, torch.nn.Linear.forward
 
     def result(run):
         try:
             return [each.detach().clone() for each in run(program)["result"]]
         finally:
             hooks.clear()
+            torch.nn.Linear.forward = forward
 
     expected = result(run_with_snapshots)
     patch = autofix.apply(verify=False, cache=False).patch
@@ -79,7 +83,14 @@ def patch_that_keeps_the_result(program="main.py"):
     [
         (BUILD, HOOK),
         (BUILD, HOOK_ALL),
-        (BUILD, "net.fc = Keeping(2, 2)"),
+        (BUILD, SWAP),
+        (BUILD, CONVERT),
+        (BUILD, "net.fc._forward_hooks[0] = keep"),
+        (BUILD, "net.fc.__class__ = Keeping"),
+        (BUILD, "getattr(net.fc, 'register_' + 'forward_hook')(keep)"),
+        (HIDE, SWAP),
+        (HIDE, PATCH),
+        (HIDE, "[each.register_forward_hook(keep) for each in net.children()]"),
         (HIDE, HOOK),
         (LOOK_UP, HOOK),
         (LOOK_UP, HOOK_ALL),
@@ -97,6 +108,32 @@ def test_long_helpers_that_change_nothing_cost_no_fix():
     assert "h = h + 1" in patch_that_keeps_the_result()
 
 
+@pytest.mark.parametrize("use", ["clip(net)", "net.clip()"])
+def test_unread_code_needs_the_write_of_a_layer(use):
+    lay_out("y = -torch.ones(2); net.act(y); return y" if use == "clip(net)" else "pass")
+    write("app/base.py", """
+        class Base(nn.Module):
+            def clip(self):
+                y = -torch.ones(2)
+                self.act(y)
+                return y
+    """ if use == "net.clip()" else "Base = nn.Module")  # fmt: skip
+    write("app/model.py", """
+        from app.base import Base
+
+        class Block(Base):
+            def __init__(self):
+                super().__init__()
+                self.fc, self.act = nn.Linear(2, 2), nn.ReLU(inplace=True)
+
+            def forward(self, x):
+                return self.act(self.fc(x).sigmoid())
+    """)  # fmt: skip
+    write("far.py", f"from app.inner import attach as clip\nuse = lambda net: {use}")
+    write("main.py", RUN.format(f"{HIDE}; KEPT.append(__import__('far').use(net))"))
+    assert "clone()" in patch_that_keeps_the_result()
+
+
 @pytest.mark.parametrize(
     ("path", "user"),
     [
@@ -105,11 +142,13 @@ def test_long_helpers_that_change_nothing_cost_no_fix():
         ("app/model.py", "self.block.fc.register_forward_hook(keep)"),
         ("app/model.py", "prepare(self.block)"),
         ("app/other.py", "self.block = Heir()"),
+        ("app/other.py", "self.block.fc = Keeping(2, 2)"),
+        ("app/other.py", "self.block.fc.register_forward_hook(keep)"),
     ],
 )
 def test_a_library_that_no_script_runs(path, user, project, monkeypatch):
     monkeypatch.syspath_prepend(project)
-    lay_out(HOOK)
+    lay_out(HOOK if "prepare" in user else "pass")
     code = f"""
     from app.model import Block
     from app.outer import prepare
@@ -131,7 +170,7 @@ def test_a_library_that_no_script_runs(path, user, project, monkeypatch):
             self.fc = Keeping(2, 2)
     """
     own = MODEL + code.replace("from app.model import Block", "")
-    write(path, own if path == "app/model.py" else code + heir)
+    write(path, own if path == "app/model.py" else code + heir * ("Heir" in user))
     module = path.removesuffix(".py").replace("/", ".")
     outside = write("../main.py", RUN.format(f"from {module} import Net; net = Net()"))
     assert ("h = h + 1" in patch_that_keeps_the_result(outside)) == (not user)

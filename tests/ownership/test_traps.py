@@ -13,7 +13,8 @@ PROGRAMS = sorted((FIXTURES / "ownership").iterdir())
 LEFT = """
     attribute-read-by-a-method-before-it-is-full class-level-patch conditional-sequential-head
     einsum-of-a-list exempted-layer-is-deleted-from exempted-layer-moves factory-falls-off-its-end
-    filtered-comprehension flag-set-for-one-model-only global-module-hook
+    filtered-comprehension flag-set-for-one-model-only function-mode-keeps-results
+    global-module-hook
     helper-called-again-in-a-try helper-given-none helper-reads-the-list-first
     helper-rebinds-its-list layer-swapped-by-name list-read-before-it-is-full
     list-read-by-a-closure-before-it-is-full literal-loop-that-breaks

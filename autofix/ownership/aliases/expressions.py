@@ -10,6 +10,7 @@ from autofix.ownership.aliases.calls import Calls, Invocation
 from autofix.ownership.aliases.machine import Trust
 from autofix.ownership.aliases.state import PLAIN, Memory, Value, joined
 from autofix.ownership.arguments import Arguments
+from autofix.ownership.callgraph.members import PATCHED
 from autofix.ownership.callgraph.things import UNKNOWN, Apply, Function, Instance, Site
 
 RESULT = "return"
@@ -175,7 +176,9 @@ class Expressions(Calls):
         things = self.things(node)
         if any(isinstance(each, Instance) for each in things):
             return True
-        names = (f"__{prefix}{operator}__" for prefix in ("", "r", "i"))
+        names = [f"__{prefix}{operator}__" for prefix in ("", "r", "i")]
+        if any(self.graph.heap.load(PATCHED, f"torch.Tensor.{each}") for each in names):
+            return True
         methods = (each for name in names for each in self.graph.heap.load(UNKNOWN, name))
         summaries = (self.summary_of(each.scope) for each in methods if isinstance(each, Function))
         return UNKNOWN in things and any(

@@ -50,6 +50,8 @@ _WRAPPERS = frozenset(
 )
 # Their results are such wrappers.
 _DECORATOR_FACTORIES = frozenset("no_grad enable_grad inference_mode autocast wraps".split())
+# Their subclasses see every operation.
+_MODES = (".TorchFunctionMode", ".TorchDispatchMode")
 _TRANSPARENT = External("staticmethod")
 _OF_DATA = frozenset("argparse json yaml os time random re string sys glob pathlib open".split())
 _WRAPPER_SOURCES = ("torch", "copy", "functools", "abc", "typing", "dataclasses", "")
@@ -137,7 +139,7 @@ class Call:
     def _gets_a_model(self, callee: Function, given: Given) -> bool:
         first = getattr(callee.scope.node, "args").args[: callee.is_bound]  # noqa: B009
         handed = _union([*given, *map(self.heap.load, first)])
-        holders = (each for each in handed if isinstance(each, Instance | Layer | Container))
+        holders = filter(members.is_a_module, handed)
         return any(self._is_a_layer(e) for h in holders for e in members.descendants(self.graph, h))
 
     def _is_a_layer(self, thing: Thing) -> bool:
@@ -156,6 +158,11 @@ class Call:
     def _construct(self, kind: Class, given: Given) -> Things:
         instance = Instance(kind.scope)
         self.graph.link(self.site, Keep())
+        if any(
+            getattr(e, "name", "").endswith(_MODES)
+            for e in members.foreign_bases(self.graph, kind.scope)
+        ):
+            self.heap.store(members.PATCHED, f"torch.{ANY_KEY}", {UNKNOWN})
         constructors = attribute(self.graph, {instance}, "__init__")
         if not any(isinstance(each, Function) for each in constructors):
             # A dataclass, or a named tuple.

@@ -144,6 +144,11 @@ class Evaluation:
                 members.set_attribute(graph, self.value(owner), name, things, target)
                 if name == "requires_grad":
                     self._may_gain_a_graph(owner)
+            case ast.Subscript(
+                ast.Attribute(module, "_forward_hooks" | "_forward_pre_hooks" as kind)
+            ):
+                call = Call(graph, target, None)
+                call.method(self.value(module), f"register{kind[:-1]}", Arguments([things]))
             case ast.Subscript(owner, key):
                 owners = self.value(owner)
                 for each in owners:

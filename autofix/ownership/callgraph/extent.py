@@ -10,8 +10,9 @@ import os
 from dataclasses import dataclass, field
 
 from autofix.index.project import Index, module_name, nearest_first
-from autofix.index.scopes import File, Scope, bound_name, children
-from autofix.ownership.callgraph.things import GLOBAL_HOOKS, HOOKS
+from autofix.index.scopes import File, defined, last_name
+from autofix.ownership.callgraph.meddling import HOOK_NAMES, meddling_in
+from autofix.ownership.callgraph.things import GLOBAL_HOOKS
 
 # Lines of other files that are taken to run, and files that are parsed to find them. Users and
 # hooks each have as many.
@@ -22,7 +23,6 @@ SMALL_PROJECT = 3000
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _REFLECTION = frozenset({"getattr", "vars", "__dict__", "getmembers"})
-HOOK_NAMES = frozenset({*HOOKS, *GLOBAL_HOOKS})
 
 
 @dataclass
@@ -35,19 +35,21 @@ class Extent:
     passed_on: dict[File, set[tuple[File, str]]] = field(default_factory=dict)
     """For each file, the globals of others that it imports, and that its users can import too."""
     is_library: bool = False
+    is_least: bool = False
+    """More was too much work, so no code is read for what it may do to a layer by its name."""
     hidden: set[ast.stmt] = field(default_factory=set)
     """The definitions of open files that have no other users."""
-    entered: list[Scope] = field(default_factory=list)
-    """The functions that are read for what they may do to a model, without their callers."""
+    meddlers: list[tuple[File, ast.AST]] = field(default_factory=list)
+    """The nodes whose functions are read for what they may do to a model, without their callers."""
     unread_hooks: set[str] = field(default_factory=set)
     """The names by which code past the bounds registers one."""
 
 
 def extent_around(index: Index, homes: list[File], lines: int = MAX_LINES) -> Extent:
-    search = _Search(index, Extent(homes), lines)
+    search = _Search(index, Extent(homes, is_least=not lines), lines)
     for home in homes:
         search.extent.statements |= dict.fromkeys(home.tree.body, home)
-        search.offer(home, {name for each in home.tree.body for name in _defined(each)})
+        search.offer(home, {name for each in home.tree.body for name in defined(each)})
     search.follow_users()
     if lines and index.is_smaller_than(SMALL_PROJECT):
         for file in filter(None, map(index.file, index.project.files)):
@@ -60,10 +62,6 @@ def extent_around(index: Index, homes: list[File], lines: int = MAX_LINES) -> Ex
 def is_script(index: Index, path: str) -> bool:
     is_outside = not index.imports.is_package(os.path.dirname(path))
     return is_outside or path in index.files_with("__main__")
-
-
-def leading_to_hooks(index: Index) -> dict[str, bool]:
-    return index.names_leading_to(HOOK_NAMES, MAX_FILES)
 
 
 class _Search:
@@ -94,7 +92,7 @@ class _Search:
     def add_hooks(self) -> None:
         """A script can hook a model that it gets by a computed name, and any code can hook all."""
         index, extent = self.index, self.extent
-        leading = {name for name, is_direct in leading_to_hooks(index).items() if is_direct}
+        leading = meddling_in(index).leading_to_hooks(by_methods=False)
         scripts = {each for each in index.project.files if is_script(index, each)}
         paths = {path for each in leading for path in index.files_with(each) if path in scripts}
         paths |= {path for each in GLOBAL_HOOKS for path in index.files_with(each)}
@@ -108,8 +106,8 @@ class _Search:
                 if not is_new or words.isdisjoint(wanted):
                     continue
                 if self._add(file, [statement]):
-                    inside = map(file.scopes.get, ast.walk(statement))
-                    extent.entered += (each for each in inside if each and each.is_function)
+                    calls = (e for e in ast.walk(statement) if last_name(e) in wanted)
+                    extent.meddlers += ((file, each) for each in calls)
                 else:
                     extent.unread_hooks |= words & HOOK_NAMES
 
@@ -140,7 +138,7 @@ class _Search:
             using = list(dict.fromkeys(using + script * any(each in script for each in using)))
             left = [each for each in left if each not in using]
             is_whole &= self._add(file, using)
-            names.update(*map(_defined, using))
+            names.update(*map(defined, using))
         passed_on = names if file.star_imports else names & file.module.bindings.keys()
         self.offer(file, passed_on)
         bound = (each for name in passed_on for each in file.module.bindings.get(name, ()))
@@ -165,13 +163,3 @@ def _names_for(file: File, module: File) -> set[str]:
     imports = (each for nodes in file.module.bindings.values() for each in nodes)
     renamed = (e.asname for e in imports if isinstance(e, ast.alias) and e.name.endswith(stem))
     return {stem, *filter(None, renamed)}
-
-
-def _defined(statement: ast.AST) -> set[str]:
-    """The globals that it binds, other than by importing."""
-    if isinstance(statement, DEFINITIONS):
-        return {statement.name}
-    if isinstance(statement, (*_IMPORTS, ast.Lambda, ast.comprehension)):
-        return set()
-    own = {name} if (name := bound_name(statement)) else set()
-    return own.union(*map(_defined, children(statement)))

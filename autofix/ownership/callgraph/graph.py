@@ -9,8 +9,9 @@ from functools import partial
 from autofix.index.project import Index
 from autofix.index.scopes import File, FunctionNode, Scope, last_name
 from autofix.ownership.arguments import Arguments, parameters
-from autofix.ownership.callgraph.extent import Extent, leading_to_hooks
+from autofix.ownership.callgraph.extent import Extent
 from autofix.ownership.callgraph.heap import ANY_KEY, Heap
+from autofix.ownership.callgraph.meddling import meddling_in
 from autofix.ownership.callgraph.things import (
     DATA,
     NOTHING,
@@ -54,6 +55,15 @@ class Expose:
     """The task of making a thing's members reachable, by name, from any unknown value."""
 
     thing: Thing
+
+
+@dataclass(frozen=True, slots=True)
+class Meddle:
+    """The task of reading the code that may change an exposed member by its name, or call it."""
+
+    name: str
+    in_place_of: Scope | None = None
+    """The class that has it, if it is an in-place layer. Only then do its other callers matter."""
 
 
 class CallGraph:
@@ -134,7 +144,7 @@ class CallGraph:
     def may_hook(self, function: Scope) -> bool:
         """It names something that registers a hook, or that leads to such a thing."""
         names = map(last_name, ast.walk(function.node))
-        return not leading_to_hooks(self.index).keys().isdisjoint(names)
+        return not meddling_in(self.index).leading_to_hooks(by_methods=True).isdisjoint(names)
 
     def escape(self, things: Things) -> None:
         for each in things:

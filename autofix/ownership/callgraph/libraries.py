@@ -2,7 +2,8 @@
 
 Its program is elsewhere and may call any public definition with anything, which covers all that
 the library's own calls could show. So a definition is read only with what can change it: its bases
-and subclasses, and the statements of its file that build it or reach into it.
+and subclasses, the functions of its file that build it or may hook any layer, and what meddling.py
+finds.
 """
 
 import ast
@@ -15,15 +16,12 @@ from autofix.index.project import Index, module_name, nearest_first
 from autofix.index.scopes import File, last_name
 from autofix.ownership.callgraph.extent import (
     DEFINITIONS,
-    HOOK_NAMES,
     MAX_FILES,
     SMALL_PROJECT,
     Extent,
 )
+from autofix.ownership.callgraph.meddling import meddling_in
 from autofix.source.words import PACKAGE_IMPORT
-
-# With these, code changes a layer that it does not name.
-_RECONFIGURES = HOOK_NAMES | {"add_module", "register_module", "_modules"}
 
 
 def is_of_a_library(index: Index, file: File) -> bool:
@@ -43,6 +41,7 @@ def is_of_a_library(index: Index, file: File) -> bool:
 
 def extent_within(index: Index, definitions: dict[ast.stmt, File]) -> Extent:
     extent = Extent(list(dict.fromkeys(definitions.values())), is_library=True)
+    hooking = meddling_in(index).leading_to_hooks(by_methods=False)
     followed = list(definitions.items())
     for node, file in followed:
         extent.statements[node] = file
@@ -56,17 +55,11 @@ def extent_within(index: Index, definitions: dict[ast.stmt, File]) -> Extent:
             more += ((each, file) for each in users)
         if isinstance(node, ast.ClassDef):
             bases = (e for e in file.tree.body if getattr(e, "name", None) in _bases(node))
-            builders = (file.top_level(e) for e in file.calls if last_name(e.func) == node.name)
             patches = (each for each in users if not isinstance(each, DEFINITIONS))
-            members = _layers_of(node)
-            changers = [e for e, words in file.words_of.items() if words & _RECONFIGURES]
-            changers += (file.top_level(each) for each in file.calls if _may_set(each, members))
-            extent.statements |= dict.fromkeys([*bases, *builders, *patches, *changers], file)
-            for each in _reaching_into(file, node, members):
-                if functions := [e for e in file.scope_of(each).outwards() if e.is_function]:
-                    extent.entered.append(functions[-1])
-                else:
-                    extent.statements[file.top_level(each)] = file
+            extent.statements |= dict.fromkeys([*bases, *patches], file)
+            wanted = {node.name, "setattr", "add_module", *hooking}
+            calls = (each for each in file.calls if last_name(each.func) in wanted)
+            extent.meddlers += ((file, each) for each in calls if file.top_level(each) is not node)
             more += (e for path in others[:MAX_FILES] for e in _subclasses(index, path, node.name))
         followed += (each for each in more if each not in followed)
     extent.open = set(extent.statements.values())
@@ -101,33 +94,3 @@ def _subclasses(index: Index, path: str, name: str) -> Iterator[tuple[ast.stmt, 
 
 def _bases(node: ast.stmt) -> set[str]:
     return set(map(last_name, getattr(node, "bases", ())))
-
-
-def _layers_of(kind: ast.ClassDef) -> set[str]:
-    """The attributes that may hold one, and the one that makes it in-place."""
-    assignments = (each for each in ast.walk(kind) if isinstance(each, ast.Assign))
-    built = (e for each in assignments if isinstance(each.value, ast.Call) for e in each.targets)
-    return {"inplace", *(each.attr for each in built if isinstance(each, ast.Attribute))}
-
-
-def _may_set(call: ast.Call, members: set[str]) -> bool:
-    is_other = any(isinstance(e, ast.Constant) and e.value not in members for e in call.args[1:2])
-    return last_name(call.func) == "setattr" and not is_other
-
-
-def _reaching_into(file: File, definition: ast.stmt, members: set[str]) -> Iterator[ast.AST]:
-    """The calls and assignments that may go through a layer of it, as in `self.block.act(x)`."""
-    paths = (each for each in file.parents if isinstance(each, ast.Attribute | ast.Subscript))
-    targets = (each for each in paths if not isinstance(each.ctx, ast.Load))
-    nodes = (*targets, *(each.func for each in file.calls))
-    return (e for e in nodes if _goes_through(e, members) and file.top_level(e) is not definition)
-
-
-def _goes_through(node: ast.AST, members: set[str]) -> bool:
-    """`self.act` is a member of another class, and `F.relu` is none."""
-    while isinstance(node, ast.Attribute | ast.Subscript):
-        owner = last_name(node.value)
-        if last_name(node) in members and owner not in ("self", "torch", "F", "functional"):
-            return True
-        node = node.value
-    return False

@@ -7,11 +7,12 @@ from autofix.index.scopes import FunctionNode, Scope, last_name
 from autofix.ownership import primitives
 from autofix.ownership.arguments import Arguments, parameters
 from autofix.ownership.callgraph import names
-from autofix.ownership.callgraph.graph import ANY_ITEM, CallGraph
+from autofix.ownership.callgraph.graph import ANY_ITEM, CallGraph, Meddle
 from autofix.ownership.callgraph.heap import ANY_KEY
 from autofix.ownership.callgraph.things import (
     CONSTANT,
     DATA,
+    HOOKS,
     NONE,
     NOTHING,
     TENSOR,
@@ -37,6 +38,8 @@ from autofix.ownership.callgraph.things import (
 BASES, BASE, IS_EXPOSED, KEYS = "(bases", "(base", "(exposed", "(keys"
 # The owner of what is stored on unknown values, and of whether any gradient has a graph.
 UNKNOWN_STORES, SECOND_ORDER = "unknown stores", "second order"
+SWAPPED = "swapped"
+"""The modules that are stored on unknown values under computed names."""
 # The owner of what is assigned to the names of packages, such as `torch.nn.ReLU.forward`.
 PATCHED = "patched"
 
@@ -65,6 +68,8 @@ def _attribute(graph: CallGraph, owner: Thing, name: str) -> Things:
         if isinstance(owner, Instance | Layer | Container):
             heap.store(owner, ANY_KEY, {UNKNOWN})  # Any attribute can be set through it.
         return {UNKNOWN}
+    if name.startswith("register_") and name.endswith(ANY_KEY) and is_a_module(owner):
+        return {UNKNOWN, *(Method(owner, each) for each in HOOKS)}
     match owner:
         case Kind.UNKNOWN:
             is_data = name in primitives.DESCRIPTIONS
@@ -157,7 +162,21 @@ def fields(graph: CallGraph, owner: Thing, name: str, is_method: bool = False) -
     """A method is replaced only under its own name, and not under a computed one."""
     heap = graph.heap
     found = set(heap.exactly(owner, name) if is_method else heap.load(owner, name))
-    return found.union(heap.load(UNKNOWN_STORES, name) if heap.load((owner, IS_EXPOSED)) else ())
+    if not heap.load((owner, IS_EXPOSED)):
+        return found
+    held = found | item(graph, {each for each in found if isinstance(each, Container)})
+    if any(isinstance(each, Instance | Layer) for each in held):
+        if heap.task.rank == 0 and isinstance(owner, Instance) and name.isidentifier():
+            flags = (graph.flags[each.node] for each in found if isinstance(each, Layer))
+            is_in_place = any(each - {NONE} for each in flags)
+            graph.start(Meddle(name, owner.scope if is_in_place else None), 1)
+        found |= heap.load(SWAPPED)
+    return found.union(heap.load(UNKNOWN_STORES, name))
+
+
+def is_a_module(thing: Thing) -> bool:
+    """Or a container, which may hold some."""
+    return isinstance(thing, Instance | Layer | Container)
 
 
 def _inherited(graph: CallGraph, scope: Scope, name: str) -> Things:
@@ -265,15 +284,15 @@ def _of_foreign_base(graph: CallGraph, base: Thing, owner: Instance | Class, nam
 
 
 def set_attribute(graph: CallGraph, owners: Things, name: str, things: Things, at: ast.AST) -> None:
+    if name == "__class__":
+        name, things = "forward", {UNKNOWN}
     for owner in owners:
         if isinstance(owner, Instance | Layer | Container | Module):
             graph.heap.store(owner, name, things)
             if isinstance(owner, Instance):
                 _intercepted(graph, owner, ("__setattr__",), [{DATA}, things])
             # A module that is assigned to a `Sequential` joins it.
-            modules = {
-                e for e in things if e is UNKNOWN or isinstance(e, Instance | Layer | Container)
-            }
+            modules = {each for each in things if each is UNKNOWN or is_a_module(each)}
             for chain in {owner, *graph.heap.load((owner, BASE))} if modules else ():
                 if isinstance(chain, Container):
                     set_item(graph, {chain}, "[" + name, modules, at)
@@ -286,6 +305,8 @@ def set_attribute(graph: CallGraph, owners: Things, name: str, things: Things, a
             graph.escape(things)
             if not name.endswith(ANY_KEY) or owner is DATA:
                 graph.heap.store(DATA if owner is DATA else UNKNOWN_STORES, name, things)
+            elif name == ANY_KEY:
+                graph.heap.add(SWAPPED, {e for e in things if isinstance(e, Instance | Layer)})
 
 
 def item(graph: CallGraph, owners: Things, key: str = ANY_ITEM) -> Things:
@@ -348,7 +369,7 @@ def children(graph: CallGraph, owner: Thing) -> Things:
     """The modules that it holds itself. A plain list of modules counts, which does no harm."""
     cells = [things for _, things in graph.heap.items(owner)] + [graph.heap.load((owner, BASE))]
     held = (each for things in cells for each in things)
-    return {e for e in held if e is UNKNOWN or isinstance(e, Instance | Layer | Container)}
+    return {e for e in held if e is UNKNOWN or is_a_module(e)}
 
 
 def descendants(graph: CallGraph, owner: Thing) -> Things:

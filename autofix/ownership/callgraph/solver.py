@@ -2,13 +2,13 @@
 
 import ast
 
-from autofix.index.project import Index
+from autofix.index.project import Index, nearest_first
 from autofix.index.scopes import File, FunctionNode, Scope, last_name
 from autofix.ownership.arguments import Arguments
-from autofix.ownership.callgraph import members
+from autofix.ownership.callgraph import meddling, members
 from autofix.ownership.callgraph.calls import Call, run_sequential
 from autofix.ownership.callgraph.evaluation import Evaluation
-from autofix.ownership.callgraph.extent import Extent, extent_around
+from autofix.ownership.callgraph.extent import DEFINITIONS, Extent, extent_around
 from autofix.ownership.callgraph.graph import (
     ADMISSION,
     ANY_ITEM,
@@ -16,6 +16,7 @@ from autofix.ownership.callgraph.graph import (
     CallGraph,
     Escape,
     Expose,
+    Meddle,
     TopLevel,
 )
 from autofix.ownership.callgraph.heap import ANY_KEY
@@ -62,10 +63,9 @@ def _solve(index: Index, extent: Extent, lines: list[int]) -> CallGraph | None:
             if (scope.is_function or scope.is_class) and graph.runs(file, scope.node):
                 graph.start(scope, int(file not in homes))
                 functions += [scope] * scope.is_function
-    for scope in extent.entered:
-        graph.heap.add((scope, ADMISSION), {DATA})
-        graph.start(scope, 1)
-        graph.enter_blindly(scope, int(_takes_self(scope) and graph.runs(scope.file, scope.node)))
+    for file, node in extent.meddlers:
+        _run_blindly(graph, file, node)
+    graph.start(Meddle(meddling.PATCHES), 1)
     for name in extent.unread_hooks:
         cell = (EVERY_MODULE, GLOBAL_HOOKS[name]) if name in GLOBAL_HOOKS else (UNKNOWN, name)
         graph.heap.add(cell, {UNKNOWN})
@@ -110,6 +110,45 @@ def _run(graph: CallGraph, task: object) -> None:
             _escape(graph, thing)
         case Expose(thing):
             _expose(graph, thing)
+        case Meddle():
+            _meddle(graph, task)
+
+
+def _meddle(graph: CallGraph, task: Meddle) -> None:
+    paths = meddling.meddling_in(graph.index).files_changing(task.name, bool(task.in_place_of))
+    is_read = task.name == meddling.PATCHES or not graph.extent.is_least
+    nearest = nearest_first(graph.extent.homes[0].path, paths)[: meddling.MAX_FILES * is_read]
+    for file in filter(None, map(graph.index.file, nearest)):
+        for node in meddling.changes(file, task.name, bool(task.in_place_of)):
+            if not graph.runs(file, node):
+                _run_blindly(graph, file, node)
+    if task.in_place_of:
+        _run_own_callers(graph, Instance(task.in_place_of), task.name)
+    if len(paths) > len(nearest) and task.name != meddling.PATCHES:
+        graph.escape(graph.heap.load(UNKNOWN, task.name))
+        graph.heap.store(members.UNKNOWN_STORES, task.name, {UNKNOWN})
+
+
+def _run_own_callers(graph: CallGraph, instance: Instance, layer: str) -> None:
+    """The methods outside the extent that name a layer, such as those of a base."""
+    for kind in members.ancestors(graph, instance.scope):
+        nodes = () if graph.runs(kind.file, kind.node) else kind.file.attributes.get(layer, ())
+        for each in (e for node in nodes for e in kind.file.scope_of(node).outwards()):
+            if each.parent is kind and each.name not in ("__init__", "forward"):
+                graph.heap.add((each, ADMISSION), {DATA})
+                graph.start(each, 1)
+                graph.escape(attribute(graph, {instance}, each.name))
+
+
+def _run_blindly(graph: CallGraph, file: File, node: ast.AST) -> None:
+    """The functions around a node, as unknown callers would, or else its statement."""
+    functions = [each for each in file.scope_of(node).outwards() if each.is_function]
+    for each in functions:
+        graph.heap.add((each, ADMISSION), {DATA})
+        graph.start(each, 1)
+        graph.enter_blindly(each, int(_takes_self(each) and graph.runs(file, each.node)))
+    if not functions and not isinstance(statement := file.top_level(node), DEFINITIONS):
+        graph.start(TopLevel(file, statement), 1)
 
 
 def _methods(graph: CallGraph, kind: Scope) -> set[str]:
@@ -124,7 +163,7 @@ def _bind_methods(graph: CallGraph, kind: Scope) -> None:
     is_known = all(map(members.is_described, members.foreign_bases(graph, kind)))
     for each in attribute(graph, {Instance(kind)}, "forward"):
         if isinstance(each, Function):
-            graph.admission(each.scope)  # That of a base calls this class's layers.
+            graph.admission(each.scope)  # That of a base may call this class's methods.
     for name in _methods(graph, kind):
         methods = attribute(graph, {Instance(kind)}, name)
         is_special = name.startswith("__") and name not in ("__init__", "__call__")
@@ -139,7 +178,8 @@ def _escape(graph: CallGraph, thing: Thing) -> None:
             graph.enter_blindly(scope, int(is_bound))
             # An inner function may call what it has captured.
             is_inner = scope.parent is not None and scope.parent.is_function
-            if is_inner or graph.runs(scope.file, scope.node) or graph.may_hook(scope):
+            is_callback = not graph.extent.is_library and graph.may_hook(scope)
+            if is_inner or is_callback or graph.runs(scope.file, scope.node):
                 graph.admission(scope)
                 graph.escape(heap.load(scope, RESULT))
         case Class(scope):

@@ -1,0 +1,144 @@
+"""Find the code that may hook, swap or patch a layer, wherever in the project it stands.
+
+Such code needs no call that a proof has followed: it can get a model from a registry, and patch a
+class as it is imported. A search of the bytes chooses the files, and their trees decide.
+"""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from autofix.index.project import Index
+from autofix.index.scopes import File, defined, last_name
+from autofix.index.search import GAP
+from autofix.ownership.callgraph.things import GLOBAL_HOOKS, HOOKS
+
+# The files that are parsed for one search.
+MAX_FILES = 16
+HOOK_NAMES = frozenset({*HOOKS, *GLOBAL_HOOKS})
+PATCHES = "<patches>"
+"""Stands for a name where what is changed is a member of torch, or how a class is called."""
+_TORCH = ("torch", "nn", "F", "functional", "Tensor")
+_CALLED = ("forward", "__call__")
+_CHANGES = (*HOOKS, "append", "insert", "extend", "add_module")
+_CHANGED = re.compile(
+    rb"\.(?<!\bself\.)%b(\w++)(?=%b(?:\[[^\]]*+\]%b)*+(?:=(?!=)|\.%b(?:%b)\b))"
+    % (GAP, GAP, GAP, GAP, "|".join((*_CHANGES, *_CALLED, "inplace", "__class__")).encode())
+)
+_ENDS_IN_TORCH = re.compile(rb"[\n;][ \t]*+(?:\w+\.)*(?:%b)\Z" % "|".join(_TORCH).encode())
+
+
+class Meddling:
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._leading: dict[bool, set[str]] = {}
+
+    def files_changing(self, member: str, with_calls: bool) -> set[str]:
+        """Those that may change or call the member of that name, of anything but `self`."""
+        call = re.compile(rb"\.(?<!\bself\.)(?<!\bF\.)%b%b%b\(" % (GAP, member.encode(), GAP))
+        words = self._index.project.words
+        spelling = filter(_is_code, words.files_with(member) if with_calls else ())
+        return self._changing[member] | {e for e in spelling if call.search(words.data(e))}
+
+    @cached_property
+    def _changing(self) -> dict[str, set[str]]:
+        found = defaultdict(set)
+        for path in self._index.project.files:
+            data = self._index.project.words.data(path)
+            for each in _CHANGED.finditer(data):
+                name, start = each[1].decode(), each.start()
+                is_patch = name in _CALLED or _ENDS_IN_TORCH.search(data, start - 80, start)
+                found[PATCHES if is_patch else name].add(path)
+        return found
+
+    def leading_to_hooks(self, by_methods: bool) -> set[str]:
+        """The names that register one, the definitions that have one of those, and so on.
+
+        Unless `by_methods`, only functions lie on the way, or one class that registers the hook.
+        """
+        if by_methods not in self._leading:
+            found, pending = set(HOOK_NAMES), sorted(HOOK_NAMES)
+            read, naming = set[str](), defaultdict[str, list[tuple[str, bool]]](list)
+            self._index.project.words.look_up(HOOK_NAMES)
+            for word in pending:
+                paths = self._index.files_with(word) if len(read) < MAX_FILES else ()
+                for path in [e for e in paths if _is_code(e) and e not in read][
+                    : MAX_FILES - len(read)
+                ]:
+                    read.add(path)
+                    for spelt, name, is_class in _definitions(self._index.file(path), by_methods):
+                        naming[spelt].append((name, is_class))
+                for name, is_class in naming[word]:
+                    if name not in found and (by_methods or not is_class or word in HOOK_NAMES):
+                        pending += [name] * (by_methods or not is_class)
+                        found.add(name)
+            self._leading[by_methods] = found
+        return self._leading[by_methods]
+
+
+def meddling_in(index: Index) -> Meddling:
+    found: Meddling = index.shared.setdefault(Meddling, Meddling(index))
+    return found
+
+
+def changes(file: File, member: str, with_calls: bool) -> Iterator[ast.AST]:
+    """The nodes that assign to the member or to a part of it, hook it, add to it or call it."""
+    if member == PATCHES:
+        return (e for nodes in file.attributes.values() for e in nodes if _is_a_patch(file, e))
+    nodes = file.attributes.get(member, ())
+    foreign = (each for each in nodes if last_name(each.value) not in ("self", *_TORCH))
+    return (each for each in foreign if _is_changed(file, each, with_calls))
+
+
+def _is_changed(file: File, node: ast.expr, with_calls: bool) -> bool:
+    if not isinstance(getattr(node, "ctx", None), ast.Load):
+        return True
+    match parent := file.parents[node]:
+        case ast.Subscript(owner) if owner is node:
+            return _is_changed(file, parent, with_calls)
+        case ast.Attribute(_, name, context):
+            is_set = not isinstance(context, ast.Load)
+            return name in _CHANGES or (is_set and name in (*_CALLED, "inplace", "__class__"))
+    return with_calls and getattr(parent, "func", None) is node
+
+
+def _is_a_patch(file: File, node: ast.Attribute) -> bool:
+    """A local variable could be any module at all, and counts only where a call leads there."""
+    if isinstance(node.ctx, ast.Load) or not (
+        node.attr in _CALLED or last_name(node.value) in _TORCH
+    ):
+        return False
+    root = next((each for each in ast.walk(node) if isinstance(each, ast.Name)), None)
+    owner = file.scope_of(node).owner_of(root.id) if root else file.module
+    bindings = owner.bindings.get(root.id, ()) if root else ()
+    return owner is file.module or any(isinstance(each, ast.alias) for each in bindings)
+
+
+def _is_code(path: str) -> bool:
+    return path.endswith((".py", ".ipynb"))
+
+
+def _definitions(file: File | None, by_methods: bool) -> Iterator[tuple[str, str, bool]]:
+    """Each word with a global or a method whose definition has it, and whether that is a class."""
+    for statement, words in file.words_of.items() if file else ():
+        if isinstance(statement, ast.ImportFrom):
+            yield from ((each.name, each.asname, False) for each in statement.names if each.asname)
+        elif isinstance(statement, ast.ClassDef):
+            yield from _of_class(statement, by_methods)
+        else:
+            names = sorted(defined(statement) - {"__all__"})
+            yield from ((word, name, False) for word in words for name in names)
+
+
+def _of_class(kind: ast.ClassDef, by_methods: bool) -> Iterator[tuple[str, str, bool]]:
+    for method in kind.body:
+        name = getattr(method, "name", "__")
+        if by_methods or name in ("__init__", "__enter__"):
+            nodes = (e for e in ast.walk(method) if isinstance(e, ast.Name | ast.Attribute))
+            others = (e for e in nodes if by_methods or last_name(getattr(e, "value", e)) != "self")
+            for word in set(map(last_name, others)):
+                yield word, kind.name, True
+                if by_methods and name != "forward" and not name.startswith("__"):
+                    yield word, name, False
