@@ -325,6 +325,7 @@ TEMPTING = {
             ("a set", "self.seen = {(y, 1)}", "net.seen.pop()[0]"),
             ("a queue", "self.out = queue.SimpleQueue(); self.out.put(y)", "net.out.get()"),
             ("a long list", "self.log = [0] * 300 + [y]", "net.log[-1]"),
+            ("a function", "self.later = {lambda t=y: t}", "net.later.pop()()"),
             ("a context variable", "LAST.set(y)", "LAST.get()"),
         ]
     },

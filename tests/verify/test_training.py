@@ -179,6 +179,17 @@ def test_a_read_of_a_weight_may_not_change_sides_with_its_update(judged_loop):
     assert (found.status, "now reads `b`" in found.reason) == ("unverified", True), found.reason
 
 
+def test_a_repair_may_not_change_what_the_loop_adds_up(shared_worker):
+    before, after = ("total = 0\n" + each for each in versions(*RIGHT["delay-an-update-by-hand"]))
+    adding = "    total += {}.item()\n".format
+    assert (
+        judged(shared_worker, before + adding("first"), after + adding("first")).status
+        == "verified"
+    )
+    found = judged(shared_worker, before + adding("first"), after + adding("second"))
+    assert (found.status, "collects" in found.reason) == ("unverified", True), found.reason
+
+
 def test_only_what_a_loop_uses_of_another_file_is_run(judged_loop, tmp_path):
     (tmp_path / "options.py").write_text(
         "import argparse\nparser = argparse.ArgumentParser()\n"

@@ -111,6 +111,14 @@ def test_a_fix_that_python_cannot_load_is_not_verified(lead, line, tail, status,
     assert found.status == status
 
 
+def test_a_new_variable_may_not_hide_what_other_code_reads(shared_worker):
+    before = SCRIPT + "def report():\n    return abs(-1)\n"
+    found = judged(shared_worker, before, before.replace("y += 1", "abs = 1\ny = y + abs"))
+    with pytest.raises(TypeError):
+        run_program("new.py")["report"]()
+    assert (found.status, "`abs` another meaning" in found.reason) == ("unverified", True)
+
+
 def test_the_slopes_that_rrelu_draws_reach_the_reference(shared_worker):
     before = SCRIPT.replace("first(x).sigmoid()", "nn.RReLU()(first(x)).sigmoid()")
     assert judged(shared_worker, before, before.replace("y += 1", "y = y + 1")).status == "verified"

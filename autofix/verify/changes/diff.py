@@ -7,10 +7,12 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 
+from autofix.portable.syntax.trees import DEFINITIONS
+from autofix.portable.syntax.uses import names_read
 from autofix.verify.changes.change import Change, Needs
 from autofix.verify.changes.features import Feature, features, limits
 from autofix.verify.changes.normal_form import Cut, Statement, last_name
-from autofix.verify.changes.version import Located, Version
+from autofix.verify.changes.version import Located, Version, bound_by
 from autofix.verify.versions import Pair
 
 LIBRARIES = ("torch", "nn", "F", "np", "math")
@@ -31,7 +33,8 @@ class Changes:
 
     def in_values(self, may_repeat: bool) -> list[Change]:
         """Those that may compute something else. A loop's repair `may_repeat` what was there."""
-        return [*self._imports(), *self._constants(), *self._features(may_repeat), *self._limits()]
+        names = [*self._imports(), *self._shadows()]
+        return [*names, *self._constants(), *self._features(may_repeat), *self._limits()]
 
     def calls(self) -> set[str]:
         """The names of those in rewritten statements, whose operands may have changed."""
@@ -63,6 +66,26 @@ class Changes:
             if self.old.imports.get((path, name), (source,))[0] != source:
                 what = f"imports another `{name}`"
                 yield Change(path, line, True, frozenset(), what, Needs.PROOF)
+
+    def _shadows(self) -> Iterator[Change]:
+        """A new variable may hide a builtin or a global from lines that did not run."""
+        for at in self.rewritten[self.new]:
+            scope = at.statement.scope
+            for name in (
+                n for n in bound_by(at.statement.source) if (scope, n) not in self.old.bound
+            ):
+                readers = (
+                    each
+                    for path, each, _ in self.old.statements
+                    if path == at.path and f"{each.scope}.".startswith(scope and f"{scope}.")
+                    if (each.scope, name) not in self.old.bound
+                )
+                if any(
+                    name in names_read(each.source)
+                    for each in readers
+                    if not isinstance(each.source, DEFINITIONS)
+                ):
+                    yield self.new.change(at, f"gives `{name}` another meaning", Needs.PROOF)
 
     def _constants(self) -> Iterator[Change]:
         """Statements that are the same but for a constant or a setting."""

@@ -20,7 +20,8 @@ _TRAINING = ("backward", "zero_grad", "step", "clip_grad_norm", "clip_grad_value
 
 
 def of_a_loop(changes: Changes) -> list[Change]:
-    return [*changes.in_values(may_repeat=True), *_crossings(changes), *_recomputations(changes)]
+    unrecorded = [*_crossings(changes), *_recomputations(changes), *_totals(changes)]
+    return [*changes.in_values(may_repeat=True), *unrecorded]
 
 
 def needless_cut(worker: Worker, job: Job, changes: Iterable[Change]) -> Change | None:
@@ -78,6 +79,17 @@ def _recomputations(changes: Changes) -> Iterator[Change]:
                 elif each.key.partition(".")[0] not in LIBRARIES:
                     what = f"computes `{pending[0]}` again without {each.shown}"
                     yield changes.new.change(at, what, Needs.WHOLE_SCRIPT)
+
+
+def _totals(changes: Changes) -> Iterator[Change]:
+    """The steps say nothing of a sum or a list that is kept for a report."""
+    kept = {each.statement.key for each in changes.new.statements}
+    for at in changes.rewritten[changes.old]:
+        is_total = (
+            isinstance(at.statement.source, ast.AugAssign) or _called(at.statement) == "append"
+        )
+        if is_total and at.statement.key not in kept:
+            yield changes.old.change(at, "collects something else now", Needs.PROOF)
 
 
 def _crossings(changes: Changes) -> Iterator[Change]:

@@ -185,7 +185,7 @@ def _read_at_another_time(before: Trace, after: Trace) -> str | None:
             sorted(Counter(looks) - Counter(others)) if len(looks) == len(others) else ()
         ):
             name = before.record.names.get(weight, "a weight")
-            return f"a statement now reads {name} on the other side of its update"
+            return f"a statement now reads {name} or its gradient at another point of the step"
     return None
 
 

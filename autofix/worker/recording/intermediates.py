@@ -25,8 +25,6 @@ from autofix.portable.training import graphs
 from autofix.worker.recording.interception import unseen
 
 _MAX_VALUES, _MAX_OBJECTS = 5000, 200_000
-# Each of these leads to all that Python has loaded.
-_NOT_ENTERED = (*Walk.opaque, type, types.FunctionType, types.FrameType)
 # Rounding errors grow along the way, and no later sum averages them out.
 _SLACK, _FLOOR = 5, 4e-6
 
@@ -67,7 +65,7 @@ class Intermediates:
 
     def note_held(self, roots: Iterable[Any], named: Iterable[Any]) -> None:
         known = set(map(id, named))
-        for each in itertools.islice(filter(_is_plain, _reachable(roots)), _MAX_VALUES):
+        for each in itertools.islice(filter(_is_plain, _reachable(roots, known)), _MAX_VALUES):
             self.held.append((Value(0, tuple(each.shape), sketch(each)), id(each) in known))
 
     def note_pass(self, losses: Sequence[torch.Tensor]) -> None:
@@ -80,7 +78,7 @@ def _is_plain(tensor: torch.Tensor) -> bool:
     return is_dense and tensor.is_floating_point()
 
 
-def _reachable(roots: Iterable[Any]) -> Iterator[torch.Tensor]:
+def _reachable(roots: Iterable[Any], known: Collection[int]) -> Iterator[torch.Tensor]:
     """By Python's own references, which also lead through sets, queues and private state."""
     pending = list(roots)
     seen = set(map(id, pending))
@@ -88,17 +86,34 @@ def _reachable(roots: Iterable[Any]) -> Iterator[torch.Tensor]:
         kind = type(value)
         if issubclass(kind, torch.Tensor):
             yield value
-            parts = [vars(value), None if value.requires_grad else value.grad]
-        elif kind is ContextVar:
-            parts = [value.get(None)]
-        elif issubclass(kind, _NOT_ENTERED) or str(kind.__module__).startswith("autofix."):
-            continue
-        else:
-            is_array = kind.__name__ == "ndarray" and value.dtype.hasobject
-            parts = list(value.flat) if is_array else gc.get_referents(value)
+        elif kind.__name__ == "ndarray" and value.dtype.kind == "f" and id(value) not in known:
+            yield torch.as_tensor(value.astype("float64")).to(torch.get_default_dtype())
+        parts = _referents(value)
         fresh = {id(each): each for each in parts if id(each) not in seen}
         seen.update(fresh)
         pending += fresh.values()
+
+
+def _referents(value: Any) -> list[Any]:
+    """Without modules and what leads to them, and so to all that Python has loaded."""
+    kind = type(value)
+    if issubclass(kind, torch.Tensor):
+        return [vars(value), None if value.requires_grad else value.grad]
+    if kind is types.FunctionType:
+        own = [value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value)]
+        return own if Walk.is_users(value) else []
+    if issubclass(kind, type):
+        return list(vars(value).values()) if Walk.is_users(value) else []
+    if kind is ContextVar:
+        return [value.get(None)]
+    if kind.__name__ == "ndarray":
+        return list(value.flat) if value.dtype.hasobject else []
+    is_ours = str(kind.__module__).startswith("autofix.")
+    return (
+        []
+        if is_ours or issubclass(kind, (*Walk.opaque, types.FrameType))
+        else gc.get_referents(value)
+    )
 
 
 def holds_another_value(expected: Intermediates, actual: Intermediates) -> bool:

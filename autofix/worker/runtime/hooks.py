@@ -118,6 +118,7 @@ class Runtime(Control[Place]):
             for each in filter(torch.is_tensor, leaves(held, 1)):
                 with unseen():
                     copy = self.session.refused.current(each).clone()
+                    self.session.stubbed.note_copy(each)
                 self.observed.append((f"`{name}` on line {abs(key[1])}", copy))
                 self.session.stubbed.note_call([each] * may_save)
 

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from autofix.portable.syntax.trees import RUNTIME
+from autofix.portable.training.weights import Weight
 from autofix.worker.budget import budget
 from autofix.worker.stubs.scaler import Scaler
 from autofix.worker.stubs.squares import leaves
@@ -63,6 +64,8 @@ class Operations(Policy):
     def __init__(self, flow: LoopRuntime) -> None:
         self.flow, self.trace = flow, flow.trace
         self.noise, self._ranks = Noise(flow), Ranks(flow)
+        self._gradients: dict[Tensor, Weight] = {}
+        """Those that the code has taken from `.grad`."""
 
     def name(self, name: str) -> Stub:
         return Stub(self, name, key_for(name))
@@ -96,9 +99,8 @@ class Operations(Policy):
             self._note_effect(name, callee)
         if not is_own and (name.endswith("_") or name == "load_state_dict" or "out" in kwargs):
             self.note_write(getattr(callee, "__self__", None))
-        if not is_own and (
-            name in _COPIES or (isinstance(result, Tensor) and not result.requires_grad)
-        ):
+        is_detached = name in _COPIES or (isinstance(result, Tensor) and not result.requires_grad)
+        if is_detached and not is_own and not name.endswith("_"):
             self._note_look(getattr(callee, "__self__", callee), *args)
         if isinstance(callee, (nn.Module, Stub)):
             self._note_pass(callee, result)
@@ -129,15 +131,17 @@ class Operations(Policy):
             self.trace.effects[f"{type(owner).__name__}.{name}" if is_torch else name] += 1
 
     def _note_look(self, *operands: Any) -> None:
-        """What is computed from a weight outside the graph shows in no gradient."""
-        for each in operands if self.flow.recorder.has_started else ():
-            for tensor in each.parameters() if isinstance(each, nn.Module) else [each]:
-                if isinstance(tensor, Tensor) and (
-                    own := self.flow.recorder.weights.behind(tensor)
-                ):
-                    self.trace.looks.setdefault(self._under_way(), []).append(
-                        (own.key, own.changes)
-                    )
+        """What is computed from a weight or its gradient outside the graph shows in no step."""
+        recorder, looks = self.flow.recorder, []
+        for each in operands if recorder.has_started else ():
+            given = each.parameters() if isinstance(each, nn.Module) else [each]
+            for tensor in filter(torch.is_tensor, given):
+                if weight := recorder.weights.behind(tensor):
+                    looks.append((weight.key, weight.changes))
+                elif weight := self._gradients.get(tensor):
+                    looks.append((weight.key, len(weight.sources)))
+        if looks:
+            self.trace.looks.setdefault(self._under_way(), []).extend(looks)
 
     def _under_way(self) -> int:
         return key_for(*(statement for _, statement in self.noise.site), self.flow.statement[1])
@@ -211,9 +215,13 @@ class Operations(Policy):
         return stub
 
     def attribute(self, owner: Any, name: str) -> Any:
-        if name == "data":
+        value = getattr(owner, name)
+        if name == "data" and isinstance(owner, Tensor) and owner.requires_grad:
             self._note_look(owner)
-        return getattr(owner, name)
+        elif name == "grad" and isinstance(value, Tensor) and isinstance(owner, Tensor):
+            if weight := self.flow.recorder.weights.behind(owner):
+                self._gradients[value] = weight
+        return value
 
     def indexed(self, owner: Any) -> Indexed:
         return Indexed(self, owner)

@@ -54,7 +54,7 @@ class Trace:
     differentiated: set[int] = field(default_factory=set)
     """The keys of the statements with a pass that one did come back to."""
     looks: dict[int, list[tuple[str, int]]] = field(default_factory=dict)
-    """By call stack, the weights that were read outside the graph, each with its age."""
+    """By call stack, the weights read outside the graph, with how many steps or passes they had."""
     undefined: set[str] = field(default_factory=set)
     failures: set[int] = field(default_factory=set)
     """The keys of the statements that failed, and were skipped."""
