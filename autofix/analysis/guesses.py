@@ -60,9 +60,6 @@ RECURSIVE_KEYS = ("_target_", "class_path")
 FACTORY_NAME = re.compile(r"(?i)build|instantiate|initiali[sz]e|from_(dict|cfg|config)|create|make")
 LOADS_A_CONFIG = re.compile(r"(?i)^(yaml|json|omegaconf)\.(safe_|full_|unsafe_)?load$")
 CONFIG_FILE_NAME = re.compile(r"(?:\./)?([\w./-]+\.(?:ya?ml|json))")
-# A table and a function without source that give an activation by its name.
-ACTIVATION_TABLE = re.compile(r"\.ACT(2FN|IVATIONS?)$")
-MAKES_AN_ACTIVATION = re.compile(r"^get_activation$")
 # A function whose result is backpropagated.
 BACKPROPAGATED_NAME = re.compile(r"forward|__call__|step|loss|train")
 # A decorator that enters a definition into a registry.
@@ -132,19 +129,13 @@ def is_test(path: str, definition: str = "") -> bool:
 # --- What a function is for
 
 _FORWARD = frozenset({"forward", "__call__"})
-_EVALUATES_ON_DATA = re.compile(r"loader|metric")
 _TRAINS = re.compile(r"((^|_)t|T)rain(er|ing)?(_\w+)?$|^fit$")
 _OF_TORCH = re.compile(r"(^|\.)torch\.(?!nn|load|save|jit|hub|no_grad)[a-z]\w*$")
 
 
 def is_for_inference(name: str, code: Facts) -> bool:
     """With no caller to say otherwise, such a function is taken to run without a backward pass."""
-    # `evaluate_energy` may compute a formula, so such a name needs a sign in the body.
-    is_named_so = INFERENCE_NAME.search(name) or (
-        "evaluate_" in name
-        and (code.methods & {"eval", "item", "cpu", "numpy"} or code.has(_EVALUATES_ON_DATA))
-    )
-    return bool(is_named_so) and not _builds_a_graph(code)
+    return bool(INFERENCE_NAME.search(name)) and not _builds_a_graph(code)
 
 
 def _builds_a_graph(code: Facts) -> bool:
@@ -214,7 +205,7 @@ def is_abstract(code: Facts) -> bool:
 
 
 def switches_autograd_off(code: Facts) -> bool:
-    return bool(code.identifiers & {"no_grad", "inference_mode"})
+    return bool(code.identifiers & {"no_grad", "inference_mode", "set_grad_enabled"})
 
 
 # --- What it writes to

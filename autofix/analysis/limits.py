@@ -15,11 +15,9 @@ RECURSION_LIMIT = 6000
 PLAIN_ENTRIES = 24
 # Attributes and items that a signature looks at.
 MAX_SIGNATURE = 200
-# Statements from which a helper that returns plain data is not followed along with its caller.
-LONG_FUNCTION = 10
 # Work for a function that never touches the graph, such as a training loop's evaluation.
 MAX_IDLE_WORK = 1000
-# Calls of a function from within itself.
+# Nested calls of one function. One that is given nothing new counts twice.
 MAX_RECURSION = 3
 # Models and `Sequential`s that are run although no code in sight calls them.
 MAX_UNCALLED_MODELS = 4
@@ -95,7 +93,5 @@ MAX_STALE = 3
 
 # Characters of source whose syntax trees are kept. Below the first, none is freed.
 KEPT_TEXT, MAX_LOADED_TEXT = 6_000_000, 9_000_000
-# From this much, a walk of those trees by the collector takes a noticeable time.
-MUCH_TEXT = 1_000_000
 # Files that are analysed before a finished one is freed, as they may import it.
 NEIGHBOURS = 8

@@ -4,9 +4,10 @@ import ast
 import copy
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 
+from autofix.index.closure import reachable
 from autofix.index.facts import Facts
 from autofix.index.search import may_call, searchable
 from autofix.source.file import SourceFile
@@ -74,7 +75,8 @@ class FileFacts:
             return Facts()
         home = self._top_level(node)
         if home not in self._around:
-            related = _reachable(_reachable([home], self._users), self._used)
+            users = reachable([home], self._users.__getitem__)
+            related = set(reachable(users, self._used.__getitem__))
             self._around[home] = Facts.joined(self.of(s) for s in self._body if s in related)
         return self._around[home]
 
@@ -108,16 +110,6 @@ class FileFacts:
         for first, second in zip(self.script, self.script[1:] + self.script[:1], strict=True):
             found[first].append(second)
         return found
-
-
-def _reachable(starts: Iterable[ast.stmt], links: _Links) -> set[ast.stmt]:
-    found = set(starts)
-    pending = list(found)
-    for each in pending:
-        more = set(links.get(each, ())) - found
-        found |= more
-        pending += more
-    return found
 
 
 def _only_defines(statement: ast.stmt) -> bool:

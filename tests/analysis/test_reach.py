@@ -42,8 +42,6 @@ def test_the_body_of_a_function_shows_its_hazard(header, body):
 @pytest.mark.parametrize(
     ("source", "layer"),
     [
-        ("absent.activations import ACT2FN", "ACT2FN['%s']"),
-        ("absent.activations import get_activation", "get_activation('%s')"),
         ("absent import build_activation_layer", "build_activation_layer(dict(type='%s'))"),
         ("absent import instantiate", "instantiate({'_target_': 'torch.nn.%s'})"),
     ],

@@ -4,8 +4,7 @@ import pytest
 from support import findings, line_of, run_program, write
 
 from autofix.analysis.domain.scopes import Module
-from autofix.analysis.limits import LONG_FUNCTION
-from autofix.analysis.selection.survey import survey
+from autofix.analysis.selection.survey import Survey
 from autofix.source.file import SourceFile
 
 
@@ -28,7 +27,7 @@ from autofix.source.file import SourceFile
 )
 def test_filling_a_container_is_no_write(code, may_write):
     source = SourceFile("a.py", code)
-    assert survey(Module(source, True, source.parse())).is_root("f") == may_write
+    assert Survey(Module(source, True, source.parse())).is_root("f") == may_write
 
 
 def test_a_long_errand_in_a_loop_does_not_hide_the_write_after_it():
@@ -62,7 +61,6 @@ def test_a_long_errand_in_a_loop_does_not_hide_the_write_after_it():
     ],
 )
 def test_a_helper_that_promises_plain_data_is_followed_if_the_write_depends_on_it(helper, body):
-    helper = helper.replace("\n", "\n    pass" * LONG_FUNCTION + "\n")
     write("parts.py", f"{helper}\ndef encode(x):\n    return {body}\n")
     model = """
         from parts import encode

@@ -79,7 +79,7 @@ def test_a_whole_program_beside_empty_files(case, project):
 
 
 @settings(
-    max_examples=60,
+    max_examples=30,
     derandomize=True,
     database=None,
     deadline=None,

@@ -11,7 +11,7 @@ from torch import nn
 import autofix
 from autofix.analysis.training import clashes
 
-PROGRAMS = sorted((FIXTURES / "unresolved").glob("*.py"))
+PROGRAMS = sorted([*FIXTURES.glob("unresolved/*.py"), *FIXTURES.glob("python/*.py")])
 
 
 @pytest.fixture(autouse=True)

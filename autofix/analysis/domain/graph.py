@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
+from autofix.analysis.domain.torch_values import Tensor
 from autofix.analysis.domain.values import (
     ALWAYS,
     NO_CALLS,
@@ -14,121 +16,88 @@ from autofix.analysis.domain.values import (
     Function,
     Guard,
     Site,
-    Tensor,
     Unknown,
     Value,
 )
 from autofix.hazard import Effects, Kind, Release, WriteForm
+from autofix.index.closure import reachable
 
 if TYPE_CHECKING:
     from autofix.analysis.domain.frames import Frame, Operands, Round
 
 # How sure it is that a value is a tensor, rather than a number or an array.
 MAYBE, ARRAY, TENSOR = 0, 1, 2
+Role = Literal["input", "output", "weight"]
 
 
+@dataclass(slots=True, eq=False)
 class Memory:
     """What shares one version counter."""
 
-    __slots__ = (
-        "device",
-        "gradient_wanted",
-        "graphless",
-        "inference",
-        "kind",
-        "loops",
-        "made_up",
-        "origin",
-        "parameter",
-        "pending",
-        "perhaps_of",
-        "saves",
-        "site",
-        "tested",
-        "trained",
-        "unknown",
-        "writes",
-    )
-
-    def __init__(self, kind: int, origin: int, site: Site, loops: tuple[Round, ...]) -> None:
-        self.kind = kind
-        self.origin = origin
-        self.site = site
-        self.loops = loops
-        self.parameter = False
-        self.pending = NO_CALLS
-        self.unknown = False  # It was not seen being made.
-        self.tested = 0  # The condition that it is a tensor, if the code asks.
-        self.graphless = False  # It was made with no graph, as under `no_grad`.
-        self.inference: Site | None = None  # The `inference_mode` under which it was made.
-        self.made_up = False  # It stands for the weights of an unresolved model.
-        self.trained = False  # It is a leaf that needs a gradient.
-        self.gradient_wanted = False  # An optimizer has it, or its gradient is asked for.
-        self.device: str | None = None  # "cpu" or "cuda", where the code shows which.
-        self.saves: list[SaveEvent] = []
-        self.writes: list[WriteEvent] = []
-        self.perhaps_of: Tensor | None = None  # Too doubtful to report, too likely to ignore.
+    kind: int
+    origin: int
+    site: Site
+    loops: tuple[Round, ...]
+    parameter: bool = False
+    pending: frozenset[ast.AST] = NO_CALLS
+    unknown: bool = False  # It was not seen being made.
+    tested: int = 0  # The condition that it is a tensor, if the code asks.
+    graphless: bool = False  # It was made with no graph, as under `no_grad`.
+    inference: Site | None = None  # The `inference_mode` under which it was made.
+    made_up: bool = False  # It stands for the weights of an unresolved model.
+    trained: bool = False  # It is a leaf that needs a gradient.
+    gradient_wanted: bool = False  # An optimizer has it, or its gradient is asked for.
+    device: str | None = None  # "cpu" or "cuda", where the code shows which.
+    saves: list[SaveEvent] = field(default_factory=list)
+    writes: list[WriteEvent] = field(default_factory=list)
+    perhaps_of: Tensor | None = None  # Too doubtful to report, too likely to ignore.
 
 
 def sharing(memory: Memory) -> list[Memory]:
     """The memory, and what it may be a mere view of, as the result of a dropout or cast is."""
-    seen: list[Memory] = [memory]
-    while (source := seen[-1].perhaps_of) is not None and source.memory not in seen:
-        seen.append(source.memory)
-    return seen
+    return reachable([memory], lambda each: [each.perhaps_of.memory] if each.perhaps_of else [])
 
 
+@dataclass(slots=True, eq=False)
 class Node:
-    __slots__ = (
-        "backward",
-        "guard",
-        "has_parts",
-        "is_unresolved",
-        "leaf",
-        "model",
-        "parents",
-        "saves",
-    )
-
-    def __init__(
-        self, parents: list[Node], leaf: History | None = None, guard: Guard = ALWAYS
-    ) -> None:
-        self.parents = parents
-        self.guard = guard  # The paths on which the graph has it.
-        self.leaf = leaf
-        self.is_unresolved = False  # It stands for code that may as well detach.
-        self.has_parts = False  # It stands for several results, whose graphs may be apart.
-        self.model: Memory | None = None  # The made-up weight of that code, if it is a model.
-        self.saves: list[SaveEvent] = []
-        self.backward: Callable[[], None] | None = None  # Runs a custom Function's own.
+    parents: list[Node]
+    leaf: History | None = None
+    guard: Guard = ALWAYS  # The paths on which the graph has it.
+    is_unresolved: bool = False  # It stands for code that may as well detach.
+    has_parts: bool = False  # It stands for several results, whose graphs may be apart.
+    model: Memory | None = None  # The made-up weight of that code, if it is a model.
+    saves: list[SaveEvent] = field(default_factory=list)
+    backward: Callable[[], None] | None = None  # Runs a custom Function's own.
 
 
+def ancestors(starts: Iterable[Node]) -> set[Node]:
+    """The nodes, and all that a backward pass from them reaches."""
+    return set(reachable(starts, lambda node: node.parents))
+
+
+def leading_to(ends: Iterable[Node], among: Iterable[Node]) -> set[Node]:
+    """The ends, and the nodes from which a backward pass reaches one."""
+    children = defaultdict(list)
+    for node in among:
+        for parent in node.parents:
+            children[parent].append(node)
+    return set(reachable(ends, children.__getitem__))
+
+
+@dataclass(slots=True, eq=False)
 class History:
     """A tensor's place in the graph. Views share their base's, and `detach` starts a new one."""
 
-    __slots__ = (
-        "grad",
-        "gradient_guard",
-        "has_gradient",
-        "leaf",
-        "likely_leaf",
-        "node",
-        "second_order",
-        "unsure",
-        "untracked",
-    )
-
-    def __init__(self, grad: int, node: Node | None, leaf: bool = False) -> None:
-        self.grad = grad
-        self.node = node
-        self.leaf = leaf
-        self.likely_leaf = False  # It is the `weight` or `bias` of a layer out of sight.
-        self.has_gradient = False
-        self.gradient_guard = ALWAYS  # The paths on which it last got one.
-        self.unsure = False  # Part of it came from out of sight, where it may have got a graph.
-        self.second_order = False  # It was computed from a gradient that has a graph.
-        # For a view that was made under `no_grad`: where, and whether its base needs a gradient.
-        self.untracked: tuple[Site, int] | None = None
+    grad: int
+    node: Node | None
+    leaf: bool = False
+    likely_leaf: bool = False  # It is the `weight` or `bias` of an unresolved layer.
+    has_gradient: bool = False
+    gradient_guard: Guard = ALWAYS  # The paths on which it last got one.
+    unsure: bool = False  # Part of it came from unresolved code, where it may have got a graph.
+    second_order: bool = False  # It was computed from a gradient that has a graph.
+    # For a view that was made under `no_grad`: where, and whether its base needs a gradient.
+    untracked: tuple[Site, int] | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -137,7 +106,7 @@ class SaveEvent:
     guard: Guard
     grad: int
     operation: str
-    role: Literal["input", "output", "weight"]
+    role: Role
     site: Site
     frame: Frame
     operands: Operands
@@ -148,6 +117,7 @@ class SaveEvent:
     is_result: bool = True  # The call at `site` returns this memory.
     variable: ast.Name | None = None  # The name that it is unpacked into, if the call returns more.
     unchecked: bool = False  # Under a checkpoint, where autograd checks no versions.
+    guessed: bool = False  # By a layer without source. A caller that shows the layer knows better.
     replayed: bool = False  # From the summary of an earlier call, whose frame it has.
     released: list[Guard] = field(default_factory=list)
     spoiled: list[tuple[Guard, WriteEvent]] = field(default_factory=list)

@@ -50,7 +50,7 @@ class Paths:
         self.clock = 1
         self.fork_began = 0  # Containers born before this must have their changes undone.
         self.trail: list[tuple[Mutable, Any, Value | None]] = []
-        """Values, each with what it would be on paths that were not followed."""
+        """What each store replaced, so that a branch can be undone."""
 
     def condition(self, site: Site, option: str | None, default: bool | None) -> int:
         # 0 and 1 are taken: a test's result is a bool or a literal.

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from autofix.analysis import guesses
-from autofix.analysis.domain.values import FROZEN, Mutable, Value
+from autofix.analysis.domain.values import FROZEN, Class, Mutable, Value
 from autofix.index.file_facts import FileFacts
 from autofix.source.file import SourceFile
 
@@ -38,6 +38,15 @@ class Module:
         self.scope = Scope(self, None, FROZEN)
         self.scope.bindings = bindings_of(tree.body)
         self.facts = FileFacts(source, tree.body, self.scope.bindings)
+        self.classes: list[Class] = []
+
+    def close(self) -> None:
+        """Its definitions refer to one another, which would keep a frozen tree for good."""
+        for kind in self.classes:
+            kind.body.slots.clear()
+            kind.mro.clear()
+        self.scope.slots.clear()
+        vars(self).clear()
 
     def retains_a_graph(self, node: ast.stmt | ast.expr) -> bool:
         """In the code around the node."""

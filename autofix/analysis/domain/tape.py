@@ -19,12 +19,9 @@ from autofix.analysis.domain.graph import (
     disjoint,
 )
 from autofix.analysis.domain.paths import Paths, compatible
-from autofix.analysis.domain.values import (
-    ALWAYS,
-    Guard,
-    Site,
-)
+from autofix.analysis.domain.values import ALWAYS, Guard, Site
 from autofix.analysis.limits import MAX_LIVE_SAVES
+from autofix.index.closure import reachable
 
 if TYPE_CHECKING:
     from autofix.analysis.domain.frames import Frame, Round
@@ -206,12 +203,12 @@ def _is_from_another_round(
 
 def _in_sight(starts: list[Node], is_retained: bool, model: Memory) -> set[Node]:
     """A model that is fed its own state has not detached it, or the graph would not be retained."""
-    found, pending = set(starts), list(starts)
-    for node in pending:
-        if not node.is_unresolved or (is_retained and node.model is model):
-            pending += (each for each in node.parents if each not in found)
-            found.update(node.parents)
-    return found
+
+    def parents(node: Node) -> list[Node]:
+        is_cut = node.is_unresolved and not (is_retained and node.model is model)
+        return [] if is_cut else node.parents
+
+    return set(reachable(starts, parents))
 
 
 def _excluding(guard: Guard, others: list[Guard]) -> Guard | None:

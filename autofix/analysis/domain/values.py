@@ -1,16 +1,17 @@
-"""The abstract values that expressions evaluate to."""
+"""The abstract values that expressions evaluate to. torch_values.py has PyTorch's."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from autofix.analysis.domain.graph import History, Memory, Node
+    from autofix.analysis.domain.graph import Node
     from autofix.analysis.domain.scopes import Module, Scope
+    from autofix.analysis.domain.torch_values import Tensor
     from autofix.index.facts import Facts
-    from autofix.optable.table import Operation
 
 # A conjunction of conditions: the number of each, negated where it does not hold.
 Guard = frozenset[int]
@@ -21,9 +22,6 @@ Site = tuple["Module", ast.expr | ast.stmt]
 NO, ASSUMED, YES = 0, 1, 2
 # Who else may hold a value's memory.
 FRESH, FOREIGN, ARGUMENT, STATE = 0, 1, 2, 3
-# How a tensor lies in memory. A tuple of swapped axes stands for a transposed one.
-DENSE, SLICED, PERMUTED = "dense", "sliced", "permuted"
-Layout = str | tuple[frozenset[object], ...]
 # `born` of a container that all roots share, and that none may change.
 FROZEN = -1
 NO_CALLS: frozenset[ast.AST] = frozenset()
@@ -33,12 +31,10 @@ class Value:
     __slots__ = ()
 
 
+@dataclass(slots=True, eq=False)
 class Const(Value):
-    __slots__ = ("site", "value")
-
-    def __init__(self, value: Any, site: Site | None = None) -> None:
-        self.value = value
-        self.site = site  # For the `True` of `inplace=True`: where it stands.
+    value: Any
+    site: Site | None = None  # For the `True` of `inplace=True`: where it stands.
 
 
 NONE, TRUE, FALSE = Const(None), Const(True), Const(False)
@@ -91,282 +87,136 @@ class Unknown(Value):
         return self.derived[key]
 
 
+@dataclass(slots=True, eq=False)
 class Choice(Value):
     """One of several values, depending on the branches taken. The likeliest comes first."""
 
-    __slots__ = ("alternatives", "literal")
-
-    def __init__(self, alternatives: list[tuple[Guard, Value]]) -> None:
-        self.alternatives = alternatives
-        self.literal = 0
+    alternatives: list[tuple[Guard, Value]]
 
 
+@dataclass(slots=True, eq=False)
 class Perhaps(Value):
     """An item that was appended to a list on some paths only."""
 
-    __slots__ = ("guard", "value")
-
-    def __init__(self, guard: Guard, value: Value) -> None:
-        self.guard = guard
-        self.value = value
+    guard: Guard
+    value: Value
 
 
-class Expansion(NamedTuple):
-    """Of a view in which several elements are one."""
-
-    site: Site
-    axes: tuple[int, ...]
-    """Those that may be expanded. Empty once they are lost."""
-    is_sure: bool
-
-
-class Tensor(Value):
-    __slots__ = (
-        "doubt", "dtype", "expansion", "history", "layout", "memory", "own_dtype", "part", "piece",
-        "rank", "refusal", "seen", "shape", "through_data", "via",
-    )  # fmt: skip
-
-    def __init__(self, memory: Memory, history: History, dtype: str | None = None) -> None:
-        self.memory = memory
-        self.history = history
-        self.dtype = dtype
-        self.own_dtype = False  # A cast, an array or a dataset set it, and not the model.
-        self.layout: Layout = DENSE
-        self.shape: object = memory  # Equal tokens mean equal shapes.
-        self.rank: int | None = None
-        self.via: tuple[Site, ...] = ()  # The views that lead from the memory to this tensor.
-        self.doubt: str | None = None  # What must hold for it to share the memory at all.
-        self.through_data = False
-        self.refusal: tuple[Site, str, int] | None = None  # Site, operation, writes until then.
-        self.piece: tuple[object, int] | None = None
-        self.expansion: Expansion | None = None
-        # The shape of the dense tensor that it is a subscript of, and the index. None transposes.
-        self.part: tuple[object, ast.expr | None] | None = None
-        self.seen = 0  # How many of the memory's writes went through it, or what it came from.
-
-    def alias(self) -> Tensor:
-        other = Tensor(self.memory, self.history, self.dtype)
-        other.own_dtype = self.own_dtype
-        other.layout = self.layout
-        other.shape = self.shape
-        other.rank = self.rank
-        other.via = self.via
-        other.doubt = self.doubt
-        other.through_data = self.through_data
-        other.refusal = self.refusal
-        other.piece = self.piece
-        other.expansion = self.expansion
-        other.seen = self.seen
-        return other
-
-
+@dataclass(slots=True, eq=False)
 class Mutable(Value):
     """Something with slots that branches may set differently."""
 
-    __slots__ = ("born", "slots")
     born: int
     slots: Any
 
 
+@dataclass(slots=True, eq=False)
 class Seq(Mutable):
     """A list or tuple, or a `Sequential`, `ModuleList` or `ParameterList`."""
 
-    __slots__ = ("fields", "guard", "kind", "open")
     slots: list[Value]
-
-    def __init__(self, kind: str, items: list[Value], born: int, guard: Guard = ALWAYS) -> None:
-        self.kind = kind
-        self.slots = items
-        self.born = born
-        self.guard = guard
-        self.open = False  # It may be longer than its items.
-        self.fields: dict[str, int] | None = None
+    kind: str
+    guard: Guard = ALWAYS
+    open: bool = False  # It may be longer than its items.
+    fields: dict[str, int] | None = None
 
 
+@dataclass(slots=True, eq=False)
 class Dict(Mutable):
-    __slots__ = ("factory", "is_global", "open")
     slots: dict[Any, Value]
-
-    def __init__(self, items: dict[Any, Value], born: int) -> None:
-        self.slots = items
-        self.born = born
-        self.open = False
-        self.factory: Value | None = None  # For a `defaultdict`.
-        self.is_global = False  # It was made while a module loaded, as registries are.
+    is_global: bool = False  # It was made while a module loaded, as registries are.
+    open: bool = False
+    factory: Value | None = None  # For a `defaultdict`.
 
 
-class Pieces(Value):
-    """What `chunk`, `split` and `unbind` return: any number of views."""
-
-    __slots__ = ("made", "template")
-
-    def __init__(self, template: list[tuple[Guard, Tensor]]) -> None:
-        self.template = template
-        self.made: dict[int, Value] = {}
-
-
+@dataclass(slots=True, eq=False)
 class Function(Value):
-    __slots__ = (
-        "binding",
-        "decorators",
-        "inference",
-        "name",
-        "node",
-        "owner",
-        "scope",
-        "without_grad",
-    )
-
-    def __init__(
-        self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, scope: Scope, name: str
-    ) -> None:
-        self.node = node
-        self.scope = scope
-        self.name = name
-        self.owner: Class | None = None
-        self.binding = "method"  # Or "staticmethod", "classmethod", "property".
-        self.without_grad = False
-        self.inference: Site | None = None  # Its `inference_mode` decorator.
-        self.decorators: tuple[ast.expr, ...] = ()  # Those that are not known by name.
+    node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+    scope: Scope
+    name: str
+    owner: Class | None = None
+    binding: str = "method"  # Or "staticmethod", "classmethod", "property".
+    without_grad: bool = False
+    inference: Site | None = None  # Its `inference_mode` decorator.
+    decorators: tuple[ast.expr, ...] = ()  # Those that are not known by name.
 
     @property
     def facts(self) -> Facts:
         return self.scope.module.facts.of(self.node)
 
 
+@dataclass(slots=True, eq=False)
 class Class(Value):
-    __slots__ = ("bases", "body", "external", "mro", "name", "node")
-
-    def __init__(self, node: ast.ClassDef, name: str, body: Scope, bases: list[Value]) -> None:
-        self.node = node
-        self.name = name
-        self.body = body
-        self.bases = bases
-        self.mro: list[Class] = [self]
-        self.external: list[str] = []  # Bases whose source is not followed, such as `nn.Module`.
+    node: ast.ClassDef
+    name: str
+    body: Scope
+    bases: list[Value]
+    mro: list[Class] = field(default_factory=list)
+    external: list[str] = field(default_factory=list)  # Bases without source, as `nn.Module` is.
 
 
-class Instance(Mutable):
-    __slots__ = (
-        "arguments",
-        "base",
-        "called",
-        "forward_hooks",
-        "hooked",
-        "kind",
-        "pending",
-        "replaceable",
-    )
+@dataclass(slots=True, eq=False)
+class Object(Mutable):
+    """What has attributes, and may be a module."""
+
     slots: dict[str, Value]
-
-    def __init__(self, kind: Class | None, born: int) -> None:
-        self.kind = kind
-        self.slots = {}
-        self.born = born
-        self.base: Value | None = None  # The layer or container that it extends.
-        self.arguments: dict[str, Value] = {}
-        self.called = False
-        self.pending = NO_CALLS
-        self.replaceable = False  # Its class is the default of an option.
-        self.hooked: Site | None = None  # Where a full backward hook was registered.
-        self.forward_hooks: tuple[Value, ...] = ()
+    _: KW_ONLY
+    called: bool = False
+    replaceable: bool = False  # Its class is the default of an option.
+    hooked: Site | None = None  # Where a full backward hook was registered.
+    forward_hooks: tuple[Value, ...] = ()
 
 
-class Layer(Mutable):
-    """One of torch's own layers, which the table describes."""
-
-    __slots__ = ("called", "forward_hooks", "hooked", "operation", "replaceable", "site", "weights")
-    slots: dict[str, Value]
-
-    def __init__(
-        self, operation: Operation, options: dict[str, Value], site: Site, born: int
-    ) -> None:
-        self.operation = operation
-        self.slots = options
-        self.site = site
-        self.born = born
-        self.weights: dict[str, Tensor] = {}
-        self.called = False
-        self.replaceable = False
-        self.hooked: Site | None = None  # Where a full backward hook was registered.
-        self.forward_hooks: tuple[Value, ...] = ()
+@dataclass(slots=True, eq=False)
+class Instance(Object):
+    kind: Class | None
+    base: Value | None = None  # The layer or container that it extends.
+    arguments: dict[str, Value] = field(default_factory=dict)
+    pending: frozenset[ast.AST] = NO_CALLS
 
 
+@dataclass(slots=True, eq=False)
 class Partial(Value):
     """A callable with some arguments filled in, which includes a bound method."""
 
-    __slots__ = ("args", "function", "kwargs")
-
-    def __init__(self, function: Value, args: list[Value], kwargs: dict[str, Value]) -> None:
-        self.function = function
-        self.args = args
-        self.kwargs = kwargs
+    function: Value
+    args: list[Value]
+    kwargs: dict[str, Value]
 
 
+@dataclass(slots=True, eq=False)
 class Method(Value):
     """A method of a value whose class has no source here: a tensor, a list, a layer."""
 
-    __slots__ = ("name", "receiver")
-
-    def __init__(self, receiver: Value, name: str) -> None:
-        self.receiver = receiver
-        self.name = name
+    receiver: Value
+    name: str
 
 
+@dataclass(slots=True, eq=False)
 class Super(Value):
-    __slots__ = ("after", "receiver")
-
-    def __init__(self, after: Class, receiver: Value) -> None:
-        self.after = after
-        self.receiver = receiver
+    after: Class
+    receiver: Value
 
 
+@dataclass(slots=True, eq=False)
 class External(Value):
     """Something known by its dotted name alone, such as `torch.relu` or `builtins.len`."""
 
-    __slots__ = ("name",)
-
-    def __init__(self, name: str) -> None:
-        self.name = name
+    name: str
 
 
+@dataclass(slots=True, eq=False)
 class Package(Value):
     """An imported module, by the path of its file or, for a namespace package, its folder."""
 
-    __slots__ = ("path",)
-
-    def __init__(self, path: str) -> None:
-        self.path = path
+    path: str
 
 
-class Optimizer(Value):
-    __slots__ = ("weights",)
-
-    def __init__(self, weights: list[Tensor]) -> None:
-        self.weights = weights
-
-
-class Mode(Value):
-    """A context manager or decorator that sets autograd's mode."""
-
-    __slots__ = ("autocast", "copies_saves", "grad", "inference")
-
-    def __init__(
-        self, grad: bool | None = None, autocast: int | None = None, copies_saves: bool = False
-    ) -> None:
-        self.grad = grad
-        self.autocast = autocast  # NO, ASSUMED where it depends on a setting or device, or YES.
-        self.copies_saves = copies_saves
-        self.inference: Site | None = None  # For `inference_mode`, which is off if `grad` is on.
-
-
+@dataclass(slots=True, eq=False)
 class Range(Value):
-    __slots__ = ("start", "step", "stop")
-
-    def __init__(self, start: int | None, stop: int | None, step: int | None) -> None:
-        self.start = start
-        self.stop = stop
-        self.step = step
+    start: int | None
+    stop: int | None
+    step: int | None
 
 
 def plain() -> Unknown:

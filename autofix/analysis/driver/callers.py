@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from autofix.analysis import guesses
 from autofix.index import search
+from autofix.index.closure import reachable
 from autofix.index.project import module_name
 from autofix.index.search import Sources
 from autofix.source.discovery import is_config
@@ -96,12 +97,7 @@ class Mentions:
 
     def _starring(self, providers: set[bytes]) -> set[bytes]:
         """The modules that pass the providers' names on with `import *`, at any remove."""
-        found, pending = set(providers), list(providers)
-        while pending:
-            more = self._star_importers.get(pending.pop(), set()) - found
-            found |= more
-            pending += more
-        return found
+        return set(reachable(providers, lambda each: self._star_importers.get(each, ())))
 
     @cached_property
     def _star_importers(self) -> dict[bytes, set[bytes]]:

@@ -17,7 +17,7 @@ from autofix.analysis.execution.modules import EVERY_FILE, Modules
 from autofix.analysis.interpreter.outcome import Outcome
 from autofix.analysis.limits import RECURSION_LIMIT
 from autofix.analysis.selection.entries import is_idle
-from autofix.analysis.selection.survey import survey
+from autofix.analysis.selection.survey import Survey
 from autofix.hazard import Hazard, Span
 from autofix.index.project import ParsedFiles
 from autofix.source.discovery import is_config
@@ -66,7 +66,7 @@ def analyse_alone(project: Project, path: str, parsed: ParsedFiles | None) -> An
     from autofix.analysis.driver.units import run_unit  # A cached run needs no interpreter.
 
     modules = Modules(project, parsed)
-    overview = survey(modules.begin(path))
+    overview = Survey(modules.begin(path))
     due = (n for n in overview.names() if overview.is_root(n) and not is_idle(overview, n))
     outcomes = [run_unit(modules, overview, name, frozenset()) for name in due]
     analysis = Analysis(outcomes=outcomes)
@@ -120,7 +120,7 @@ def reanalyse(
 
     modules = Modules(project, parsed)
     with interpreting():
-        surveys = {path: survey(modules.load(path)) for path in {each.path for each in outcomes}}
+        surveys = {path: Survey(modules.load(path)) for path in {each.path for each in outcomes}}
         return merge(
             run_unit(modules, surveys[o.path], o.unit, frozenset(o.callees), is_known)
             for o in outcomes

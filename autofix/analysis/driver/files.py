@@ -17,7 +17,7 @@ from autofix.analysis.selection.entries import (
     shows_a_graph,
     uses,
 )
-from autofix.analysis.selection.survey import SCRIPT, Survey, survey
+from autofix.analysis.selection.survey import SCRIPT, Survey
 from autofix.source.file import SourceError
 
 
@@ -50,7 +50,7 @@ class Result:
 def analyse_file(modules: Modules, task: Task) -> Result:
     result = Result()
     try:
-        _Agenda(modules, survey(modules.begin(task.path)), task, result).work_off()
+        _Agenda(modules, Survey(modules.begin(task.path)), task, result).work_off()
     except SourceError as error:
         result.error = str(error)
     except Exception as error:
@@ -122,7 +122,8 @@ class _Agenda:
         if is_run:
             from autofix.analysis.driver.units import run_unit  # A cached run needs no interpreter.
 
-            outcome = run_unit(self.modules, overview, name, callees)
+            with self.modules.collecting():
+                outcome = run_unit(self.modules, overview, name, callees)
         else:
             outcome = Outcome(overview.module.path, name, skipped_calls=True, ran=False)
             outcome.callees = sorted(self.callees)

@@ -8,13 +8,11 @@ from autofix.analysis.domain.graph import WriteEvent
 from autofix.analysis.domain.values import ARGUMENT, FOREIGN, NONE, Unknown, Value
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.execution.modules import Modules
-from autofix.analysis.execution.teardown import tear_down
 from autofix.analysis.interpreter.outcome import Outcome, Suspicion, outcome_of, span_of
 from autofix.analysis.interpreter.roots import run_root
 from autofix.analysis.limits import BUDGET, MAX_RERUNS, OPTIONAL_BUDGET
 from autofix.analysis.python.definitions import decorator_name
 from autofix.analysis.python.demand import CALLERS_CHOICE, wanted_calls
-from autofix.analysis.pytorch.models.foreign_layers import GuessedSave
 from autofix.analysis.selection.entries import as_a_model, callers_in, open_functions
 from autofix.analysis.selection.survey import Definition, Survey
 from autofix.hazard import Span
@@ -38,7 +36,7 @@ def run_unit(
         ]
     outcome = outcome_of(vm, overview.module.path, unit)
     saves = (each.save for each in vm.graph.conflicts)
-    guessed = {span_of(each.site) for each in saves if isinstance(each, GuessedSave)}
+    guessed = {span_of(each.site) for each in saves if each and each.guessed}
     for each in (each for each in outcome.suspicions if each.hazard.saves):
         each.assumed |= {save.span for save in each.hazard.saves} <= guessed
     outcome.callees = sorted(callees)
@@ -46,7 +44,6 @@ def run_unit(
     if node is not None:
         _ask_for_callers(outcome, vm, overview, node)
         outcome.needs_callers |= not modules.skips_work and overview.may_write(node)
-    tear_down(vm)
     if outcome.suspicions and unit[0] == "_" and callers_in(overview, unit):
         # Its callers are all in sight, and often use it only where no gradient is needed.
         outcome.suspicions = [each for each in outcome.suspicions if not each.assumed]
@@ -70,18 +67,12 @@ def _settled_run(modules: Modules, overview: Survey, unit: str, callees: frozens
         if whole is None and vm.demand.skipped_calls and (matters or graph.backward_calls):
             whole = run_root(modules, overview, unit, callees, None, budget=OPTIONAL_BUDGET)
             if not whole.work.cut_short:
-                tear_down(vm)
                 return whole
         if graph.conflicts or not is_open or not remaining:
             break
-        tear_down(vm)
         demanded |= wanted
     # Following every call was too much work, so what the writes depend on has to do.
-    if whole is None:
-        return vm
-    kept, other = (whole, vm) if whole.graph.conflicts and not vm.graph.conflicts else (vm, whole)
-    tear_down(other)
-    return kept
+    return whole if whole and whole.graph.conflicts and not vm.graph.conflicts else vm
 
 
 def _ask_for_callers(outcome: Outcome, vm: Machine, overview: Survey, node: Definition) -> None:

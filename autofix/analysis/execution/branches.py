@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from autofix.analysis.domain.paths import Paths, Slot
 from autofix.analysis.domain.scopes import Scope
+from autofix.analysis.domain.torch_values import Tensor
 from autofix.analysis.domain.values import (
     FALSE,
     TRUE,
@@ -15,7 +16,6 @@ from autofix.analysis.domain.values import (
     Perhaps,
     Range,
     Seq,
-    Tensor,
     Unknown,
     Value,
     plain,

@@ -1,17 +1,16 @@
 """Which modules stay in memory. A syntax tree takes some forty times its source.
 
-The collector is off while the analysis runs. In a large project it runs once before each file, on
-young objects only, and that file's tree is then frozen so that it is never walked.
+The collector is off while the analysis runs, and is called after each entry point. What was there
+before is frozen, so that it does not walk the trees.
 """
 
-import ast
 import gc
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from autofix.analysis.domain.scopes import Module
-from autofix.analysis.limits import KEPT_TEXT, MAX_LOADED_TEXT, MUCH_TEXT, NEIGHBOURS
-from autofix.source.file import SourceFile
+from autofix.analysis.limits import KEPT_TEXT, MAX_LOADED_TEXT, NEIGHBOURS
 
 
 class LoadedModules:
@@ -22,7 +21,6 @@ class LoadedModules:
         self._importers: dict[str, set[str]] = defaultdict(set)
         self._finished: deque[str] = deque()
         self._size = 0
-        self._has_frozen = False
 
     def add(self, module: Module) -> None:
         self.by_path[module.path] = module
@@ -34,23 +32,21 @@ class LoadedModules:
 
     def make_room(self) -> None:
         """Call this between files, when no root holds any value."""
-        if self._size >= KEPT_TEXT:
-            gc.collect(0)
         while self._size > MAX_LOADED_TEXT:
             self._unload(next(iter(self.by_path)))
 
-    def freeze(self) -> None:
-        if self._size >= KEPT_TEXT:
-            gc.freeze()
-            self._has_frozen = True
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        gc.freeze()
+        yield
+        gc.collect(0)
 
     def close(self) -> None:
-        """Make room for fixing. What stays counts as old, so the collector does not walk it."""
-        while self._has_frozen and self.by_path:
+        """Make room for fixing."""
+        is_large = self._size >= KEPT_TEXT
+        while is_large and self.by_path:
             self._unload(next(iter(self.by_path)))
-        if self._has_frozen or self._size >= MUCH_TEXT:
-            gc.freeze()
-            gc.unfreeze()
+        gc.unfreeze()
 
     def finish(self, path: str, used: Iterable[str]) -> None:
         """Let go of a file that nothing imports, once its neighbours have had the chance to."""
@@ -70,21 +66,4 @@ class LoadedModules:
             pending += self._importers.pop(path, ())
             if (module := self.by_path.pop(path, None)) is not None:
                 self._size -= len(module.source.text)
-                _dismantle(module)
-
-
-def _dismantle(module: Module) -> None:
-    """Values that refer to one another would keep a frozen tree for good."""
-    _empty(module.tree.body)
-    module.scope.slots.clear()
-    module.source = SourceFile(module.path, "")
-    module.scope.bindings = None
-    del module.facts
-
-
-def _empty(body: list[ast.stmt]) -> None:
-    for statement in body:
-        if type(statement) is ast.ClassDef:
-            _empty(statement.body)
-        vars(statement).clear()
-    body.clear()
+                module.close()

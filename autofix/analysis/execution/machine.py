@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from autofix.analysis.domain.frames import Args, Frame, Kwargs, Operands, Round
-from autofix.analysis.domain.graph import SaveEvent
+from autofix.analysis.domain.graph import Role, SaveEvent
 from autofix.analysis.domain.paths import Paths, compatible
 from autofix.analysis.domain.scopes import Module, Scope
 from autofix.analysis.domain.tape import Graph
+from autofix.analysis.domain.torch_values import Tensor
 from autofix.analysis.domain.values import (
+    ALWAYS,
     Choice,
+    Class,
     Dict,
     Function,
     Guard,
     Instance,
     Seq,
     Site,
-    Tensor,
     Unknown,
     Value,
 )
@@ -110,9 +113,6 @@ class Built:
     mixes_precision: bool = False
     """An autocast was made, or a model was cast."""
     froze_a_model: bool = False
-    closed_over: list[Scope] = field(default_factory=list)
-    fields: list[Unknown] = field(default_factory=list)
-    """The scopes of closures and the attributes of unknown objects, for teardown.py."""
 
 
 @dataclass(slots=True)
@@ -167,7 +167,7 @@ class Machine(ABC):
         self.demand = Demand(module)
         self.private: dict[tuple[Scope, str], Value] = {}  # Lazy names that roots cannot share.
         # What is being evaluated.
-        self.frame = Frame(module.scope, None, None, None)
+        self.frame = Frame(module.scope)
         self.node: ast.expr | ast.stmt = ast.Pass(lineno=1, col_offset=0)
         self.operands: Operands = []  # Of the call or operator at `node`.
         self.unpacking = 0  # How many names the value is unpacked into.
@@ -178,14 +178,31 @@ class Machine(ABC):
         return self.frame.scope.module, self.node
 
     def seq(self, kind: str, items: list[Value], is_open: bool = False) -> Seq:
-        made = Seq(kind, items, self.paths.clock, self.paths.guard)
-        made.open = is_open
-        return made
+        return Seq(self.paths.clock, items, kind, self.paths.guard, is_open)
 
     def mapping(self, items: dict[Any, Value]) -> Dict:
-        made = Dict(items, self.paths.clock)
-        made.is_global = self.loading or self.frame.is_script
-        return made
+        return Dict(self.paths.clock, items, self.loading or self.frame.is_script)
+
+    def instance(self, kind: Class | None = None) -> Instance:
+        return Instance(self.paths.clock, {}, kind)
+
+    def save_event(
+        self, tensor: Tensor, grad: int, operation: str, role: Role, guard: Guard = ALWAYS
+    ) -> SaveEvent:
+        """By the call that is being evaluated."""
+        whole = self.paths.guard | guard if guard else self.paths.guard
+        place = self.site, self.frame, self.operands, self.loop.running
+        return SaveEvent(tensor, whole, grad, operation, role, *place)
+
+    @contextmanager
+    def within(self, scope: Scope) -> Iterator[Frame]:
+        """Evaluate code where it was defined, outside the running calls."""
+        outer = self.frame, self.node, self.operands
+        self.frame = Frame(scope)
+        try:
+            yield self.frame
+        finally:
+            self.frame, self.node, self.operands = outer
 
     def each(self, choice: Choice, action: Callable[[Value], Value]) -> Value:
         """Act on each alternative that can occur here, under its own guard."""

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import islice
 
 from autofix.analysis.domain.scopes import Module
@@ -11,6 +11,7 @@ from autofix.analysis.domain.values import External, Package, Value
 from autofix.analysis.execution.config_files import as_python
 from autofix.analysis.execution.loaded import LoadedModules
 from autofix.analysis.execution.registries import Candidates, classes_named, entered_as
+from autofix.index.closure import reachable
 from autofix.index.imports import Imports
 from autofix.index.project import ParsedFiles
 from autofix.source.discovery import is_config
@@ -38,12 +39,13 @@ class Modules:
     def begin(self, path: str) -> Module:
         """Load the next file to analyse. Trees that the caller keeps are its own to free."""
         self.touched = set()
-        if self.parsed is not None:
-            return self.load(path)
-        self._loaded.make_room()
-        module = self.load(path)
-        self._loaded.freeze()
-        return module
+        if self.parsed is None:
+            self._loaded.make_room()
+        return self.load(path)
+
+    def collecting(self) -> AbstractContextManager[None]:
+        """Frees the values of an entry point that runs within."""
+        return self._loaded.collecting() if self.parsed is None else nullcontext()
 
     def finish(self, path: str) -> set[str]:
         """The files that its analysis read."""
@@ -60,10 +62,7 @@ class Modules:
 
     def _inputs(self) -> set[str]:
         """The files read since `begin`, with those that their evaluated names came from."""
-        found, new = set(self.touched), self.touched
-        while new := set().union(*filter(None, map(self._imports.get, new))) - found:
-            found |= new
-        return found
+        return set(reachable(self.touched, lambda path: self._imports.get(path, ())))
 
     @contextmanager
     def on_behalf_of(self, module: Module) -> Iterator[None]:

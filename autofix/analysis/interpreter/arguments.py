@@ -3,7 +3,7 @@
 import ast
 
 from autofix.analysis import guesses
-from autofix.analysis.domain.frames import Frame, Kwargs
+from autofix.analysis.domain.frames import Kwargs
 from autofix.analysis.domain.graph import TENSOR
 from autofix.analysis.domain.syntax import unparsed
 from autofix.analysis.domain.values import (
@@ -34,12 +34,8 @@ def unknown_arguments(vm: Machine, function: Function, skip: int, constructor: b
         *list(zip(positional, defaults, strict=True))[skip:],
         *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
     ]
-    outer = vm.frame
-    vm.frame = Frame(function.scope, None, None, None)
-    try:
+    with vm.within(function.scope):
         return {p.arg: _argument(vm, function, p, default, constructor) for p, default in pairs}
-    finally:
-        vm.frame = outer
 
 
 def _argument(
@@ -68,8 +64,7 @@ def _argument(
     if not annotation and guesses.NUMBER_NAME.match(name) and not _used_as_a_tensor(function, name):
         return plain()
     tensor = guesses.TENSOR_ANNOTATION.match(annotation)
-    is_data = guesses.DATA_NAME.match(name) and not _differentiated(function, name)
-    discrete = is_data or (tensor and tensor[3] in ("Long", "Bool", "Int"))
+    discrete = guesses.DATA_NAME.match(name) or (tensor and tensor[3] in ("Long", "Bool", "Int"))
     value = Unknown(grad=NO if discrete else ASSUMED, origin=ARGUMENT)
     if tensor and not tensor[1] and not tensor[4]:
         return promote(vm, value, TENSOR)
@@ -88,9 +83,8 @@ def _used_as_a_tensor(function: Function, name: str) -> bool:
     code = function.facts
     owners = [each.value for each in code.every(ast.Subscript)]
     owners += (each.left for each in code.every(ast.BinOp) if type(each.op) is ast.MatMult)
-    if name in map(dotted, owners) or any(
-        each[0].islower() for each in _taken_from(function, name)
-    ):
+    owners += (each.value for each in code.members if each.attr[0].islower())
+    if name in map(dotted, owners):
         return True
     callees = (
         dotted(each.func) for each in code.calls if each.args and dotted(each.args[0]) == name
@@ -98,15 +92,6 @@ def _used_as_a_tensor(function: Function, name: str) -> bool:
     known = (operation(each) for each in callees if each.startswith(("torch.", "F.")))
     forms = (each.forms[0] for each in known if each)
     return any(form.params[0] in form.tensors for form in forms if form.params)
-
-
-def _differentiated(function: Function, name: str) -> bool:
-    return bool(_taken_from(function, name) & {"grad", "detach", "retain_grad"})
-
-
-def _taken_from(function: Function, name: str) -> set[str]:
-    members = function.facts.members
-    return {each.attr for each in members if getattr(each.value, "id", "") == name}
 
 
 def rests_on_names(function: Function, arguments: Kwargs) -> bool:

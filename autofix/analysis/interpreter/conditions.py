@@ -5,6 +5,7 @@ import ast
 from autofix.analysis import guesses
 from autofix.analysis.domain.graph import Conflict
 from autofix.analysis.domain.paths import Paths
+from autofix.analysis.domain.syntax import unparsed
 from autofix.analysis.domain.values import ASSUMED, Guard
 from autofix.analysis.limits import MAX_CLAUSES, MAX_QUOTED, MAX_UNUSUAL
 
@@ -59,7 +60,7 @@ def _clause(paths: Paths, literal: int, leads_to_write: bool) -> str | None:
     if condition.default is None and leads_to_write:
         if condition.option is None or _comes_true_in_time(test):
             return None
-    text = ast.unparse(test) if isinstance(test, ast.expr) else ""
+    text = unparsed(test) if isinstance(test, ast.expr) else ""
     holds = literal > 0
     if isinstance(test, ast.Compare):
         # `x is None` and `p == 0` stand for the opposite of `x` and `p`.

@@ -6,16 +6,8 @@ State is an attribute of its object, or an argument that it hands back beside an
 from collections.abc import Callable, Iterable
 
 from autofix.analysis.domain.graph import Memory, WriteEvent
-from autofix.analysis.domain.values import (
-    ARGUMENT,
-    FRESH,
-    Dict,
-    Instance,
-    Seq,
-    Tensor,
-    Value,
-    usual,
-)
+from autofix.analysis.domain.torch_values import Tensor
+from autofix.analysis.domain.values import ARGUMENT, FRESH, Dict, Instance, Seq, Value, usual
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch.basics.tensors import held
 

@@ -103,11 +103,11 @@ def _run_root(
 def _run_script(vm: Machine, survey: Survey) -> None:
     scope = Scope(survey.module, survey.module.scope, vm.paths.clock)
     scope.slots["__name__"] = Const("__main__")
-    vm.frame = Frame(scope, None, None, None)
+    vm.frame = Frame(scope)
     vm.frame.is_script = True
     vm.run(survey.module.tree.body)
     vm.paths.guard = ALWAYS
-    vm.frame = Frame(survey.module.scope, None, None, None)
+    vm.frame = Frame(survey.module.scope)
     if not vm.built.instances:
         _build_configured(vm, vm.seq("list", list(scope.slots.values())))
 
@@ -120,11 +120,9 @@ def _build_configured(vm: Machine, config: Value) -> None:
         kind = factories.described(vm, config)[1]
         if type(kind) is Function or (type(kind) is Class and weights.is_module_class(kind)):
             vm.node = kind.node if isinstance(kind.node, ast.stmt) else vm.node
-            outer = vm.frame
             home = kind.body.module if isinstance(kind, Class) else kind.scope.module
-            vm.frame = Frame(home.scope, None, None, None)
-            factories.built(vm, config, [], {})
-            vm.frame = outer
+            with vm.within(home.scope):
+                factories.built(vm, config, [], {})
             return
     if type(config) is Dict or type(config) is Seq:
         for each in list(config.slots.values() if type(config) is Dict else config.slots):

@@ -2,7 +2,7 @@
 
 import copy
 
-from autofix.analysis.domain.values import ALWAYS, ARGUMENT, Instance, Layer, Seq, Unknown, Value
+from autofix.analysis.domain.values import ALWAYS, ARGUMENT, Instance, Object, Seq, Unknown, Value
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import MAX_UNCALLED
 from autofix.analysis.python.definitions import class_member
@@ -36,7 +36,7 @@ def run_uncalled(vm: Machine) -> None:
 
 
 def _is_idle(sequence: Seq) -> bool:
-    parts = [each for each in weights.members(sequence) if isinstance(each, (Layer, Instance))]
+    parts = [each for each in weights.members(sequence) if isinstance(each, Object)]
     can_break = len(parts) > 1 or Instance in map(type, parts)
     return can_break and not any(each.called for each in parts)
 

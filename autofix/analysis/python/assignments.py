@@ -3,9 +3,10 @@
 import ast
 
 from autofix.analysis.domain.graph import MAYBE, shares_memory
-from autofix.analysis.domain.values import Const, Tensor, Value, constant, plain
+from autofix.analysis.domain.torch_values import Tensor
+from autofix.analysis.domain.values import Const, Value, constant, plain
 from autofix.analysis.execution.machine import NEXT, Machine
-from autofix.analysis.python import attributes, containers, names, operators
+from autofix.analysis.python import attributes, containers, names, operators, reflection
 from autofix.analysis.python.expressions import index_operands
 from autofix.analysis.pytorch.basics.tensors import opaque_result, sureness
 from autofix.analysis.pytorch.ops.iteration import by_position, counter, items_of
@@ -35,6 +36,8 @@ def assign(vm: Machine, target: ast.expr, value: Value, source: ast.expr | None 
         names.bind(vm, target.id, value)
     elif type(target) is ast.Attribute:
         attributes.set_attribute(vm, vm.eval(target.value), target.attr, value)
+    elif type(target) is ast.Subscript and (namespace := reflection.namespace_of(vm, target.value)):
+        reflection.call_setattr(vm, [namespace, vm.eval(target.slice), value], {})
     elif type(target) is ast.Subscript:
         owner, index = vm.eval(target.value), vm.eval(target.slice)
         vm.node = target

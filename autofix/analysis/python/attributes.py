@@ -5,6 +5,7 @@ import ast
 from autofix.analysis import guesses
 from autofix.analysis.domain.graph import ARRAY, MAYBE, TENSOR
 from autofix.analysis.domain.syntax import unparsed
+from autofix.analysis.domain.torch_values import Layer, Optimizer, Tensor
 from autofix.analysis.domain.values import (
     ARGUMENT,
     FALSE,
@@ -19,14 +20,13 @@ from autofix.analysis.domain.values import (
     External,
     Function,
     Instance,
-    Layer,
     Method,
-    Optimizer,
+    Object,
     Package,
     Partial,
+    Perhaps,
     Seq,
     Super,
-    Tensor,
     Unknown,
     Value,
     option,
@@ -34,15 +34,11 @@ from autofix.analysis.domain.values import (
     usual,
 )
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.python import names
+from autofix.analysis.python import names, special_methods
 from autofix.analysis.python.containers import absorb
 from autofix.analysis.python.definitions import class_member
 from autofix.analysis.pytorch.basics import weights
-from autofix.analysis.pytorch.basics.tensors import (
-    NAMED_LIKE_A_PARAMETER,
-    promote,
-    sureness,
-)
+from autofix.analysis.pytorch.basics.tensors import NAMED_LIKE_A_PARAMETER, promote, sureness
 from autofix.analysis.pytorch.models import layers, module_methods, optimizers
 from autofix.analysis.pytorch.ops import methods
 from autofix.analysis.pytorch.tracking import autograd
@@ -77,7 +73,8 @@ def attribute(vm: Machine, owner: Value, name: str) -> Value:
     if type(owner) is Layer:
         return layers.layer_attribute(vm, owner, name)
     if type(owner) is Seq and owner.fields and owner.fields.get(name, 1 << 30) < len(owner.slots):
-        return owner.slots[owner.fields[name]]
+        item = owner.slots[owner.fields[name]]
+        return item.value if type(item) is Perhaps else item
     if type(owner) is Dict and name in owner.slots and not hasattr(dict, name):
         return owner.slots[name]  # A `ModuleDict`, or a config.
     if type(owner) is Optimizer:
@@ -120,6 +117,10 @@ def _of_instance(vm: Machine, owner: Instance, name: str) -> Value:
         inherited = _inherited(vm, owner, name)
         if inherited is not None:
             return inherited
+        if not weights.is_module_class(kind):
+            found = special_methods.call(vm, "__getattr__", [owner, Const(name)])
+            if found is not None and type(found) is not Unknown:
+                return found
     # Set by code that was not followed. Keep it, so that later uses agree.
     unknown = owner.slots[name] = Unknown(origin=STATE)
     unknown.derived, unknown.pending = {"absent": TRUE}, owner.pending
@@ -136,7 +137,7 @@ def _inherited(vm: Machine, owner: Instance, name: str) -> Value | None:
     if owner.kind is not None and weights.is_module_class(owner.kind):
         if name == "training":
             return TRUE if vm.mode.training else FALSE
-        if name in module_methods.MODULE_METHODS:
+        if name in module_methods.MODULE_METHODS or name == "__call__":
             return Method(owner, name)
         if name == "module" and not vm.frame.in_forward:
             return owner  # `DataParallel` is taken for the model that it wraps.
@@ -145,6 +146,8 @@ def _inherited(vm: Machine, owner: Instance, name: str) -> Value | None:
     if type(owner.base) is Layer:
         known = name in (*owner.base.operation.weights, *owner.base.slots, "forward")
         return attribute(vm, owner.base, name) if known else None
+    if type(owner.base) is Dict and name in owner.base.slots:
+        return attribute(vm, owner.base, name)
     if owner.base is not None and (name == "forward" or hasattr(dict, name) or hasattr(list, name)):
         return Method(owner.base, name)
     return None
@@ -223,7 +226,6 @@ def _field(vm: Machine, owner: Unknown, name: str) -> Value:
     field.dtype, field.pending = owner.dtype, owner.pending
     field.is_data = owner.is_data
     field.derived = {"receiver": owner}
-    vm.built.fields.append(field)
     if name in guesses.PARAMETER_NAMES and not owner.plain and not owner.pending:
         if type(vm.node) is ast.Attribute and _stands_for_a_layer(vm, vm.node.value):
             field.derived[NAMED_LIKE_A_PARAMETER] = TRUE
@@ -274,20 +276,22 @@ def has_attribute(vm: Machine, owner: Value, name: str) -> bool | None:
 
 
 def set_attribute(vm: Machine, owner: Value, name: str, value: Value) -> None:
+    if weights.is_module(usual(value)) or (type(value) is Unknown and value.pending):
+        module_methods.add_child(vm, owner, name, value)
     if type(owner) is Choice:
         for _, each in vm.paths.live(owner):
             set_attribute(vm, each, name, value)
     elif type(owner) is Tensor:
         methods.set_attribute(vm, owner, name, value)
-    elif isinstance(owner, (Instance, Layer)):
+    elif setter := special_methods.setter_of(vm, owner, name):
+        vm.call(setter, [owner, value], {})
+    elif isinstance(owner, Object):
         layer = owner.base if type(owner) is Instance else owner
         if type(layer) is Layer and type(value) is Tensor and name in layer.operation.weights:
             layer.weights[name] = value
         vm.paths.store(owner, name, value)
     elif type(owner) is Class and type(value) is Function:
         vm.built.patches[owner, name] = value
-    elif type(owner) is Seq and name.isdecimal() and int(name) < len(owner.slots):
-        vm.paths.store(owner, int(name), value)
     elif type(owner) is Unknown and owner.option is None:
         owner.derived = {**(owner.derived or {}), name: value}
         if owner.origin == ARGUMENT:

@@ -5,6 +5,7 @@ import ast
 from autofix.analysis import guesses
 from autofix.analysis.domain.frames import Args, Kwargs, Operands
 from autofix.analysis.domain.graph import TENSOR, shares_memory
+from autofix.analysis.domain.torch_values import Tensor
 from autofix.analysis.domain.values import (
     Const,
     Dict,
@@ -12,7 +13,6 @@ from autofix.analysis.domain.values import (
     Instance,
     Partial,
     Seq,
-    Tensor,
     Unknown,
     Value,
     usual,

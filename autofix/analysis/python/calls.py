@@ -5,6 +5,7 @@ from functools import partial
 
 from autofix.analysis.domain.frames import Args, Kwargs
 from autofix.analysis.domain.graph import MAYBE
+from autofix.analysis.domain.torch_values import Layer, Mode, Optimizer, Tensor
 from autofix.analysis.domain.values import (
     ARGUMENT,
     NONE,
@@ -15,20 +16,17 @@ from autofix.analysis.domain.values import (
     External,
     Function,
     Instance,
-    Layer,
     Method,
-    Mode,
-    Optimizer,
+    Object,
     Partial,
     Perhaps,
     Seq,
-    Tensor,
     Unknown,
     Value,
     usual,
 )
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.python import builtins, containers, decorators, demand
+from autofix.analysis.python import builtins, containers, decorators, demand, special_methods
 from autofix.analysis.python.definitions import class_member, fields_of, is_record
 from autofix.analysis.python.invocation import MORE_KEYWORDS, call_function, is_too_deep, once_more
 from autofix.analysis.pytorch import functions
@@ -132,12 +130,12 @@ def _call_option(vm: Machine, callee: Unknown, args: Args, kwargs: Kwargs) -> Va
             promote(vm, unknown, MAYBE).memory.perhaps_of = args[0]  # It may be `nn.Identity`.
         return unknown
     result = call(vm, usual(callee), args, kwargs)
-    if isinstance(result, (Layer, Instance)):
+    if isinstance(result, Object):
         result.replaceable = True
     return result
 
 
-def _noting_choice(module: Layer | Instance, result: Value) -> Value:
+def _noting_choice(module: Object, result: Value) -> Value:
     if module.replaceable:
         demand.mark([result], frozenset({demand.CALLERS_CHOICE}))
     return result
@@ -185,6 +183,8 @@ def _call_method(vm: Machine, receiver: Value, name: str, args: Args, kwargs: Kw
         return Unknown()
     if type(receiver) is Layer and name == "forward":
         return layers.call_layer(vm, receiver, args, kwargs)
+    if type(receiver) is Instance and name == "__call__":
+        return _call_module(vm, receiver, args, kwargs)
     if type(receiver) is Instance and name == "__init__":
         return _initialise_base(vm, receiver, args, kwargs)
     if type(receiver) is Instance and receiver.kind is None:
@@ -196,7 +196,7 @@ def _call_method(vm: Machine, receiver: Value, name: str, args: Args, kwargs: Kw
         return NONE
     if type(receiver) is Instance and name in optimizers.LIGHTNING_METHODS:
         return optimizers.lightning_method(vm, receiver, name, args, kwargs)
-    if isinstance(receiver, (Instance, Layer)):
+    if isinstance(receiver, Object):
         return module_methods.module_method(vm, receiver, name, args, kwargs)
     if name == "backward":
         # `accelerator.backward(loss)` and `loss.backward()` alike.
@@ -210,25 +210,30 @@ def _call_instance(vm: Machine, instance: Instance, args: Args, kwargs: Kwargs) 
     if kind is None:
         return opaque_result(vm, [*args, *kwargs.values()], may_learn=True)
     instance.called = True
-    if not weights.is_module_class(kind):
-        method = class_member(vm, kind, "__call__")
-        return call(vm, method, [instance, *args], kwargs) if method else opaque_result(vm, args)
-    forward = partial(call, vm, vm.attribute(instance, "forward"), kwargs=kwargs)
-    return layers.with_hooks(vm, instance, args, forward)
+    method = special_methods.defined(vm, instance, "__call__")
+    if weights.is_module_class(kind) and not (method and decorators.matters(method.facts)):
+        return _call_module(vm, instance, args, kwargs)
+    return call(vm, method, [instance, *args], kwargs) if method else opaque_result(vm, args)
+
+
+def _call_module(vm: Machine, module: Instance, args: Args, kwargs: Kwargs) -> Value:
+    forward = partial(call, vm, vm.attribute(module, "forward"), kwargs=kwargs)
+    return layers.with_hooks(vm, module, args, forward)
 
 
 def instantiate(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Value:
-    instance = Instance(kind, vm.paths.clock)
+    instance = vm.instance(kind)
     if is_record(kind):
         instance.slots.update(zip(fields_of(kind), args, strict=False))
         instance.slots.update(kwargs)
         if any(name.endswith("NamedTuple") for name in kind.external):
             instance.base = vm.seq("tuple", [vm.attribute(instance, n) for n in fields_of(kind)])
+        special_methods.finish_record(vm, kind, instance)
         return instance
     constructor = class_member(vm, kind, "__init__")
     if type(constructor) is not Function:
         _initialise_base(vm, instance, args, kwargs)
-    elif is_too_deep(vm, constructor, None):
+    elif is_too_deep(vm, constructor, None, [instance]):
         unbuilt = Unknown()
         unbuilt.derived = {_UNBUILT: kind}
         return unbuilt

@@ -1,11 +1,12 @@
 """Subscripts and methods of lists, dicts and strings."""
 
 import re
+from types import NoneType
 from typing import Any
 
-from autofix.analysis import guesses
 from autofix.analysis.domain.frames import Args, Kwargs
 from autofix.analysis.domain.graph import ARRAY, MAYBE
+from autofix.analysis.domain.torch_values import Layer, Pieces, Tensor
 from autofix.analysis.domain.values import (
     ARGUMENT,
     NONE,
@@ -18,9 +19,7 @@ from autofix.analysis.domain.values import (
     Function,
     Instance,
     Perhaps,
-    Pieces,
     Seq,
-    Tensor,
     Unknown,
     Value,
     chosen_by,
@@ -30,8 +29,8 @@ from autofix.analysis.domain.values import (
     usual,
 )
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.python import factories
-from autofix.analysis.python.definitions import class_member, fields_of, is_record
+from autofix.analysis.python import special_methods
+from autofix.analysis.python.definitions import fields_of, is_record
 from autofix.analysis.pytorch.basics import weights
 from autofix.analysis.pytorch.basics.tensors import opaque_result, piece, promote, sureness
 from autofix.analysis.pytorch.models import foreign_layers, layers, module_methods
@@ -41,7 +40,8 @@ from autofix.analysis.pytorch.ops.iteration import by_position, element, items_o
 _STRING_METHODS = frozenset(
     "lower upper strip lstrip rstrip replace startswith endswith split title capitalize".split()
 )
-_NAME_TEMPLATE = re.compile(r"(\w|%[dis]|\{\}){1,60}")
+_NAME_TEMPLATE = re.compile(r"([\w./:-]|%0?\d?[dis]|\{\d?(:0?\d?d)?\}){1,60}")
+_FROM_THE_LEFT = {"appendleft": "insert", "popleft": "pop"}
 UNKNOWN_KEY = object()
 
 
@@ -54,6 +54,9 @@ def key_of(value: Value) -> Any:
         return UNKNOWN_KEY if settled.least is None else settled.least
     if type(settled) is External:
         return settled.name
+    if type(settled) is Seq and settled.kind == "tuple" and not settled.open:
+        parts = tuple(UNKNOWN_KEY if type(each) is Seq else key_of(each) for each in settled.slots)
+        return UNKNOWN_KEY if UNKNOWN_KEY in parts else parts
     return settled if isinstance(settled, (Class, Function)) else UNKNOWN_KEY
 
 
@@ -81,14 +84,7 @@ def get_item(vm: Machine, owner: Value, index: Value) -> Value:
         return piece(vm, owner, key if type(index) is Const and type(key) is int else -1)
     if type(owner) is Instance and owner.kind is not None:
         return _from_instance(vm, owner, owner.kind, index)
-    if type(owner) is External and guesses.ACTIVATION_TABLE.search(owner.name):
-        return factories.activation(vm, key) or chosen_by(index, Unknown())
     return plain() if type(owner) is Const else Unknown()
-
-
-def picked(vm: Machine, among: Args) -> Unknown:
-    """One of the tensors there, so that a write to any of them may show in it."""
-    return opaque_result(vm, among)
 
 
 def _is_slice(index: Value) -> bool:
@@ -113,6 +109,8 @@ def _from_sequence(vm: Machine, owner: Seq, index: Value) -> Value:
         bounds = index.value.start, index.value.stop, index.value.step
         exact = all(bound is None or type(bound) is int for bound in bounds) and bounds[2] != 0
         part = items[index.value] if exact else items
+        if bounds[1] is ... and owner.kind == "list" and Layer in map(type, items[-1:]):
+            part = [*items, Unknown()]  # Any of them may be the last.
         return vm.seq(owner.kind, part or items[-1:] * owner.open, owner.open or not exact)
     key = key_of(index)
     if type(key) is int and -len(items) <= key < len(items):
@@ -144,12 +142,8 @@ def _from_instance(vm: Machine, owner: Instance, kind: Class, index: Value) -> V
         present = [owner.slots[name] for name in fields_of(kind) if name in owner.slots]
         listed = vm.seq("tuple", [each for each in present if usual(each) is not NONE])
         return owner.slots.get(key) or get_item(vm, listed, index)
-    method = class_member(vm, kind, "__getitem__")
-    if method is not None:
-        return vm.call(method, [owner, index], {})
-    if owner.base is not None:
-        return get_item(vm, owner.base, index)
-    return Unknown()
+    own = special_methods.call(vm, "__getitem__", [owner, index])
+    return own or (get_item(vm, owner.base, index) if owner.base else Unknown())
 
 
 def set_item(vm: Machine, owner: Value, index: Value, value: Value) -> None:
@@ -161,20 +155,15 @@ def set_item(vm: Machine, owner: Value, index: Value, value: Value) -> None:
     elif type(owner) is Choice:
         for _, each in vm.paths.live(owner):
             set_item(vm, each, index, value)
-    elif (
-        method := type(owner) is Instance
-        and owner.kind
-        and class_member(vm, owner.kind, "__setitem__")
-    ):
-        vm.call(method, [owner, index, value], {})
-    elif type(owner) is Instance and owner.base is not None:
-        set_item(vm, owner.base, index, value)
+    elif type(owner) is Instance:
+        if not special_methods.call(vm, "__setitem__", [owner, index, value]) and owner.base:
+            set_item(vm, owner.base, index, value)
     elif type(owner) is Dict:
         # Under a key of its own, so that what the dict holds still reaches the loss.
         owner.open |= key is UNKNOWN_KEY and owner.born >= 0
         vm.paths.store(owner, object() if key is UNKNOWN_KEY else key, value)
-    elif type(owner) is Seq and type(value) is Seq and _replaces_all(vm, owner, index):
-        owner.slots, owner.open = list(value.slots), value.open
+    elif type(owner) is Seq and type(index) is Const and type(index.value) is slice:
+        _splice(vm, owner, index.value, value)
     elif type(owner) is Seq:
         _set_in_sequence(vm, owner, key, value)
     elif type(owner) is Unknown and not owner.plain:
@@ -194,23 +183,27 @@ def absorb(vm: Machine, container: Unknown, values: list[Value]) -> None:
 
 
 def delete_items(vm: Machine, owner: Value, index: Value) -> None:
-    """`del saved[:]`, which ends an episode. On another path the list may keep its items."""
-    if type(owner) is Seq and owner.kind == "list" and owner.born >= 0 and _is_slice(index):
-        owner.open |= constant(index) != slice(None)
-        owner.slots.clear()
+    if type(owner) is Seq and _is_slice(index):
+        _splice(vm, owner, constant(index), vm.seq("list", []))
+    elif isinstance(owner, (Seq, Dict)):
+        vm.call(vm.attribute(owner, "pop"), [index], {})
 
 
-def _replaces_all(vm: Machine, owner: Seq, index: Value) -> bool:
-    """`items[:] = ...`, on every path that has the list."""
-    is_whole = type(index) is Const and index.value == slice(None)
-    return is_whole and owner.born >= 0 and vm.paths.guard <= owner.guard
+def _splice(vm: Machine, owner: Seq, part: slice, value: Value) -> None:
+    """Unknown bounds are taken to cover all. On another path the list may keep its items."""
+    if owner.born >= 0:
+        items, is_open = items_of(vm, value)
+        is_exact = not part.step and {type(part.start), type(part.stop)} <= {int, NoneType}
+        owner.slots[part if is_exact else slice(None)] = items
+        owner.open = is_open or (part != slice(None) and (owner.open or not is_exact))
 
 
 def _set_in_sequence(vm: Machine, owner: Seq, key: Any, value: Value) -> None:
     length = len(owner.slots)
-    if type(key) is int and -length <= key < length and Perhaps not in map(type, owner.slots):
-        vm.paths.store(owner, key % length, value)
-        return
+    if type(key) is int and -length <= key < length:
+        if Perhaps not in map(type, owner.slots[key:] if key < 0 else owner.slots[: key + 1]):
+            vm.paths.store(owner, key % length, value)
+            return
     if owner.born >= 0:
         merged = opaque_result(vm, [owner, value])
         for position in range(length):
@@ -219,6 +212,8 @@ def _set_in_sequence(vm: Machine, owner: Seq, key: Any, value: Value) -> None:
 
 
 def sequence_method(vm: Machine, owner: Seq, name: str, args: Args, kwargs: Kwargs) -> Value:
+    if name in _FROM_THE_LEFT:
+        return sequence_method(vm, owner, _FROM_THE_LEFT[name], [Const(0), *args], kwargs)
     if name == "append" and args:
         module_methods.append(vm, owner, args[0])
     elif name == "extend" and args:
@@ -236,6 +231,8 @@ def sequence_method(vm: Machine, owner: Seq, name: str, args: Args, kwargs: Kwar
         if owner.born >= 0 and type(key) is int and -len(owner.slots) <= key < len(owner.slots):
             del owner.slots[key]
         return item
+    elif name == "remove" and owner.born >= 0:
+        owner.slots[:] = (each for each in owner.slots if each not in args)
     elif name == "reverse" and owner.born >= 0:
         owner.slots.reverse()
     elif name == "clear" and owner.born >= 0:
@@ -298,6 +295,9 @@ def dict_method(vm: Machine, owner: Dict, name: str, args: Args, kwargs: Kwargs)
         ]
         listed = {"keys": keys, "values": list(owner.slots.values()), "items": pairs}[name]
         return vm.seq("list", list(listed), owner.open)
+    if name in ("clear", "popitem") and owner.born >= vm.paths.fork_began:
+        gone = [owner.slots.pop(key) for key in list(owner.slots)[0 if name == "clear" else -1 :]]
+        return opaque_result(vm, gone)
     if name == "update":
         update(vm, owner, args, kwargs)
         return NONE
@@ -315,13 +315,16 @@ def formatted(template: Value, args: Args, percent: bool) -> Value:
         return plain()
     try:
         return Const(text % tuple(keys) if percent else text.format(*keys))
-    except (TypeError, IndexError):
+    except (TypeError, IndexError, ValueError):
         return plain()
 
 
 def string_method(vm: Machine, owner: Value, name: str, args: Args) -> Value:
     if name == "format":
         return formatted(owner, args, False)
+    if name == "join" and args and type(args[0]) is Seq and not args[0].open:
+        template = str(constant(owner)).join(["{}"] * len(args[0].slots))
+        return formatted(Const(template), args[0].slots, False) if type(owner) is Const else plain()
     settled = [usual(each) for each in (owner, *args)]
     text, *given = [each.value if type(each) is Const else None for each in settled]
     if name not in _STRING_METHODS or not all(isinstance(each, str) for each in (text, *given)):

@@ -4,11 +4,12 @@ import ast
 import copy
 from functools import partial
 
-from autofix.analysis.domain.values import NONE, Choice, Mode, Perhaps, Unknown, Value, plain, usual
+from autofix.analysis.domain.torch_values import Mode
+from autofix.analysis.domain.values import NONE, Choice, Perhaps, Unknown, Value, plain, usual
 from autofix.analysis.execution.branches import decide, fork, only_side, under
 from autofix.analysis.execution.machine import BREAK, CONTINUE, NEXT, RAISE, RETURN, Machine
 from autofix.analysis.limits import MAX_ROUNDS, SAMPLE
-from autofix.analysis.python import last_round, repeated_tests
+from autofix.analysis.python import last_round, repeated_tests, special_methods
 from autofix.analysis.pytorch.ops.iteration import bounded, items_of
 
 
@@ -108,7 +109,7 @@ def _forget_counters(vm: Machine, loop: ast.For | ast.AsyncFor | ast.While) -> N
 def run_with(vm: Machine, node: ast.With | ast.AsyncWith) -> int:
     modes = copy.copy(vm.mode)
     for item in node.items:
-        manager = usual(vm.eval(item.context_expr))
+        manager = special_methods.mode_of(vm, usual(vm.eval(item.context_expr)))
         if type(manager) is Mode:
             enter(vm, manager)
         if item.optional_vars is not None:

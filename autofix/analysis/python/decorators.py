@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from autofix.analysis import guesses
-from autofix.analysis.domain.frames import Frame
 from autofix.analysis.domain.values import Class, Function, Value
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.python.definitions import decorator_name
@@ -22,7 +21,7 @@ def applied(vm: Machine, function: Function) -> Value | None:
     wrapped = None
     for decorator in reversed(function.decorators):
         own = _own_definition(vm, function, decorator)
-        if type(own) is Function and _matters(own.facts):
+        if type(own) is Function and matters(own.facts):
             with _at_definition(vm, function):
                 made = vm.eval(decorator)
                 vm.node = decorator
@@ -31,7 +30,8 @@ def applied(vm: Machine, function: Function) -> Value | None:
     return wrapped
 
 
-def _matters(code: Facts) -> bool:
+def matters(code: Facts) -> bool:
+    """Whether code that wraps a call is worth following."""
     return code.writes or guesses.switches_autograd_off(code)
 
 
@@ -60,10 +60,8 @@ def _own_definition(
 
 @contextmanager
 def _at_definition(vm: Machine, function: Function) -> Iterator[None]:
-    outer = vm.frame, vm.node, vm.demand.enabled
-    vm.frame, vm.demand.enabled = Frame(function.scope, None, None, None), False
-    vm.frame.depth = outer[0].depth
-    try:
+    depth, skips = vm.frame.depth, vm.demand.enabled
+    with vm.within(function.scope) as frame:
+        frame.depth, vm.demand.enabled = depth, False
         yield
-    finally:
-        vm.frame, vm.node, vm.demand.enabled = outer
+    vm.demand.enabled = skips

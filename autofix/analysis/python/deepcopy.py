@@ -1,16 +1,7 @@
 """`copy.deepcopy`, by which models repeat their layers."""
 
-from autofix.analysis.domain.values import (
-    Choice,
-    Dict,
-    Instance,
-    Layer,
-    Perhaps,
-    Seq,
-    Tensor,
-    Unknown,
-    Value,
-)
+from autofix.analysis.domain.torch_values import Layer, Tensor
+from autofix.analysis.domain.values import Choice, Dict, Instance, Perhaps, Seq, Unknown, Value
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch.basics.tensors import make_leaf, new_tensor
 
@@ -19,19 +10,18 @@ def copied(vm: Machine, value: Value, done: dict[Value, Value]) -> Value:
     if value in done:
         return done[value]
     vm.work.budget -= 1
-    clock = vm.paths.clock
     if type(value) is Tensor:
         tensor = make_leaf(new_tensor(vm, value.dtype), value.history.leaf)
         tensor.memory.parameter, tensor.memory.origin = value.memory.parameter, value.memory.origin
         return done.setdefault(value, tensor)
     if type(value) is Layer:
-        layer = Layer(value.operation, dict(value.slots), value.site, clock)
+        layer = Layer(vm.paths.clock, dict(value.slots), value.operation, value.site)
         layer.weights = {
             n: t for n, w in value.weights.items() if type(t := copied(vm, w, done)) is Tensor
         }
         return done.setdefault(value, layer)
     if type(value) is Instance:
-        done[value] = instance = Instance(value.kind, clock)
+        done[value] = instance = vm.instance(value.kind)
         instance.slots = {name: copied(vm, each, done) for name, each in value.slots.items()}
         instance.base = value.base and copied(vm, value.base, done)
         instance.arguments = value.arguments

@@ -3,18 +3,11 @@
 import ast
 
 from autofix.analysis.domain.scopes import Scope, bindings_of
-from autofix.analysis.domain.values import (
-    FROZEN,
-    Class,
-    Const,
-    External,
-    Function,
-    Mode,
-    Value,
-    usual,
-)
+from autofix.analysis.domain.torch_values import Mode
+from autofix.analysis.domain.values import FROZEN, Class, Const, External, Function, Value, usual
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.python import names
+from autofix.index.scopes import last_name
 
 _BINDINGS = {
     "staticmethod": "staticmethod",
@@ -28,11 +21,7 @@ _MODES = ("no_grad", "inference_mode", "once_differentiable")
 def enclosing(vm: Machine) -> Scope:
     """What a definition closes over: a lazy namespace itself, not the scratch scope within it."""
     scope = vm.frame.scope
-    if scope.is_scratch and scope.parent:
-        return scope.parent
-    if scope.bindings is None:
-        vm.built.closed_over.append(scope)
-    return scope
+    return scope.parent if scope.is_scratch and scope.parent else scope
 
 
 def define_function(vm: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> Value:
@@ -59,8 +48,7 @@ def define_function(vm: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -
 
 
 def decorator_name(decorator: ast.expr) -> str:
-    callee = decorator.func if isinstance(decorator, ast.Call) else decorator
-    return callee.attr if isinstance(callee, ast.Attribute) else getattr(callee, "id", "")
+    return last_name(decorator.func if isinstance(decorator, ast.Call) else decorator)
 
 
 def define_class(vm: Machine, node: ast.ClassDef) -> Value:
@@ -70,9 +58,10 @@ def define_class(vm: Machine, node: ast.ClassDef) -> Value:
     bases = [usual(vm.eval(b.value if isinstance(b, ast.Subscript) else b)) for b in node.bases]
     bases = [b if isinstance(b, (Class, External)) else External("?") for b in bases]
     kind = Class(node, scope.prefix + node.name, body, bases)
+    scope.module.classes.append(kind)
     # Keeping each ancestor's last place puts it after all of its heirs, as Python does.
     ancestors = [each for base in bases if type(base) is Class for each in base.mro]
-    kind.mro += reversed(dict.fromkeys(reversed(ancestors)))
+    kind.mro = [kind, *reversed(dict.fromkeys(reversed(ancestors)))]
     kind.external = [b.name for each in kind.mro for b in each.bases if type(b) is External]
     return kind
 

@@ -10,7 +10,8 @@ import ast
 
 from autofix.analysis import guesses
 from autofix.analysis.domain.frames import Args, Kwargs
-from autofix.analysis.domain.graph import Node, SaveEvent
+from autofix.analysis.domain.graph import Node
+from autofix.analysis.domain.torch_values import Layer, Optimizer, Tensor
 from autofix.analysis.domain.values import (
     ASSUMED,
     FRESH,
@@ -20,15 +21,11 @@ from autofix.analysis.domain.values import (
     Dict,
     Function,
     Instance,
-    Layer,
-    Optimizer,
     Partial,
-    Tensor,
     Unknown,
     Value,
 )
 from autofix.analysis.execution.machine import Machine, is_released
-from autofix.analysis.limits import LONG_FUNCTION
 from autofix.analysis.python import factories
 from autofix.analysis.python.definitions import is_record
 from autofix.analysis.pytorch.basics import weights
@@ -59,7 +56,7 @@ def _backpropagates(function: Function) -> bool:
 def _is_optional(vm: Machine, function: Function) -> bool:
     """Closures, and the methods that make an object what it is, are always followed."""
     frame, name = vm.frame, function.name.rpartition(".")[2]
-    if "<" in function.name or (frame.following and not _returns_plain_data(function)):
+    if "<" in function.name or frame.following:
         return False
     if function.owner is None:
         return True
@@ -69,13 +66,6 @@ def _is_optional(vm: Machine, function: Function) -> bool:
         return True  # Initialisers are roots of their own.
     module = function.scope.module
     return module is not vm.demand.home and not (module is frame.scope.module and frame.in_forward)
-
-
-def _returns_plain_data(function: Function) -> bool:
-    """A long helper that gives back no layer or tensor waits to be demanded by itself."""
-    annotation = getattr(function.node, "returns", None)
-    is_plain = type(annotation) is ast.Name and annotation.id in ("bool", "str", "int", "float")
-    return is_plain and function.facts.size >= LONG_FUNCTION
 
 
 def _is_part(vm: Machine, kind: Class) -> bool:
@@ -118,8 +108,8 @@ def skip(vm: Machine, inputs: Args, calls: frozenset[ast.AST]) -> Unknown:
     if not result.grad and vm.mode.grad_enabled and not vm.frame.in_constructor:
         result.grad = NO if CALLERS_CHOICE in calls else ASSUMED  # It may make a leaf.
     if result.grad and vm.loop.running:
-        node, place = Node(list(result.nodes)), (vm.site, vm.frame, vm.operands, vm.loop.running)
-        node.saves.append(SaveEvent(new_tensor(vm), vm.paths.guard, ASSUMED, "", "weight", *place))
+        node = Node(list(result.nodes))
+        node.saves.append(vm.save_event(new_tensor(vm), ASSUMED, "", "weight"))
         vm.demand.passes += node.saves
         result.nodes = (node,)
     mark([result, *inputs], calls)

@@ -31,7 +31,7 @@ from autofix.analysis.execution.branches import (
 )
 from autofix.analysis.execution.machine import NEXT, Machine
 from autofix.analysis.limits import MAX_ELEMENTS, SAMPLE
-from autofix.analysis.python import attributes, containers, names, operators
+from autofix.analysis.python import attributes, containers, names, operators, reflection
 from autofix.analysis.python.call_sites import evaluate_call
 from autofix.analysis.python.definitions import enclosing
 from autofix.analysis.pytorch.models import module_methods
@@ -112,6 +112,8 @@ def _conditional(vm: Machine, node: ast.IfExp) -> Value:
 
 
 def _subscript(vm: Machine, node: ast.Subscript) -> Value:
+    if (namespace := reflection.namespace_of(vm, node.value)) is not None:
+        return reflection.call_getattr(vm, [namespace, vm.eval(node.slice)], {})
     owner, index = vm.eval(node.value), vm.eval(node.slice)
     vm.node, vm.operands = node, index_operands(node, owner, index)
     return containers.get_item(vm, owner, index)
@@ -200,18 +202,20 @@ def _if_all(vm: Machine, tests: list[ast.expr], then: Branch) -> int:
 
 
 def _formatted(vm: Machine, node: ast.JoinedStr) -> Value:
-    """Names such as `f"layer{i}"` are worth computing. Messages are not."""
-    pieces = []
+    template, fields = "", list[ast.expr]()
     for part in node.values:
-        if isinstance(part, ast.FormattedValue):
-            simple = isinstance(part.value, (ast.Name, ast.BinOp)) and not part.format_spec
-            piece = containers.key_of(vm.eval(part.value)) if simple else None
-        else:
-            piece = getattr(part, "value", None)
-        if type(piece) not in (str, int):
-            return plain()
-        pieces.append(str(piece))
-    return Const("".join(pieces))
+        match part:
+            case ast.FormattedValue(value, _, None):
+                template, fields = template + "{}", [*fields, value]
+            case ast.FormattedValue(value, _, ast.JoinedStr([ast.Constant(form)])):
+                template, fields = f"{template}{{:{form!s}}}", [*fields, value]
+            case ast.Constant(str(text)) if " " not in text:
+                template += text
+            case _:
+                return plain()
+    if not all(isinstance(each, (ast.Name, ast.Attribute, ast.BinOp)) for each in fields):
+        return plain()
+    return containers.formatted(Const(template), list(map(vm.eval, fields)), False)
 
 
 def _lambda(vm: Machine, node: ast.Lambda) -> Value:

@@ -25,32 +25,20 @@ from autofix.analysis.domain.values import (
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import MAX_CONFIG_DEPTH
 from autofix.index.facts import dotted
-from autofix.optable.table import operation, raw_table
+from autofix.index.scopes import last_name
+from autofix.optable.table import operation
 
 
 def instead_of(vm: Machine, node: ast.Call, args: Args, kwargs: Kwargs) -> Value | None:
     """What a call with an unknown result returns, if it builds a layer or loads a config."""
-    name = node.func.attr if type(node.func) is ast.Attribute else getattr(node.func, "id", "")
+    name = last_name(node.func)
     if "load" in name and guesses.LOADS_A_CONFIG.search(ast.unparse(node.func)):
         return _loaded(vm, args)
     first = usual(args[0] if args else next(iter(kwargs.values()), Unknown()))
     if type(first) is Dict and guesses.FACTORY_NAME.search(name):
         vm.node = node
         return built(vm, first, args[1:], kwargs if args else {})
-    if type(first) is Const and guesses.MAKES_AN_ACTIVATION.search(name) and not args[1:]:
-        vm.node = node
-        return activation(vm, first.value) if _is_unseen(vm, node.func) else None
     return None
-
-
-def _is_unseen(vm: Machine, callee: ast.expr) -> bool:
-    return type(callee) is ast.Name and type(vm.eval(callee)) is External
-
-
-def activation(vm: Machine, key: object) -> Value | None:
-    """torch's layer of that name, in any case of letters."""
-    name = next((n for n in raw_table()["entries"] if n.lower() == f"nn.{key}".lower()), None)
-    return vm.call(External(f"torch.{name}"), [], {}) if name else None
 
 
 def built(vm: Machine, config: Dict, args: Args, kwargs: Kwargs, depth: int = 0) -> Value | None:
@@ -161,9 +149,5 @@ def contents(vm: Machine, path: str | None) -> Value | None:
     module = vm.modules.try_load(path) if path else None
     if module is None or type(statement := module.tree.body[0]) is not ast.Assign:
         return None
-    outer = vm.frame, vm.node, vm.operands
-    vm.frame = Frame(module.scope, None, None, None)
-    try:
+    with vm.within(module.scope):
         return vm.eval(statement.value)
-    finally:
-        vm.frame, vm.node, vm.operands = outer

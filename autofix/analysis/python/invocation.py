@@ -1,71 +1,89 @@
 """Run the body of a function for one call, within the limits on depth and work."""
 
 import ast
+from collections.abc import Sequence
 from functools import partial
 
 from autofix.analysis import guesses
 from autofix.analysis.domain.frames import Args, Frame, Kwargs
 from autofix.analysis.domain.scopes import Scope
+from autofix.analysis.domain.torch_values import Mode
 from autofix.analysis.domain.values import (
     NONE,
+    Choice,
+    Const,
     Function,
     Instance,
-    Mode,
     Perhaps,
     Unknown,
     Value,
 )
 from autofix.analysis.execution.machine import NEXT, Machine
-from autofix.analysis.limits import (
-    MAX_DEPTH,
-    MAX_IDLE_WORK,
-    MAX_RECURSION,
-    PLAIN_ENTRIES,
-    SAMPLE,
-)
+from autofix.analysis.limits import MAX_DEPTH, MAX_IDLE_WORK, MAX_RECURSION, PLAIN_ENTRIES, SAMPLE
 from autofix.analysis.python import summaries
-from autofix.analysis.python.signatures import Signature
-from autofix.analysis.pytorch.basics.tensors import (
-    new_or_same,
-    opaque_result,
-)
-from autofix.analysis.pytorch.ops.iteration import by_position
+from autofix.analysis.pytorch.basics.tensors import held, new_or_same, nodes_of, opaque_result
+from autofix.analysis.pytorch.ops.iteration import by_position, holds_code
 
 # Stands for `**mapping` with keys that are not known.
 MORE_KEYWORDS = "**"
 
 
-def is_too_deep(vm: Machine, function: Function, receiver: Value | None) -> bool:
+def is_too_deep(vm: Machine, function: Function, receiver: Value | None, given: Args) -> bool:
     """A method that calls itself on another object, as nested blocks do, is no recursion."""
     if vm.frame.depth >= MAX_DEPTH:
         vm.work.cut_short = True
         return True
-    frame: Frame | None = vm.frame
+    frame = vm.frame if function.node in vm.work.entered else None
     active = 0
     while frame is not None:
         if frame.function is not None and frame.function.node is function.node:
-            active += type(receiver) is not Instance or frame.receiver is receiver
+            if type(receiver) is not Instance or frame.receiver is receiver:
+                active += 1 + _shows_nothing_new(given, frame.given)
         frame = frame.parent
     return active >= MAX_RECURSION
+
+
+def _shows_nothing_new(given: Args, before: Sequence[Value]) -> bool:
+    """As when a function walks a nest of containers, of which nothing is known."""
+    return len(given) == len(before) and all(
+        new is old or (_is_blank(new) and _is_blank(old))
+        for new, old in zip(given, before, strict=True)
+    )
+
+
+def _is_blank(value: Value) -> bool:
+    if type(value) is Choice:
+        return all(_is_blank(each) for _, each in value.alternatives)
+    return type(value) is Unknown and value.tensor is None and value.default is None
 
 
 def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -> Value:
     if function.binding == "contextmanager":
         return _context_mode(function)
     work, entries = vm.work, vm.work.entered.get(function.node, 0)
-    if is_too_deep(vm, function, args[0] if args and function.owner else None):
-        return once_more(vm, function, [*args, *kwargs.values()])
+    given = [*args, *kwargs.values()] if kwargs else args
+    if is_too_deep(vm, function, args[0] if args and function.owner else None, given):
+        return once_more(vm, function, given)
     if (work.idle.get(function.node) or 0) > MAX_IDLE_WORK:
-        key = Signature(vm, function, args, kwargs, numbers=False).key
+        key = function, vm.node, vm.mode.grad_enabled, *map(_sketch, given)
         if key in work.idle_calls:
             work.exhausted = True
-            return once_more(vm, function, [*args, *kwargs.values()])
+            return once_more(vm, function, given)
         work.idle_calls.add(key)
     if entries < (SAMPLE if vm.frame.in_constructor else PLAIN_ENTRIES) or not work.summarises:
         return _enter(vm, function, args, kwargs)
     run = partial(_enter, vm, function, args, kwargs)
     result = summaries.summarised(vm, function, args, kwargs, run)
-    return result or once_more(vm, function, [*args, *kwargs.values()])
+    return result or once_more(vm, function, given)
+
+
+def _sketch(argument: Value) -> object:
+    """What could make a function that has left the graph alone touch it after all."""
+    if type(argument) is Const:
+        return argument.value if isinstance(argument.value, (str, bool)) else argument is NONE
+    if type(argument) is Instance:
+        return argument, *(_sketch(each) for each in argument.slots.values() if type(each) is Const)
+    return argument if holds_code([argument]) else any(nodes_of(v) for _, v in held(argument, 1))
 
 
 def _enter(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -> Value:
@@ -74,15 +92,16 @@ def _enter(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -> Value
     vm.work.calls.append(function)
     scope = Scope(function.scope.module, function.scope, paths.clock, function.name + ".<locals>.")
     outer = vm.frame, vm.node, vm.operands, vm.mode.grad_enabled, paths.guard
-    frame = vm.frame = Frame(scope, function, vm.frame, vm.site)
+    caller, name = vm.frame, getattr(node, "name", "")
+    is_building = name in ("__init__", "__post_init__")
+    frame = vm.frame = Frame(scope, function, caller, vm.site, caller.depth + 1)
+    frame.in_constructor = caller.in_constructor or (is_building and not caller.in_forward)
+    frame.in_forward = caller.in_forward or name == "forward"
+    frame.following = caller.following or vm.node in vm.demand.demanded
     frame.entry_guard, frame.given = paths.guard, [*args, *kwargs.values()] if kwargs else args
     frame.operands = vm.operands
-    frame.following = outer[0].following or outer[1] in vm.demand.demanded
     if function.owner is not None and args and function.binding != "staticmethod":
         frame.receiver = args[0]
-    name = getattr(node, "name", "")
-    frame.in_constructor |= name == "__init__" and not frame.in_forward
-    frame.in_forward |= name == "forward"
     vm.mode.grad_enabled &= not function.without_grad
     inference, vm.mode.inference = vm.mode.inference, function.inference or vm.mode.inference
     budget, changes = vm.work.budget, vm.graph.changes

@@ -7,6 +7,10 @@ pass for the output of the last.
 import ast
 from functools import lru_cache
 
+from autofix.analysis.guesses import SETTINGS_NAMES
+from autofix.index.facts import Facts
+
+_IN_ANY_BOUND = {"self", "len", "size", "shape", *SETTINGS_NAMES}
 _HOLDS_IN_THE_LAST = {ast.Lt: False, ast.NotEq: False, ast.Eq: True, ast.GtE: True}
 
 
@@ -23,15 +27,17 @@ def tests_of(loop: ast.For) -> dict[ast.AST, bool]:
         if type(node) is ast.Compare
         and len(node.ops) == 1
         and type(node.ops[0]) in _HOLDS_IN_THE_LAST
-        and _is_one_short(node.left, node.comparators[0], counter.id)
+        and _is_near_the_end(node.left, node.comparators[0], counter.id, loop.iter)
     }
 
 
-def _is_one_short(left: ast.expr, right: ast.expr, counter: str) -> bool:
+def _is_near_the_end(left: ast.expr, bound: ast.expr, counter: str, source: ast.expr) -> bool:
+    """The bound is one short of some count, or is computed from what the loop goes through."""
     if getattr(left, "id", "") == counter:
-        return _beside_one(right, ast.Sub) is not None
+        shared = Facts([bound]).identifiers & Facts([source]).identifiers
+        return _beside_one(bound, ast.Sub) is not None or bool(shared - _IN_ANY_BOUND)
     is_next = getattr(_beside_one(left, ast.Add), "id", "") == counter
-    return is_next and not isinstance(right, ast.Constant)
+    return is_next and not isinstance(bound, ast.Constant)
 
 
 def _beside_one(node: ast.expr, operator: type[ast.operator]) -> ast.expr | None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from autofix.analysis.domain.frames import Frame
 from autofix.analysis.domain.scopes import STAR_IMPORTS, Module, Scope
+from autofix.analysis.domain.torch_values import Mode
 from autofix.analysis.domain.values import (
     ALWAYS,
     FROZEN,
@@ -16,7 +17,6 @@ from autofix.analysis.domain.values import (
     Dict,
     External,
     Function,
-    Mode,
     Package,
     Partial,
     Seq,
@@ -92,7 +92,7 @@ def _at_top_level(vm: Machine, scope: Scope) -> Iterator[Scope]:
     modes = vm.demand.enabled, vm.loading
     scratch = Scope(scope.module, scope, paths.clock, scope.prefix)
     scratch.is_scratch = True
-    vm.frame = Frame(scratch, None, None, None)
+    vm.frame = Frame(scratch)
     vm.frame.depth, vm.frame.in_constructor = place[0].depth + 1, True
     loop.running, loop.sampling, paths.guard, paths.fork_began = (), 0, ALWAYS, 0
     vm.demand.enabled, vm.loading = False, True

@@ -28,6 +28,7 @@ from autofix.analysis.domain.values import (
 from autofix.analysis.execution.branches import as_value, decide, negation
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import MAX_ITEMS, MAX_REPEAT
+from autofix.analysis.python import special_methods
 from autofix.analysis.python.containers import (
     UNKNOWN_KEY,
     formatted,
@@ -64,6 +65,11 @@ _NEGATED: dict[type[ast.AST], type[ast.AST]] = {
 def binary(vm: Machine, op: type[ast.AST], left: Value, right: Value) -> Value:
     if op is ast.Mod and type(left) is Const and type(left.value) is str:
         return formatted(left, right.slots if type(right) is Seq else [right], True)
+    if type(left) is Instance or type(right) is Instance:
+        name = methods.OPERATORS[op]
+        own = special_methods.call(vm, f"__{name}__", [left, right])
+        if own := own or special_methods.call(vm, f"__r{name}__", [right, left]):
+            return own
     if type(left) is Seq or type(right) is Seq:
         joined = _sequences(vm, op, left, right)
         if joined is not None:
@@ -133,6 +139,8 @@ def augmented(vm: Machine, op: type[ast.AST], target: Value, operand: Value) -> 
     if type(target) is Seq and target.kind != "tuple" and op is ast.Add:
         sequence_method(vm, target, "extend", [operand], {})
         return target
+    if own := special_methods.call(vm, f"__i{methods.OPERATORS[op]}__", [target, operand]):
+        return own
     if type(target) is Choice and sureness(target) == TENSOR:
         tensors_of(vm, target, TENSOR)  # What is a tensor on one path is no number on another.
     if type(target) is Choice and any(sureness(each) <= MAYBE for _, each in target.alternatives):

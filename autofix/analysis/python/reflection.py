@@ -1,9 +1,12 @@
 """The built-in functions that ask an object about itself, such as `getattr` and `isinstance`."""
 
+import ast
+
 from autofix.analysis import guesses
 from autofix.analysis.domain.frames import Args, Kwargs
 from autofix.analysis.domain.graph import MAYBE, TENSOR
 from autofix.analysis.domain.syntax import unparsed
+from autofix.analysis.domain.torch_values import Layer, Tensor
 from autofix.analysis.domain.values import (
     FRESH,
     NONE,
@@ -14,10 +17,9 @@ from autofix.analysis.domain.values import (
     External,
     Function,
     Instance,
-    Layer,
+    Package,
     Partial,
     Seq,
-    Tensor,
     Unknown,
     Value,
     chosen_by,
@@ -29,15 +31,30 @@ from autofix.analysis.domain.values import (
 )
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.python import attributes
+from autofix.analysis.python.handlers import Handlers
 from autofix.analysis.pytorch.basics import weights
 from autofix.analysis.pytorch.basics.tensors import some_of_torch, sureness
 from autofix.analysis.pytorch.models.foreign_layers import some_activation
+from autofix.analysis.pytorch.models.module_methods import computed_name, slot_for
 from autofix.analysis.pytorch.ops import methods
 from autofix.index.project import known_prefix
 
+handles = Handlers()
 
+
+def namespace_of(vm: Machine, table: ast.expr) -> Value | None:
+    """The object whose attributes are the table's items, as in `models.__dict__[name]`."""
+    match table:
+        case ast.Attribute(owner, "__dict__" | "_modules") | ast.Call(ast.Name("vars"), [owner]):
+            return vm.eval(owner)
+        case ast.Call(ast.Name("globals")):
+            return Package(vm.frame.scope.module.path)
+    return None
+
+
+@handles("getattr", least=2)
 def call_getattr(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
-    name = constant(args[1])
+    name = constant(args[1]) or computed_name(args[1], args[0])
     if not isinstance(name, str) and type(args[0]) is External and args[0].name.startswith("torch"):
         return chosen_by(args[1], _picked_by_name(vm))
     if not isinstance(name, str):
@@ -59,12 +76,14 @@ def _picked_by_name(vm: Machine) -> Unknown:
     return some_of_torch()
 
 
+@handles("setattr", least=3)
 def call_setattr(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
-    if isinstance(name := constant(args[1]), str):
-        attributes.set_attribute(vm, args[0], name, args[2])
+    if type(constant(args[1])) is str or type(args[0]) is Instance:
+        attributes.set_attribute(vm, args[0], slot_for(vm, args[1]), args[2])
     return NONE
 
 
+@handles("hasattr", least=2)
 def call_hasattr(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     name, owner = constant(args[1]), args[0]
     if isinstance(name, str) and attributes.has_attribute(vm, owner, name):
@@ -77,6 +96,7 @@ def call_hasattr(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     return owner.derive(("has", name), plain) if type(owner) is Unknown else plain()
 
 
+@handles("callable")
 def call_callable(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     value = usual(args[0])
     return (
@@ -84,6 +104,7 @@ def call_callable(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     )
 
 
+@handles("type")
 def call_type(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     value = usual(args[0])
     if type(value) is Const:
@@ -93,6 +114,7 @@ def call_type(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     return (value.kind if type(value) is Instance else None) or Unknown()
 
 
+@handles("isinstance", least=2)
 def call_isinstance(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     value = args[0]
     if type(value) is Choice:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.torch_values import Layer, Tensor
 from autofix.analysis.domain.values import (
     YES,
     Choice,
@@ -11,12 +12,10 @@ from autofix.analysis.domain.values import (
     External,
     Function,
     Instance,
-    Layer,
     Method,
     Partial,
     Perhaps,
     Seq,
-    Tensor,
     Unknown,
     Value,
 )
@@ -27,11 +26,8 @@ from autofix.analysis.limits import MAX_SIGNATURE
 class Signature:
     """Calls with equal keys do the same to the `parts` at the same positions."""
 
-    def __init__(
-        self, vm: Machine, function: Function, args: Args, kwargs: Kwargs, numbers: bool = True
-    ) -> None:
-        """Without `numbers`, calls that differ only in those count as equal."""
-        self._unusual, self._numbers = vm.paths.unusual, numbers
+    def __init__(self, vm: Machine, function: Function, args: Args, kwargs: Kwargs) -> None:
+        self._unusual = vm.paths.unusual
         self._size = 0
         self.seen: dict[object, int] = {}
         self.parts: list[Value] = []
@@ -49,8 +45,7 @@ class Signature:
 
     def _of(self, value: Value | None) -> object:
         if type(value) is Const:
-            is_left_out = not self._numbers and type(value.value) in (int, float)
-            return None if is_left_out else repr(value.value), value.site
+            return repr(value.value), value.site
         if type(value) is External:
             return value.name
         if value is None or value in self.seen:

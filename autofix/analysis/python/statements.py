@@ -5,15 +5,30 @@ from collections.abc import Callable
 from typing import Any
 
 from autofix.analysis.domain.scopes import Scope
-from autofix.analysis.domain.values import NONE, Mode
+from autofix.analysis.domain.torch_values import Mode
+from autofix.analysis.domain.values import NONE, STATE, Instance, Unknown, usual
+from autofix.analysis.execution.branches import decide
 from autofix.analysis.execution.machine import BREAK, CONTINUE, NEXT, RAISE, RETURN, Machine
-from autofix.analysis.python import assignments, containers, control, definitions, names
+from autofix.analysis.python import (
+    assignments,
+    containers,
+    control,
+    definitions,
+    names,
+    special_methods,
+)
+from autofix.index.scopes import last_name
 
 
 def _expression(vm: Machine, node: ast.Expr) -> int:
     if type(node.value) is not ast.Constant:
         value = vm.eval(node.value)
-        if type(value) is Mode and "set_grad_enabled" in ast.unparse(node):
+        match node.value:
+            case ast.Call(ast.Attribute(_, "enter_context" | "__enter__")):
+                value = special_methods.mode_of(vm, usual(vm.operands[-1][1]))
+            case ast.Call(callee) if last_name(callee) != "set_grad_enabled":
+                return NEXT
+        if type(value) is Mode:
             control.enter(vm, value)
     return NEXT
 
@@ -28,7 +43,18 @@ def _delete(vm: Machine, node: ast.Delete) -> int:
     for target in node.targets:
         if isinstance(target, ast.Subscript):
             containers.delete_items(vm, vm.eval(target.value), vm.eval(target.slice))
+        elif isinstance(target, ast.Attribute):
+            match vm.eval(target.value):
+                case Instance() as owner:
+                    vm.paths.store(owner, target.attr, Unknown(origin=STATE))
     return NEXT
+
+
+def _assert(vm: Machine, node: ast.Assert) -> int:
+    """Only the modes are known well enough for a failed assertion to end the path."""
+    named = vm.frame.scope.module.facts.of(node).attributes
+    is_on_modes = not named.isdisjoint(("training", "is_grad_enabled"))
+    return RAISE if is_on_modes and decide(vm, vm.eval(node.test), node.test) is False else NEXT
 
 
 def _function(vm: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> int:
@@ -72,6 +98,7 @@ RUNNERS: dict[type[ast.AST], Callable[[Machine, Any], int]] = {
     ast.AugAssign: assignments.run_augmented,
     ast.Return: _return,
     ast.Delete: _delete,
+    ast.Assert: _assert,
     ast.If: control.run_if,
     ast.While: control.run_while,
     ast.Match: control.run_match,

@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from autofix.analysis.domain.frames import Args, Frame, Kwargs
 from autofix.analysis.domain.graph import MAYBE, Memory, Node, SaveEvent
+from autofix.analysis.domain.torch_values import Layer, Tensor
 from autofix.analysis.domain.values import (
     ARGUMENT,
     STATE,
@@ -27,10 +28,8 @@ from autofix.analysis.domain.values import (
     Const,
     External,
     Function,
-    Instance,
-    Layer,
+    Object,
     Seq,
-    Tensor,
     Unknown,
     Value,
 )
@@ -40,6 +39,7 @@ from autofix.analysis.python.signatures import Signature
 from autofix.analysis.pytorch.basics.tensors import held, nodes_of, promote
 from autofix.analysis.pytorch.basics.weights import is_module, weight_of
 from autofix.analysis.pytorch.ops.iteration import holds_code
+from autofix.index.closure import reachable
 
 # A position among a call's parts and then its results, and for a layer the name of a weight.
 _Place = tuple[int, str]
@@ -173,7 +173,7 @@ def _summary(
             summary.is_whole &= is_new and not tensor.refusal and result.view_of is None
             memories.setdefault(tensor.memory, (position, ""))
     for value, result in zip(made, results, strict=True):
-        for node in _ancestors(value, nodes):
+        for node in reachable(_nodes(value), lambda each: () if each in nodes else each.parents):
             if node in nodes:
                 result.parents.append(nodes[node])
             elif node.leaf or node.backward or not own.issuperset(_real(node.saves)):
@@ -200,17 +200,6 @@ def _places(parts: list[Value]) -> _Places:
             values[position, ""] = part
     memories = {t.memory: place for place, each in values.items() if (t := _tensor_of(each))}
     return _Places(memories, {n: place for place, each in values.items() for n in _nodes(each)})
-
-
-def _ancestors(value: Value, ends: dict[Node, _Place]) -> Iterator[Node]:
-    pending = list(_nodes(value))
-    seen = set(pending)
-    for node in pending:
-        yield node
-        for parent in node.parents if node not in ends else ():
-            if parent not in seen:
-                seen.add(parent)
-                pending.append(parent)
 
 
 def _replay(vm: Machine, summary: Summary, parts: list[Value]) -> Value:
@@ -243,7 +232,7 @@ def _replay(vm: Machine, summary: Summary, parts: list[Value]) -> Value:
 
 def _follow(vm: Machine, part: Value, model: Value, pending: frozenset[ast.AST]) -> None:
     """Note of a part what the summarised call showed of the one in its place."""
-    if isinstance(part, (Layer, Instance)) and isinstance(model, (Layer, Instance)):
+    if isinstance(part, Object) and isinstance(model, Object):
         part.called |= model.called
     elif type(part) is Unknown:
         part.pending |= pending

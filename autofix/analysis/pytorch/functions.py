@@ -7,32 +7,35 @@ from functools import cache
 
 from autofix.analysis.domain.frames import Args, Kwargs
 from autofix.analysis.domain.graph import ARRAY, MAYBE, TENSOR
+from autofix.analysis.domain.torch_values import (
+    DENSE,
+    PERMUTED,
+    SLICED,
+    Expansion,
+    Mode,
+    Optimizer,
+    Tensor,
+)
 from autofix.analysis.domain.values import (
     ASSUMED,
-    DENSE,
     FALSE,
     FOREIGN,
     FRESH,
     NO,
     NONE,
-    PERMUTED,
-    SLICED,
     TRUE,
     YES,
     Const,
-    Expansion,
     External,
-    Mode,
-    Optimizer,
     Partial,
     Seq,
-    Tensor,
     Unknown,
     Value,
     constant,
     plain,
 )
 from autofix.analysis.execution.machine import Machine
+from autofix.analysis.limits import SAMPLE
 from autofix.analysis.pytorch.basics import dtypes
 from autofix.analysis.pytorch.basics.tensors import (
     derived_result,
@@ -241,7 +244,11 @@ def call_numpy(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
     """An array is no tensor, but its dtype carries over to one made from it."""
     result = plain()
     last = name.rpartition(".")[2]
+    if last == "randint" and not args[2:] and "size" not in kwargs:
+        return result
     inherited = next((a.dtype for a in args if type(a) is Unknown and a.dtype), None)
+    for position in range(SAMPLE if last == "arange" else 0):
+        result.derive(("item", position), plain)  # Its items are numbers, and no arrays.
     if "dtype" in kwargs or last in ("float32", "float16", "int64"):
         result.dtype = dtypes.named(kwargs.get("dtype")) or (last if last[-1].isdigit() else None)
     elif last in ("arange", "argsort", "randint", "permutation", "choice", "where", "nonzero"):

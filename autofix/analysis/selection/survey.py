@@ -119,10 +119,6 @@ class Survey:
         }
 
 
-def survey(module: Module) -> Survey:
-    return Survey(module)
-
-
 def _holds_callables(statement: ast.stmt) -> bool:
     value = getattr(statement, "value", None)
     if type(value) is not ast.Call:

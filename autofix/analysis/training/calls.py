@@ -6,15 +6,8 @@ from collections.abc import Sequence
 from autofix.analysis import guesses
 from autofix.analysis.domain.graph import Conflict
 from autofix.analysis.domain.syntax import unparsed
-from autofix.analysis.domain.values import (
-    Const,
-    Optimizer,
-    Seq,
-    Tensor,
-    Unknown,
-    Value,
-    constant,
-)
+from autofix.analysis.domain.torch_values import Optimizer, Tensor
+from autofix.analysis.domain.values import Const, Seq, Unknown, Value, constant
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch.basics import weights
 from autofix.analysis.pytorch.basics.tensors import held, make_leaf, nodes_of

@@ -8,13 +8,13 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Literal
 
-from autofix.analysis.domain.graph import Conflict, Node
+from autofix.analysis.domain.graph import Conflict, Node, ancestors, leading_to
 from autofix.analysis.execution.modules import Modules
 from autofix.analysis.interpreter import conditions
 from autofix.analysis.interpreter.outcome import Outcome
 from autofix.analysis.limits import MAX_STALE
-from autofix.analysis.selection.survey import survey
-from autofix.analysis.training.journal import UPDATES, Event, Execution, Journal, Label, ancestors
+from autofix.analysis.selection.survey import Survey
+from autofix.analysis.training.journal import UPDATES, Event, Execution, Journal, Label
 from autofix.analysis.training.recorder import Recorder, record
 from autofix.analysis.training.variables import Variable
 from autofix.hazard import Hazard, Span, Stale
@@ -92,23 +92,14 @@ class Clash:
 
         A first layer does not save its weights, so it raises nothing, and is stale all the same.
         """
-        children = defaultdict(list)
         reached = ancestors(self.backward.starts)
-        for node in reached:
-            for parent in node.parents:
-                children[parent].append(node)
         pending = [*self.lost, *self.renewed]
         for update in self.updates:
             held = (v.nodes.values() for v in self.parting_from(update)[0].variables)
             old = reached & ancestors(node for each in held for nodes in each for node in nodes)
             leaves = {self.journal.leaves.get(each) for each in update.weights or ()} - {None}
             pending += (n for n in old if any(parent.leaf in leaves for parent in n.parents))
-        found = set(pending)
-        while pending:
-            fresh = set(children[pending.pop()]) - found
-            found |= fresh
-            pending += fresh
-        return found
+        return leading_to(pending, reached)
 
     @cached_property
     def users(self) -> list[Execution]:
@@ -227,7 +218,7 @@ def with_stale_tensors(
     loops = {id(each.write): n for n, each in enumerate(hazards) if each.is_of_a_loop}
     for root in outcomes:
         if own := [loops[key] for s in root.suspicions if (key := id(s.hazard.write)) in loops]:
-            overview = survey(modules.load(root.path))
+            overview = Survey(modules.load(root.path))
             clashes = clashes_of(record(modules, overview, root.unit, frozenset(root.callees)))
             for position in own:
                 described[position] = _with_stale(hazards[position], clashes)

@@ -10,9 +10,9 @@ from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
-from autofix.analysis.domain.graph import Memory, Node
+from autofix.analysis.domain.graph import Memory, Node, ancestors
 from autofix.analysis.domain.paths import compatible
-from autofix.analysis.training.journal import Event, Journal, Label, Weight, ancestors
+from autofix.analysis.training.journal import Event, Journal, Label, Weight
 
 # A statement, and the round of each loop around it.
 _Run = tuple[Label, tuple[int, ...]]

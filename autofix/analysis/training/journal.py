@@ -205,18 +205,6 @@ class Journal:
         return found
 
 
-def ancestors(starts: Iterable[Node]) -> set[Node]:
-    """The nodes, and all that a backward pass from them reaches."""
-    found = set(starts)
-    pending = list(found)
-    while pending:
-        for parent in pending.pop().parents:
-            if parent not in found:
-                found.add(parent)
-                pending.append(parent)
-    return found
-
-
 def _outline(node: object) -> str:
     """Like `ast.dump`, without what a repair adds to a backward pass or drops."""
     match node:

@@ -2,7 +2,8 @@
 
 import ast
 
-from autofix.analysis.domain.values import Dict, Seq, Tensor, Unknown, Value
+from autofix.analysis.domain.torch_values import Tensor
+from autofix.analysis.domain.values import Dict, Seq, Unknown, Value
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.training.journal import Execution, Journal
 from autofix.analysis.training.owners import Owners, is_weight

@@ -3,11 +3,13 @@
 import ast
 from collections.abc import Iterator
 
-from autofix.analysis.domain.values import Instance, Optimizer, Tensor, Unknown, Value
+from autofix.analysis.domain.graph import ancestors
+from autofix.analysis.domain.torch_values import Optimizer, Tensor
+from autofix.analysis.domain.values import Instance, Unknown, Value
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch.basics import roles, weights
 from autofix.analysis.pytorch.basics.tensors import held
-from autofix.analysis.training.journal import Journal, Weight, ancestors
+from autofix.analysis.training.journal import Journal, Weight
 from autofix.analysis.training.variables import alternatives
 
 _LISTINGS = ("parameters", "named_parameters", "param_groups")

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 from autofix.analysis.domain.frames import Args, Kwargs
 from autofix.analysis.domain.scopes import Module
-from autofix.analysis.domain.values import Const, Method, Tensor, Unknown, Value
+from autofix.analysis.domain.torch_values import Tensor
+from autofix.analysis.domain.values import Const, Method, Unknown, Value
 from autofix.analysis.execution.machine import NEXT
 from autofix.analysis.execution.modules import Modules
 from autofix.analysis.interpreter.roots import run_root

@@ -7,8 +7,9 @@ joins the two. Statements go by their syntax, so that they are still known once 
 import ast
 from dataclasses import dataclass
 
-from autofix.analysis.domain.graph import Node, SaveEvent
-from autofix.analysis.domain.values import ALWAYS, YES, Tensor, Unknown, Value
+from autofix.analysis.domain.graph import Node
+from autofix.analysis.domain.torch_values import Tensor
+from autofix.analysis.domain.values import ALWAYS, YES, Unknown, Value
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.execution.modules import Modules
 from autofix.analysis.pytorch.basics.tensors import make_leaf, new_tensor, nodes_of
@@ -55,10 +56,8 @@ class SightedWeights:
                 weight = self._weight(each)
                 node = Node([*result.nodes, *nodes_of(weight)])
                 result.grad, result.nodes = YES, (node,)
-                where = vm.site, vm.frame
-                event = SaveEvent(
-                    weight, vm.paths.guard, YES, "forward", "weight", *where, [], vm.loop.running
-                )
+                event = vm.save_event(weight, YES, "forward", "weight")
+                event.operands = []
                 vm.graph.save(node, event)
 
     def note_statement(self, statement: ast.stmt) -> None:

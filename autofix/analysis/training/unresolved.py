@@ -10,13 +10,13 @@ from collections.abc import Iterable, Iterator
 
 from autofix.analysis.domain.graph import Node
 from autofix.analysis.domain.syntax import unparsed
+from autofix.analysis.domain.torch_values import Optimizer
 from autofix.analysis.domain.values import (
     Class,
     Dict,
     External,
     Function,
     Instance,
-    Optimizer,
     Package,
     Partial,
     Seq,

@@ -6,17 +6,8 @@ from dataclasses import dataclass
 
 from autofix.analysis.domain.graph import Node
 from autofix.analysis.domain.scopes import Scope
-from autofix.analysis.domain.values import (
-    Choice,
-    Const,
-    Dict,
-    Instance,
-    Layer,
-    Perhaps,
-    Seq,
-    Tensor,
-    Value,
-)
+from autofix.analysis.domain.torch_values import Layer, Tensor
+from autofix.analysis.domain.values import Choice, Const, Dict, Instance, Perhaps, Seq, Value
 from autofix.analysis.limits import MAX_STATE_DEPTH
 from autofix.analysis.pytorch.basics.tensors import held, nodes_of
 from autofix.analysis.pytorch.basics.weights import is_module

@@ -4,8 +4,9 @@ import ast
 from collections.abc import Iterator
 
 from autofix.analysis import guesses
+from autofix.analysis.domain.graph import ancestors
 from autofix.analysis.training.clashes import Clash
-from autofix.analysis.training.journal import UPDATES, Execution, ancestors
+from autofix.analysis.training.journal import UPDATES, Execution
 from autofix.analysis.training.variables import Variable
 from autofix.fixing.loops import detaching
 from autofix.fixing.loops.layout import Layout

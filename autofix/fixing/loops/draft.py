@@ -6,7 +6,7 @@ from functools import cached_property
 from autofix.analysis.driver.engine import interpreting
 from autofix.analysis.execution.modules import Modules
 from autofix.analysis.interpreter.outcome import Outcome
-from autofix.analysis.selection.survey import survey
+from autofix.analysis.selection.survey import Survey
 from autofix.analysis.training.clashes import Clash, clashes_of
 from autofix.analysis.training.journal import Journal
 from autofix.analysis.training.recorder import Recorder, record
@@ -42,7 +42,7 @@ class Draft:
         with interpreting():
             for path in self.texts:
                 self._modules.load(path)
-            overview = survey(self._modules.load(self.root.path))
+            overview = Survey(self._modules.load(self.root.path))
             callees = frozenset(self.root.callees)
             return record(self._modules, overview, self.root.unit, callees, self.sightings)
 

@@ -50,11 +50,11 @@ assumption. Such a repair is offered only to a loop that has no other.
 """
 
 from autofix.analysis import guesses
-from autofix.analysis.domain.graph import Memory
+from autofix.analysis.domain.graph import Memory, ancestors
 from autofix.analysis.domain.paths import compatible
 from autofix.analysis.training import gradients
 from autofix.analysis.training.clashes import Clash
-from autofix.analysis.training.journal import Event, Journal, Unresolved, ancestors
+from autofix.analysis.training.journal import Event, Journal, Unresolved
 from autofix.fixing.loops.deployment import Deployment, Sign
 from autofix.fixing.loops.draft import Draft
 from autofix.fixing.loops.move import Move, Obstacle, first_line

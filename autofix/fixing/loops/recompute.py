@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from autofix.analysis import guesses
-from autofix.analysis.domain.graph import Node
+from autofix.analysis.domain.graph import Node, ancestors
 from autofix.analysis.training import gradients
 from autofix.analysis.training.clashes import Clash
-from autofix.analysis.training.journal import Execution, ancestors
+from autofix.analysis.training.journal import Execution
 from autofix.fixing.loops.dataflow import facts_of, flow_of
 from autofix.fixing.loops.deployment import Deployment
 from autofix.fixing.loops.layout import Layout

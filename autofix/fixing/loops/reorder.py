@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 
-from autofix.analysis.domain.graph import Memory
+from autofix.analysis.domain.graph import Memory, ancestors
 from autofix.analysis.training.clashes import Clash, optimizer_name
 from autofix.analysis.training.gradients import Accounts, accounts
-from autofix.analysis.training.journal import Event, Journal, Kind, Unresolved, Weight, ancestors
+from autofix.analysis.training.journal import Event, Journal, Kind, Unresolved, Weight
 from autofix.fixing.loops import confinement
 from autofix.fixing.loops.dataflow import (
     commute,

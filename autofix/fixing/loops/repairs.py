@@ -12,7 +12,7 @@ from functools import cache, partial
 from autofix.analysis.driver.engine import Analysis, reanalyse
 from autofix.analysis.execution.modules import Modules
 from autofix.analysis.interpreter.outcome import Outcome
-from autofix.analysis.selection.survey import SCRIPT, survey
+from autofix.analysis.selection.survey import SCRIPT, Survey
 from autofix.analysis.training import gradients
 from autofix.analysis.training.clashes import Clash
 from autofix.analysis.training.journal import Journal, Label
@@ -103,7 +103,7 @@ class LoopRepairs:
         roots = [
             Outcome(path, unit)
             for path, unit in units
-            if (module := modules.try_load(path)) and unit in survey(module).names()
+            if (module := modules.try_load(path)) and unit in Survey(module).names()
         ]
         return self._from(roots[:MAX_ROOTS], sightings, hazard, [])
 

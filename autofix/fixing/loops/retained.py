@@ -3,8 +3,9 @@
 import ast
 from collections import Counter, defaultdict
 
+from autofix.analysis.domain.graph import ancestors
 from autofix.analysis.domain.paths import compatible
-from autofix.analysis.training.journal import Event, Journal, Label, ancestors
+from autofix.analysis.training.journal import Event, Journal, Label
 from autofix.fixing.loops.move import LayoutOf
 from autofix.source.edits import TextEdit
 

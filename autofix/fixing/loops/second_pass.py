@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 
-from autofix.analysis.domain.graph import Memory, Node
+from autofix.analysis.domain.graph import Memory, Node, ancestors
 from autofix.analysis.training import gradients
 from autofix.analysis.training.clashes import Clash
-from autofix.analysis.training.journal import UPDATES, Event, Execution, ancestors
+from autofix.analysis.training.journal import UPDATES, Event, Execution
 from autofix.fixing.loops import retained
 from autofix.fixing.loops.dataflow import commute, facts_of, onlookers
 from autofix.fixing.loops.move import LayoutOf, Move, Obstacle, Proposals, first_line, listed

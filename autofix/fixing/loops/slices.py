@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from autofix.analysis import guesses
-from autofix.analysis.domain.graph import Memory
+from autofix.analysis.domain.graph import Memory, ancestors
 from autofix.analysis.training.calls import name_of
 from autofix.analysis.training.clashes import Clash
-from autofix.analysis.training.journal import Execution, Facts, Journal, ancestors
+from autofix.analysis.training.journal import Execution, Facts, Journal
 from autofix.fixing.loops.dataflow import facts_of, flow_of, leaves_block, overwrites, trains_unseen
 from autofix.fixing.loops.layout import Layout
 from autofix.fixing.loops.modes import in_another_mode

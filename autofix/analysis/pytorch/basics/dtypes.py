@@ -4,7 +4,8 @@ import re
 from functools import cache
 
 from autofix.analysis.domain.frames import Kwargs
-from autofix.analysis.domain.values import External, Layer, Tensor, Value, usual
+from autofix.analysis.domain.torch_values import Layer, Tensor
+from autofix.analysis.domain.values import External, Value, usual
 from autofix.analysis.execution.machine import Machine
 from autofix.optable.table import Output
 

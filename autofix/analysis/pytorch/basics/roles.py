@@ -2,6 +2,7 @@
 
 import ast
 
+from autofix.index.scopes import last_name
 from autofix.portable.roles import of_model, of_optimizer, words_in
 
 Role = frozenset[str]
@@ -20,4 +21,4 @@ def role_of_model(node: ast.expr) -> Role:
 
 
 def words_of(node: ast.expr) -> Role:
-    return words_in(node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", ""))
+    return words_in(last_name(node))

@@ -6,6 +6,7 @@ from itertools import islice
 
 from autofix.analysis import guesses
 from autofix.analysis.domain.graph import ARRAY, MAYBE, TENSOR, History, Memory, Node
+from autofix.analysis.domain.torch_values import Pieces, Tensor
 from autofix.analysis.domain.values import (
     ALWAYS,
     ASSUMED,
@@ -22,14 +23,13 @@ from autofix.analysis.domain.values import (
     Instance,
     Partial,
     Perhaps,
-    Pieces,
     Seq,
-    Tensor,
     Unknown,
     Value,
 )
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import MAX_STATE_DEPTH
+from autofix.index.scopes import last_name
 
 Guarded = list[tuple[Guard, Tensor]]
 OF_TORCH, NAMED_LIKE_A_PARAMETER = "torch", "named like a parameter"
@@ -154,10 +154,9 @@ def opaque_result(vm: Machine, inputs: list[Value], may_learn: bool = False) -> 
     """What unknown code returns. It is not seen to save or write."""
     result = _joined_result(vm, inputs, may_learn)
     callee = vm.node.func if type(vm.node) is ast.Call else None
-    name = getattr(callee, "attr", None) or getattr(callee, "id", "")
+    name = last_name(callee)
     if result.nodes and not guesses.PASSES_A_GRADIENT.search(name):
-        result.nodes = (Node(list(result.nodes)),)
-        result.nodes[0].is_unresolved = True
+        result.nodes = (Node(list(result.nodes), is_unresolved=True),)
     elif result.nodes[1:]:
         result.nodes = (Node(list(result.nodes)),)
     if may_learn and not vm.loading:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from autofix.analysis.domain.graph import TENSOR, History, Memory
+from autofix.analysis.domain.torch_values import Layer, Tensor
 from autofix.analysis.domain.values import (
     NO,
     STATE,
@@ -10,10 +11,8 @@ from autofix.analysis.domain.values import (
     Class,
     Dict,
     Instance,
-    Layer,
     Perhaps,
     Seq,
-    Tensor,
     Value,
 )
 from autofix.analysis.execution.machine import Machine

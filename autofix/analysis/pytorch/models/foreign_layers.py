@@ -6,11 +6,12 @@ criterion saves all that it is given.
 """
 
 import ast
-from typing import Literal
 
 from autofix.analysis import guesses
 from autofix.analysis.domain.frames import Args, Kwargs
-from autofix.analysis.domain.graph import MAYBE, TENSOR, Node, SaveEvent
+from autofix.analysis.domain.graph import MAYBE, TENSOR, Node, Role
+from autofix.analysis.domain.syntax import unparsed
+from autofix.analysis.domain.torch_values import Layer, Tensor
 from autofix.analysis.domain.values import (
     FRESH,
     NONE,
@@ -19,9 +20,7 @@ from autofix.analysis.domain.values import (
     Dict,
     External,
     Guard,
-    Layer,
     Seq,
-    Tensor,
     Unknown,
     Value,
     usual,
@@ -31,12 +30,6 @@ from autofix.analysis.pytorch.basics.tensors import promote, some_of_torch, tens
 from autofix.index.scopes import last_name
 
 _HAS_WEIGHTS, MAY_ACTIVATE = "has weights", "may end in an activation"
-
-
-class GuessedSave(SaveEvent):
-    """A caller that shows the real layer knows better."""
-
-    __slots__ = ()
 
 
 def note_call(
@@ -95,8 +88,7 @@ def _note_training_call(vm: Machine, callee: ast.expr, given: Args, result: Unkn
     if is_criterion or guesses.names_a_model(name):
         node = Node([])
         if not result.nodes or not result.nodes[0].is_unresolved:
-            result.nodes += (Node([]),)
-            result.nodes[-1].is_unresolved = True
+            result.nodes += (Node([], is_unresolved=True),)
         result.nodes[-1].parents.append(node)
         if result.tensor is not None:
             _on_top_of(result, Node(list(result.nodes)))
@@ -138,10 +130,9 @@ def _save(
     callee: ast.expr,
     tensor: Tensor,
     guard: Guard,
-    role: Literal["input", "output"],
+    role: Role,
     doubt: str,
 ) -> None:
-    name, place = ast.unparse(callee), (vm.site, vm.frame, vm.operands, vm.loop.running)
-    event = GuessedSave(tensor, vm.paths.guard | guard, YES, name, role, *place)
-    event.doubt = f"`{name}` {doubt}"
+    event = vm.save_event(tensor, YES, unparsed(callee), role, guard)
+    event.doubt, event.guessed = f"`{event.operation}` {doubt}", True
     vm.graph.save(node, event)

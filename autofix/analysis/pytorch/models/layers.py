@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from autofix.analysis.domain.frames import Args, Kwargs
 from autofix.analysis.domain.scopes import Scope
+from autofix.analysis.domain.torch_values import Layer, Tensor
 from autofix.analysis.domain.values import (
     FALSE,
     NONE,
@@ -12,12 +13,10 @@ from autofix.analysis.domain.values import (
     TRUE,
     Const,
     Dict,
-    Instance,
-    Layer,
     Method,
+    Object,
     Perhaps,
     Seq,
-    Tensor,
     Unknown,
     Value,
     constant,
@@ -26,11 +25,7 @@ from autofix.analysis.domain.values import (
 from autofix.analysis.execution.branches import choose, decide, under
 from autofix.analysis.execution.machine import NEXT, Machine
 from autofix.analysis.pytorch.basics import weights
-from autofix.analysis.pytorch.basics.tensors import (
-    make_leaf,
-    new_tensor,
-    tensors_of,
-)
+from autofix.analysis.pytorch.basics.tensors import make_leaf, new_tensor, tensors_of
 from autofix.analysis.pytorch.models import foreign_layers, sizes
 from autofix.analysis.pytorch.models.module_methods import MODULE_METHODS
 from autofix.analysis.pytorch.ops.iteration import items_of, visible
@@ -55,7 +50,7 @@ def construct(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value | Non
         return None
     options = dict(zip(entry.constructor, args, strict=False)) | kwargs
     vm.built.made_flagged_layer |= bool(constant(options.get("inplace")) or options.get("max_norm"))
-    return Layer(entry, options, vm.site, vm.paths.clock)
+    return Layer(vm.paths.clock, options, entry, vm.site)
 
 
 def call_layer(vm: Machine, layer: Layer, args: Args, kwargs: Kwargs) -> Value:
@@ -65,9 +60,7 @@ def call_layer(vm: Machine, layer: Layer, args: Args, kwargs: Kwargs) -> Value:
     return sizes.noted(vm, layer, apply(vm, layer.operation, args, kwargs, layer))
 
 
-def with_hooks(
-    vm: Machine, module: Instance | Layer, args: Args, forward: Callable[[Args], Value]
-) -> Value:
+def with_hooks(vm: Machine, module: Object, args: Args, forward: Callable[[Args], Value]) -> Value:
     hook = module.hooked
     args = [through_backward_hook(vm, each, hook) for each in args] if hook else args
     result = forward(args)

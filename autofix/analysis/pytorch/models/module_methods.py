@@ -4,6 +4,7 @@ import ast
 from functools import reduce
 
 from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.torch_values import Layer, Tensor
 from autofix.analysis.domain.values import (
     ALWAYS,
     FALSE,
@@ -13,13 +14,12 @@ from autofix.analysis.domain.values import (
     Const,
     Function,
     Instance,
-    Layer,
     Method,
+    Object,
     Partial,
     Perhaps,
     Seq,
     Site,
-    Tensor,
     Unknown,
     Value,
     constant,
@@ -28,10 +28,7 @@ from autofix.analysis.domain.values import (
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import MAX_VISITED_INSTANCES, MAX_VISITED_MODULES
 from autofix.analysis.pytorch.basics import dtypes, weights
-from autofix.analysis.pytorch.basics.tensors import (
-    make_leaf,
-    opaque_result,
-)
+from autofix.analysis.pytorch.basics.tensors import make_leaf, opaque_result
 from autofix.analysis.pytorch.models import unseen
 from autofix.analysis.pytorch.tracking import autograd
 from autofix.analysis.pytorch.tracking.writes import write
@@ -40,13 +37,13 @@ _RETURN_THE_MODULE = frozenset(
     "to cuda cpu float double half bfloat16 type train eval share_memory to_empty".split()
 )
 MODULE_METHODS = _RETURN_THE_MODULE | frozenset(
-    "__getattr__ get_submodule "
+    "__getattr__ get_submodule get_buffer get_parameter "
     "parameters named_parameters modules named_modules children named_children apply zero_grad "
     "requires_grad_ register_buffer register_parameter add_module register_module "
     "register_forward_hook register_forward_pre_hook register_backward_hook load_state_dict "
     "register_full_backward_hook register_full_backward_pre_hook".split()
 )
-_REMOVE_HOOK = "remove hook"
+_REMOVE_HOOK, _SLOT = "remove hook", "as a slot"
 
 
 def module_method(vm: Machine, module: Value, name: str, args: Args, kwargs: Kwargs) -> Value:
@@ -60,7 +57,7 @@ def module_method(vm: Machine, module: Value, name: str, args: Args, kwargs: Kwa
         vm.built.mixes_precision = True
     if name in _RETURN_THE_MODULE:
         return module
-    if name in ("__getattr__", "get_submodule"):
+    if name in ("__getattr__", "get_submodule", "get_buffer", "get_parameter"):
         path = constant(args[0]) if args else None
         return reduce(vm.attribute, path.split("."), module) if type(path) is str else Unknown()
     if name in ("parameters", "named_parameters"):
@@ -82,15 +79,15 @@ def module_method(vm: Machine, module: Value, name: str, args: Args, kwargs: Kwa
         for weight in weights.parameters(vm, module):
             make_leaf(weight, constant(args[0] if args else kwargs.get(name[:-1], TRUE)) is True)
         return module
-    if name.startswith("register_full_backward") and isinstance(module, (Instance, Layer)):
+    if name.startswith("register_full_backward") and isinstance(module, Object):
         module.hooked = vm.site
     elif name == "register_forward_hook":
-        if isinstance(module, (Instance, Layer)):
+        if isinstance(module, Object):
             module.forward_hooks += tuple(args[:1])
-            handle = Instance(None, vm.paths.clock)
+            handle = vm.instance()
             handle.slots["remove"] = Partial(Method(module, _REMOVE_HOOK), args[:1], {})
             return handle
-    elif name == _REMOVE_HOOK and isinstance(module, (Instance, Layer)):
+    elif name == _REMOVE_HOOK and isinstance(module, Object):
         module.forward_hooks = tuple(each for each in module.forward_hooks if each not in args)
     elif name == "zero_grad":
         autograd.clear_gradients(vm, weights.parameters(vm, module), args, kwargs)
@@ -106,7 +103,7 @@ def _set_mode(vm: Machine, module: Value, training: Value) -> None:
     # Whoever trains the model calls `train()` after its constructor has run.
     if not vm.frame.in_constructor:
         for each in weights.descendants(module):
-            if isinstance(each, (Layer, Instance)):
+            if isinstance(each, Object):
                 vm.paths.store(each, "training", training if type(training) is Const else TRUE)
 
 
@@ -116,14 +113,43 @@ def _casts(vm: Machine, args: Args, kwargs: Kwargs) -> bool:
 
 
 def _register(vm: Machine, module: Value, name: Value, value: Value) -> None:
-    key = constant(name)
-    sequence = module.base if type(module) is Instance else module
-    if type(sequence) is Seq and type(value) is not Tensor:
-        append(vm, sequence, value)
-    if type(module) is Instance:
-        vm.paths.store(module, key if isinstance(key, str) else f"#{len(module.slots)}", value)
+    slot = slot_for(vm, name)
     if type(value) is Tensor:
         value.memory.origin = STATE
+    else:
+        add_child(vm, module, slot, value)
+    if type(module) is Instance:
+        vm.paths.store(module, slot, value)
+
+
+def add_child(vm: Machine, module: Value, name: str, child: Value) -> None:
+    """A `Sequential` runs all its submodules, and one of the same name takes the other's place."""
+    sequence = module.base if type(module) is Instance else module
+    if type(sequence) is not Seq:
+        return
+    named = sequence.fields or {}
+    position = int(name) if name.isdecimal() and not named else named.get(name, len(sequence.slots))
+    known = sequence.slots[position] if position < len(sequence.slots) else None
+    if known is not None and type(known) is not Perhaps and sequence.born >= vm.loop.sampling:
+        vm.paths.store(sequence, position, child)
+    else:
+        if not name.isdecimal():
+            sequence.fields = named | {name: len(sequence.slots)}
+        append(vm, sequence, child)
+
+
+def slot_for(vm: Machine, name: Value) -> str:
+    """An unknown name gets a slot of its own, where `getattr` finds it by that same value."""
+    vm.paths.clock += 1
+    made = Const(f"#{vm.paths.clock}")
+    if type(name) is Unknown and type(constant(name)) is not str:
+        name = name.derive(_SLOT, lambda: made)
+    return str(constant(name if type(constant(name)) is str else made))
+
+
+def computed_name(name: Value, owner: Value) -> str | None:
+    slot = constant((name.derived or {}).get(_SLOT)) if type(name) is Unknown else None
+    return slot if type(owner) is Instance and slot in owner.slots else None
 
 
 def append(vm: Machine, sequence: Seq, value: Value) -> None:

@@ -1,16 +1,15 @@
 """Optimizers: their parameter groups, the user's own subclasses, and those that Lightning holds."""
 
 from autofix.analysis.domain.frames import Args, Kwargs
+from autofix.analysis.domain.torch_values import Optimizer, Tensor
 from autofix.analysis.domain.values import (
     NONE,
     Class,
     Dict,
     Instance,
     Method,
-    Optimizer,
     Partial,
     Seq,
-    Tensor,
     Unknown,
     Value,
     usual,

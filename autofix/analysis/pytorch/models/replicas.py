@@ -7,18 +7,9 @@ import ast
 import copy
 
 from autofix.analysis.domain.frames import Args, Kwargs
-from autofix.analysis.domain.graph import Node, SaveEvent
-from autofix.analysis.domain.values import (
-    ALWAYS,
-    STATE,
-    TRUE,
-    Layer,
-    Site,
-    Tensor,
-    Value,
-    constant,
-    usual,
-)
+from autofix.analysis.domain.graph import Node
+from autofix.analysis.domain.torch_values import Layer, Tensor
+from autofix.analysis.domain.values import ALWAYS, STATE, TRUE, Site, Value, constant, usual
 from autofix.analysis.execution.machine import Machine, Replica
 from autofix.analysis.pytorch.basics import platforms, weights
 from autofix.analysis.pytorch.basics.tensors import held, new_tensor
@@ -63,10 +54,8 @@ def call(vm: Machine, replica: Replica, args: Args, kwargs: Kwargs) -> Value:
     if norm is None or not histories or not vm.mode.grad_enabled:
         return result
     name, grad = norm.operation.name[3:], max(each.grad for each in histories)
-    event = SaveEvent(
-        replica.statistics, vm.paths.guard, grad, name, "input", site, vm.frame, operands,
-        vm.loop.running,
-    )  # fmt: skip
+    vm.node, vm.operands = site[1], operands
+    event = vm.save_event(replica.statistics, grad, name, "input")
     event.spared = without_buffer_broadcast()
     saver = Node([])
     vm.graph.save(saver, event)

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from autofix.analysis.domain.values import Const, Layer, Tensor, Value
+from autofix.analysis.domain.torch_values import Layer, Tensor
+from autofix.analysis.domain.values import Const, Value
 from autofix.analysis.execution.machine import Machine
 from autofix.hazard import Save
 
@@ -25,11 +26,6 @@ def noted(vm: Machine, layer: Layer, result: Value) -> Value:
         if weight and type(weight.shape) is not _Shape and "out_features" in layer.slots:
             weight.shape = _Shape(width + _constants(layer, ("in_features",)))
     return result
-
-
-def like(tensor: Tensor) -> object:
-    """A token with the same sizes, which does not claim the same shape."""
-    return _Shape(sizes_of(tensor))
 
 
 def sizes_of(tensor: Tensor) -> tuple[int, ...]:

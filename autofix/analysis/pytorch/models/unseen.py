@@ -10,7 +10,8 @@ from autofix.analysis import guesses
 from autofix.analysis.domain.frames import Operands
 from autofix.analysis.domain.graph import Node, SaveEvent
 from autofix.analysis.domain.syntax import unparsed
-from autofix.analysis.domain.values import YES, Instance, Optimizer, Tensor, Unknown, Value
+from autofix.analysis.domain.torch_values import Optimizer, Tensor
+from autofix.analysis.domain.values import YES, Instance, Unknown, Value
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch.basics import weights
 from autofix.analysis.pytorch.basics.roles import Role, role_of_model, role_of_optimizer, words_of
@@ -115,9 +116,6 @@ def _save_weights(vm: Machine, call: ast.Call, weight: Tensor, result: Unknown, 
         each.model = weight.memory if each.is_unresolved else None
     node = Node([*result.nodes, *nodes_of(weight)])
     result.nodes = (node,)
-    name = unparsed(call.func)
-    event = SaveEvent(
-        weight, vm.paths.guard, YES, name, "weight", vm.site, vm.frame, [], vm.loop.running
-    )
-    event.doubt = doubt
+    event = vm.save_event(weight, YES, unparsed(call.func), "weight")
+    event.operands, event.doubt = [], doubt
     vm.graph.save(node, event)

@@ -1,25 +1,13 @@
 """Match a call to the table of operations, and give it its place in the graph."""
 
 from autofix.analysis.domain.frames import Args, Kwargs
-from autofix.analysis.domain.graph import (
-    ARRAY,
-    MAYBE,
-    TENSOR,
-    Node,
-    WriteEvent,
-)
-from autofix.analysis.domain.values import (
-    NO,
-    Layer,
-)
+from autofix.analysis.domain.graph import ARRAY, MAYBE, TENSOR, Node, WriteEvent
+from autofix.analysis.domain.torch_values import Layer
+from autofix.analysis.domain.values import NO
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import MAX_ALTERNATIVES
 from autofix.analysis.pytorch.basics import platforms
-from autofix.analysis.pytorch.basics.tensors import (
-    Guarded,
-    needs_gradient,
-    tensors_of,
-)
+from autofix.analysis.pytorch.basics.tensors import Guarded, needs_gradient, tensors_of
 from autofix.analysis.pytorch.basics.weights import weight_of
 from autofix.analysis.pytorch.ops.forms import classify, flags_of, match
 from autofix.analysis.pytorch.tracking.writes import check_stale_view

@@ -4,7 +4,8 @@ import ast
 
 from autofix.analysis.domain.frames import Args, Kwargs
 from autofix.analysis.domain.graph import History
-from autofix.analysis.domain.values import NO, PERMUTED, Tensor, Unknown, Value, constant, plain
+from autofix.analysis.domain.torch_values import PERMUTED, Tensor
+from autofix.analysis.domain.values import NO, Unknown, Value, constant, plain
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch.basics import dtypes
 from autofix.analysis.pytorch.basics.tensors import DISCRETE, OF_TORCH, device_named

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from autofix.analysis.domain.graph import MAYBE
-from autofix.analysis.domain.values import Const, Perhaps, Pieces, Seq, Tensor, Value, usual
+from autofix.analysis.domain.torch_values import Pieces, Tensor
+from autofix.analysis.domain.values import Const, Perhaps, Seq, Value, usual
 from autofix.analysis.pytorch.basics.tensors import sureness
 from autofix.optable.table import FLAGS, POOLS_TO_ONE, Form, Operation, common_saves
 

@@ -2,33 +2,15 @@
 
 import ast
 
-from autofix.analysis.domain.graph import (
-    History,
-)
-from autofix.analysis.domain.values import (
-    ALWAYS,
-    DENSE,
-    FOREIGN,
-    SLICED,
-    Const,
-    Site,
-    Tensor,
-    Unknown,
-    Value,
-    usual,
-)
+from autofix.analysis.domain.graph import History
+from autofix.analysis.domain.torch_values import DENSE, SLICED, Tensor
+from autofix.analysis.domain.values import ALWAYS, FOREIGN, Const, Site, Unknown, Value, usual
 from autofix.analysis.pytorch.basics import dtypes
-from autofix.analysis.pytorch.basics.tensors import (
-    DISCRETE,
-    Guarded,
-)
+from autofix.analysis.pytorch.basics.tensors import DISCRETE, Guarded
 from autofix.analysis.pytorch.basics.weights import weight_of
 from autofix.analysis.pytorch.ops.application import Application
 from autofix.analysis.pytorch.tracking import views
-from autofix.analysis.pytorch.tracking.writes import (
-    after_write,
-    write,
-)
+from autofix.analysis.pytorch.tracking.writes import after_write, write
 from autofix.hazard import WriteForm
 from autofix.optable.table import Output
 

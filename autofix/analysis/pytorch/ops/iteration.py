@@ -1,9 +1,11 @@
 """What iterating over a value gives: all of its items, or a sample of them."""
 
+import ast
 from collections.abc import Iterable
 
 from autofix.analysis.domain.graph import MAYBE
 from autofix.analysis.domain.paths import compatible
+from autofix.analysis.domain.torch_values import Layer, Pieces
 from autofix.analysis.domain.values import (
     FOREIGN,
     FRESH,
@@ -14,10 +16,8 @@ from autofix.analysis.domain.values import (
     External,
     Function,
     Instance,
-    Layer,
     Partial,
     Perhaps,
-    Pieces,
     Range,
     Seq,
     Unknown,
@@ -43,6 +43,10 @@ def items_of(vm: Machine, value: Value, wanted: int = SAMPLE) -> tuple[list[Valu
         return [Const(key) for key in value.slots], value.open
     if type(value) is Instance and value.base is not None:
         return items_of(vm, value.base, wanted)
+    if type(value) is Instance and value.kind and _hands_on_an_iterator(value.kind):
+        inner = vm.call(vm.attribute(value, "__iter__"), [], {})
+        if type(inner) is Seq:
+            return items_of(vm, inner, wanted)
     if type(value) is Pieces:
         return [piece(vm, value, position) for position in range(wanted)], True
     if type(value) is Choice:
@@ -60,6 +64,12 @@ def items_of(vm: Machine, value: Value, wanted: int = SAMPLE) -> tuple[list[Valu
             return [Perhaps(vm.paths.guard_of(given), each) for each in items], True
         return items if given else [], given
     return [plain() if type(value) is Const else Unknown() for _ in range(wanted)], True
+
+
+def _hands_on_an_iterator(kind: Class) -> bool:
+    """A loader, whose `__iter__` does more than that, gives unknown data."""
+    methods = (m for each in kind.mro for m in (each.body.bindings or {}).get("__iter__", ()))
+    return type(getattr(next(methods, None), "body", [None])[-1]) is ast.Return
 
 
 def element(container: Unknown, key: object) -> Value:

@@ -5,17 +5,15 @@ from functools import cache
 
 from autofix.analysis.domain.frames import Args, Kwargs
 from autofix.analysis.domain.graph import ARRAY, TENSOR, History
+from autofix.analysis.domain.torch_values import DENSE, PERMUTED, Tensor
 from autofix.analysis.domain.values import (
     ALWAYS,
-    DENSE,
     FALSE,
     NO,
-    PERMUTED,
     TRUE,
     YES,
     Const,
     Method,
-    Tensor,
     Unknown,
     Value,
     constant,
@@ -74,10 +72,14 @@ def attribute(vm: Machine, tensor: Tensor, name: str) -> Value:
         data = views.alias(vm, tensor, differentiable=False)
         data.through_data = True
         return data
-    if name in ("T", "mT", "H", "mH", "real"):
+    if name in ("T", "mT", "H", "mH", "real", "imag"):
         view = views.alias(vm, tensor)
         view.layout, view.shape = PERMUTED, object()
-        view.part = (tensor.shape, None) if name != "real" and tensor.layout == DENSE else None
+        view.part = (
+            (tensor.shape, None)
+            if name not in ("real", "imag") and tensor.layout == DENSE
+            else None
+        )
         return view
     if name == "requires_grad":
         return {NO: FALSE, YES: TRUE}.get(tensor.history.grad, TRUE)

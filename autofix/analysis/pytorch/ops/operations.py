@@ -3,23 +3,9 @@
 from typing import Any
 
 from autofix.analysis.domain.frames import Args, Kwargs
-from autofix.analysis.domain.graph import (
-    TENSOR,
-)
-from autofix.analysis.domain.values import (
-    ALWAYS,
-    DENSE,
-    NO,
-    PERMUTED,
-    SLICED,
-    Layer,
-    Pieces,
-    Tensor,
-    Unknown,
-    Value,
-    constant,
-    plain,
-)
+from autofix.analysis.domain.graph import TENSOR
+from autofix.analysis.domain.torch_values import DENSE, PERMUTED, SLICED, Layer, Pieces, Tensor
+from autofix.analysis.domain.values import ALWAYS, NO, Unknown, Value, constant, plain
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import MAX_ALTERNATIVES
 from autofix.analysis.pytorch.basics import dtypes

@@ -1,26 +1,10 @@
 """What an operation saves for backward."""
 
-from typing import Literal
-
-from autofix.analysis.domain.frames import Operands
-from autofix.analysis.domain.graph import (
-    Conflict,
-    SaveEvent,
-)
-from autofix.analysis.domain.values import (
-    ALWAYS,
-    DENSE,
-    SLICED,
-    YES,
-    Guard,
-    Tensor,
-)
+from autofix.analysis.domain.graph import Conflict, Role, SaveEvent
+from autofix.analysis.domain.torch_values import DENSE, SLICED, Tensor
+from autofix.analysis.domain.values import ALWAYS, YES, Guard
 from autofix.analysis.pytorch.basics import dtypes, platforms
-from autofix.analysis.pytorch.basics.tensors import (
-    Guarded,
-    needs_gradient,
-    new_tensor,
-)
+from autofix.analysis.pytorch.basics.tensors import Guarded, needs_gradient, new_tensor
 from autofix.analysis.pytorch.basics.weights import weight_of
 from autofix.analysis.pytorch.ops.application import Application
 from autofix.analysis.pytorch.tracking.writes import event_here
@@ -74,16 +58,13 @@ def _save(
     call: Application,
     guard: Guard,
     tensor: Tensor,
-    role: Literal["input", "output", "weight"],
+    role: Role,
     grad: int,
     often: str,
     what: str = "",
 ) -> SaveEvent:
     vm = call.vm
-    whole = vm.paths.guard | guard if guard else vm.paths.guard
-    event = SaveEvent(
-        tensor, whole, grad, call.name, role, vm.site, vm.frame, vm.operands, vm.loop.running
-    )
+    event = vm.save_event(tensor, grad, call.name, role, guard)
     # A slice that goes into `Linear` is mostly one step's matrix, which is not copied.
     taken = (DENSE, SLICED) if call.name.endswith("Linear") else (DENSE,)
     copies = role == "input" and tensor.layout not in taken
@@ -101,7 +82,7 @@ def _save(
         if made and not event.spared and call.name not in ("__getitem__", "__setitem__"):
             use = event_here(vm, tensor, "call", call.name, guard)
             vm.graph.conflicts.append(
-                Conflict("inference-save", use, whole, grad, event, (made, ""))
+                Conflict("inference-save", use, event.guard, grad, event, (made, ""))
             )
     elif vm.demand.explores:
         _save_privately(call, grad)
@@ -110,8 +91,8 @@ def _save(
 
 def _save_privately(call: Application, grad: int) -> None:
     vm = call.vm
-    place = vm.site, vm.frame, Operands(), vm.loop.running
-    event = SaveEvent(new_tensor(vm), vm.paths.guard, grad, call.name, "input", *place)
+    event = vm.save_event(new_tensor(vm), grad, call.name, "input")
+    event.operands = []
     if call.node is not None:
         call.node.saves.append(event)
         vm.graph.saves.append(event)

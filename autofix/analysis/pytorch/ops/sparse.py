@@ -1,8 +1,9 @@
 """Sparse tensors, which the table has no samples of. fixtures/programs runs these facts."""
 
 from autofix.analysis.domain.frames import Args, Kwargs
-from autofix.analysis.domain.graph import TENSOR, SaveEvent
-from autofix.analysis.domain.values import SLICED, Value
+from autofix.analysis.domain.graph import TENSOR
+from autofix.analysis.domain.torch_values import SLICED
+from autofix.analysis.domain.values import Value
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch.basics.tensors import derived_result, promote
 from autofix.analysis.pytorch.ops.operations import apply
@@ -20,6 +21,5 @@ def call(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
     result.layout = SLICED  # It is not dense, so PyTorch accepts `m += m.t()`.
     if name == "sparse_coo_tensor" or name.endswith("Tensor"):
         if (node := result.history.node) is not None and not vm.mode.copies_saves:
-            grad, place = result.history.grad, (vm.site, vm.frame, vm.operands, vm.loop.running)
-            vm.graph.save(node, SaveEvent(result, vm.paths.guard, grad, name, "output", *place))
+            vm.graph.save(node, vm.save_event(result, result.history.grad, name, "output"))
     return result

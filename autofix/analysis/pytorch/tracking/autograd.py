@@ -4,7 +4,16 @@ import ast
 from functools import partial
 
 from autofix.analysis.domain.frames import Args, Frame, Kwargs
-from autofix.analysis.domain.graph import TENSOR, History, Node, SaveEvent, sharing
+from autofix.analysis.domain.graph import (
+    TENSOR,
+    History,
+    Node,
+    Role,
+    ancestors,
+    leading_to,
+    sharing,
+)
+from autofix.analysis.domain.torch_values import Mode, Optimizer, Tensor
 from autofix.analysis.domain.values import (
     ALWAYS,
     ASSUMED,
@@ -19,11 +28,8 @@ from autofix.analysis.domain.values import (
     Const,
     Function,
     Instance,
-    Mode,
-    Optimizer,
     Seq,
     Site,
-    Tensor,
     Unknown,
     Value,
     constant,
@@ -53,9 +59,9 @@ def backward(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     vm.graph.gradients_have_graphs |= _may_be_true(kwargs.get("create_graph"))
     vm.graph.backward_calls += 1
     vm.demand.retains_a_graph |= retain
+    # Such a loss has a graph, all of it in unresolved code.
     if retain and type(loss) is Unknown and not loss.nodes and not loss.tensor:
-        loss.grad, loss.nodes = ASSUMED, (Node([]),)  # It has a graph, all of it out of sight.
-        loss.nodes[0].is_unresolved = True
+        loss.grad, loss.nodes = ASSUMED, (Node([], is_unresolved=True),)
     start, inputs = _start_of(loss), kwargs.get("inputs", NONE)
     only = None if inputs is NONE else _confined(vm, start, inputs)
     where, nodes = (vm.site, vm.frame, vm.loop.running), {start}
@@ -89,7 +95,7 @@ def _confined(vm: Machine, start: Node, inputs: Value) -> set[Node]:
                 role_of_model(node.value) if role is None else role
             )
             ends.update(nodes_of(weight or NONE))
-    return _leading_to(start, ends) | {each for each in ends if each.leaf}
+    return _between(start, ends) | {each for each in ends if each.leaf}
 
 
 def _may_be_true(flag: Value | None) -> bool:
@@ -127,7 +133,7 @@ def gradients(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     retain = creates or constant(kwargs.get("retain_graph")) is True
     vm.graph.backward_calls += not creates
     where = vm.site, vm.frame, vm.loop.running
-    nodes = vm.graph.backward([start], vm.paths.guard, retain, where, _leading_to(start, ends))
+    nodes = vm.graph.backward([start], vm.paths.guard, retain, where, _between(start, ends))
     flags = [kwargs.get("retain_graph"), kwargs.get("create_graph"), *args[3:5]]
     freed.note_pass(vm, start, nodes, _frees(vm, flags))
     if not creates:
@@ -142,24 +148,10 @@ def gradients(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     return vm.seq("tuple", list(made), sureness(inputs) < TENSOR and getattr(inputs, "open", True))
 
 
-def _leading_to(start: Node, ends: set[Node]) -> set[Node]:
-    children: dict[Node, list[Node]] = {start: []}
-    pending = [start]
-    while pending:
-        node = pending.pop()
-        for parent in node.parents:
-            if parent not in children:
-                children[parent] = []
-                pending.append(parent)
-            children[parent].append(node)
-    found: set[Node] = set()
-    pending = [node for node in children if node in ends]
-    while pending:
-        for child in children[pending.pop()]:
-            if child not in found:
-                found.add(child)
-                pending.append(child)
-    return found
+def _between(start: Node, ends: set[Node]) -> set[Node]:
+    """The nodes that have to run for the gradients of the ends."""
+    graph = ancestors([start])
+    return leading_to((each for each in graph if not ends.isdisjoint(each.parents)), graph)
 
 
 def step(vm: Machine, optimizer: Optimizer) -> None:
@@ -185,7 +177,7 @@ def is_function_class(kind: Class) -> bool:
 def apply_function(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Value:
     """`forward` runs without a graph. What it hands to `ctx` is saved by one node."""
     node, operands = vm.node, vm.operands
-    context = Instance(None, vm.paths.clock)
+    context = vm.instance()
     context.slots[SAVED], context.slots[DIRTY] = vm.seq("list", []), vm.seq("list", [])
     setup = vm.attribute(kind, "setup_context")
     enabled, vm.mode.grad_enabled = vm.mode.grad_enabled, False
@@ -202,13 +194,9 @@ def apply_function(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Valu
     given = {each.memory for each in inputs}
     dirty = {each.memory for _, each in tensors_of(vm, context.slots[DIRTY])}
     for guard, tensor in tensors_of(vm, context.slots[SAVED], TENSOR):
-        event = SaveEvent(
-            tensor, vm.paths.guard | guard, grad, kind.name,
-            "input" if tensor.memory in given - dirty else "output",
-            vm.site, vm.frame, operands, vm.loop.running,
-        )  # fmt: skip
+        role: Role = "input" if tensor.memory in given - dirty else "output"
         if not vm.mode.copies_saves:
-            vm.graph.save(made, event)
+            vm.graph.save(made, vm.save_event(tensor, grad, kind.name, role, guard))
     method = vm.attribute(kind, "backward")
     if type(method) is Function and made.saves and method.facts.writes:
         made.backward = partial(_run_backward, vm, method, context, vm.frame, node)
@@ -269,11 +257,8 @@ def checkpoint(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     saves_inputs = vm.mode.grad_enabled and not vm.mode.copies_saves
     if outputs and saves_inputs and (made := outputs[0].history.node) is not None:
         for guard, tensor in (found for each in args[1:] for found in tensors_of(vm, each)):
-            event = SaveEvent(
-                tensor, vm.paths.guard | guard, outputs[0].history.grad, "checkpoint", "input",
-                vm.site, vm.frame, operands, vm.loop.running,
-            )  # fmt: skip
-            graph.save(made, event)
+            grad = outputs[0].history.grad
+            graph.save(made, vm.save_event(tensor, grad, "checkpoint", "input", guard))
     return result
 
 

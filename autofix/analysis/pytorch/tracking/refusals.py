@@ -8,17 +8,8 @@ from collections.abc import Sequence
 
 from autofix.analysis.domain.frames import Args
 from autofix.analysis.domain.graph import Conflict, WriteEvent
-from autofix.analysis.domain.values import (
-    DENSE,
-    YES,
-    Const,
-    Expansion,
-    Seq,
-    Site,
-    Tensor,
-    Value,
-    constant,
-)
+from autofix.analysis.domain.torch_values import DENSE, Expansion, Tensor
+from autofix.analysis.domain.values import YES, Const, Seq, Site, Value, constant
 from autofix.analysis.execution.machine import Machine
 from autofix.hazard import SEEN_DENSE, Kind
 from autofix.index.scopes import last_name

@@ -2,16 +2,8 @@
 
 from autofix.analysis.domain.frames import Args
 from autofix.analysis.domain.graph import History
-from autofix.analysis.domain.values import (
-    DENSE,
-    NO,
-    PERMUTED,
-    SLICED,
-    External,
-    Layout,
-    Tensor,
-    constant,
-)
+from autofix.analysis.domain.torch_values import DENSE, PERMUTED, SLICED, Layout, Tensor
+from autofix.analysis.domain.values import NO, External, constant
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import MAX_VIA
 from autofix.analysis.pytorch.tracking import refusals

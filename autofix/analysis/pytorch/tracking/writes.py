@@ -10,9 +10,11 @@ from autofix.analysis.domain.graph import (
     Conflict,
     Node,
     WriteEvent,
+    ancestors,
     shares_memory,
     sharing,
 )
+from autofix.analysis.domain.torch_values import Tensor
 from autofix.analysis.domain.values import (
     ALWAYS,
     ARGUMENT,
@@ -23,7 +25,6 @@ from autofix.analysis.domain.values import (
     Choice,
     Guard,
     Site,
-    Tensor,
     Unknown,
     Value,
 )
@@ -177,14 +178,7 @@ def _is_setup(vm: Machine, event: WriteEvent, operands: Sequence[Tensor]) -> boo
 
 
 def _leads_only_to(start: Node | None, leaf: Node | None) -> bool:
-    pending, seen = [start] if start else [], set()
-    while pending:
-        node = pending.pop()
-        if node is not leaf and not node.parents:
-            return False
-        pending += [each for each in node.parents if each not in seen]
-        seen.update(node.parents)
-    return True
+    return all(node.parents or node is leaf for node in ancestors([start] if start else []))
 
 
 def returns_something(function: ast.AST) -> bool:
