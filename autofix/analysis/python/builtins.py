@@ -25,9 +25,8 @@ from autofix.analysis.domain.values import (
 )
 from autofix.analysis.execution.branches import as_value, decide
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.python import containers, deepcopy, names
+from autofix.analysis.python import containers, deepcopy, iterables, names, reflection
 from autofix.analysis.python.handlers import Handlers
-from autofix.analysis.python import iterables, reflection
 from autofix.analysis.pytorch.basics.tensors import opaque_result, sureness
 from autofix.analysis.pytorch.ops.iteration import by_position, items_of
 

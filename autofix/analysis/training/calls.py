@@ -12,10 +12,10 @@ from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch.basics import weights
 from autofix.analysis.pytorch.basics.tensors import held, make_leaf, nodes_of
 from autofix.analysis.training.journal import UPDATES, Event, Execution, Journal, Kind, Weight
-from autofix.analysis.training.mutations import GROWING_METHODS
 from autofix.analysis.training.owners import Owners, is_weight
 from autofix.analysis.training.unresolved import UnresolvedCode
 from autofix.analysis.training.variables import graphs_in, member
+from autofix.portable.syntax.paths import GROWING_METHODS
 
 BACKWARD_NAMES = ("backward", "manual_backward")
 _CLIPPING = ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "clip_gradients", "unscale_")

@@ -18,6 +18,7 @@ from autofix.analysis.training.journal import UPDATES, Event, Execution, Journal
 from autofix.analysis.training.recorder import Recorder, record
 from autofix.analysis.training.variables import Variable
 from autofix.hazard import Hazard, Span, Stale
+from autofix.portable.syntax.paths import uses_of
 
 Cause = Literal["shared", "outside", "carried"]
 
@@ -160,7 +161,7 @@ class Clash:
         earlier = takewhile(lambda each: each.end <= update.end, self.journal.executions)
         making = [each for each in earlier if each.module.owned and not nodes.isdisjoint(each.made)]
         last = variable.text.rpartition(".")[2].partition("[")[0]
-        naming = [each for each in making if last in _assigned_names(each.statement)]
+        naming = [e for e in making if any(last in path for path in uses_of(e.statement).writes)]
         near = [each for each in naming if each.frame is update.frame or variable.owner]
         return next(iter(near or naming or making), None)
 
@@ -260,9 +261,3 @@ def _described(clash: Clash, update: Event) -> tuple[Stale, ...]:
         for each in (clash.joints if is_shared else clash.stale)[:MAX_STALE]
         if (origin := clash.origin(each)) is not None
     )
-
-
-def _assigned_names(statement: ast.stmt) -> set[str]:
-    stored = (n for n in ast.walk(statement) if isinstance(getattr(n, "ctx", None), ast.Store))
-    bases = (each.value if isinstance(each, ast.Subscript) else each for each in stored)
-    return {getattr(each, "attr", None) or getattr(each, "id", "") for each in bases}

@@ -8,9 +8,7 @@ from autofix.analysis.execution.machine import Machine
 from autofix.analysis.training.journal import Execution, Journal
 from autofix.analysis.training.owners import Owners, is_weight
 from autofix.analysis.training.variables import alternatives
-
-GROWING_METHODS = ("append", "extend", "insert", "appendleft", "add", "update", "setdefault")
-CHANGING_METHODS = (*GROWING_METHODS, "pop", "popleft", "clear", "remove", "sort", "reverse")
+from autofix.portable.syntax.paths import CHANGING_METHODS
 
 
 class Mutations:
