@@ -3,7 +3,7 @@
 import ast
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from typing import get_args
@@ -116,6 +116,11 @@ class File:
     def scope_of(self, node: ast.AST) -> Scope:
         """The scope that the node is evaluated in."""
         return self._scope_of[node]
+
+    def aliases_of(self, names: Container[str]) -> set[str]:
+        """The globals that it imports under one of the names."""
+        bindings = ((name, e) for name, nodes in self.module.bindings.items() for e in nodes)
+        return {name for name, e in bindings if isinstance(e, ast.alias) and e.name in names}
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parents:

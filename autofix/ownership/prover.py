@@ -24,9 +24,8 @@ from autofix.ownership.answer import PROVED, WRONG, Answer
 from autofix.ownership.assumptions import place_of, sentence
 from autofix.ownership.callgraph.extent import DEFINITIONS, extent_around
 from autofix.ownership.callgraph.graph import CallGraph
-from autofix.ownership.callgraph.libraries import extent_within, is_of_a_library
 from autofix.ownership.callgraph.members import descendants
-from autofix.ownership.callgraph.solver import solve
+from autofix.ownership.callgraph.solver import solve, unresolved
 from autofix.ownership.callgraph.things import (
     NONE,
     UNKNOWN,
@@ -40,6 +39,7 @@ from autofix.ownership.callgraph.things import (
     Site,
     Step,
 )
+from autofix.ownership.callgraph.vicinity import is_of_a_library, vicinity_of
 from autofix.ownership.types import Types
 
 __all__ = ["Augmented", "Prover", "Result", "Variable"]
@@ -55,7 +55,8 @@ class Prover:
     """The top-level statements that hold the write and its flag, if the questions are about one."""
     copied: ast.AST | None = None
     """See `Context`."""
-    _graphs: dict[object, CallGraph] = field(default_factory=dict)
+    _graphs: dict[object, CallGraph | None] = field(default_factory=dict)
+    """Around whole files, or None where that is too much, and for the vicinities of places."""
     _contexts: dict[object, Context] = field(default_factory=dict)
     _replaceable: dict[object, Answer] = field(default_factory=dict)
 
@@ -124,17 +125,21 @@ class Prover:
         return Types(self.graph(file, node), file)
 
     def graph(self, file: File, node: ast.AST | None = None) -> CallGraph:
+        index, homes = self.index, list(dict.fromkeys([file, self.home]))
         places = dict(self.places) | ({file.top_level(node): file} if node else {})
-        key, homes = frozenset(places), list(dict.fromkeys([file, self.home]))
-        if file in self._graphs:
-            return self._graphs[file]
-        if key not in self._graphs:
-            are_definitions = self.places and all(isinstance(e, DEFINITIONS) for e in places)
-            if not are_definitions or not all(is_of_a_library(self.index, e) for e in homes):
-                self._graphs[file] = solve(self.index, extent_around(self.index, homes))
-                return self._graphs[file]
-            self._graphs[key] = solve(self.index, extent_within(self.index, places))
-        return self._graphs[key]
+        if not self.places or not all(isinstance(each, DEFINITIONS) for each in places):
+            places = {each: home for home in homes for each in home.tree.body}
+        key = frozenset(places)
+        if graph := self._graphs.get(file) or self._graphs.get(key):
+            return graph
+        is_library = all(is_of_a_library(index, each) for each in homes)
+        if not is_library and file not in self._graphs:
+            self._graphs[file] = solve(index, extent_around(index, homes))
+        if graph := self._graphs.get(file):
+            return graph
+        extent = vicinity_of(index, places, is_library)
+        graph = self._graphs[key] = solve(index, extent, not is_library) or unresolved(index, homes)
+        return graph
 
     def _context(self, graph: CallGraph, trust: Trust) -> Context:
         new = Context(graph, trust, copied=self.copied)

@@ -90,6 +90,11 @@ def patch_that_keeps_the_result(program="main.py"):
         (BUILD, "getattr(net.fc, 'register_' + 'forward_hook')(keep)"),
         (HIDE, SWAP),
         (HIDE, PATCH),
+        (HIDE, CONVERT),
+        (HIDE, "net.fc, net.other = Keeping(2, 2), None"),
+        (HIDE, "net.add_module('fc', Keeping(2, 2))"),
+        (HIDE, "for name in net._modules: net._modules[name] = Keeping(2, 2)"),
+        (BUILD, "for each in net.children(): each.forward = Keeping.forward.__get__(each)"),
         (HIDE, "[each.register_forward_hook(keep) for each in net.children()]"),
         (HIDE, HOOK),
         (LOOK_UP, HOOK),
@@ -106,6 +111,21 @@ def test_long_helpers_that_change_nothing_cost_no_fix():
     lay_out("print(net)")
     write("main.py", RUN.format(f"{BUILD}; from app.outer import prepare; prepare(net)"))
     assert "h = h + 1" in patch_that_keeps_the_result()
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "torch.nn.modules.module.register_module_forward_hook(keep)",
+        "from torch.nn.modules.module import register_module_forward_hook as each; each(keep)",
+        "setattr(nn.Linear, 'forward', Keeping.forward)",
+    ],
+)
+def test_an_import_changes_every_layer(setup):
+    lay_out("pass")
+    write("app/setup.py", f"from app.taps import Keeping, keep\n{setup.replace('; ', chr(10))}")
+    write("main.py", RUN.format(f"import app.setup; {BUILD}"))
+    assert "h = h + 1" not in patch_that_keeps_the_result()
 
 
 @pytest.mark.parametrize("use", ["clip(net)", "net.clip()"])
@@ -142,6 +162,7 @@ def test_unread_code_needs_the_write_of_a_layer(use):
         ("app/model.py", "self.block.fc.register_forward_hook(keep)"),
         ("app/model.py", "prepare(self.block)"),
         ("app/other.py", "self.block = Heir()"),
+        ("app/other.py", "prepare(self.block)"),
         ("app/other.py", "self.block.fc = Keeping(2, 2)"),
         ("app/other.py", "self.block.fc.register_forward_hook(keep)"),
     ],
@@ -164,10 +185,11 @@ def test_a_library_that_no_script_runs(path, user, project, monkeypatch):
             return self.block(x)
     """
     heir = """
-    class Heir(Block):
-        def __init__(self):
-            super().__init__()
-            self.fc = Keeping(2, 2)
+    if torch.__version__:
+        class Heir(Block):
+            def __init__(self):
+                super().__init__()
+                self.fc = Keeping(2, 2)
     """
     own = MODEL + code.replace("from app.model import Block", "")
     write(path, own if path == "app/model.py" else code + heir * ("Heir" in user))

@@ -8,6 +8,7 @@ from autofix.ownership.arguments import Arguments
 from autofix.ownership.callgraph import containers, members, tensors
 from autofix.ownership.callgraph.graph import ADMISSION, INPUT, RESULT, CallGraph
 from autofix.ownership.callgraph.heap import ANY_KEY
+from autofix.ownership.callgraph.meddling import MODES, SETTERS
 from autofix.ownership.callgraph.members import BASE, IS_EXPOSED, attribute
 from autofix.ownership.callgraph.things import (
     DATA,
@@ -50,8 +51,6 @@ _WRAPPERS = frozenset(
 )
 # Their results are such wrappers.
 _DECORATOR_FACTORIES = frozenset("no_grad enable_grad inference_mode autocast wraps".split())
-# Their subclasses see every operation.
-_MODES = (".TorchFunctionMode", ".TorchDispatchMode")
 _TRANSPARENT = External("staticmethod")
 _OF_DATA = frozenset("argparse json yaml os time random re string sys glob pathlib open".split())
 _WRAPPER_SOURCES = ("torch", "copy", "functools", "abc", "typing", "dataclasses", "")
@@ -89,6 +88,8 @@ class Call:
             is_opaque = each is UNKNOWN or each is DATA
             if is_opaque and name in HOOKS:
                 self._register(UNKNOWN, name, given)
+            elif each is UNKNOWN and name in SETTERS:
+                containers.call_method(self.graph, self.node, self.site, each, name, given)
             elif (is_opaque or is_tensor(each)) and primitives.function(f"Tensor.{name}"):
                 found |= tensors.call_method(self.graph, self.node, self.site, each, name, given)
                 if self._is_patched(f"torch.Tensor.{name}"):
@@ -106,10 +107,14 @@ class Call:
         return found
 
     def _is_patched(self, name: str) -> bool:
-        """The project assigns to this function, or to how this class of layers is called."""
+        """The project assigns to this function, to how this layer is called or to its function."""
         owners = (name, "torch.nn.Module") if primitives.layer(name) else ()
         methods = (f"{owner}.{each}" for owner in owners for each in ("forward", "__call__"))
-        return any(self.heap.load(members.PATCHED, each) for each in (name, *methods))
+        patched = (key for key, _ in self.heap.items(members.PATCHED) if owners)
+        functions = (each.removeprefix("torch.nn.functional.").replace("_", "") for each in patched)
+        return name.rpartition(".")[2].lower().startswith(tuple(functions)) or any(
+            self.heap.load(members.PATCHED, each) for each in (name, *methods)
+        )
 
     def _is_homonym(self, thing: Thing, given: Given) -> bool:
         """A method of the project's, or a layer that is handed a tensor, as in `model.relu(x)`."""
@@ -143,10 +148,11 @@ class Call:
         return any(self._is_a_layer(e) for h in holders for e in members.descendants(self.graph, h))
 
     def _is_a_layer(self, thing: Thing) -> bool:
-        """One of torch's, or a module of the write's file."""
-        if isinstance(thing, Instance) and thing.scope.file in self.graph.extent.homes:
-            return "forward" in thing.scope.bindings
-        return isinstance(thing, Layer)
+        """One of torch's that the write's file builds, or a module that it defines."""
+        if isinstance(thing, Instance):
+            return thing.scope.file in self.graph.extent.homes and "forward" in thing.scope.bindings
+        file = self.graph.file_of.get(thing.node) if isinstance(thing, Layer) else None
+        return file in self.graph.extent.homes
 
     def _of_data(self, given: Given) -> Things:
         """A function or a method that works on strings, numbers and the like."""
@@ -159,7 +165,7 @@ class Call:
         instance = Instance(kind.scope)
         self.graph.link(self.site, Keep())
         if any(
-            getattr(e, "name", "").endswith(_MODES)
+            getattr(e, "name", "").endswith(MODES)
             for e in members.foreign_bases(self.graph, kind.scope)
         ):
             self.heap.store(members.PATCHED, f"torch.{ANY_KEY}", {UNKNOWN})

@@ -23,6 +23,7 @@ from autofix.ownership.callgraph.members import BASES, KEYS, attribute, item, it
 from autofix.ownership.callgraph.things import (
     CONSTANT,
     DATA,
+    HOOKS,
     NONE,
     NOTHING,
     TENSOR,
@@ -42,6 +43,9 @@ from autofix.ownership.callgraph.things import (
     is_tensor,
     may_have_graph,
 )
+
+_HOOK_TABLES = {each.removeprefix("register") + "s": each for each in HOOKS}
+"""The attributes in which a module keeps each kind."""
 
 
 class Evaluation:
@@ -144,11 +148,9 @@ class Evaluation:
                 members.set_attribute(graph, self.value(owner), name, things, target)
                 if name == "requires_grad":
                     self._may_gain_a_graph(owner)
-            case ast.Subscript(
-                ast.Attribute(module, "_forward_hooks" | "_forward_pre_hooks" as kind)
-            ):
-                call = Call(graph, target, None)
-                call.method(self.value(module), f"register{kind[:-1]}", Arguments([things]))
+            case ast.Subscript(ast.Attribute(module, name)) if name in _HOOK_TABLES:
+                hook = Arguments([things])
+                Call(graph, target, None).method(self.value(module), _HOOK_TABLES[name], hook)
             case ast.Subscript(owner, key):
                 owners = self.value(owner)
                 for each in owners:
@@ -156,6 +158,8 @@ class Evaluation:
                         self.heap.store(each, KEYS, self.value(key))
                 stored = things | item(graph, things) if isinstance(key, ast.Slice) else things
                 members.set_item(graph, owners, self._key(key), stored, target)
+                if last_name(owner) == "_modules" and UNKNOWN in owners:
+                    members.set_attribute(graph, {UNKNOWN}, computed_name(key), things, target)
                 if may_have_graph(things):
                     self._may_gain_a_graph(owner)
             case ast.Tuple(parts) | ast.List(parts):
@@ -233,7 +237,8 @@ class Evaluation:
                 flag = Flag(node if self.file in graph.extent.homes else None)
                 return {flag if value is True else NONE if is_off else DATA}
             case ast.Attribute(owner, name):
-                return attribute(graph, self.value(owner), name)
+                found = attribute(graph, self.value(owner), name)
+                return found - {UNKNOWN} if node in graph.named else found
             case ast.Call():
                 return self._call(node)
             case ast.Subscript(owner, key):

@@ -2,7 +2,7 @@
 
 That is the write's file, the definitions that name something of it, those that name them, and so
 on, and what a script does that may lead to a hook. All of that is taken to run. Other code is read
-only as far as it is called. A library needs less; see libraries.py.
+only as far as it is called. vicinity.py has a smaller extent.
 """
 
 import ast
@@ -35,8 +35,6 @@ class Extent:
     passed_on: dict[File, set[tuple[File, str]]] = field(default_factory=dict)
     """For each file, the globals of others that it imports, and that its users can import too."""
     is_library: bool = False
-    is_least: bool = False
-    """More was too much work, so no code is read for what it may do to a layer by its name."""
     hidden: set[ast.stmt] = field(default_factory=set)
     """The definitions of open files that have no other users."""
     meddlers: list[tuple[File, ast.AST]] = field(default_factory=list)
@@ -45,18 +43,22 @@ class Extent:
     """The names by which code past the bounds registers one."""
 
 
-def extent_around(index: Index, homes: list[File], lines: int = MAX_LINES) -> Extent:
-    search = _Search(index, Extent(homes, is_least=not lines), lines)
+def extent_around(index: Index, homes: list[File]) -> Extent:
+    search = _Search(index, Extent(homes))
     for home in homes:
         search.extent.statements |= dict.fromkeys(home.tree.body, home)
         search.offer(home, {name for each in home.tree.body for name in defined(each)})
     search.follow_users()
-    if lines and index.is_smaller_than(SMALL_PROJECT):
+    if index.is_smaller_than(SMALL_PROJECT):
         for file in filter(None, map(index.file, index.project.files)):
             search.extent.statements |= dict.fromkeys(file.tree.body, file)
     else:
-        _Search(index, search.extent, lines).add_hooks()
+        add_hooks(index, search.extent)
     return search.extent
+
+
+def add_hooks(index: Index, extent: Extent) -> None:
+    _Search(index, extent).add_hooks()
 
 
 def is_script(index: Index, path: str) -> bool:
@@ -65,9 +67,9 @@ def is_script(index: Index, path: str) -> bool:
 
 
 class _Search:
-    def __init__(self, index: Index, extent: Extent, lines: int) -> None:
+    def __init__(self, index: Index, extent: Extent) -> None:
         self.index, self.extent = index, extent
-        self._lines, self._parsed = lines, {each.path for each in extent.homes}
+        self._lines, self._parsed = MAX_LINES, {each.path for each in extent.homes}
         self._offered: dict[File, set[str]] = {}
         self._pending: list[File] = []
 
@@ -100,12 +102,13 @@ class _Search:
             if (file := self._parse(path)) is None:
                 extent.unread_hooks |= {e for e in HOOK_NAMES if path in index.files_with(e)}
                 continue
-            wanted = leading if path in scripts else GLOBAL_HOOKS
+            wanted = leading if path in scripts else {*GLOBAL_HOOKS, *file.aliases_of(GLOBAL_HOOKS)}
             for statement, words in file.words_of.items():
                 is_new = statement not in extent.statements and not isinstance(statement, _IMPORTS)
                 if not is_new or words.isdisjoint(wanted):
                     continue
-                if self._add(file, [statement]):
+                is_of_the_script = path in scripts and not isinstance(statement, DEFINITIONS)
+                if self._add(file, _script(file) if is_of_the_script else [statement]):
                     calls = (e for e in ast.walk(statement) if last_name(e) in wanted)
                     extent.meddlers += ((file, each) for each in calls)
                 else:
@@ -120,11 +123,8 @@ class _Search:
 
     def _add_uses(self, file: File, source: File, offered: set[str]) -> bool:
         """False if some are left out."""
-        names, body = set(offered), file.tree.body
-        for node in (each for bound in file.module.bindings.values() for each in bound):
-            if isinstance(node, ast.alias) and node.name in offered:
-                names.add(node.asname or node.name)
-        script = [each for each in body if not isinstance(each, DEFINITIONS + _IMPORTS)]
+        names, body = offered | file.aliases_of(offered), file.tree.body
+        script = _script(file)
         left, is_whole = [each for each in body if not isinstance(each, _IMPORTS)], True
         modules = _names_for(file, source)
 
@@ -138,6 +138,9 @@ class _Search:
             using = list(dict.fromkeys(using + script * any(each in script for each in using)))
             left = [each for each in left if each not in using]
             is_whole &= self._add(file, using)
+            for each in using if source in self.extent.homes else ():
+                if not names.isdisjoint(map(last_name, getattr(each, "bases", ()))):
+                    self.extent.statements[each] = file  # A subclass can replace any layer.
             names.update(*map(defined, using))
         passed_on = names if file.star_imports else names & file.module.bindings.keys()
         self.offer(file, passed_on)
@@ -155,6 +158,10 @@ class _Search:
         self._lines -= lines
         self.extent.statements |= dict.fromkeys(new, file)
         return True
+
+
+def _script(file: File) -> list[ast.stmt]:
+    return [each for each in file.tree.body if not isinstance(each, DEFINITIONS + _IMPORTS)]
 
 
 def _names_for(file: File, module: File) -> set[str]:

@@ -11,7 +11,7 @@ from autofix.index.scopes import File, FunctionNode, Scope, last_name
 from autofix.ownership.arguments import Arguments, parameters
 from autofix.ownership.callgraph.extent import Extent
 from autofix.ownership.callgraph.heap import ANY_KEY, Heap
-from autofix.ownership.callgraph.meddling import meddling_in
+from autofix.ownership.callgraph.meddling import SETTERS, meddling_in
 from autofix.ownership.callgraph.things import (
     DATA,
     NOTHING,
@@ -92,6 +92,9 @@ class CallGraph:
         """The calls that call their first argument with the others."""
         self.mapping: set[ast.AST] = set()
         """The calls of `map` that are unpacked, and so call their function at once."""
+        self.named: set[ast.AST] = set()
+        """The attributes that are read only because an exposed layer has their name.
+        They stand for such layers, and not for every one."""
         self.sequentials: set[Container] = set()
         self.homes_of: dict[tuple[str, str], tuple[list[File], bool]] = {}
         """For a module and one of its names. See names.py."""
@@ -141,10 +144,12 @@ class CallGraph:
             self.start(function)
         return found
 
-    def may_hook(self, function: Scope) -> bool:
-        """It names something that registers a hook, or that leads to such a thing."""
-        names = map(last_name, ast.walk(function.node))
-        return not meddling_in(self.index).leading_to_hooks(by_methods=True).isdisjoint(names)
+    def may_meddle(self, function: Scope) -> bool:
+        """It sets members that it does not spell, or names something that leads to a hook."""
+        names = set(map(last_name, ast.walk(function.node)))
+        if names & {*SETTERS, "_modules"}:
+            return True
+        return bool(names & meddling_in(self.index).leading_to_hooks(by_methods=True))
 
     def escape(self, things: Things) -> None:
         for each in things:

@@ -18,15 +18,19 @@ from autofix.ownership.callgraph.things import GLOBAL_HOOKS, HOOKS
 # The files that are parsed for one search.
 MAX_FILES = 16
 HOOK_NAMES = frozenset({*HOOKS, *GLOBAL_HOOKS})
+MODES = ("TorchFunctionMode", "TorchDispatchMode")
+"""Their subclasses see every operation."""
+SETTERS = frozenset({"setattr", "add_module", "register_module"})
 PATCHES = "<patches>"
 """Stands for a name where what is changed is a member of torch, or how a class is called."""
 _TORCH = ("torch", "nn", "F", "functional", "Tensor")
 _CALLED = ("forward", "__call__")
 _CHANGES = (*HOOKS, "append", "insert", "extend", "add_module")
 _CHANGED = re.compile(
-    rb"\.(?<!\bself\.)%b(\w++)(?=%b(?:\[[^\]]*+\]%b)*+(?:=(?!=)|\.%b(?:%b)\b))"
+    rb"\.(?<!\bself\.)%b(\w++)(?=%b(?:\[[^\]]*+\]%b)*+(?:=(?!=)|,[^\n=()]*\s=\s|\.%b(?:%b)\b))"
     % (GAP, GAP, GAP, GAP, "|".join((*_CHANGES, *_CALLED, "inplace", "__class__")).encode())
 )
+_SET = re.compile(rb"""(?:setattr%b\([^,]*+,|_module%b\()%b["'](\w++)""" % (GAP, GAP, GAP))
 _ENDS_IN_TORCH = re.compile(rb"[\n;][ \t]*+(?:\w+\.)*(?:%b)\Z" % "|".join(_TORCH).encode())
 
 
@@ -51,6 +55,9 @@ class Meddling:
                 name, start = each[1].decode(), each.start()
                 is_patch = name in _CALLED or _ENDS_IN_TORCH.search(data, start - 80, start)
                 found[PATCHES if is_patch else name].add(path)
+            may_set = b"setattr" in data or b"_module(" in data
+            for name in map(bytes.decode, _SET.findall(data) if may_set else ()):
+                found[PATCHES if name in _CALLED else name].add(path)
         return found
 
     def leading_to_hooks(self, by_methods: bool) -> set[str]:
@@ -59,21 +66,19 @@ class Meddling:
         Unless `by_methods`, only functions lie on the way, or one class that registers the hook.
         """
         if by_methods not in self._leading:
-            found, pending = set(HOOK_NAMES), sorted(HOOK_NAMES)
-            read, naming = set[str](), defaultdict[str, list[tuple[str, bool]]](list)
-            self._index.project.words.look_up(HOOK_NAMES)
+            pending, read = sorted({*HOOK_NAMES, *MODES}), set[str]()
+            found, naming = set(pending), defaultdict[str, list[tuple[str, bool]]](list)
+            self._index.project.words.look_up(pending)
             for word in pending:
                 paths = self._index.files_with(word) if len(read) < MAX_FILES else ()
-                for path in [e for e in paths if _is_code(e) and e not in read][
-                    : MAX_FILES - len(read)
-                ]:
+                unread = [each for each in paths if _is_code(each) and each not in read]
+                for path in unread[: MAX_FILES - len(read)]:
                     read.add(path)
-                    for spelt, name, is_class in _definitions(self._index.file(path), by_methods):
-                        naming[spelt].append((name, is_class))
-                for name, is_class in naming[word]:
-                    if name not in found and (by_methods or not is_class or word in HOOK_NAMES):
-                        pending += [name] * (by_methods or not is_class)
-                        found.add(name)
+                    for spelt, name, goes_on in _definitions(self._index.file(path), by_methods):
+                        naming[spelt].append((name, goes_on))
+                for name, goes_on in naming[word]:
+                    pending += [name] * (goes_on and name not in found)
+                    found.add(name)
             self._leading[by_methods] = found
         return self._leading[by_methods]
 
@@ -85,11 +90,18 @@ def meddling_in(index: Index) -> Meddling:
 
 def changes(file: File, member: str, with_calls: bool) -> Iterator[ast.AST]:
     """The nodes that assign to the member or to a part of it, hook it, add to it or call it."""
+    for call in (each for each in file.calls if last_name(each.func) in SETTERS):
+        names = {each.value for each in call.args[:2] if isinstance(each, ast.Constant)}
+        if member == PATCHES:
+            yield from [call] * (not names.isdisjoint(_CALLED) and _is_global(file, call.args[0]))
+        elif member in names and last_name(getattr(call.func, "value", call.args[0])) != "self":
+            yield call
     if member == PATCHES:
-        return (e for nodes in file.attributes.values() for e in nodes if _is_a_patch(file, e))
-    nodes = file.attributes.get(member, ())
-    foreign = (each for each in nodes if last_name(each.value) not in ("self", *_TORCH))
-    return (each for each in foreign if _is_changed(file, each, with_calls))
+        nodes = (each for found in file.attributes.values() for each in found)
+        yield from (each for each in nodes if _is_a_patch(each) and _is_global(file, each))
+    for each in file.attributes.get(member, ()):
+        if last_name(each.value) not in ("self", *_TORCH) and _is_changed(file, each, with_calls):
+            yield each
 
 
 def _is_changed(file: File, node: ast.expr, with_calls: bool) -> bool:
@@ -104,12 +116,13 @@ def _is_changed(file: File, node: ast.expr, with_calls: bool) -> bool:
     return with_calls and getattr(parent, "func", None) is node
 
 
-def _is_a_patch(file: File, node: ast.Attribute) -> bool:
+def _is_a_patch(node: ast.Attribute) -> bool:
+    is_stored = not isinstance(node.ctx, ast.Load)
+    return is_stored and (node.attr in _CALLED or last_name(node.value) in _TORCH)
+
+
+def _is_global(file: File, node: ast.expr) -> bool:
     """A local variable could be any module at all, and counts only where a call leads there."""
-    if isinstance(node.ctx, ast.Load) or not (
-        node.attr in _CALLED or last_name(node.value) in _TORCH
-    ):
-        return False
     root = next((each for each in ast.walk(node) if isinstance(each, ast.Name)), None)
     owner = file.scope_of(node).owner_of(root.id) if root else file.module
     bindings = owner.bindings.get(root.id, ()) if root else ()
@@ -121,24 +134,28 @@ def _is_code(path: str) -> bool:
 
 
 def _definitions(file: File | None, by_methods: bool) -> Iterator[tuple[str, str, bool]]:
-    """Each word with a global or a method whose definition has it, and whether that is a class."""
+    """Each word with a global or a method whose definition has it, and whether to go on there."""
     for statement, words in file.words_of.items() if file else ():
         if isinstance(statement, ast.ImportFrom):
-            yield from ((each.name, each.asname, False) for each in statement.names if each.asname)
-        elif isinstance(statement, ast.ClassDef):
-            yield from _of_class(statement, by_methods)
-        else:
+            yield from ((each.name, each.asname, True) for each in statement.names if each.asname)
+        elif not isinstance(statement, ast.ClassDef):
             names = sorted(defined(statement) - {"__all__"})
-            yield from ((word, name, False) for word in words for name in names)
+            yield from ((word, name, True) for word in words for name in names)
+        elif by_methods:
+            yield from ((word, statement.name, True) for word in words)
+            for method in (each for each in statement.body if isinstance(each, ast.FunctionDef)):
+                if method.name != "forward" and not method.name.startswith("__"):
+                    own = set(map(last_name, ast.walk(method)))
+                    yield from ((word, method.name, True) for word in own)
+        elif not words.isdisjoint(HOOKS):
+            yield from ((each.attr, statement.name, False) for each in _hooks_on_others(statement))
 
 
-def _of_class(kind: ast.ClassDef, by_methods: bool) -> Iterator[tuple[str, str, bool]]:
-    for method in kind.body:
-        name = getattr(method, "name", "__")
-        if by_methods or name in ("__init__", "__enter__"):
-            nodes = (e for e in ast.walk(method) if isinstance(e, ast.Name | ast.Attribute))
-            others = (e for e in nodes if by_methods or last_name(getattr(e, "value", e)) != "self")
-            for word in set(map(last_name, others)):
-                yield word, kind.name, True
-                if by_methods and name != "forward" and not name.startswith("__"):
-                    yield word, name, False
+def _hooks_on_others(kind: ast.ClassDef) -> Iterator[ast.Attribute]:
+    """On a variable or on `self.model`. A layer with a longer path is found by its name."""
+    for node in ast.walk(kind):
+        match node:
+            case ast.Attribute(ast.Name(owner), name) if name in HOOKS and owner != "self":
+                yield node
+            case ast.Attribute(ast.Attribute(ast.Name("self")), name) if name in HOOKS:
+                yield node

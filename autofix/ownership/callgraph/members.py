@@ -39,7 +39,7 @@ BASES, BASE, IS_EXPOSED, KEYS = "(bases", "(base", "(exposed", "(keys"
 # The owner of what is stored on unknown values, and of whether any gradient has a graph.
 UNKNOWN_STORES, SECOND_ORDER = "unknown stores", "second order"
 SWAPPED = "swapped"
-"""The modules that are stored on unknown values under computed names."""
+"""The project's modules that are stored on unknown values under computed names."""
 # The owner of what is assigned to the names of packages, such as `torch.nn.ReLU.forward`.
 PATCHED = "patched"
 
@@ -305,8 +305,8 @@ def set_attribute(graph: CallGraph, owners: Things, name: str, things: Things, a
             graph.escape(things)
             if not name.endswith(ANY_KEY) or owner is DATA:
                 graph.heap.store(DATA if owner is DATA else UNKNOWN_STORES, name, things)
-            elif name == ANY_KEY:
-                graph.heap.add(SWAPPED, {e for e in things if isinstance(e, Instance | Layer)})
+            elif name == ANY_KEY and UNKNOWN not in things:  # Or else it moves what is there.
+                graph.heap.add(SWAPPED, {each for each in things if isinstance(each, Instance)})
 
 
 def item(graph: CallGraph, owners: Things, key: str = ANY_ITEM) -> Things:

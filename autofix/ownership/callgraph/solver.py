@@ -8,7 +8,7 @@ from autofix.ownership.arguments import Arguments
 from autofix.ownership.callgraph import meddling, members
 from autofix.ownership.callgraph.calls import Call, run_sequential
 from autofix.ownership.callgraph.evaluation import Evaluation
-from autofix.ownership.callgraph.extent import DEFINITIONS, Extent, extent_around
+from autofix.ownership.callgraph.extent import DEFINITIONS, Extent
 from autofix.ownership.callgraph.graph import (
     ADMISSION,
     ANY_ITEM,
@@ -38,22 +38,20 @@ from autofix.ownership.callgraph.things import (
 )
 
 # Lines of functions outside the extent that are read: for the write's file, and for its users.
-# A call of any other function is unresolved, unless it is handed a model or may lead to a hook.
+# A call of any other function is unresolved, unless it is handed a model or may change one.
 MAX_LINES = (1000, 300)
 # The work for one graph.
 MAX_LOADS = 300_000
 
 
-def solve(index: Index, extent: Extent) -> CallGraph:
-    """The call graph of this code. With less code read, less is resolved, down to nothing."""
-    return (
-        _solve(index, extent, list(MAX_LINES))
-        or _solve(index, extent_around(index, extent.homes, 0), [MAX_LINES[1], 0])
-        or CallGraph(index, Extent(extent.homes), _run)
-    )
+def unresolved(index: Index, homes: list[File]) -> CallGraph:
+    """The graph in which any call may do anything."""
+    return CallGraph(index, Extent(homes), _run)
 
 
-def _solve(index: Index, extent: Extent, lines: list[int]) -> CallGraph | None:
+def solve(index: Index, extent: Extent, is_retry: bool = False) -> CallGraph | None:
+    """None if it is too much work. A retry reads fewer callees."""
+    lines = [MAX_LINES[1], 0] if is_retry else list(MAX_LINES)
     graph, functions, homes = CallGraph(index, extent, _run), [], extent.homes
     for statement, file in extent.statements.items():
         if not isinstance(statement, ast.Import | ast.ImportFrom):
@@ -88,7 +86,7 @@ def _admit(graph: CallGraph, lines: list[int]) -> None:
     ):
         del graph.wanted[each]
         lines[rank] -= len(chosen[each])
-        is_read = lines[rank] >= 0 or graph.may_hook(each)
+        is_read = lines[rank] >= 0 or graph.may_meddle(each)
         graph.heap.add((each, ADMISSION), {DATA if is_read else UNKNOWN})
 
 
@@ -116,11 +114,12 @@ def _run(graph: CallGraph, task: object) -> None:
 
 def _meddle(graph: CallGraph, task: Meddle) -> None:
     paths = meddling.meddling_in(graph.index).files_changing(task.name, bool(task.in_place_of))
-    is_read = task.name == meddling.PATCHES or not graph.extent.is_least
-    nearest = nearest_first(graph.extent.homes[0].path, paths)[: meddling.MAX_FILES * is_read]
+    nearest = nearest_first(graph.extent.homes[0].path, paths)[: meddling.MAX_FILES]
     for file in filter(None, map(graph.index.file, nearest)):
         for node in meddling.changes(file, task.name, bool(task.in_place_of)):
             if not graph.runs(file, node):
+                nodes = ast.walk(file.statement_of(node))
+                graph.named.update(e for e in nodes if getattr(e, "attr", None) == task.name)
                 _run_blindly(graph, file, node)
     if task.in_place_of:
         _run_own_callers(graph, Instance(task.in_place_of), task.name)
@@ -178,7 +177,7 @@ def _escape(graph: CallGraph, thing: Thing) -> None:
             graph.enter_blindly(scope, int(is_bound))
             # An inner function may call what it has captured.
             is_inner = scope.parent is not None and scope.parent.is_function
-            is_callback = not graph.extent.is_library and graph.may_hook(scope)
+            is_callback = not graph.extent.is_library and graph.may_meddle(scope)
             if is_inner or is_callback or graph.runs(scope.file, scope.node):
                 graph.admission(scope)
                 graph.escape(heap.load(scope, RESULT))

@@ -1,0 +1,103 @@
+"""The least code that a question about a definition can be answered from.
+
+Anybody may call what is public, with anything, which covers all that other callers could show. So
+the definition is read only with what can change it: its bases and subclasses, the functions that
+build it, those of its file that may change any layer, and what meddling.py finds.
+
+That is all for a library that no script of the project runs, whose program is elsewhere. A program
+comes to it if the code around the whole file is too much work.
+"""
+
+import ast
+import os
+from collections.abc import Iterator
+from itertools import takewhile
+from pathlib import Path
+
+from autofix.index.project import Index, module_name, nearest_first
+from autofix.index.scopes import File, last_name
+from autofix.ownership.callgraph.extent import (
+    DEFINITIONS,
+    MAX_FILES,
+    SMALL_PROJECT,
+    Extent,
+    add_hooks,
+)
+from autofix.ownership.callgraph.meddling import SETTERS, meddling_in
+from autofix.source.words import PACKAGE_IMPORT
+
+
+def is_of_a_library(index: Index, file: File) -> bool:
+    """A script outside the packages counts if it names this one, and one inside if it trains."""
+    words, root = index.project.words, index.project.root
+    packages = _packages(index, file.path)
+    if not packages or packages[-1] in Path(root, "_").parents:
+        return False
+    outside = (e for e in index.project.files if not index.imports.is_package(os.path.dirname(e)))
+    wanted = (module_name(file.path), "backward")
+    return not (
+        index.is_smaller_than(SMALL_PROJECT)
+        or any(words.has(each, packages[-1].name) for each in outside)
+        or any(words.has_any(each, wanted) for each in index.files_with("__main__"))
+    )
+
+
+def vicinity_of(index: Index, definitions: dict[ast.stmt, File], is_library: bool) -> Extent:
+    extent = Extent(list(dict.fromkeys(definitions.values())), is_library=is_library)
+    meddling = SETTERS | meddling_in(index).leading_to_hooks(by_methods=False)
+    followed = list(definitions.items())
+    for node, file in followed:
+        extent.statements[node] = file
+        if not isinstance(node, DEFINITIONS):
+            continue
+        others = _other_users(index, file.path, node.name)
+        more: list[tuple[ast.stmt, File]] = []
+        if node.name.startswith("_") and not others and not file.module.introspects:
+            extent.hidden.add(node)
+            more += ((each, file) for each, words in file.words_of.items() if node.name in words)
+        if isinstance(node, ast.ClassDef):
+            bases = set(map(last_name, node.bases))
+            extent.statements |= {e: file for e in file.tree.body if getattr(e, "name", 0) in bases}
+            calls = (each for each in file.calls if last_name(each.func) in meddling)
+            extent.meddlers += ((file, each) for each in calls if file.top_level(each) is not node)
+            for user in filter(None, (file, *map(index.file, others[:MAX_FILES]))):
+                for use in _uses(user, node):
+                    if isinstance(user.parents[use], ast.ClassDef):
+                        more.append((user.top_level(use), user))
+                    elif user.top_level(use) is not node:
+                        extent.meddlers.append((user, use))
+        followed += (each for each in more if each not in followed)
+    extent.open = set(extent.statements.values())
+    if not is_library:
+        add_hooks(index, extent)
+    return extent
+
+
+def _packages(index: Index, path: str) -> list[Path]:
+    """Those around a file, from the innermost."""
+    return list(takewhile(lambda each: index.imports.is_package(str(each)), Path(path).parents))
+
+
+def _other_users(index: Index, path: str, name: str) -> list[str]:
+    """The files that spell the name, and a module that may provide it."""
+    modules = {module_name(path), PACKAGE_IMPORT}
+    for each in _packages(index, path):
+        if index.may_provide(str(each / "__init__.py"), name):
+            modules.add(each.name)
+    spelling = (each for each in index.files_with(name) if each != path)
+    return nearest_first(path, (e for e in spelling if index.project.words.has_any(e, modules)))
+
+
+def _uses(file: File, kind: ast.ClassDef) -> Iterator[ast.expr]:
+    """Those that derive from the class, build it or set something on it."""
+    names = file.aliases_of({kind.name})
+    own = file.module.bindings.get(kind.name, ())
+    if kind in own or not own:
+        names.add(kind.name)
+    plain = (each for each in file.parents if type(each) is ast.Name and each.id in names)
+    for use in (*plain, *file.attributes.get(kind.name, ())):
+        match file.parents[use]:
+            case ast.ClassDef() | ast.Attribute(ctx=ast.Store()):
+                yield use
+            case ast.Call(callee) if callee is use:
+                yield use
