@@ -22,7 +22,7 @@ class Suspected(Inspection):
         return cls(**{each.name: getattr(own, each.name) for each in fields(own)}, read=read)
 
     def candidates(self, hazard: Hazard, rule: Rule) -> Iterator[Candidate]:
-        from autofix.fixing import traced_candidates  # libcst is slow to import.
+        from autofix.fixing import traced_candidates  # The prover is slow to import.
 
         assert self.read is not None
         finder = self.read.finder

@@ -37,6 +37,7 @@ RUN = """
 """
 BUILD = "from app.model import Block; net = Block()"
 HIDE = f"{BUILD}; net = eval('lambda x: x')(net)"
+DIRECT = f"{HIDE}; from app.inner import attach; attach(net)"
 LOOK_UP = "import importlib; net = vars(importlib.import_module('app.mo' + 'del'))['Blo' + 'ck']()"
 HOOK = "net.fc.register_forward_hook(keep)"
 SWAP = "net.fc = Keeping(2, 2)"
@@ -90,10 +91,10 @@ def patch_that_keeps_the_result(program="main.py"):
         (BUILD, "getattr(net.fc, 'register_' + 'forward_hook')(keep)"),
         (HIDE, SWAP),
         (HIDE, PATCH),
-        (HIDE, CONVERT),
+        (DIRECT, CONVERT),
         (HIDE, "net.fc, net.other = Keeping(2, 2), None"),
         (HIDE, "net.add_module('fc', Keeping(2, 2))"),
-        (HIDE, "for name in net._modules: net._modules[name] = Keeping(2, 2)"),
+        (DIRECT, "for name in net._modules: net._modules[name] = Keeping(2, 2)"),
         (BUILD, "for each in net.children(): each.forward = Keeping.forward.__get__(each)"),
         (HIDE, "[each.register_forward_hook(keep) for each in net.children()]"),
         (HIDE, HOOK),
