@@ -1,9 +1,14 @@
+import functools
+import gc
 import os
 import sys
 
 import pytest
+import typer.testing
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# The runner would build all the commands again for each call.
+typer.testing._get_command = functools.cache(typer.testing._get_command)
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +58,11 @@ def judged_loop(tmp_path, shared_worker):
         return shared_worker.verify(as_loop_job(job, strategy, (path,))).verification
 
     return judge
+
+
+def pytest_collection_finish():
+    """What is imported by now stays, so the collector need not walk it again and again."""
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(items):

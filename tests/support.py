@@ -37,12 +37,14 @@ def run_program(path="main.py"):
     sys.path.insert(0, folder)
     sys.dont_write_bytecode = True
     torch.manual_seed(0)
+    before = set(sys.modules)
     try:
         with contextlib.redirect_stdout(io.StringIO()):
             return runpy.run_path(str(path), run_name="__main__")
     finally:
         sys.path.remove(folder)
-        for name, module in list(sys.modules.items()):
+        for name in sys.modules.keys() - before:
+            module = sys.modules[name]
             if str(vars(module).get("__file__") if module else "").startswith(folder + os.sep):
                 del sys.modules[name]
         sys.path_importer_cache.pop(folder, None)

@@ -2,9 +2,11 @@
 
 import pytest
 import torch
-from support import command, run_program, write
+from support import run_program, write
+from typer.testing import CliRunner
 
 import autofix
+from autofix.cli.main import app
 
 SHIFT = """
     def shift(x):
@@ -42,7 +44,7 @@ def test_the_alternative_states_its_assumption():
 )
 def test_the_write_stays_unless_the_user_takes_the_assumption(flags, answer, left):
     path = write("model.py", SHIFT)
-    command("apply", "--no-verify", *flags, input=answer)
+    CliRunner().invoke(app, ["apply", "--no-verify", *flags], answer, catch_exceptions=False)
     assert argument_after_a_call(path) == left
 
 
