@@ -91,6 +91,7 @@ def patch_that_keeps_the_result(program="main.py"):
         (BUILD, "getattr(net.fc, 'register_' + 'forward_hook')(keep)"),
         (HIDE, SWAP),
         (HIDE, PATCH),
+        (HIDE, "(net.fc): nn.Module = Keeping(2, 2)"),
         (DIRECT, CONVERT),
         (HIDE, "net.fc, net.other = Keeping(2, 2), None"),
         (HIDE, "net.add_module('fc', Keeping(2, 2))"),
@@ -125,6 +126,18 @@ def test_long_helpers_that_change_nothing_cost_no_fix():
 def test_an_import_changes_every_layer(setup):
     lay_out("pass")
     write("app/setup.py", f"from app.taps import Keeping, keep\n{setup.replace('; ', chr(10))}")
+    write("main.py", RUN.format(f"import app.setup; {BUILD}"))
+    assert "h = h + 1" not in patch_that_keeps_the_result()
+
+
+def test_an_import_changes_the_class_that_a_setting_names():
+    lay_out("pass")
+    write("app/settings.py", "KIND = nn.Linear")
+    write("app/setup.py", "from app import settings, taps\nsettings.KIND = taps.Keeping")
+    write(
+        "app/model.py",
+        "\n    from app import settings" + MODEL.replace("nn.Linear", "settings.KIND"),
+    )
     write("main.py", RUN.format(f"import app.setup; {BUILD}"))
     assert "h = h + 1" not in patch_that_keeps_the_result()
 

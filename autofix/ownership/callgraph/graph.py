@@ -124,6 +124,9 @@ class CallGraph:
                     self.start(TopLevel(file, node))
                 elif file.scope_of(node) is scope and not self.runs(file, node):
                     task = TopLevel(file, file.statement_of(node))
+                    value = getattr(task.node, "value", None)
+                    if isinstance(value, ast.Name | ast.Attribute) and self.heap.task.rank == 0:
+                        self.start(Meddle(each), 1)  # As `NORM = nn.LayerNorm`, it is a setting.
                     if scope.is_class:  # A class must not seem to lack a method meanwhile.
                         self.heap.run_now(task, partial(self._run, self, task))
                     else:

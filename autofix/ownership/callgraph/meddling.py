@@ -25,10 +25,13 @@ PATCHES = "<patches>"
 """Stands for a name where what is changed is a member of torch, or how a class is called."""
 _TORCH = ("torch", "nn", "F", "functional", "Tensor")
 _CALLED = ("forward", "__call__")
+_SETTINGS = (*_CALLED, "inplace", "__class__")
 _CHANGES = (*HOOKS, "append", "insert", "extend", "add_module")
+# What follows a target: alone, annotated, or before others.
+_ASSIGNED = rb"[)\s]*+(?::[^\n=]*+|,[^\n=()]*\s(?==\s))?=(?!=)"
 _CHANGED = re.compile(
-    rb"\.(?<!\bself\.)%b(\w++)(?=%b(?:\[[^\]]*+\]%b)*+(?:=(?!=)|,[^\n=()]*\s=\s|\.%b(?:%b)\b))"
-    % (GAP, GAP, GAP, GAP, "|".join((*_CHANGES, *_CALLED, "inplace", "__class__")).encode())
+    rb"\.(?<!\bself\.)%b(\w++)(?=%b(?:\[[^\]]*+\]%b)*+(?:%b|\.%b(?:%b)\b))"
+    % (GAP, GAP, GAP, _ASSIGNED, GAP, "|".join((*_CHANGES, *_SETTINGS)).encode())
 )
 _SET = re.compile(rb"""(?:setattr%b\([^,]*+,|_module%b\()%b["'](\w++)""" % (GAP, GAP, GAP))
 _ENDS_IN_TORCH = re.compile(rb"[\n;][ \t]*+(?:\w+\.)*(?:%b)\Z" % "|".join(_TORCH).encode())
@@ -112,7 +115,7 @@ def _is_changed(file: File, node: ast.expr, with_calls: bool) -> bool:
             return _is_changed(file, parent, with_calls)
         case ast.Attribute(_, name, context):
             is_set = not isinstance(context, ast.Load)
-            return name in _CHANGES or (is_set and name in (*_CALLED, "inplace", "__class__"))
+            return name in _CHANGES or (is_set and name in _SETTINGS)
     return with_calls and getattr(parent, "func", None) is node
 
 
