@@ -16,6 +16,7 @@ from pathlib import Path
 
 from autofix.index.project import Index, module_name, nearest_first
 from autofix.index.scopes import File, last_name
+from autofix.index.search import Sources
 from autofix.ownership.callgraph.extent import (
     DEFINITIONS,
     MAX_FILES,
@@ -24,7 +25,6 @@ from autofix.ownership.callgraph.extent import (
     add_hooks,
 )
 from autofix.ownership.callgraph.meddling import SETTERS, meddling_in
-from autofix.source.words import PACKAGE_IMPORT
 
 
 def is_of_a_library(index: Index, file: File) -> bool:
@@ -79,13 +79,14 @@ def _packages(index: Index, path: str) -> list[Path]:
 
 
 def _other_users(index: Index, path: str, name: str) -> list[str]:
-    """The files that spell the name, and a module that may provide it."""
-    modules = {module_name(path), PACKAGE_IMPORT}
-    for each in _packages(index, path):
-        if index.may_provide(str(each / "__init__.py"), name):
-            modules.add(each.name)
+    """The files that may import the name, from its module or from a package around that."""
+    packages = (
+        e for e in _packages(index, path) if index.may_provide(str(e / "__init__.py"), name)
+    )
+    providers = {each.encode() for each in (module_name(path), *(e.name for e in packages))}
     spelling = (each for each in index.files_with(name) if each != path)
-    return nearest_first(path, (e for e in spelling if index.project.words.has_any(e, modules)))
+    sources = (Sources(each, index.project.words.data(each), ()) for each in spelling)
+    return nearest_first(path, (e.path for e in sources if e.may_import(name, providers)))
 
 
 def _uses(file: File, kind: ast.ClassDef) -> Iterator[ast.expr]:
