@@ -205,7 +205,9 @@ def is_abstract(code: Facts) -> bool:
 
 
 def switches_autograd_off(code: Facts) -> bool:
-    return bool(code.identifiers & {"no_grad", "inference_mode", "set_grad_enabled"})
+    return bool(code.identifiers & {"no_grad", "inference_mode"}) or any(
+        is_constant(_switch(each), False) for each in code.calls_to("set_grad_enabled")
+    )
 
 
 # --- What it writes to

@@ -190,12 +190,13 @@ def delete_items(vm: Machine, owner: Value, index: Value) -> None:
 
 
 def _splice(vm: Machine, owner: Seq, part: slice, value: Value) -> None:
-    """Unknown bounds are taken to cover all. On another path the list may keep its items."""
+    """Bounds that cannot be placed are taken to cover all."""
     if owner.born >= 0:
         items, is_open = items_of(vm, value)
-        is_exact = not part.step and {type(part.start), type(part.stop)} <= {int, NoneType}
+        is_exact = not owner.open and not part.step
+        is_exact &= {type(part.start), type(part.stop)} <= {int, NoneType}
         owner.slots[part if is_exact else slice(None)] = items
-        owner.open = is_open or (part != slice(None) and (owner.open or not is_exact))
+        owner.open = is_open or (part != slice(None) and not is_exact)
 
 
 def _set_in_sequence(vm: Machine, owner: Seq, key: Any, value: Value) -> None:

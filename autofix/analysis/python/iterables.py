@@ -164,7 +164,5 @@ def _reduce(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
 
 @handles("collections.deque", least=0)
 def _deque(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
-    """One that drops items within a few rounds is not followed."""
-    length = constant(args[1] if args[1:] else kwargs.get("maxlen"))
-    is_short = type(length) is int and length <= SAMPLE
-    return opaque_result(vm, args) if is_short else _list(vm, args, kwargs)
+    """A bounded one drops items, and a sample of the iterations does not show which."""
+    return opaque_result(vm, args) if args[1:] or kwargs else _list(vm, args, kwargs)

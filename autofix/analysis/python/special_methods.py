@@ -4,12 +4,10 @@ import ast
 
 from autofix.analysis import guesses
 from autofix.analysis.domain.frames import Args
-from autofix.analysis.domain.graph import MAYBE
 from autofix.analysis.domain.torch_values import Mode
 from autofix.analysis.domain.values import Class, Function, Instance, Value
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.python.definitions import class_member
-from autofix.analysis.pytorch.basics.tensors import sureness
+from autofix.analysis.python.definitions import class_member, fields_of
 from autofix.analysis.pytorch.basics.weights import is_module_class
 
 
@@ -38,7 +36,7 @@ def setter_of(vm: Machine, owner: Value, name: str) -> Function | None:
 
 
 def finish_record(vm: Machine, kind: Class, record: Instance) -> None:
-    """`__post_init__` is followed in a module, or if it names a field that may be a tensor."""
+    """`__post_init__` is followed in a module, or if it names a field."""
     for node in kind.node.body:
         match node:
             case ast.AnnAssign(ast.Name(name), _, ast.Call(_, [], given)) if (
@@ -48,8 +46,7 @@ def finish_record(vm: Machine, kind: Class, record: Instance) -> None:
                     with vm.within(kind.body):
                         record.slots[name] = vm.call(vm.eval(factory), [], {})
     if method := defined(vm, record, "__post_init__"):
-        named = method.facts.attributes & record.slots.keys()
-        if is_module_class(kind) or any(sureness(record.slots[each]) >= MAYBE for each in named):
+        if is_module_class(kind) or not method.facts.attributes.isdisjoint(fields_of(kind)):
             vm.call(method, [record], {})
 
 
