@@ -57,9 +57,27 @@ def _copies(part: Value) -> bool | None:
     return False
 
 
+def _is_recurrence(vm: Machine) -> bool:
+    """`x[:, i] = f(x[:, parent[i]])`, where a table names an earlier step."""
+    match vm.frame.statement, vm.node:
+        case ast.Assign([ast.Subscript(base, written)]), ast.Subscript(source, read) if (
+            vm.loop.running and ast.dump(base) == ast.dump(source)
+        ):
+            counters = {each.id for each in ast.walk(written) if isinstance(each, ast.Name)}
+            tables = (each for each in ast.walk(read) if isinstance(each, ast.Subscript))
+            is_other_step = ast.dump(read) != ast.dump(written)
+            return is_other_step and any(getattr(t.slice, "id", "") in counters for t in tables)
+    return False
+
+
 def get(vm: Machine, tensor: Tensor, index: Value) -> Value:
     parts = parts_of(index)
     copies = [_copies(part) for part in parts]
+    if None in copies and True not in copies and _is_recurrence(vm):
+        step = views.alias(vm, tensor)
+        step.shape, step.rank, step.layout = object(), None, SLICED
+        step.doubt = "the index is one number, which gives a view"
+        return step
     if any(each is not False for each in copies):
         keys = vm.seq("tuple", [p for p, c in zip(parts, copies, strict=True) if c])
         result = apply(vm, table_entry("Tensor.__getitem__"), [tensor, keys], {})
