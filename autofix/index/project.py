@@ -9,17 +9,16 @@ from typing import Any
 from autofix.index.definitions import Reaching, reaching_definitions
 from autofix.index.imports import Imports
 from autofix.index.scopes import File, Scope, last_name
+from autofix.index.users import Users
 from autofix.source.errors import SourceError
 from autofix.source.file import SourceFile
 from autofix.source.notebook import Notebook
 from autofix.source.project import Project
-from autofix.source.words import PACKAGE_IMPORT, STAR_IMPORT
 
 # Trees by path, with their texts. They outlive an index, so that an edit parses one file.
 ParsedFiles = dict[str, tuple[str, ast.Module]]
 
 _FEW_FILES = 8
-_LOOKS_UP_MEMBERS = ("getattr", "vars", "__dict__", "getmembers", "eval", "run")
 _IMPORTS_BY_NAME = (
     "import_module", "__import__", "locate", "resolve_name", "run_module", "run_path",
     "spec_from_file_location", "load_source",
@@ -29,6 +28,7 @@ _IMPORTS_BY_NAME = (
 class Index:
     def __init__(self, project: Project, parsed: ParsedFiles) -> None:
         self.project, self.imports = project, Imports(project)
+        self.users = Users(project)
         self._parsed = parsed
         self._files: dict[str, File | None] = {}
         self._reaching: dict[Scope, Reaching] = {}
@@ -103,16 +103,6 @@ class Index:
         counts = (self.project.words.data(each).count(b"\n") for each in self.project.files)
         return all(total <= lines for total in accumulate(counts))
 
-    def users(self, path: str, names: Iterable[str]) -> list[str]:
-        """The other files that may reach one of a module's names, the nearest first."""
-        words, (folder, file) = self.project.words, os.path.split(path)
-        found = set(words.files_with(module_name(path)))
-        if file == "__init__.py":  # Relative imports do not spell its name.
-            inside = (each for each in self.project.files if each.startswith(folder + os.sep))
-            found |= {each for each in inside if words.has(each, PACKAGE_IMPORT)}
-        wanted = {*names, *_LOOKS_UP_MEMBERS, STAR_IMPORT}
-        return nearest_first(path, (each for each in found - {path} if words.has_any(each, wanted)))
-
     def is_constant_table(self, file: File, display: ast.expr) -> bool:
         """It is the value of a global that every file only looks things up in."""
         match file.parents[display]:
@@ -153,19 +143,6 @@ def _only_looks_up(file: File, table: str, definition: ast.AST) -> bool:
                 case _:
                     return False
     return True
-
-
-def module_name(path: str) -> str:
-    folder, file = os.path.split(path)
-    return os.path.basename(folder) if file == "__init__.py" else file.partition(".")[0]
-
-
-def nearest_first(home: str, paths: Iterable[str]) -> list[str]:
-    def distance(path: str) -> tuple[int, str]:
-        shared = os.path.commonpath([home, path]).count(os.sep) + 1
-        return home.count(os.sep) + path.count(os.sep) - 2 * shared, path
-
-    return sorted(paths, key=distance)
 
 
 def known_prefix(node: ast.expr) -> str:

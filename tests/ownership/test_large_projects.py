@@ -97,6 +97,7 @@ def patch_that_keeps_the_result(program="main.py"):
         (HIDE, "net.add_module('fc', Keeping(2, 2))"),
         (DIRECT, "for name in net._modules: net._modules[name] = Keeping(2, 2)"),
         (BUILD, "for each in net.children(): each.forward = Keeping.forward.__get__(each)"),
+        (DIRECT, "for each in net.children(): each.forward = Keeping.forward.__get__(each)"),
         (HIDE, "[each.register_forward_hook(keep) for each in net.children()]"),
         (HIDE, HOOK),
         (LOOK_UP, HOOK),
@@ -176,6 +177,7 @@ def test_unread_code_needs_the_write_of_a_layer(use):
         ("app/model.py", "self.block.fc.register_forward_hook(keep)"),
         ("app/model.py", "prepare(self.block)"),
         ("app/other.py", "self.block = Heir()"),
+        ("app/other.py", "self.block = type('Made', (Block,), {'__init__': build})()"),
         ("app/other.py", "prepare(self.block)"),
         ("app/other.py", "self.block.fc = Keeping(2, 2)"),
         ("app/other.py", "self.block.fc.register_forward_hook(keep)"),
@@ -205,8 +207,14 @@ def test_a_library_that_no_script_runs(path, user, project, monkeypatch):
                 super().__init__()
                 self.fc = Keeping(2, 2)
     """
+    builder = """
+    def build(self):
+        Block.__init__(self)
+        self.fc = Keeping(2, 2)
+    """
+    others = heir * ("Heir" in user) + builder * ("build" in user)
     own = MODEL + code.replace("from app.model import Block", "")
-    write(path, own if path == "app/model.py" else code + heir * ("Heir" in user))
+    write(path, own if path == "app/model.py" else code + others)
     module = path.removesuffix(".py").replace("/", ".")
     outside = write("../main.py", RUN.format(f"from {module} import Net; net = Net()"))
     assert ("h = h + 1" in patch_that_keeps_the_result(outside)) == (not user)

@@ -5,12 +5,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from autofix.analysis.driver.callers import Callee, Mentions, Users
 from autofix.analysis.driver.files import Task
 from autofix.analysis.interpreter.outcome import Outcome
 from autofix.analysis.limits import CALLER_ROUNDS, LONG_FILE, MAX_CALLING_FILES
 from autofix.analysis.selection.entries import is_a_model
 from autofix.index.search import GAP, may_call, may_use_attribute
+from autofix.index.users import Callee, Names, Users
 
 # No file without one of these has code that `guesses.starts_training`. Each starts with a literal,
 # which lets the regex engine skip ahead quickly.
@@ -28,9 +28,9 @@ _MAY_TRAIN = [
 
 
 class Calls:
-    def __init__(self, mentions: Mentions, unread: dict[str, str]) -> None:
+    def __init__(self, users: Users, unread: dict[str, str]) -> None:
         """`unread` gets a note for each file whose callers are too many."""
-        self._mentions, self._words, self._unread = mentions, mentions.words, unread
+        self._users, self._words, self._unread = users, users.words, unread
         self._is_idle: dict[Callee, bool] = {}
         self._behind: dict[Callee, list[str]] = {}
         self._revisit: set[Callee] = set()  # Their own files did not know that they matter.
@@ -75,7 +75,7 @@ class Calls:
         for visit in (each for each in outcome.visits if each.span in writes):
             for path, function, _ in visit.passages:
                 callee = Callee(path, function.partition(".")[0])
-                if self._mentions.project.owns(path) and self._want(callee, False, outcome.callees):
+                if self._users.project.owns(path) and self._want(callee, False, outcome.callees):
                     self._revisit.add(callee)
 
     def _want(self, callee: Callee, is_idle: bool, behind: list[str]) -> bool:
@@ -89,7 +89,7 @@ class Calls:
     def _due(self) -> dict[str, set[str]]:
         """For each file, the callees that it has not yet been searched for."""
         due: dict[str, set[str]] = defaultdict(set)
-        for callee, users in self._mentions.users(sorted(self._waiting)).items():
+        for callee, users in self._users.of(sorted(self._waiting)).items():
             is_idle = self._is_idle[callee]
             if callee in self._revisit:
                 users[callee.path] = {callee.name}
@@ -111,7 +111,7 @@ class Calls:
         followed = frozenset(self._followed[path])
         return Task(path, frozenset(names), frozenset(known), idle, is_first, followed)
 
-    def _chosen(self, callee: Callee, users: Users) -> list[str]:
+    def _chosen(self, callee: Callee, users: Names) -> list[str]:
         paths = list(users)
         if self._is_idle[callee] and not is_a_model(callee.name):
             method = callee.name.partition(".")[2]

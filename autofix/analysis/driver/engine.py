@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from autofix.analysis.driver.callers import Mentions
+from autofix.analysis import guesses
 from autofix.analysis.driver.calling_files import Calls
 from autofix.analysis.driver.files import Result, Task, internal_error
 from autofix.analysis.driver.hazards import merge
@@ -20,6 +20,7 @@ from autofix.analysis.selection.entries import is_idle
 from autofix.analysis.selection.survey import Survey
 from autofix.hazard import Hazard, Span
 from autofix.index.project import ParsedFiles
+from autofix.index.users import Users
 from autofix.source.discovery import is_config
 from autofix.source.project import Project
 
@@ -40,9 +41,9 @@ class Analysis:
 
 def analyse(project: Project, paths: list[str], run: Runner) -> Analysis:
     """The hazards whose write, or whose flag, is in one of the files."""
-    analysis, named, mentions = Analysis(), set(paths), Mentions(project)
+    analysis, named = Analysis(), set(paths)
     outcomes: dict[tuple[str, str], Outcome] = {}
-    calls = Calls(mentions, analysis.unread_callers)
+    calls = Calls(Users(project, guesses.KIND_KEYS), analysis.unread_callers)
     for tasks in calls.rounds(paths):
         for task, result in zip(tasks, run(tasks), strict=True):
             _note_trouble(analysis, task, result, task.path in named)

@@ -197,7 +197,8 @@ class Call:
         if isinstance(module, Instance):
             callees = attribute(self.graph, {module}, "__call__")
             return self.of(callees, given) if callees else NOTHING
-        return self.of({Method(module, "forward"), *self.heap.exactly(module, "forward")}, given)
+        replaced = members.fields(self.graph, module, "forward", is_method=True)
+        return self.of({Method(module, "forward"), *replaced}, given)
 
     def _sequential(self, chain: Container, given: Given) -> Things:
         self.graph.link(self.site, Enter(chain), chain)

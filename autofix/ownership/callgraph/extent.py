@@ -9,8 +9,9 @@ import ast
 import os
 from dataclasses import dataclass, field
 
-from autofix.index.project import Index, module_name, nearest_first
+from autofix.index.project import Index
 from autofix.index.scopes import File, defined, last_name
+from autofix.index.users import module_name, nearest_first
 from autofix.ownership.callgraph.meddling import HOOK_NAMES, meddling_in
 from autofix.ownership.callgraph.things import GLOBAL_HOOKS
 
@@ -84,7 +85,7 @@ class _Search:
             is_whole = self.index.is_whole(file.path)
             is_spent = len(self._parsed) >= MAX_FILES and file not in self.extent.homes
             is_whole &= not is_spent
-            for path in () if is_spent else self.index.users(file.path, names):
+            for path in () if is_spent else self.index.users.of_module(file.path, names):
                 user = self._parse(path)
                 is_whole &= user is not None and self._add_uses(user, file, names)
                 is_whole &= user is not None and self.index.is_whole(path)

@@ -101,7 +101,7 @@ def changes(file: File, member: str, with_calls: bool) -> Iterator[ast.AST]:
             yield call
     if member == PATCHES:
         nodes = (each for found in file.attributes.values() for each in found)
-        yield from (each for each in nodes if _is_a_patch(each) and _is_global(file, each))
+        yield from (each for each in nodes if is_a_patch(each) and _is_global(file, each))
     for each in file.attributes.get(member, ()):
         if last_name(each.value) not in ("self", *_TORCH) and _is_changed(file, each, with_calls):
             yield each
@@ -119,9 +119,11 @@ def _is_changed(file: File, node: ast.expr, with_calls: bool) -> bool:
     return with_calls and getattr(parent, "func", None) is node
 
 
-def _is_a_patch(node: ast.Attribute) -> bool:
-    is_stored = not isinstance(node.ctx, ast.Load)
-    return is_stored and (node.attr in _CALLED or last_name(node.value) in _TORCH)
+def is_a_patch(node: ast.AST) -> bool:
+    match node:
+        case ast.Attribute(owner, name, ast.Store() | ast.Del()):
+            return name in _CALLED or last_name(owner) in _TORCH
+    return False
 
 
 def _is_global(file: File, node: ast.expr) -> bool:

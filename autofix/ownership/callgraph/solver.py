@@ -2,8 +2,9 @@
 
 import ast
 
-from autofix.index.project import Index, nearest_first
+from autofix.index.project import Index
 from autofix.index.scopes import File, FunctionNode, Scope, last_name
+from autofix.index.users import nearest_first
 from autofix.ownership.arguments import Arguments
 from autofix.ownership.callgraph import meddling, members
 from autofix.ownership.callgraph.calls import Call, run_sequential

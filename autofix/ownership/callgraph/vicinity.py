@@ -14,9 +14,9 @@ from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
 
-from autofix.index.project import Index, module_name, nearest_first
+from autofix.index.project import Index
 from autofix.index.scopes import File, last_name
-from autofix.index.search import Sources
+from autofix.index.users import module_name
 from autofix.ownership.callgraph.extent import (
     DEFINITIONS,
     MAX_FILES,
@@ -64,6 +64,8 @@ def vicinity_of(index: Index, definitions: dict[ast.stmt, File], is_library: boo
                 for use in _uses(user, node):
                     if isinstance(user.parents[use], ast.ClassDef):
                         more.append((user.top_level(use), user))
+                    elif isinstance(user.parents[use], ast.Tuple):
+                        extent.meddlers += _members_given_to_type(user, use)
                     elif user.top_level(use) is not node:
                         extent.meddlers.append((user, use))
         followed += (each for each in more if each not in followed)
@@ -83,10 +85,7 @@ def _other_users(index: Index, path: str, name: str) -> list[str]:
     packages = (
         e for e in _packages(index, path) if index.may_provide(str(e / "__init__.py"), name)
     )
-    providers = {each.encode() for each in (module_name(path), *(e.name for e in packages))}
-    spelling = (each for each in index.files_with(name) if each != path)
-    sources = (Sources(each, index.project.words.data(each), ()) for each in spelling)
-    return nearest_first(path, (e.path for e in sources if e.may_import(name, providers)))
+    return index.users.importing(name, path, [module_name(path), *(e.name for e in packages)])
 
 
 def _uses(file: File, kind: ast.ClassDef) -> Iterator[ast.expr]:
@@ -102,3 +101,14 @@ def _uses(file: File, kind: ast.ClassDef) -> Iterator[ast.expr]:
                 yield use
             case ast.Call(callee) if callee is use:
                 yield use
+            case ast.Tuple() as bases:
+                yield from [use] * (last_name(getattr(file.parents[bases], "func", 0)) == "type")
+
+
+def _members_given_to_type(file: File, base: ast.expr) -> Iterator[tuple[File, ast.AST]]:
+    """A node of each function that may be a method of the subclass."""
+    words = file.words_of[file.top_level(base)]
+    yield file, base
+    for each in file.tree.body:
+        if isinstance(each, ast.FunctionDef) and each.name in words:
+            yield file, each.body[0]

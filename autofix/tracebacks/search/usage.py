@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 
 from autofix.index.facts import Facts, dotted
-from autofix.index.project import Index, module_name
+from autofix.index.project import Index
 from autofix.index.scopes import File, last_name
+from autofix.index.users import module_name
 from autofix.tracebacks.search import names
 from autofix.tracebacks.slicing.syntax import without_gradients
 from autofix.tracebacks.slicing.values import Definition, Site

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
-from autofix.index.project import nearest_first
 from autofix.index.scopes import File, last_name
 from autofix.tracebacks.slicing import calls
 from autofix.tracebacks.slicing.syntax import constant_index
@@ -112,9 +111,8 @@ def subclasses(slicer: "Slicer", kind: Site) -> tuple[Site, ...]:
 def files_with(slicer: "Slicer", word: str, home: File) -> list[File]:
     """The nearest few that may use a name."""
     index = slicer.index
-    paths = (each for each in index.files_with(word) if each.endswith((".py", ".ipynb")))
-    nearest = nearest_first(home.path, paths)[:MAX_FILES] if index.project.owns(home.path) else []
-    return list(dict.fromkeys([home, *filter(None, map(index.file, nearest))]))
+    nearest = index.users.naming(word, home.path) if index.project.owns(home.path) else []
+    return list(dict.fromkeys([home, *filter(None, map(index.file, nearest[:MAX_FILES]))]))
 
 
 def of_object(slicer: "Slicer", owner: Value, name: str, after: Site | None = None) -> list[Value]:

@@ -1,19 +1,28 @@
-"""Find the files that may use a function or class, before any of them is parsed."""
+"""Find the files that may use a definition, before any of them is parsed.
+
+All searches go through the project's words. They differ in what the asker can afford to miss:
+
+    naming      every file with a word, for a method, whose receiver could be anything
+    of_module   every file that could reach a module's names, for a proof
+    importing   those that may import one name from given modules
+    of          those that import a definition, at any remove, or look it up, for the analysis
+"""
 
 import os
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import filterfalse
 from typing import NamedTuple
 
-from autofix.analysis import guesses
 from autofix.index import search
 from autofix.index.closure import reachable
-from autofix.index.project import module_name
 from autofix.index.search import Sources
 from autofix.source.discovery import is_config
 from autofix.source.project import Project
-from autofix.source.words import STAR_IMPORT
+from autofix.source.words import PACKAGE_IMPORT, STAR_IMPORT
+
+_LOOKS_UP_MEMBERS = ("getattr", "vars", "__dict__", "getmembers", "eval", "run")
 
 
 class Callee(NamedTuple):
@@ -27,24 +36,43 @@ class Callee(NamedTuple):
 
 
 # For each file, the names under which it may know a definition.
-Users = dict[str, set[str]]
+Names = dict[str, set[str]]
 
 
-class Mentions:
-    def __init__(self, project: Project) -> None:
-        self.project, self.words = project, project.words
+class Users:
+    def __init__(self, project: Project, config_keys: tuple[str, ...] = ()) -> None:
+        """Under the `config_keys`, a config names what to build."""
+        self.project, self.words, self._config_keys = project, project.words, config_keys
         self._looked_into: dict[str, set[str]] = {}
 
     def _sources(self, path: str) -> Sources:
-        return Sources(path, self.words.data(path), guesses.KIND_KEYS)
+        return Sources(path, self.words.data(path), self._config_keys)
 
     def _files_with(self, words: set[str]) -> dict[str, list[str]]:
         self.words.look_up(words)
         return {each: self.words.files_with(each) for each in words}
 
-    def users(self, callees: Iterable[Callee]) -> dict[Callee, Users]:
+    def naming(self, word: str, home: str) -> list[str]:
+        """The nearest first, as in the next two."""
+        return nearest_first(home, filterfalse(is_config, self.words.files_with(word)))
+
+    def of_module(self, path: str, names: Iterable[str]) -> list[str]:
+        words, (folder, file) = self.words, os.path.split(path)
+        found = set(words.files_with(module_name(path)))
+        if file == "__init__.py":  # Relative imports do not spell its name.
+            inside = (each for each in self.project.files if each.startswith(folder + os.sep))
+            found |= {each for each in inside if words.has(each, PACKAGE_IMPORT)}
+        wanted = {*names, *_LOOKS_UP_MEMBERS, STAR_IMPORT}
+        return nearest_first(path, (each for each in found - {path} if words.has_any(each, wanted)))
+
+    def importing(self, name: str, home: str, providers: Iterable[str]) -> list[str]:
+        modules = set(map(os.fsencode, providers))
+        others = (each for each in self.naming(name, home) if each != home)
+        return [each for each in others if self._sources(each).may_import(name, modules)]
+
+    def of(self, callees: Iterable[Callee]) -> dict[Callee, Names]:
         """The other files that may use each definition, under its own name or another."""
-        found: dict[Callee, Users] = {callee: defaultdict(set) for callee in callees}
+        found: dict[Callee, Names] = {callee: defaultdict(set) for callee in callees}
         pending = {(Callee(each.path, each.head), each) for each in found}
         done = set(pending)
         while pending:
@@ -66,7 +94,7 @@ class Mentions:
         self._add_lookups(found)
         return found
 
-    def _add_lookups(self, found: dict[Callee, Users]) -> None:
+    def _add_lookups(self, found: dict[Callee, Names]) -> None:
         """`getattr(module, name)` may give any definition, so the module's name stands for it."""
         names = {each: module_name(each.path) for each in found if "." not in each.name}
         holders = self._files_with(set(names.values()))
@@ -106,6 +134,19 @@ class Mentions:
             for source in self._sources(path).starred:
                 found[source].add(_module(path))
         return found
+
+
+def module_name(path: str) -> str:
+    folder, file = os.path.split(path)
+    return os.path.basename(folder) if file == "__init__.py" else file.partition(".")[0]
+
+
+def nearest_first(home: str, paths: Iterable[str]) -> list[str]:
+    def distance(path: str) -> tuple[int, str]:
+        shared = os.path.commonpath([home, path]).count(os.sep) + 1
+        return home.count(os.sep) + path.count(os.sep) - 2 * shared, path
+
+    return sorted(paths, key=distance)
 
 
 def _without(texts: list[Sources], taken: list[Sources]) -> list[Sources]:
