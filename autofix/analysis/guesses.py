@@ -49,7 +49,7 @@ HANDS_BACK = {
     **dict.fromkeys(("setup", "setup_module", "setup_optimizers"), "fabric"),
     "initialize": "amp",
 }
-# The attributes of a layer out of sight that hold its parameters.
+# The attributes of an unresolved layer that hold its parameters.
 PARAMETER_NAMES = ("weight", "bias")
 # The keys of a config that name what to build, and those that hold its arguments.
 KIND_KEYS = ("_target_", "target", "class_path", "type", "class", "class_name", "name", "NAME")

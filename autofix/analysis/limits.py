@@ -1,8 +1,8 @@
 """Every numeric limit on the analysis."""
 
-# --- Work for one root
+# --- Work for one entry point
 
-# Statements and calls that a root may run, plus an allowance for each of its own statements.
+# Statements and calls that it may run, plus an allowance for each of its own statements.
 BUDGET = 20_000
 BUDGET_PER_STATEMENT = 100
 # The same for a run that follows every call, where one that skips some can stand in.
@@ -19,7 +19,7 @@ MAX_SIGNATURE = 200
 MAX_IDLE_WORK = 1000
 # Nested calls of one function. One that is given nothing new counts twice.
 MAX_RECURSION = 3
-# Models and `Sequential`s that are run although no code in sight calls them.
+# Models and `Sequential`s that are run although no resolved code calls them.
 MAX_UNCALLED_MODELS = 4
 MAX_UNCALLED = 8
 # Layers and instances that `modules()` and `apply()` hand out.
@@ -28,7 +28,7 @@ MAX_VISITED_INSTANCES = 24
 
 # --- Callers
 
-# Runs of a root with more of its calls followed.
+# Runs of an entry point with more of its calls followed.
 MAX_RERUNS = 4
 # Steps from a file to the files that call it, in each of the turns of driver/calling_files.py.
 CALLER_ROUNDS = 6

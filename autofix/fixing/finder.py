@@ -185,7 +185,7 @@ class FixFinder:
     def _extended(
         self, context: Context, candidate: Candidate, left: list[Hazard]
     ) -> Candidate | None:
-        """A rewrite may reach only some of the saves, or make one that a later write spoils."""
+        """A rewrite may reach only some of the saves, or make one that a later write overwrites."""
         for _ in range(MAX_EXTENSIONS):
             rest = copies.of_saves(context, [save for each in left for save in each.saves])
             if rest is None or set(rest.edits) <= set(candidate.edits):
@@ -290,7 +290,7 @@ def _note_on_a_reader(hazard: Hazard, wrong: Candidate) -> str | None:
 
 
 def _shared_copy_first(context: Context, strategies: tuple[Strategy, ...]) -> list[Strategy]:
-    """Where two writes spoil the same saves, one copy there spares a clone at each write."""
+    """Where two writes invalidate the same saves, one copy there spares a clone at each write."""
     hazard = context.hazard
     operands = {save.operand for save in hazard.saves}
     twins = [

@@ -9,21 +9,21 @@ from typing import Any
 import torch
 
 from autofix.findings import Report
-from autofix.probe.events import Sighting
+from autofix.probe.events import RuntimeEvent
 from autofix.probe.watching.watcher import Listener, Watcher
 
 
 class Recorder(Listener):
     def __init__(self) -> None:
-        self.sightings: list[Sighting] = []
+        self.runtime_events: list[RuntimeEvent] = []
         self.watcher = Watcher(self)
 
     def start_afresh(self) -> None:
         """A watcher reports each write once."""
-        self.sightings, self.watcher = [], Watcher(self)
+        self.runtime_events, self.watcher = [], Watcher(self)
 
-    def sighted(self, sighting: Sighting) -> None:
-        self.sightings.append(sighting)
+    def observed(self, runtime_event: RuntimeEvent) -> None:
+        self.runtime_events.append(runtime_event)
 
     @contextlib.contextmanager
     def recording(self, compiles: bool = False) -> Iterator[None]:
@@ -68,16 +68,18 @@ class Recorder(Listener):
 
     def report(self) -> Report:
         """On what was seen since the last report."""
-        if not self.sightings:
+        if not self.runtime_events:
             return Report()
         from autofix.inprocess.session import CELLS, running_code
         from autofix.pipeline.traced.evidence import ONLY_BY_RUNNING
         from autofix.pipeline.traced.trace import evidence_of
         from autofix.source.environment import own_environment
 
-        sightings, self.sightings = self.sightings, []
+        runtime_events, self.runtime_events = self.runtime_events, []
         project, cells = running_code()
-        evidence = evidence_of(project, cells.sightings(sightings), None, own_environment())
+        evidence = evidence_of(
+            project, cells.runtime_events(runtime_events), None, own_environment()
+        )
         findings = [
             replace(each, notes=tuple(note for note in each.notes if note != ONLY_BY_RUNNING))
             if each.path == CELLS

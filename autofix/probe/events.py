@@ -11,7 +11,7 @@ from autofix.portable.training.record import Record, Setup
 from autofix.probe import DEFAULT_STEPS
 
 REQUEST_FILE = "request.json"
-SightingKind = Literal[
+RuntimeEventKind = Literal[
     "saved", "freed", "leaf", "multi-view", "stale-view", "no-grad-view", "expanded", "overlap",
     "inference-write", "inference-save",
 ]  # fmt: skip
@@ -33,10 +33,10 @@ Stack = Tuple[TracedFrame, ...]
 
 
 @dataclass(frozen=True)
-class Sighting:
+class RuntimeEvent:
     """One write, with one save that it invalidated or with autograd's refusal."""
 
-    kind: SightingKind
+    kind: RuntimeEventKind
     write: Stack
     """Empty if a version moved without a write that the watcher could see."""
     operation: str = ""
@@ -112,7 +112,7 @@ class Event:
         "backward",
         "readings",
         "stopped",
-        "sighting",
+        "runtime_event",
         "cell",
         "replaced",
         "compiled",
@@ -125,6 +125,6 @@ class Event:
     ]
     text: str = ""
     path: str = ""
-    sighting: Sighting | None = None
+    runtime_event: RuntimeEvent | None = None
     readings: Readings | None = None
     record: Record | None = None

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from autofix.probe.capture import Capturer
-from autofix.probe.events import Event, Readings, Request, Sighting
+from autofix.probe.events import Event, Readings, Request, RuntimeEvent
 from autofix.probe.readings import MAX_PASSES, Meter
 from autofix.probe.seal import Seal
 from autofix.probe.watching import stacks
@@ -45,10 +45,15 @@ class Reporter(Listener):
 
         torch.compile = noted
 
-    def sighted(self, sighting: Sighting) -> None:
-        for frame in (*sighting.write, *sighting.save, *sighting.backward, *sighting.configured):
+    def observed(self, runtime_event: RuntimeEvent) -> None:
+        for frame in (
+            *runtime_event.write,
+            *runtime_event.save,
+            *runtime_event.backward,
+            *runtime_event.configured,
+        ):
             self._tell_of_cell(frame.path)
-        self._tell(Event("sighting", sighting=sighting))
+        self._tell(Event("runtime_event", runtime_event=runtime_event))
 
     def _tell_of_cell(self, path: str) -> None:
         """IPython keeps a cell's code in `linecache`, under the name of no real file."""

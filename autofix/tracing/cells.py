@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from autofix.probe.events import Sighting, Stack, TracedFrame
+from autofix.probe.events import RuntimeEvent, Stack, TracedFrame
 from autofix.source.file import LINE_END
 from autofix.source.notebook import Notebook
 
@@ -35,7 +35,7 @@ class Cells:
         self._cells = {path: cell for path, cell in found.items() if cell}
         self._wrapped = {path for path, text in ran.items() if _CELL_MAGIC.match(text)}
 
-    def sightings(self, seen: Iterable[Sighting]) -> list[Sighting]:
+    def runtime_events(self, seen: Iterable[RuntimeEvent]) -> list[RuntimeEvent]:
         return [
             replace(
                 each,

@@ -58,7 +58,7 @@ class Command:
         _announce(f"`{shlex.join(self.words)}` will run more than once")
         if self._sealed:
             run = launcher.run(self.words, replace(request, sealed=True))
-            if run.sightings or not (run.cut or run.status):
+            if run.runtime_events or not (run.cut or run.status):
                 return run
             why = run.cut or run.failure
             _announce(f"with its file writes held back, it did not reach the bug: {why}")

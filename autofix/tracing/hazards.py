@@ -1,4 +1,4 @@
-"""Turn sightings into the hazards that rules and codemods know."""
+"""Turn runtime events into the hazards that rules and codemods know."""
 
 import ast
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from autofix.hazard import BUFFER_BROADCAST, Effects, Hazard, Save, Span, Write, WriteForm
-from autofix.probe.events import Sighting, Stack
+from autofix.probe.events import RuntimeEvent, Stack
 from autofix.tracing.places import Place, Places, SyntaxNode, in_torch
 
 UNSEEN = "a write that the tracer could not see"
@@ -17,11 +17,11 @@ _KNOWN_AS = {
 }
 
 
-def hazards_of(sightings: Iterable[Sighting], places: Places) -> list[Hazard]:
+def hazards_of(runtime_events: Iterable[RuntimeEvent], places: Places) -> list[Hazard]:
     """One for each write, however many steps, ranks and saves showed it."""
     merged: dict[object, Hazard] = {}
-    for sighting in sightings:
-        hazard = _hazard(sighting, places)
+    for runtime_event in runtime_events:
+        hazard = _hazard(runtime_event, places)
         if hazard is not None:
             first = merged.setdefault(identity(hazard), hazard)
             merged[identity(hazard)] = replace(
@@ -47,66 +47,66 @@ def root_name(node: ast.AST | None) -> str | None:
     return node.id if isinstance(node, ast.Name) else None
 
 
-def _hazard(sighting: Sighting, places: Places) -> Hazard | None:
-    stack = sighting.write or sighting.save
+def _hazard(runtime_event: RuntimeEvent, places: Places) -> Hazard | None:
+    stack = runtime_event.write or runtime_event.save
     users = places.users(stack)
     if not users:
         return None
     place, below = places.of(stack[users[-1]]), stack[users[-1] + 1 :]
-    form = _form(sighting, place.node, below)
+    form = _form(runtime_event, place.node, below)
     target = _target(place.node, form, below)
-    saved = places.innermost(sighting.save)
+    saved = places.innermost(runtime_event.save)
     in_forward = any(each.function.endswith(".forward") for each in stack)
     write = Write(
         span=place.span,
         form=form,
-        operation=_operation(sighting, place.node, form, below),
-        text=(place.text.strip() or sighting.operation) if sighting.write else UNSEEN,
-        configured=_configured(sighting, place, form, places),
-        callers=_callers(sighting, users, places),
+        operation=_operation(runtime_event, place.node, form, below),
+        text=(place.text.strip() or runtime_event.operation) if runtime_event.write else UNSEEN,
+        configured=_configured(runtime_event, place, form, places),
+        callers=_callers(runtime_event, users, places),
         stack=places.calls(stack),
-        through_data=_is_through_data(sighting, place),
-        updates_weights=sighting.kind == "saved"
-        and (form == "step" or (sighting.parameter and form != "hidden" and not in_forward)),
+        through_data=_is_through_data(runtime_event, place),
+        updates_weights=runtime_event.kind == "saved"
+        and (form == "step" or (runtime_event.parameter and form != "hidden" and not in_forward)),
     )
-    backward = places.innermost(sighting.backward)
+    backward = places.innermost(runtime_event.backward)
     effects = Effects(
         target=places.span(place.span.path, target) if target else None,
         name=root_name(target),
-        without_grad=sighting.without_grad,
-        cuts_graph=sighting.without_grad,
+        without_grad=runtime_event.without_grad,
+        cuts_graph=runtime_event.without_grad,
         whole=isinstance(target, (ast.Name, ast.Attribute)),
-        setup=sighting.kind == "leaf" and _is_setup(write, place),
+        setup=runtime_event.kind == "leaf" and _is_setup(write, place),
         own_flag=True,
     )
     return Hazard(
-        kind=sighting.kind,
+        kind=runtime_event.kind,
         write=write,
-        saves=(_save(sighting, saved, places),) if saved else (),
-        origin_operation=_node_name(sighting.saver or "no_grad")
-        if sighting.kind in ("leaf", "multi-view", "stale-view")
+        saves=(_save(runtime_event, saved, places),) if saved else (),
+        origin_operation=_node_name(runtime_event.saver or "no_grad")
+        if runtime_event.kind in ("leaf", "multi-view", "stale-view")
         else "",
         backward=backward.span if backward else None,
-        backward_stack=places.calls(sighting.backward),
-        silent=sighting.silent or write.through_data,
+        backward_stack=places.calls(runtime_event.backward),
+        silent=runtime_event.silent or write.through_data,
         reused=saved is not None and _is_reused(place, saved, effects.name),
-        carried=sighting.carried,
+        carried=runtime_event.carried,
         effects=effects,
     )
 
 
-def _form(sighting: Sighting, node: SyntaxNode | None, below: Stack) -> WriteForm:
-    if not sighting.write:
+def _form(runtime_event: RuntimeEvent, node: SyntaxNode | None, below: Stack) -> WriteForm:
+    if not runtime_event.write:
         return "call"
-    if sighting.kind in ("freed", "inference-save"):
-        return "backward" if sighting.kind == "freed" else "call"
+    if runtime_event.kind in ("freed", "inference-save"):
+        return "backward" if runtime_event.kind == "freed" else "call"
     if any(in_torch(each, "optim") or each.function.endswith(".step") for each in below):
-        return "step" if sighting.kind == "saved" and sighting.without_grad else "call"
-    if sighting.operation.startswith("embedding_renorm") or _is_broadcast(below):
+        return "step" if runtime_event.kind == "saved" and runtime_event.without_grad else "call"
+    if runtime_event.operation.startswith("embedding_renorm") or _is_broadcast(below):
         return "hidden"
     keywords = {each.arg for each in node.keywords} if isinstance(node, ast.Call) else set()
     functional = bool(below) and in_torch(below[-1], "nn", "functional.py")
-    if sighting.configured or (functional and all(map(in_torch, below))):
+    if runtime_event.configured or (functional and all(map(in_torch, below))):
         return "flag"
     if isinstance(node, ast.AugAssign):
         return "augmented"
@@ -146,30 +146,34 @@ def _callee(node: SyntaxNode | None) -> str:
     return str(getattr(function, "attr", None) or getattr(function, "id", ""))
 
 
-def _operation(sighting: Sighting, node: SyntaxNode | None, form: WriteForm, below: Stack) -> str:
+def _operation(
+    runtime_event: RuntimeEvent, node: SyntaxNode | None, form: WriteForm, below: Stack
+) -> str:
     if _is_broadcast(below):
         return BUFFER_BROADCAST
     layers = [each.function for each in below if each.function.endswith(".forward")]
     if form == "flag" and layers:
         return layers[-1].partition(".")[0]
-    return _callee(node) or sighting.operation
+    return _callee(node) or runtime_event.operation
 
 
-def _configured(sighting: Sighting, place: Place, form: WriteForm, places: Places) -> Span | None:
-    built = places.innermost(sighting.configured)
+def _configured(
+    runtime_event: RuntimeEvent, place: Place, form: WriteForm, places: Places
+) -> Span | None:
+    built = places.innermost(runtime_event.configured)
     if built is not None:
         return built.span
     keywords = place.node.keywords if isinstance(place.node, ast.Call) else []
     return place.span if form == "flag" and any(k.arg == "inplace" for k in keywords) else None
 
 
-def _callers(sighting: Sighting, users: list[int], places: Places) -> tuple[Span, ...]:
+def _callers(runtime_event: RuntimeEvent, users: list[int], places: Places) -> tuple[Span, ...]:
     """The user's calls between the save's function and the write, then a package's own line."""
-    stack = sighting.write
+    stack = runtime_event.write
     if not stack:
         return ()
     shared = (
-        n for n, pair in enumerate(zip(stack, sighting.save, strict=False)) if len({*pair}) > 1
+        n for n, pair in enumerate(zip(stack, runtime_event.save, strict=False)) if len({*pair}) > 1
     )
     apart = next(shared, len(stack))
     frames = [stack[n] for n in users[:-1] if n >= apart][-2:]
@@ -177,13 +181,13 @@ def _callers(sighting: Sighting, users: list[int], places: Places) -> tuple[Span
     return tuple(places.of(frame).span for frame in [*frames, *foreign[-1:]])
 
 
-def _is_through_data(sighting: Sighting, place: Place) -> bool:
+def _is_through_data(runtime_event: RuntimeEvent, place: Place) -> bool:
     """Or through anything else that has the memory without the version counter."""
-    foreach = sighting.operation.startswith("_foreach")
-    if sighting.kind != "saved" or not (sighting.silent or foreach):
+    foreach = runtime_event.operation.startswith("_foreach")
+    if runtime_event.kind != "saved" or not (runtime_event.silent or foreach):
         return False
-    checkpointed = any(in_torch(each, "utils") for each in sighting.save)
-    fused = sighting.operation.startswith("_fused")
+    checkpointed = any(in_torch(each, "utils") for each in runtime_event.save)
+    fused = runtime_event.operation.startswith("_fused")
     return ".data" in place.text or not (checkpointed or fused or foreach)
 
 
@@ -193,9 +197,9 @@ def _is_setup(write: Write, place: Place) -> bool:
     return "forward" not in functions and ("__init__" in functions or ".grad" in place.text)
 
 
-def _save(sighting: Sighting, place: Place, places: Places) -> Save:
-    name = _node_name(sighting.saver) or _callee(place.node) or "an operation"
-    return Save(place.span, name, sighting.role, stack=places.calls(sighting.save))
+def _save(runtime_event: RuntimeEvent, place: Place, places: Places) -> Save:
+    name = _node_name(runtime_event.saver) or _callee(place.node) or "an operation"
+    return Save(place.span, name, runtime_event.role, stack=places.calls(runtime_event.save))
 
 
 def _node_name(node: str) -> str:

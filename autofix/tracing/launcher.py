@@ -20,7 +20,7 @@ from autofix.hazard import release_name
 from autofix.portable.codec import decode, encode
 from autofix.portable.training.record import Record
 from autofix.probe import OLDEST_PYTHON, OLDEST_TORCH
-from autofix.probe.events import REQUEST_FILE, Event, Readings, Request, Sighting
+from autofix.probe.events import REQUEST_FILE, Event, Readings, Request, RuntimeEvent
 from autofix.source.environment import Environment
 
 # After one process has taken its steps, how long the other ranks get to finish theirs.
@@ -37,11 +37,11 @@ _INSTEAD = (
 
 @dataclass
 class Run:
-    sightings: list[Sighting] = field(default_factory=list)
+    runtime_events: list[RuntimeEvent] = field(default_factory=list)
     readings: dict[str, list[Readings]] = field(default_factory=dict)
     """By process, in order."""
     cells: dict[str, str] = field(default_factory=dict)
-    """The code of each IPython cell in a sighting, by the path that its frames have."""
+    """The code of each IPython cell in a runtime event, by the path that its frames have."""
     python: str | None = None
     """The interpreter that ran the backward passes."""
     passes: int = 0
@@ -178,7 +178,9 @@ def _summary(folder: Path, logs: list[list[Event]], status: int | None) -> Run:
     cuts = [event.text for event in events if event.name == "cut"]
     cuts += [f"it met {event.text}" for event in events if event.name == "refused" and status]
     result = Run(
-        sightings=list(dict.fromkeys(event.sighting for event in events if event.sighting)),
+        runtime_events=list(
+            dict.fromkeys(event.runtime_event for event in events if event.runtime_event)
+        ),
         cells={event.path: event.text for event in events if event.name == "cell"},
         python=next(pythons, None),
         passes=max((sum(e.name == "backward" for e in each) for each in logs), default=0),
@@ -220,6 +222,6 @@ def _dies_after(logs: list[list[Event]], failed: bool) -> int | None:
         passes = 0
         for event in log:
             passes += event.name == "backward"
-            deaths += [passes] * bool(event.sighting and not event.sighting.silent)
+            deaths += [passes] * bool(event.runtime_event and not event.runtime_event.silent)
         counts.append(passes)
     return min(deaths, default=max(counts, default=0) if failed else None)

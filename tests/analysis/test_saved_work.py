@@ -27,7 +27,7 @@ from autofix.source.file import SourceFile
 )
 def test_filling_a_container_is_no_write(code, may_write):
     source = SourceFile("a.py", code)
-    assert Survey(Module(source, True, source.parse())).is_root("f") == may_write
+    assert Survey(Module(source, True, source.parse())).is_entry_point("f") == may_write
 
 
 def test_a_long_errand_in_a_loop_does_not_hide_the_write_after_it():

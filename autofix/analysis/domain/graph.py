@@ -31,7 +31,7 @@ Role = Literal["input", "output", "weight"]
 
 
 @dataclass(slots=True, eq=False)
-class Memory:
+class Storage:
     """What shares one version counter."""
 
     kind: int
@@ -53,9 +53,9 @@ class Memory:
     perhaps_of: Tensor | None = None  # Too doubtful to report, too likely to ignore.
 
 
-def sharing(memory: Memory) -> list[Memory]:
+def sharing(storage: Storage) -> list[Storage]:
     """The memory, and what it may be a mere view of, as the result of a dropout or cast is."""
-    return reachable([memory], lambda each: [each.perhaps_of.memory] if each.perhaps_of else [])
+    return reachable([storage], lambda each: [each.perhaps_of.storage] if each.perhaps_of else [])
 
 
 @dataclass(slots=True, eq=False)
@@ -65,7 +65,7 @@ class Node:
     guard: Guard = ALWAYS  # The paths on which the graph has it.
     is_unresolved: bool = False  # It stands for code that may as well detach.
     has_parts: bool = False  # It stands for several results, whose graphs may be apart.
-    model: Memory | None = None  # The made-up weight of that code, if it is a model.
+    model: Storage | None = None  # The made-up weight of that code, if it is a model.
     saves: list[SaveEvent] = field(default_factory=list)
     backward: Callable[[], None] | None = None  # Runs a custom Function's own.
 
@@ -120,7 +120,7 @@ class SaveEvent:
     guessed: bool = False  # By a layer without source. A caller that shows the layer knows better.
     replayed: bool = False  # From the summary of an earlier call, whose frame it has.
     released: list[Guard] = field(default_factory=list)
-    spoiled: list[tuple[Guard, WriteEvent]] = field(default_factory=list)
+    invalidated: list[tuple[Guard, WriteEvent]] = field(default_factory=list)
 
 
 @dataclass(slots=True, eq=False)
@@ -154,7 +154,7 @@ class Conflict:
     uncalled: bool = False  # The analysis called a `Sequential` that the code only builds.
     doubt: str | None = None
     freed_by: WriteEvent | None = None  # The earlier backward pass.
-    models: frozenset[Memory] = frozenset()  # Made-up weights, which some optimizer has to hold.
+    models: frozenset[Storage] = frozenset()  # Made-up weights, which some optimizer has to hold.
 
 
 def disjoint(first: Tensor, second: Tensor) -> bool:
@@ -164,8 +164,8 @@ def disjoint(first: Tensor, second: Tensor) -> bool:
     return one[1] != other[1] and min(one[1], other[1]) >= 0
 
 
-def shares_memory(value: Value, memory: Memory) -> bool:
+def shares_storage(value: Value, storage: Storage) -> bool:
     if type(value) is Choice:
-        return any(shares_memory(each, memory) for _, each in value.alternatives)
+        return any(shares_storage(each, storage) for _, each in value.alternatives)
     tensor = value.tensor if type(value) is Unknown else value
-    return type(tensor) is Tensor and tensor.memory is memory
+    return type(tensor) is Tensor and tensor.storage is storage

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from autofix.analysis.domain.graph import (
     TENSOR,
     Conflict,
-    Memory,
     Node,
     SaveEvent,
+    Storage,
     WriteEvent,
     disjoint,
 )
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 class Way(NamedTuple):
     guard: Guard
-    models: frozenset[Memory]
+    models: frozenset[Storage]
     """The made-up weights of the unresolved models that it leads through."""
 
 
@@ -68,47 +68,47 @@ class Graph:
         self.replayed: list[Conflict] = []  # Those with a replayed save.
         self.freeing: list[Pass] = []  # The backward passes that retain no graph.
         self.last_retained: Pass | None = None  # The last pass, if it kept its graph.
-        self.asks_to_retain = False  # The code around the root does.
-        self.any_spoiled = False
-        self.was_sighted = False  # A run has shown that the code fails.
+        self.asks_to_retain = False  # The code around the entry point does.
+        self.any_invalidated = False
+        self.was_observed = False  # A run has shown that the code fails.
         self.gradients_have_graphs = False  # `backward` was called with `create_graph`.
         self.backward_calls = 0
         self.changes = 0  # Saves, backward passes, and writes that may meet a save.
 
     def save(self, node: Node, event: SaveEvent) -> None:
-        memory = event.tensor.memory
+        storage = event.tensor.storage
         # A made-up weight stands for nothing until an optimizer is seen to step it.
-        self.changes += not (event.role == "weight" and event.doubt and not memory.writes)
+        self.changes += not (event.role == "weight" and event.doubt and not storage.writes)
         node.saves.append(event)
         self.saves.append(event)
-        live = memory.saves
+        live = storage.saves
         live.append(event)
         if len(live) > MAX_LIVE_SAVES:
             del live[0]
 
     def write(self, event: WriteEvent) -> None:
-        memory = event.tensor.memory
+        storage = event.tensor.storage
         event.saves_before = len(self.saves)
-        self.changes += bool(memory.saves or memory.trained)
+        self.changes += bool(storage.saves or storage.trained)
         self.writes.append(event)
-        memory.writes.append(event)
-        if memory.perhaps_of is not None:
-            memory.perhaps_of.memory.writes.append(event)
-        for save in memory.saves:
+        storage.writes.append(event)
+        if storage.perhaps_of is not None:
+            storage.perhaps_of.storage.writes.append(event)
+        for save in storage.saves:
             if compatible(save.guard, event.guard):
-                self._spoil(save, event)
+                self._invalidate(save, event)
 
-    def _spoil(self, save: SaveEvent, event: WriteEvent) -> None:
+    def _invalidate(self, save: SaveEvent, event: WriteEvent) -> None:
         """Only the first write to a save is to blame, on each path."""
         if event.tensor.through_data and disjoint(event.tensor, save.tensor):
             return
         guard = _excluding(save.guard | event.guard, save.released)
         if guard is not None:
-            earlier = [each for each, _ in save.spoiled]
+            earlier = [each for each, _ in save.invalidated]
             guard = _excluding(guard, earlier) if len(earlier) < 4 else None
         if guard is not None:
-            save.spoiled.append((guard, event))
-            self.any_spoiled = True
+            save.invalidated.append((guard, event))
+            self.any_invalidated = True
 
     def backward(
         self,
@@ -126,19 +126,19 @@ class Graph:
         starts = [each for each in starts if only is None or each in only]
         pending, visited = list(starts), set(starts)
         ways = cache(partial(_ways, starts))
-        in_sight = cache(partial(_in_sight, starts, self.asks_to_retain or retain))
+        resolved = cache(partial(_resolved_from, starts, self.asks_to_retain or retain))
         while pending:
             node = pending.pop()
             if node.leaf is not None:
                 node.leaf.has_gradient, node.leaf.gradient_guard = True, guard
             for save in node.saves:
-                for spoiled, write in save.spoiled:
-                    live = _excluding(spoiled | guard, save.released)
-                    if live is not None and write.tensor.memory.trained:
+                for invalidated, write in save.invalidated:
+                    live = _excluding(invalidated | guard, save.released)
+                    if live is not None and write.tensor.storage.trained:
                         live = self._on_the_likeliest_way(ways, node, live, write)
                     if live is not None and _is_from_another_round(save, write, where):
-                        live = live if node in in_sight(save.tensor.memory) else None
-                    if live is not None and compatible(spoiled, guard):
+                        live = live if node in resolved(save.tensor.storage) else None
+                    if live is not None and compatible(invalidated, guard):
                         found = Conflict("saved", write, live, save.grad, save, None, where)
                         (self.replayed if save.replayed else self.conflicts).append(found)
                 if not retain and len(save.released) < 4:
@@ -152,14 +152,14 @@ class Graph:
         return visited
 
     def unconfirmed(self) -> bool:
-        """Whether a write spoils a replayed save, and no real save from the same line."""
+        """Whether a write invalidates a replayed save, and no real save from the same line."""
         if not self.replayed:
             return False
         real = {(each.write.site, each.save.site) for each in self.conflicts if each.save}
         return any(
             each.save and (each.write.site, each.save.site) not in real
             for each in self.replayed
-            if each.write.tensor.memory.kind == TENSOR
+            if each.write.tensor.storage.kind == TENSOR
         )
 
     def _on_the_likeliest_way(
@@ -196,12 +196,12 @@ def _ways(starts: list[Node], guard: Guard, assumed: Guard) -> dict[Node, Guard]
 def _is_from_another_round(
     save: SaveEvent, step: WriteEvent, where: tuple[Site, Frame, tuple[Round, ...]] | None
 ) -> bool:
-    """What an unresolved model gave then has often been detached since, also out of sight."""
+    """What an unresolved model gave then has often been detached since, also by unresolved code."""
     is_apart = save.loops != step.loops or (where is not None and save.loops != where[2])
-    return is_apart and save.tensor.memory.made_up
+    return is_apart and save.tensor.storage.made_up
 
 
-def _in_sight(starts: list[Node], is_retained: bool, model: Memory) -> set[Node]:
+def _resolved_from(starts: list[Node], is_retained: bool, model: Storage) -> set[Node]:
     """A model that is fed its own state has not detached it, or the graph would not be retained."""
 
     def parents(node: Node) -> list[Node]:

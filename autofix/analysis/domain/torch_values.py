@@ -10,7 +10,7 @@ from autofix.analysis.domain.values import Guard, Object, Site, Value
 from autofix.optable.table import Operation
 
 if TYPE_CHECKING:
-    from autofix.analysis.domain.graph import History, Memory
+    from autofix.analysis.domain.graph import History, Storage
 
 # How a tensor lies in memory. A tuple of swapped axes stands for a transposed one.
 DENSE, SLICED, PERMUTED = "dense", "sliced", "permuted"
@@ -28,17 +28,30 @@ class Expansion(NamedTuple):
 
 class Tensor(Value):
     __slots__ = (
-        "doubt", "dtype", "expansion", "history", "layout", "memory", "own_dtype", "part", "piece",
-        "rank", "refusal", "seen", "shape", "through_data", "via",
+        "doubt",
+        "dtype",
+        "expansion",
+        "history",
+        "layout",
+        "own_dtype",
+        "part",
+        "piece",
+        "rank",
+        "refusal",
+        "seen",
+        "shape",
+        "storage",
+        "through_data",
+        "via",
     )  # fmt: skip
 
-    def __init__(self, memory: Memory, history: History, dtype: str | None = None) -> None:
-        self.memory = memory
+    def __init__(self, storage: Storage, history: History, dtype: str | None = None) -> None:
+        self.storage = storage
         self.history = history
         self.dtype = dtype
         self.own_dtype = False  # A cast, an array or a dataset set it, and not the model.
         self.layout: Layout = DENSE
-        self.shape: object = memory  # Equal tokens mean equal shapes.
+        self.shape: object = storage  # Equal tokens mean equal shapes.
         self.rank: int | None = None
         self.via: tuple[Site, ...] = ()  # The views that lead from the memory to this tensor.
         self.doubt: str | None = None  # What must hold for it to share the memory at all.
@@ -51,7 +64,7 @@ class Tensor(Value):
         self.seen = 0  # How many of the memory's writes went through it, or what it came from.
 
     def alias(self) -> Tensor:
-        other = Tensor(self.memory, self.history, self.dtype)
+        other = Tensor(self.storage, self.history, self.dtype)
         other.own_dtype = self.own_dtype
         other.layout = self.layout
         other.shape = self.shape

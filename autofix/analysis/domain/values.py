@@ -22,7 +22,7 @@ Site = tuple["Module", ast.expr | ast.stmt]
 NO, ASSUMED, YES = 0, 1, 2
 # Who else may hold a value's memory.
 FRESH, FOREIGN, ARGUMENT, STATE = 0, 1, 2, 3
-# `born` of a container that all roots share, and that none may change.
+# `born` of a container that all entry points share, and that none may change.
 FROZEN = -1
 NO_CALLS: frozenset[ast.AST] = frozenset()
 

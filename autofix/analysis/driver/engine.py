@@ -67,9 +67,9 @@ def analyse_alone(project: Project, path: str, parsed: ParsedFiles | None) -> An
     from autofix.analysis.driver.units import run_unit  # A cached run needs no interpreter.
 
     modules = Modules(project, parsed)
-    overview = Survey(modules.begin(path))
-    due = (n for n in overview.names() if overview.is_root(n) and not is_idle(overview, n))
-    outcomes = [run_unit(modules, overview, name, frozenset()) for name in due]
+    survey = Survey(modules.begin(path))
+    due = (n for n in survey.names() if survey.is_entry_point(n) and not is_idle(survey, n))
+    outcomes = [run_unit(modules, survey, name, frozenset()) for name in due]
     analysis = Analysis(outcomes=outcomes)
     _gather_hazards(analysis, modules, {path})
     analysis.inputs = modules.finish(path)

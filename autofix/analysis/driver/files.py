@@ -67,8 +67,8 @@ def internal_error(error: Exception) -> str:
 class _Agenda:
     """Runs the units that are due. Where one cannot be judged alone, its callers fall due."""
 
-    def __init__(self, modules: Modules, overview: Survey, task: Task, result: Result) -> None:
-        self.modules, self.overview, self.task, self.result = modules, overview, task, result
+    def __init__(self, modules: Modules, survey: Survey, task: Task, result: Result) -> None:
+        self.modules, self.survey, self.task, self.result = modules, survey, task, result
         self.outcomes: dict[str, Outcome] = {}
         self.due: set[str] = set()
         self.asked: set[str] = set()
@@ -76,15 +76,15 @@ class _Agenda:
         self.idle = set(task.idle)
 
     def work_off(self) -> None:
-        overview = self.overview
+        survey = self.survey
         for name in sorted(self.task.callees):
             self._ask_for_callers(name)
         if self.task.is_first:
-            self.due.update(filter(overview.is_root, overview.names()))
-            for name in overview.flagged_names():
+            self.due.update(filter(survey.is_entry_point, survey.names()))
+            for name in survey.flagged_names():
                 self._pass_on(name)
         # In the order of the file, where what is called mostly stands before its callers.
-        order = {name: position for position, name in enumerate(overview.names())}
+        order = {name: position for position, name in enumerate(survey.names())}
         while self.due:
             name = min(self.due, key=order.__getitem__)
             self.due.remove(name)
@@ -104,31 +104,31 @@ class _Agenda:
         """A callee of a later task can make an entry point of another of a class's methods."""
         if known := self.outcomes.get(name):
             return not known.skipped_calls and bool(known.callees)
-        is_class = isinstance(self.overview.units.get(name), ast.ClassDef)
+        is_class = isinstance(self.survey.units.get(name), ast.ClassDef)
         return name in self.task.followed and not is_class
 
     def _outcome(self, name: str) -> Outcome:
-        overview, node = self.overview, self.overview.units.get(name)
-        code = overview.unit_facts(name)
+        survey, node = self.survey, self.survey.units.get(name)
+        code = survey.unit_facts(name)
         used = {each for each in self.callees if uses(code, each)} - {name}
         models = {each for each in self.callees & self.idle if builds(code, each)}
-        quiet = {n for n in (used & self.idle) | models if not shows_a_graph(overview, name, n)}
-        quiet |= used if overview.only_optimizes(name) else set()
+        quiet = {n for n in (used & self.idle) | models if not shows_a_graph(survey, name, n)}
+        quiet |= used if survey.only_optimizes(name) else set()
         callees = self.callees - quiet if (used | models) - quiet else frozenset()
-        is_due = self.task.is_first and overview.is_root(name) and not is_idle(overview, name)
+        is_due = self.task.is_first and survey.is_entry_point(name) and not is_idle(survey, name)
         is_run = is_due or bool(callees) or not self.modules.skips_work
         if is_run and isinstance(node, ast.ClassDef) and self.modules.skips_work:
-            is_run = needs_building(overview, node, callees)
+            is_run = needs_building(survey, node, callees)
         if is_run:
             from autofix.analysis.driver.units import run_unit  # A cached run needs no interpreter.
 
             with self.modules.collecting():
-                outcome = run_unit(self.modules, overview, name, callees)
+                outcome = run_unit(self.modules, survey, name, callees)
         else:
-            outcome = Outcome(overview.module.path, name, skipped_calls=True, ran=False)
+            outcome = Outcome(survey.module.path, name, skipped_calls=True, ran=False)
             outcome.callees = sorted(self.callees)
-            if self.task.is_first or overview.only_optimizes(name):
-                outcome.open_functions = open_functions(overview, name, self.callees, [])
+            if self.task.is_first or survey.only_optimizes(name):
+                outcome.open_functions = open_functions(survey, name, self.callees, [])
         if name != SCRIPT and not outcome.needs_callers and any(map(is_a_model, models)):
             outcome.open_functions.append(as_a_model(name))
         return outcome
@@ -136,18 +136,18 @@ class _Agenda:
     def _ask_for_callers(self, callee: str) -> None:
         self.callees |= {callee}
         self.asked.add(callee)
-        users = callers_in(self.overview, callee)
+        users = callers_in(self.survey, callee)
         if callee[0].isupper() and callee not in self.idle and len(users) > MAX_BUILDERS:
             users = self._distinct_builders(callee, users)
         self.due.update(users)
         if SCRIPT in users and callee not in self.idle:
-            for name in self.overview.tables_of(callee):
+            for name in self.survey.tables_of(callee):
                 self._pass_on(name)
 
     def _pass_on(self, variable: str) -> None:
         """A global that holds a callee or a flag is run by those who use it."""
         if variable not in self.outcomes:
-            self.outcomes[variable] = Outcome(self.overview.module.path, variable)
+            self.outcomes[variable] = Outcome(self.survey.module.path, variable)
             self.outcomes[variable].needs_callers = True
             self._ask_for_callers(variable)
 
@@ -155,9 +155,9 @@ class _Agenda:
         """A file of model variants can have hundreds of functions, most differing in sizes."""
         others, variants = [], dict[frozenset[str], str]()
         for name in users:
-            node = self.overview.units.get(name)
+            node = self.survey.units.get(name)
             if isinstance(node, ast.FunctionDef):
-                code = self.overview.facts(node)
+                code = self.survey.facts(node)
                 variants.setdefault(frozenset((code.identifiers | code.keys) - {name}), name)
             else:
                 others.append(name)

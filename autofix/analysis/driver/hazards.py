@@ -1,4 +1,4 @@
-"""Combine what the roots found into one hazard for each write."""
+"""Combine what the entry points found into one hazard for each write."""
 
 import os
 from collections import defaultdict
@@ -43,14 +43,14 @@ def _is_overruled(suspicion: Suspicion, visits: list[tuple[Outcome, Visit]]) -> 
         return False
     if suspicion.assumed or not suspicion.entry.endswith(".forward"):
         return not any(_leaves_it_open(suspicion, *each) for each in called)
-    # A model can be trained by code that is out of sight, unless the project shows how it is used.
+    # A model can be trained by unresolved code, unless the project shows how it is used.
     return all((o.trains or visit.frozen) and not visit.differentiable for o, visit in called)
 
 
 def _leaves_it_open(suspicion: Suspicion, caller: Outcome, visit: Visit) -> bool:
     """A caller without a backward pass clears no public function of a warning that it bears out."""
     is_public = not suspicion.entry.rpartition(":")[2].rpartition(".")[2].startswith("_")
-    is_confirmed = bool(suspicion.hazard.condition) and (visit.spoils or not suspicion.assumed)
+    is_confirmed = bool(suspicion.hazard.condition) and (visit.invalidates or not suspicion.assumed)
     return is_public and is_confirmed and visit.differentiable and not caller.trains
 
 

@@ -115,7 +115,7 @@ def only_side(vm: Machine, outcome: int) -> bool | None:
     if type(outcome) is bool:
         return outcome
     paths, outer = vm.paths, vm.paths.guard
-    # Another file's options are explored from that file's own roots.
+    # Another file's options are explored from that file's own entry points.
     is_elsewhere = not vm.demand.explores and _is_elsewhere(vm)
     if is_elsewhere or (outer and len(outer & paths.unusual) >= MAX_UNUSUAL):
         for literal in (outcome, -outcome):

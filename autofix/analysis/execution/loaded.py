@@ -31,7 +31,7 @@ class LoadedModules:
         self._importers[path].add(importer)
 
     def make_room(self) -> None:
-        """Call this between files, when no root holds any value."""
+        """Call this between files, when no entry point holds any value."""
         while self._size > MAX_LOADED_TEXT:
             self._unload(next(iter(self.by_path)))
 

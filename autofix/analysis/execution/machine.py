@@ -36,7 +36,7 @@ NEXT, BREAK, CONTINUE, RETURN, RAISE = range(5)
 
 
 class OutOfWork(Exception):
-    """A root has used up its budget."""
+    """An entry point has used up its budget."""
 
 
 @dataclass(slots=True)
@@ -65,7 +65,7 @@ class Loops:
 
 @dataclass(slots=True)
 class Work:
-    """What a root has spent, and whether it ran into a limit."""
+    """What an entry point has spent, and whether it ran into a limit."""
 
     budget: int
     entered: dict[ast.AST, int] = field(default_factory=dict)
@@ -120,7 +120,7 @@ class Demand:
     """Which calls are followed, and which ones the writes turned out to need. See demand.py."""
 
     home: Module
-    """The root's file."""
+    """The entry point's file."""
     enabled: bool = False
     callees: frozenset[str] = frozenset()
     followed: frozenset[str] = frozenset()
@@ -128,7 +128,7 @@ class Demand:
     explores: bool = False
     """Options are tried away from their defaults in other files too."""
     steps_an_optimizer: bool = False
-    """Whether the code around the root does so."""
+    """Whether the code around the entry point does so."""
     open_methods: set[str] = field(default_factory=set)
     """The methods other than `forward` that wrote to memory from a caller."""
     demanded: set[ast.AST] = field(default_factory=set)
@@ -142,7 +142,7 @@ class Demand:
     retains_a_graph: bool = False
     skipped_calls: bool = False
     outside_writes: bool = False
-    """The root wrote to memory that came from a caller, who alone shows if that does harm."""
+    """It wrote to memory that came from a caller, who alone shows if that does harm."""
 
     def note_update(self, pending: frozenset[ast.AST], guard: Guard) -> None:
         self.behind_updates |= pending
@@ -165,7 +165,9 @@ class Machine(ABC):
         self.work = Work(budget)
         self.built = Built()
         self.demand = Demand(module)
-        self.private: dict[tuple[Scope, str], Value] = {}  # Lazy names that roots cannot share.
+        self.private: dict[
+            tuple[Scope, str], Value
+        ] = {}  # Lazy names that entry points cannot share.
         # What is being evaluated.
         self.frame = Frame(module.scope)
         self.node: ast.expr | ast.stmt = ast.Pass(lineno=1, col_offset=0)

@@ -1,1 +1,1 @@
-"""Run one root with the semantics of Python and PyTorch, and say what it found."""
+"""Run one entry point with the semantics of Python and PyTorch, and say what it found."""

@@ -1,4 +1,4 @@
-"""Turn what one root's run left in the machine into plain data."""
+"""Turn what one entry point's run left in the machine into plain data."""
 
 import ast
 import json
@@ -13,7 +13,7 @@ from autofix.analysis.domain.graph import (
     Conflict,
     SaveEvent,
     WriteEvent,
-    shares_memory,
+    shares_storage,
 )
 from autofix.analysis.domain.values import ASSUMED, YES, Const, Guard, Instance, Site
 from autofix.analysis.execution.machine import Machine
@@ -30,7 +30,7 @@ from autofix.optable.releases import MEASURED, TABLE_RELEASE
 
 @dataclass(slots=True)
 class Visit:
-    """One write, as a root reached it."""
+    """One write, as an entry point reached it."""
 
     span: Span
     configured: Span | None
@@ -45,7 +45,7 @@ class Visit:
     """The written tensor came from a call past the limits, so its saves were not seen."""
     frozen: bool = False
     """The caller switched the gradients of a model's weights off."""
-    spoils: bool = False
+    invalidates: bool = False
     """It overwrote a save, whether or not a backward pass came to read that."""
 
 
@@ -100,11 +100,11 @@ def outcome_of(vm: Machine, path: str, unit: str) -> Outcome:
 
 def _is_of_a_tensor(conflict: Conflict) -> bool:
     """What arrays can do too is done to a tensor in a model, or where the code allows for one."""
-    memory = conflict.write.tensor.memory
-    if memory.kind != ARRAY:
-        return memory.kind == TENSOR
-    if memory.tested:
-        return -memory.tested not in conflict.guard
+    storage = conflict.write.tensor.storage
+    if storage.kind != ARRAY:
+        return storage.kind == TENSOR
+    if storage.tested:
+        return -storage.tested not in conflict.guard
     frame = conflict.write.frame
     return frame.in_forward and frame.receiver is not None and is_module(frame.receiver)
 
@@ -112,7 +112,7 @@ def _is_of_a_tensor(conflict: Conflict) -> bool:
 def _binarises(event: WriteEvent) -> bool:
     """`p[p >= t] = 1` with `p[p < t] = 0` leaves no gradient, so nobody backpropagates that."""
     sides = set()
-    for each in event.tensor.memory.writes:
+    for each in event.tensor.storage.writes:
         match each.statement:
             case ast.Assign([ast.Subscript(slice=ast.Compare(ops=[op]))], ast.Constant()):
                 sides.add(isinstance(op, (ast.Gt, ast.GtE, ast.Eq)))
@@ -173,13 +173,13 @@ def _configured(event: WriteEvent) -> Span | None:
 
 def _visits(vm: Machine) -> list[Visit]:
     visits: dict[object, Visit] = {}
-    spoiling = {event for save in vm.graph.saves for _, event in save.spoiled}
+    invalidating = {event for save in vm.graph.saves for _, event in save.invalidated}
     for event in vm.graph.writes:
         if not event.site[0].owned or event.form == "step":
             continue
         effects, source = replace(event.effects), event.site[0].source
         effects.target = source.span(event.target) if event.target else None
-        effects.leaf_needed = event.tensor.memory.gradient_wanted or event.tensor.memory.parameter
+        effects.leaf_needed = event.tensor.storage.gradient_wanted or event.tensor.storage.parameter
         frames = _frames(event.frame)
         callers = [f"{f.scope.module.path}:{f.function.name}" for f in frames[1:] if f.function]
         differentiable = not effects.without_grad and bool(event.tensor.history.grad)
@@ -188,7 +188,7 @@ def _visits(vm: Machine) -> list[Visit]:
         if visit is None:
             visit = Visit(_write_span(event), _configured(event), effects, callers, differentiable)
             visit.frozen = frozen
-            visit.is_blind = differentiable and vm.work.exhausted and event.tensor.memory.unknown
+            visit.is_blind = differentiable and vm.work.exhausted and event.tensor.storage.unknown
             if frames and (outermost := frames[0].function):
                 visit.entry = f"{frames[0].scope.module.path}:{outermost.name}"
             visits[event.site[1], event.configured] = visit
@@ -196,7 +196,7 @@ def _visits(vm: Machine) -> list[Visit]:
             visit.effects.merge(effects)
             visit.callers += [each for each in callers if each not in visit.callers]
             visit.differentiable |= differentiable
-        visit.spoils |= event in spoiling and event.tensor.memory.kind == TENSOR
+        visit.invalidates |= event in invalidating and event.tensor.storage.kind == TENSOR
         visit.passages += [each for each in passages_of(event) if each not in visit.passages]
     return list(visits.values())
 
@@ -275,7 +275,7 @@ def _write(conflict: Conflict) -> Write:
     node = site[1]
     if isinstance(node, ast.Call) and (last := node.func.end_lineno or 0) > node.lineno:
         callers.append(span_of((site[0], node.func))._replace(line=last, column=1))
-    is_weight = event.tensor.memory.trained or bool(
+    is_weight = event.tensor.storage.trained or bool(
         conflict.save and conflict.save.role == "weight"
     )
     return Write(
@@ -320,17 +320,19 @@ def _passed(conflict: Conflict, event: SaveEvent) -> Span | None:
     below = frames[frames.index(common) + 1 :] if common in frames else []
     if event.role != "input" or not below or not below[0].call or not below[0].call[0].owned:
         return None
-    given = (node for node, value in below[0].operands if shares_memory(value, event.tensor.memory))
+    given = (
+        node for node, value in below[0].operands if shares_storage(value, event.tensor.storage)
+    )
     return next((span_of((below[0].call[0], node)) for node in given), None)
 
 
 def _operands(event: SaveEvent) -> list[ast.expr]:
-    node, memory = event.site[1], event.tensor.memory
-    writes = [each for each in memory.writes if each.site[1] is node]
+    node, storage = event.site[1], event.tensor.storage
+    writes = [each for each in storage.writes if each.site[1] is node]
     if event.role == "input":
         given = [p for p in event.operands if all(p[0] is not each.target for each in writes)]
         same = [operand for operand, value in given if value is event.tensor]
-        return same or [operand for operand, value in given if shares_memory(value, memory)]
+        return same or [operand for operand, value in given if shares_storage(value, storage)]
     if event.variable is not None:
         return [event.variable]
     usable = event.role == "output" and event.is_result
@@ -351,7 +353,7 @@ def _is_reused(conflict: Conflict) -> bool:
     if save is None or common is None:
         return False
     inside = {loop for loop, _, depth in write.loops if depth >= common.depth}
-    born = {loop for loop, _, _ in write.tensor.memory.loops}
+    born = {loop for loop, _, _ in write.tensor.storage.loops}
     return any(loop in inside and loop not in born for loop, _, _ in save.loops)
 
 

@@ -5,7 +5,7 @@ State is an attribute of its object, or an argument that it hands back beside an
 
 from collections.abc import Callable, Iterable
 
-from autofix.analysis.domain.graph import Memory, WriteEvent
+from autofix.analysis.domain.graph import Storage, WriteEvent
 from autofix.analysis.domain.torch_values import Tensor
 from autofix.analysis.domain.values import ARGUMENT, FRESH, Dict, Instance, Seq, Value, usual
 from autofix.analysis.execution.machine import Machine
@@ -20,15 +20,15 @@ def later_results(
 ) -> list[Value]:
     """`result` is that of the first call, and `since` counts the writes before it."""
     graph, results = vm.graph, list[Value]()
-    written = {e.tensor.memory for e in graph.writes[since:] if _may_be_to_state(e)}
+    written = {e.tensor.storage for e in graph.writes[since:] if _may_be_to_state(e)}
     state = _state(owner, result) if written else set()
     for _ in range(_FURTHER_CALLS if state else 0):
-        earlier = {each: len(each.spoiled) for each in graph.saves}
+        earlier = {each: len(each.invalidated) for each in graph.saves}
         results.append(call())
         for save, count in earlier.items():
-            if save.tensor.memory not in state:
-                del save.spoiled[count:]  # The next call gets other data.
-            elif save.spoiled[count:]:
+            if save.tensor.storage not in state:
+                del save.invalidated[count:]  # The next call gets other data.
+            elif save.invalidated[count:]:
                 save.doubt = "it is called again before the backward pass"
         state |= _state(owner, results[-1])
     return results
@@ -36,18 +36,18 @@ def later_results(
 
 def _may_be_to_state(write: WriteEvent) -> bool:
     is_recorded = not write.effects.without_grad and not write.tensor.through_data
-    return is_recorded and write.tensor.memory.origin != FRESH
+    return is_recorded and write.tensor.storage.origin != FRESH
 
 
-def _state(owner: Instance | None, result: Value) -> set[Memory]:
+def _state(owner: Instance | None, result: Value) -> set[Storage]:
     kept = _computed(owner.slots.values() if owner else (), 1)
     returned = _computed([result] if type(usual(result)) in (Seq, Dict) else [], 4)
     passed_on = {each for each in returned if each.origin != FRESH and len(returned) > 1}
     return {each for each in kept if each.origin != ARGUMENT} | passed_on
 
 
-def _computed(values: Iterable[Value], depth: int) -> set[Memory]:
+def _computed(values: Iterable[Value], depth: int) -> set[Storage]:
     tensors = (each for value in values for _, each in held(value, depth, False))
     return {
-        e.memory for e in tensors if type(e) is Tensor and e.history.grad and not e.history.leaf
+        e.storage for e in tensors if type(e) is Tensor and e.history.grad and not e.history.leaf
     }

@@ -2,7 +2,7 @@
 
 import ast
 
-from autofix.analysis.domain.graph import MAYBE, shares_memory
+from autofix.analysis.domain.graph import MAYBE, shares_storage
 from autofix.analysis.domain.torch_values import Tensor
 from autofix.analysis.domain.values import Const, Value, constant, plain
 from autofix.analysis.execution.machine import NEXT, Machine
@@ -130,4 +130,4 @@ def _counted_on(vm: Machine, node: ast.AugAssign, count: Value) -> Value:
 
 
 def _wrote_to(vm: Machine, since: int, owner: Value) -> bool:
-    return any(shares_memory(owner, event.tensor.memory) for event in vm.graph.writes[since:])
+    return any(shares_storage(owner, event.tensor.storage) for event in vm.graph.writes[since:])

@@ -4,7 +4,7 @@ import ast
 
 from autofix.analysis import guesses
 from autofix.analysis.domain.frames import Args, Kwargs, Operands
-from autofix.analysis.domain.graph import TENSOR, shares_memory
+from autofix.analysis.domain.graph import TENSOR, shares_storage
 from autofix.analysis.domain.torch_values import Tensor
 from autofix.analysis.domain.values import (
     Const,
@@ -61,7 +61,7 @@ def evaluate_call(vm: Machine, node: ast.Call) -> Value:
         for save in vm.graph.saves[saves:]:
             if save.site[1] is node:
                 # Only what the call returns can be cloned there, not the middle of a `Sequential`.
-                save.is_result = shares_memory(result, save.tensor.memory)
+                save.is_result = shares_storage(result, save.tensor.storage)
                 if save.role == "output" and save.by_write is None:
                     save.variable = _unpacked_name(vm, node, result, save.tensor)
     if len(vm.graph.writes) > since:

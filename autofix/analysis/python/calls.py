@@ -123,11 +123,11 @@ def _method_name(node: ast.AST) -> str:
 
 
 def _call_option(vm: Machine, callee: Unknown, args: Args, kwargs: Kwargs) -> Value:
-    """A layer or a class of layers that the root takes as an argument."""
+    """A layer or a class of layers that the entry point takes as an argument."""
     if type(callee.default) in (Const, type(None)):
         unknown = demand.skip(vm, [*args, *kwargs.values()], frozenset({demand.CALLERS_CHOICE}))
         if len(args) == 1 and type(args[0]) is Tensor:
-            promote(vm, unknown, MAYBE).memory.perhaps_of = args[0]  # It may be `nn.Identity`.
+            promote(vm, unknown, MAYBE).storage.perhaps_of = args[0]  # It may be `nn.Identity`.
         return unknown
     result = call(vm, usual(callee), args, kwargs)
     if isinstance(result, Object):

@@ -90,7 +90,7 @@ def _may_carry_a_graph(vm: Machine, loop: object) -> bool:
     rounds = {n for each in vm.graph.freeing for own, n, _ in each.event.loops[-1:] if own is loop}
     if rounds == {SAMPLE - 1}:  # As under `if step % 8 == 7`, there has been no second pass yet.
         return True
-    step = next((each for each in reversed(vm.graph.writes) if each.tensor.memory.trained), None)
+    step = next((each for each in reversed(vm.graph.writes) if each.tensor.storage.trained), None)
     if step is None or not any(each[0] is loop for each in step.loops[-2:]):
         return False
     return step.site[0].retains_a_graph(step.site[1])

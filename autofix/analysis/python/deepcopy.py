@@ -12,7 +12,10 @@ def copied(vm: Machine, value: Value, done: dict[Value, Value]) -> Value:
     vm.work.budget -= 1
     if type(value) is Tensor:
         tensor = make_leaf(new_tensor(vm, value.dtype), value.history.leaf)
-        tensor.memory.parameter, tensor.memory.origin = value.memory.parameter, value.memory.origin
+        tensor.storage.parameter, tensor.storage.origin = (
+            value.storage.parameter,
+            value.storage.origin,
+        )
         return done.setdefault(value, tensor)
     if type(value) is Layer:
         layer = Layer(vm.paths.clock, dict(value.slots), value.operation, value.site)

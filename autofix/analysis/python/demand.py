@@ -1,9 +1,9 @@
 """Follow a call only once the answer is seen to depend on it.
 
 A first run skips calls into other functions and classes, and marks what went into them and what
-came out. A write to marked memory demands those calls, and the root runs again with them followed.
-A skipped function's own writes are judged when it is a root. If that depends on its callers, it is
-among their `callees`, and is never skipped.
+came out. A write to marked memory demands those calls, and the entry point runs again with them
+followed. A skipped function's own writes are judged when it is an entry point. If that depends on
+its callers, it is among their `callees`, and is never skipped.
 """
 
 import ast
@@ -31,7 +31,7 @@ from autofix.analysis.python.definitions import is_record
 from autofix.analysis.pytorch.basics import weights
 from autofix.analysis.pytorch.basics.tensors import held, new_tensor, opaque_result
 
-# In place of a call: a layer that the root's caller may replace by another.
+# In place of a call: a layer that the entry point's caller may replace by another.
 CALLERS_CHOICE = ast.Pass()
 
 
@@ -63,7 +63,7 @@ def _is_optional(vm: Machine, function: Function) -> bool:
     if name.endswith("__") or name == "forward":
         return False
     if frame.in_constructor and guesses.INITIALISES in name:
-        return True  # Initialisers are roots of their own.
+        return True  # Initialisers are entry points of their own.
     module = function.scope.module
     return module is not vm.demand.home and not (module is frame.scope.module and frame.in_forward)
 
@@ -129,6 +129,6 @@ def mark(values: Args, calls: frozenset[ast.AST]) -> None:
     for value in values:
         for _, found in held(value, 1, False):
             if type(found) is Tensor:
-                found.memory.pending |= calls
+                found.storage.pending |= calls
             elif type(found) is Unknown and not found.plain and found.option is None:
                 found.pending |= calls

@@ -85,7 +85,7 @@ def _evaluate(vm: Machine, scope: Scope, name: str, statements: list[ast.stmt]) 
 
 @contextmanager
 def _at_top_level(vm: Machine, scope: Scope) -> Iterator[Scope]:
-    """Leave the running code's branches and loops. Roots share the value, so no call is skipped."""
+    """Leave the running code's branches and loops. The value is shared, so no call is skipped."""
     paths, loop = vm.paths, vm.loop
     place = vm.frame, vm.node, vm.operands
     control = loop.running, loop.sampling, paths.guard, paths.fork_began
@@ -105,7 +105,7 @@ def _at_top_level(vm: Machine, scope: Scope) -> Iterator[Scope]:
 
 
 def _is_shareable(value: Value) -> bool:
-    """Whether the value holds nothing that one root could leave its mark on."""
+    """Whether the value holds nothing that one entry point could leave its mark on."""
     if isinstance(value, (Const, External, Package, Mode)):
         return True
     if type(value) is Function:

@@ -150,7 +150,7 @@ def augmented(vm: Machine, op: type[ast.AST], target: Value, operand: Value) -> 
     if type(target) is Unknown and not target.plain and not vm.frame.in_constructor:
         if not isinstance(operand, Seq) and not isinstance(constant(operand), str):
             vm.demand.outside_writes |= target.origin == ARGUMENT
-            vm.demand.wanted |= target.tensor.memory.pending if target.tensor else target.pending
+            vm.demand.wanted |= target.tensor.storage.pending if target.tensor else target.pending
     return binary(vm, op, target, operand)
 
 

@@ -141,7 +141,7 @@ def _is_a(value: Value, kind: Value) -> bool | None:
     if sureness(value) == TENSOR:
         tensor = value.tensor if type(value) is Unknown else value
         if name == "Parameter" and type(tensor) is Tensor:
-            return tensor.memory.parameter and not tensor.via
+            return tensor.storage.parameter and not tensor.via
         return name == "Tensor"
     if type(value) is Tensor and name in ("Tensor", "ndarray"):
         return None

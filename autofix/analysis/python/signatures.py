@@ -68,9 +68,15 @@ class Signature:
             held = of(value.tensor), of(value.default), value.schema, tuple(value.derived or ())[:1]
             return value.plain, value.grad, value.origin, value.option, value.pending, held
         if type(value) is Tensor:
-            memory, history = value.memory, value.history
-            shared = self.seen.setdefault(memory, len(self.seen))
-            state = memory.kind, memory.origin, memory.pending, memory.device, bool(memory.saves)
+            storage, history = value.storage, value.history
+            shared = self.seen.setdefault(storage, len(self.seen))
+            state = (
+                storage.kind,
+                storage.origin,
+                storage.pending,
+                storage.device,
+                bool(storage.saves),
+            )
             form = value.dtype, value.rank, value.layout, bool(value.refusal), value.through_data
             return shared, state, form, history.grad, history.leaf
         if type(value) is Layer:

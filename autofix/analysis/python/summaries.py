@@ -6,8 +6,8 @@ write to an argument or a store to an attribute. The summary of one of those sta
 rounds of the same loop, as the calls that were followed have shown those effects. A call that
 builds an object is always followed.
 
-A replayed save lacks the frames that a finding and its fix need. If one is spoiled where no real
-save is, the root runs again without summaries. See `Graph.unconfirmed`.
+A replayed save lacks the frames that a finding and its fix need. If one is invalidated where no
+real save is, the entry point runs again without summaries. See `Graph.unconfirmed`.
 """
 
 import ast
@@ -18,7 +18,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from autofix.analysis.domain.frames import Args, Frame, Kwargs
-from autofix.analysis.domain.graph import MAYBE, Memory, Node, SaveEvent
+from autofix.analysis.domain.graph import MAYBE, Node, SaveEvent, Storage
 from autofix.analysis.domain.torch_values import Layer, Tensor
 from autofix.analysis.domain.values import (
     ARGUMENT,
@@ -50,7 +50,7 @@ _STORES = frozenset(
 
 
 class _Places(NamedTuple):
-    memories: dict[Memory, _Place]
+    storages: dict[Storage, _Place]
     nodes: dict[Node, _Place]
 
 
@@ -97,7 +97,7 @@ def summarised(
     objects = [each for each in given if holds_code([each])]
     # How the call was reached matters to a model, or to a tensor that is saved.
     has_a_graph = any(map(is_module, objects)) or any(
-        type(each) is Tensor and each.memory.saves
+        type(each) is Tensor and each.storage.saves
         for value in given
         for _, each in held(value, 1, False)
     )
@@ -119,11 +119,11 @@ def summarised(
     before = graph.backward_calls, len(graph.conflicts)
     returned = run()
     places = _places(signature.parts)
-    written = (each.tensor.memory for each in graph.writes[writes:])
+    written = (each.tensor.storage for each in graph.writes[writes:])
     does_more = (
         before != (graph.backward_calls, len(graph.conflicts))
-        or any(each.spoiled for each in graph.saves[saves:])
-        or any(each in places.memories or each.origin in (ARGUMENT, STATE) for each in written)
+        or any(each.invalidated for each in graph.saves[saves:])
+        or any(each in places.storages or each.origin in (ARGUMENT, STATE) for each in written)
         or any(_stores_something(vm, each) for each in work.calls[calls:])
     )
     if not (does_more and is_building):
@@ -165,13 +165,13 @@ def _summary(
     shape = _rebuilt(vm, returned, kept, signature.seen)
     results = [_Result(each) for each in made.values()]
     summary = Summary(shape, parts, results, list(map(_pending_of, parts)))
-    memories, nodes = given
+    storages, nodes = given
     for position, (value, result) in enumerate(zip(made, results, strict=True), len(parts)):
         if tensor := _tensor_of(value):
-            result.view_of = memories.get(tensor.memory)
-            is_new = tensor.memory.origin not in (ARGUMENT, STATE) and not tensor.history.leaf
+            result.view_of = storages.get(tensor.storage)
+            is_new = tensor.storage.origin not in (ARGUMENT, STATE) and not tensor.history.leaf
             summary.is_whole &= is_new and not tensor.refusal and result.view_of is None
-            memories.setdefault(tensor.memory, (position, ""))
+            storages.setdefault(tensor.storage, (position, ""))
     for value, result in zip(made, results, strict=True):
         for node in reachable(_nodes(value), lambda each: () if each in nodes else each.parents):
             if node in nodes:
@@ -179,10 +179,10 @@ def _summary(
             elif node.leaf or node.backward or not own.issuperset(_real(node.saves)):
                 summary.is_whole = False
             for save in node.saves if node not in nodes else ():
-                if save in own and save.tensor.memory in memories:
-                    result.saves.append((save, memories[save.tensor.memory]))
-        if (tensor := _tensor_of(value)) and tensor.memory.perhaps_of:
-            result.perhaps_of = memories.get(tensor.memory.perhaps_of.memory)
+                if save in own and save.tensor.storage in storages:
+                    result.saves.append((save, storages[save.tensor.storage]))
+        if (tensor := _tensor_of(value)) and tensor.storage.perhaps_of:
+            result.perhaps_of = storages.get(tensor.storage.perhaps_of.storage)
     return summary
 
 
@@ -198,8 +198,8 @@ def _places(parts: list[Value]) -> _Places:
             values |= {(position, name): each for name, each in part.weights.items()}
         else:
             values[position, ""] = part
-    memories = {t.memory: place for place, each in values.items() if (t := _tensor_of(each))}
-    return _Places(memories, {n: place for place, each in values.items() for n in _nodes(each)})
+    storages = {t.storage: place for place, each in values.items() if (t := _tensor_of(each))}
+    return _Places(storages, {n: place for place, each in values.items() for n in _nodes(each)})
 
 
 def _replay(vm: Machine, summary: Summary, parts: list[Value]) -> Value:
@@ -218,12 +218,14 @@ def _replay(vm: Machine, summary: Summary, parts: list[Value]) -> Value:
             value.nodes = (node,)
         if tensor := _tensor_of(value):
             tensor.history.node = node if tensor.history.grad else None
-            tensor.memory.perhaps_of = result.perhaps_of and _tensor_of(at(result.perhaps_of))
+            tensor.storage.perhaps_of = result.perhaps_of and _tensor_of(at(result.perhaps_of))
             if base := result.view_of and _tensor_of(at(result.view_of)):
-                tensor.memory = base.memory
+                tensor.storage = base.storage
         for save, place in result.saves:
             if saved := _tensor_of(at(place)):
-                again = replace(save, tensor=saved, guard=vm.paths.guard, spoiled=[], released=[])
+                again = replace(
+                    save, tensor=saved, guard=vm.paths.guard, invalidated=[], released=[]
+                )
                 again.replayed, again.by_write = True, None
                 vm.graph.save(node, again)
     models = [*summary.parts, *(each.value for each in summary.results)]
@@ -239,8 +241,8 @@ def _follow(vm: Machine, part: Value, model: Value, pending: frozenset[ast.AST])
         if type(model) is Unknown and model.tensor:
             promote(vm, part, MAYBE)
     if (tensor := _tensor_of(part)) and (known := _tensor_of(model)):
-        tensor.memory.kind = max(tensor.memory.kind, known.memory.kind)
-        tensor.memory.pending |= pending
+        tensor.storage.kind = max(tensor.storage.kind, known.storage.kind)
+        tensor.storage.pending |= pending
 
 
 def _rebuilt(
@@ -265,19 +267,19 @@ def _rebuilt(
 
 def _copied(vm: Machine, value: Tensor | Unknown) -> Tensor | Unknown:
     if isinstance(value, Tensor):
-        return _in_new_memory(vm, value)
+        return _in_new_storage(vm, value)
     other = copy.copy(value)
     other.derived, other.literal = None, 0
-    other.tensor = value.tensor and _in_new_memory(vm, value.tensor)
+    other.tensor = value.tensor and _in_new_storage(vm, value.tensor)
     return other
 
 
-def _in_new_memory(vm: Machine, tensor: Tensor) -> Tensor:
+def _in_new_storage(vm: Machine, tensor: Tensor) -> Tensor:
     other = tensor.alias()
     other.history, other.piece, other.seen = copy.copy(tensor.history), None, 0
     other.history.leaf, other.refusal = False, None
-    other.shape = other.memory = memory = copy.copy(tensor.memory)
-    memory.saves, memory.writes, memory.loops = [], [], vm.loop.running
+    other.shape = other.storage = storage = copy.copy(tensor.storage)
+    storage.saves, storage.writes, storage.loops = [], [], vm.loop.running
     return other
 
 
@@ -291,4 +293,4 @@ def _nodes(value: Value) -> tuple[Node, ...]:
 
 def _pending_of(value: Value) -> frozenset[ast.AST]:
     tensor = _tensor_of(value)
-    return tensor.memory.pending if tensor else getattr(value, "pending", frozenset())
+    return tensor.storage.pending if tensor else getattr(value, "pending", frozenset())

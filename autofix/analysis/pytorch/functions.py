@@ -137,7 +137,7 @@ def _by_name(vm: Machine, name: str, family: str, last: str, args: Args, kwargs:
         vm.demand.behind_updates.update(*(v.pending for _, v in found if type(v) is Unknown))
         trained = list(dict.fromkeys(t for _, t in found if type(t) is Tensor))
         for each in trained:
-            each.memory.gradient_wanted = True
+            each.storage.gradient_wanted = True
         return Optimizer(trained)
     if last == "saved_tensors_hooks" and first is not None:
         return autograd.saved_tensors_hooks(vm, first)
@@ -216,10 +216,10 @@ def _from_data(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
     if name == "as_tensor" and type(data) is Tensor:
         return methods.call(vm, data, "to", [], kwargs)
     made = new_tensor(vm)
-    made.memory.inference = None if vm.loading else vm.mode.inference
-    made.memory.device = device_named(kwargs["device"]) if "device" in kwargs else None
+    made.storage.inference = None if vm.loading else vm.mode.inference
+    made.storage.device = device_named(kwargs["device"]) if "device" in kwargs else None
     if "device" not in kwargs and "cuda" not in ast.unparse(vm.node) and name != "as_tensor":
-        made.memory.device = "cpu"
+        made.storage.device = "cpu"
     innermost, rank = data, 0
     while type(innermost) is Seq and innermost.slots:
         innermost, rank = innermost.slots[0], rank + 1
@@ -230,10 +230,10 @@ def _from_data(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
         made.dtype = {bool: "bool", int: "int64", float: "float32"}.get(kind)
     if type(data) is Unknown:
         made.dtype, made.own_dtype = data.dtype, not name.endswith("Tensor")
-        made.memory.origin = FOREIGN if name != "tensor" else made.memory.origin
+        made.storage.origin = FOREIGN if name != "tensor" else made.storage.origin
     if name.endswith("Tensor"):
         # Given sizes it allocates, and given a tensor it shares the memory.
-        made.memory.origin = FOREIGN if sureness(data) >= MAYBE else FRESH
+        made.storage.origin = FOREIGN if sureness(data) >= MAYBE else FRESH
         made.dtype = dtypes.ALIASES.get(name.removesuffix("Tensor").lower(), "float32")
     if "dtype" in kwargs:
         made.dtype = dtypes.named(kwargs["dtype"])
@@ -281,7 +281,7 @@ def call_einops(vm: Machine, name: str, args: Args, kwargs: Kwargs) -> Value:
     if last != "rearrange":
         result = apply(vm, table_entry("Tensor.sum"), [source], {})
         if type(result) is Tensor and type(source) is Tensor and last == "repeat":
-            result.memory.perhaps_of = source  # A new axis is only expanded.
+            result.storage.perhaps_of = source  # A new axis is only expanded.
             if "(" not in pattern:
                 result.expansion = Expansion(vm.site, (), False)
         return result

@@ -128,7 +128,7 @@ def entries_of(
         idle = {
             n for n in wanted & methods.keys() - calling if _builds_no_graph(survey, methods[n])
         }
-        # Code out of sight may call these too.
+        # Unresolved code may call these too.
         kept = {
             "forward",
             *(n for n in wanted if n[0] != "_" and guesses.TRAINING_METHOD.search(n)),

@@ -55,7 +55,7 @@ class Survey:
     def only_optimizes(self, unit: str) -> bool:
         return guesses.only_optimizes(self.module.facts.around(self.parts(unit)[0], "Optimizer"))
 
-    def is_root(self, unit: str) -> bool:
+    def is_entry_point(self, unit: str) -> bool:
         return any(self.may_write(each) or self.trains(each) for each in self.parts(unit))
 
     def trains(self, node: ast.stmt) -> bool:

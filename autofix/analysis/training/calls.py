@@ -35,7 +35,7 @@ class CallReader:
         self.called: dict[ast.AST, Value] = {}
         """The callee of each call, when it was last run."""
         self.followed: set[ast.AST] = set()
-        """The calls that, when last run, went into code that is in sight."""
+        """The calls that, when last run, went into resolved code."""
         self.modes: frozenset[tuple[object, str]] = frozenset()
         self._writes = 0
         self._wrapped: dict[Value, frozenset[Weight]] = {}
@@ -88,7 +88,7 @@ class CallReader:
             if each.form != "hidden" and is_weight(each.tensor) and not each.frame.in_constructor
         ]
         if writes:
-            written = frozenset(each.tensor.memory for each in writes)
+            written = frozenset(each.tensor.storage for each in writes)
             event = self.journal.events[-1] if self.journal.events else None
             if event is None or event.node is not node or event.kind != "step":
                 restores = writes[0].operation == "load_state_dict"

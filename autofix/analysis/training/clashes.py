@@ -31,7 +31,7 @@ class Clash:
     """In the order in which they ran. For a freed graph, the one pass that freed it."""
     conflicts: list[Conflict]
     renewed: frozenset[Node] = frozenset()
-    """More of the old graph that has to be computed again, although no update spoils it."""
+    """More of the old graph that has to be computed again, although no update invalidates it."""
     inner: tuple[Execution, Execution] | None = None
     """In place of `parting`: the update within a callee, and the next use of its graph there."""
 
@@ -214,13 +214,13 @@ def _is_of(update: Event, hazard: Hazard) -> bool:
 def with_stale_tensors(
     modules: Modules, hazards: list[Hazard], outcomes: list[Outcome]
 ) -> list[Hazard]:
-    """Each loop's hazard is described from a journal of the root that it was taken from."""
+    """Each loop's hazard is described from a journal of the entry point that it was taken from."""
     described = list(hazards)
     loops = {id(each.write): n for n, each in enumerate(hazards) if each.is_of_a_loop}
     for root in outcomes:
         if own := [loops[key] for s in root.suspicions if (key := id(s.hazard.write)) in loops]:
-            overview = Survey(modules.load(root.path))
-            clashes = clashes_of(record(modules, overview, root.unit, frozenset(root.callees)))
+            survey = Survey(modules.load(root.path))
+            clashes = clashes_of(record(modules, survey, root.unit, frozenset(root.callees)))
             for position in own:
                 described[position] = _with_stale(hazards[position], clashes)
     return described

@@ -1,7 +1,7 @@
 """Which backward passes make up the gradient that each step applies.
 
 Two versions of a loop that agree on this hand every optimizer the same losses, clipped alike.
-Since code out of sight may connect any loss to any weight, they must agree on that reading too.
+Since unresolved code may connect any loss to any weight, they must agree on that reading too.
 """
 
 from collections import Counter
@@ -10,7 +10,7 @@ from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
-from autofix.analysis.domain.graph import Memory, Node, ancestors
+from autofix.analysis.domain.graph import Node, Storage, ancestors
 from autofix.analysis.domain.paths import compatible
 from autofix.analysis.training.journal import Event, Journal, Label, Weight
 
@@ -112,7 +112,7 @@ def unaveraged(journal: Journal) -> list[Unaveraged]:
         # An optimizer that is tied to no model may hold any that no other optimizer has.
         for weight in ledger.ordered(step) or journal.leaves.keys() - ledger.stepped:
             last = next((e for e in ledger.since_clear(step, weight) if e.kind == "backward"), None)
-            is_bare = type(weight) is Memory and not weight.parameter
+            is_bare = type(weight) is Storage and not weight.parameter
             if last is None or is_bare or _averages_by_itself(last):
                 continue
             before = (
@@ -187,7 +187,9 @@ class _Ledger:
         return tuple(tuple(sorted(map(self.mark, run))) for _, run in runs)
 
     def _mark(self, event: Event) -> tuple[Label, tuple[int, ...], int]:
-        modes = [key for key, _ in event.at.modes if key in self.stepped or type(key) is not Memory]
+        modes = [
+            key for key, _ in event.at.modes if key in self.stepped or type(key) is not Storage
+        ]
         return event.label, event.rounds, len(modes) * (event.kind == "backward")
 
     def _affected(self, event: Event) -> frozenset[Weight] | None:

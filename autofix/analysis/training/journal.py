@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal
 
 from autofix.analysis.domain.frames import Frame, Round
-from autofix.analysis.domain.graph import Conflict, History, Memory, Node, WriteEvent
+from autofix.analysis.domain.graph import Conflict, History, Node, Storage, WriteEvent
 from autofix.analysis.domain.scopes import Module
 from autofix.analysis.domain.values import Guard, Value
 from autofix.analysis.training.variables import Variable
@@ -28,7 +28,7 @@ Kind = Literal[
     "switch",  # `eval`, or `requires_grad` is set.
 ]
 UPDATES: frozenset[Kind] = frozenset({"step", "write", "restore"})
-# The memory of a weight, or an optimizer or model that was built out of sight.
+# The memory of a weight, or an optimizer or model that was built by unresolved code.
 Weight = object
 # The weights that some code can get at, with the objects that libraries built. None for all.
 Reach = frozenset[object] | None
@@ -159,7 +159,7 @@ class Journal:
     models: dict[frozenset[Weight], tuple[ast.expr, Value]] = field(default_factory=dict)
     """By its weights, the model whose `parameters()` an optimizer was given."""
     repeats: bool = False
-    """The root is a function, which its callers may call again and again."""
+    """The entry point is a function, which its callers may call again and again."""
     complete: bool = True
 
     def of_kind(self, *kinds: Kind) -> list[Event]:
@@ -171,7 +171,7 @@ class Journal:
             reach is None
             or each in reach
             or not reach.isdisjoint(self.homes.get(each, ()))
-            or (type(each) is not Memory and bool(reach))  # Its optimizer may hold anything.
+            or (type(each) is not Storage and bool(reach))  # Its optimizer may hold anything.
             for each in weights
         )
 

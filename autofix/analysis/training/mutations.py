@@ -28,7 +28,7 @@ class Mutations:
     def note_statement(self, at: Execution) -> None:
         writes, self._writes = self.vm.graph.writes[self._writes :], len(self.vm.graph.writes)
         plain = (each.tensor for each in writes if each.form != "hidden")
-        at.facts.changed.update(each.memory for each in plain if not is_weight(each))
+        at.facts.changed.update(each.storage for each in plain if not is_weight(each))
         match at.statement:
             case ast.AugAssign(ast.Subscript(container)):
                 self._change(at, container)
@@ -43,4 +43,4 @@ class Mutations:
 def storage_of(value: Value) -> object:
     """What a write through any of its aliases changes."""
     tensor = value.tensor if type(value) is Unknown else value
-    return tensor.memory if type(tensor) is Tensor else value
+    return tensor.storage if type(tensor) is Tensor else value

@@ -1,4 +1,4 @@
-"""Which weights an expression stands for: an optimizer's or a model's, in sight or not."""
+"""Which weights an expression stands for: an optimizer's or a model's, resolved or not."""
 
 import ast
 from collections.abc import Iterator
@@ -62,7 +62,7 @@ class Owners:
     def may_be_weights(self, node: ast.expr) -> bool:
         """As opposed to an input or an activation."""
         return any(
-            each.memory.parameter or each.memory in self.journal.leaves
+            each.storage.parameter or each.storage in self.journal.leaves
             if type(each) is Tensor
             else not getattr(each, "grad", False)
             for each in self.of(node)
@@ -70,12 +70,12 @@ class Owners:
 
     def _registered(self, tensors: list[Tensor]) -> frozenset[Weight]:
         leaves = (each for each in tensors if each.history.leaf)
-        self.journal.leaves.update((each.memory, each.history) for each in leaves)
-        return frozenset(each.memory for each in tensors)
+        self.journal.leaves.update((each.storage, each.history) for each in leaves)
+        return frozenset(each.storage for each in tensors)
 
 
 def is_weight(tensor: Tensor) -> bool:
-    return tensor.memory.trained or tensor.memory.parameter
+    return tensor.storage.trained or tensor.storage.parameter
 
 
 def is_computed(value: Unknown) -> bool:

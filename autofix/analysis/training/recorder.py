@@ -1,4 +1,4 @@
-"""An interpreter that keeps a journal. It runs only the roots that have a broken loop."""
+"""An interpreter that keeps a journal. It runs only the entry points that have a broken loop."""
 
 import ast
 from collections import Counter
@@ -11,15 +11,15 @@ from autofix.analysis.domain.torch_values import Tensor
 from autofix.analysis.domain.values import Const, Method, Unknown, Value
 from autofix.analysis.execution.machine import NEXT
 from autofix.analysis.execution.modules import Modules
-from autofix.analysis.interpreter.roots import run_root
+from autofix.analysis.interpreter.entry_points import run_entry_point
 from autofix.analysis.interpreter.wiring import Interpreter
 from autofix.analysis.limits import MAX_SNAPSHOTS
 from autofix.analysis.selection.survey import SCRIPT, Survey
 from autofix.analysis.training.calls import CallReader
 from autofix.analysis.training.journal import UPDATES, Execution, Facts, Journal
 from autofix.analysis.training.mutations import Mutations
+from autofix.analysis.training.observed import ObservedLoop, ObservedWeights
 from autofix.analysis.training.owners import is_weight
-from autofix.analysis.training.sighted import SightedWeights, Sighting
 from autofix.analysis.training.variables import alternatives, graphs_in, resolve, variables_of
 
 _REFERENCES = (ast.Name, ast.Attribute, ast.Subscript)
@@ -27,15 +27,15 @@ _REFERENCES = (ast.Name, ast.Attribute, ast.Subscript)
 
 def record(
     modules: Modules,
-    overview: Survey,
+    survey: Survey,
     unit: str,
     callees: frozenset[str],
-    seen: tuple[Sighting, ...] = (),
+    seen: tuple[ObservedLoop, ...] = (),
 ) -> "Recorder":
     class Informed(Recorder):
-        sightings = seen
+        observed_loops = seen
 
-    vm = run_root(modules, overview, unit, callees, None, Informed)
+    vm = run_entry_point(modules, survey, unit, callees, None, Informed)
     assert isinstance(vm, Recorder)
     vm.journal.repeats, vm.journal.complete = unit != SCRIPT, not vm.work.cut_short
     vm.close_journal()
@@ -43,7 +43,7 @@ def record(
 
 
 class Recorder(Interpreter):
-    sightings: tuple[Sighting, ...] = ()
+    observed_loops: tuple[ObservedLoop, ...] = ()
 
     def __init__(self, modules: Modules, module: Module, budget: int) -> None:
         super().__init__(modules, module, budget)
@@ -51,8 +51,8 @@ class Recorder(Interpreter):
         self._values: dict[ast.AST, Value] = {}
         self._calls = CallReader(self, self.journal, self._values)
         self._mutations = Mutations(self, self.journal, self._calls.owners)
-        self._sighted = SightedWeights(self, self.sightings)
-        self.graph.was_sighted = bool(self.sightings)
+        self._observed = ObservedWeights(self, self.observed_loops)
+        self.graph.was_observed = bool(self.observed_loops)
         self._running: Execution | None = None
         self._time = 0
         self._written: dict[str, ast.stmt] = {}
@@ -60,7 +60,7 @@ class Recorder(Interpreter):
 
     def close_journal(self) -> None:
         for key, weight in self.built.unseen_weights.items():
-            stand_in = key if isinstance(key, frozenset) else weight.memory
+            stand_in = key if isinstance(key, frozenset) else weight.storage
             self.journal.leaves[stand_in] = weight.history
         self._calls.unresolved.finish()
 
@@ -119,8 +119,8 @@ class Recorder(Interpreter):
             # A method's receiver is an operand, unless only its size or its value is asked for.
             if isinstance(node.func, ast.Attribute) and not graphs_in(value, False):
                 execution.operands.pop(node.func.value, None)
-            if self.sightings:
-                self._note_sighted(execution.statement, node, value)
+            if self.observed_loops:
+                self._note_observed(execution.statement, node, value)
             self._calls.read(execution, node, value, self.graph.conflicts[conflicts:])
         elif isinstance(node, _REFERENCES):
             self._note_read(execution, node, value)
@@ -128,11 +128,11 @@ class Recorder(Interpreter):
             self.journal.lists.add(value)
         return value
 
-    def _note_sighted(self, statement: ast.stmt, call: ast.Call, result: Value) -> None:
+    def _note_observed(self, statement: ast.stmt, call: ast.Call, result: Value) -> None:
         if call not in self._calls.followed:
-            self._sighted.note_unknown_call(statement, result)
+            self._observed.note_unknown_call(statement, result)
         if getattr(statement, "value", None) is call:
-            self._sighted.note_statement(statement)
+            self._observed.note_statement(statement)
 
     def _note_read(self, execution: Execution, node: ast.expr, value: Value) -> None:
         if not isinstance(value, Method):
@@ -145,7 +145,7 @@ class Recorder(Interpreter):
         self._calls.owners.note_name(node)
         for each in alternatives(value):
             if type(each) is Tensor and is_weight(each):
-                execution.facts.used.add(each.memory)
+                execution.facts.used.add(each.storage)
         if isinstance(node, (ast.Attribute, ast.Subscript)):
             self._calls.unresolved.note_part(node)
         if isinstance(node, ast.Attribute):
@@ -170,7 +170,7 @@ class Recorder(Interpreter):
         if hasattr(statement, "body") or isinstance(statement, ast.Match):
             self._calls.unresolved.note_branches(execution)
         facts = execution.facts
-        if (self.graph.any_spoiled or self.graph.freeing) and facts.kinds & {
+        if (self.graph.any_invalidated or self.graph.freeing) and facts.kinds & {
             *UPDATES,
             "backward",
             "differentiate",

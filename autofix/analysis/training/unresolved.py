@@ -1,6 +1,6 @@
 """Code that the analysis did not follow, and which weights it can get at.
 
-An object that a library built in plain sight reaches what it was given, and layers of its own.
+An object that a library was seen to build reaches what it was given, and layers of its own.
 Any other unresolved object, such as an argument or a class picked by name, may reach every weight.
 """
 
@@ -75,7 +75,7 @@ class UnresolvedCode:
         owner = call.func.value if isinstance(call.func, ast.Attribute) else None
         receivers = self.owners.of(owner)
         has_graph = bool(graphs_in(result, False))
-        # What a forward pass is given from out of sight is data.
+        # What a forward pass is given by unresolved code is data.
         passed = self._of_known(given) if has_graph else self._of(given)
         for each in alternatives(callee):
             if type(each) is External:
@@ -120,7 +120,7 @@ class UnresolvedCode:
         journal = self.journal
         journal.unresolved += (each for each in self._branches if each.node not in journal.facts)
         for key, weight in self.vm.built.unseen_weights.items():
-            journal.homes[weight.memory] = self._reach.get(key) or _NOTHING
+            journal.homes[weight.storage] = self._reach.get(key) or _NOTHING
 
     def _library_call(
         self,

@@ -2,7 +2,7 @@
 
 import ast
 
-from autofix.analysis.domain.graph import Memory
+from autofix.analysis.domain.graph import Storage
 from autofix.analysis.training.calls import BACKWARD_NAMES, name_of
 from autofix.analysis.training.journal import Facts, Journal, Kind, Unresolved, Weight
 from autofix.analysis.training.mutations import storage_of
@@ -64,7 +64,7 @@ def commute(first: ast.stmt, second: ast.stmt, journal: Journal) -> bool:
         if leaves_block(one) or trains_unseen(one, journal):
             return False
         # A network that no optimizer holds may be frozen at any time before its next use.
-        is_apart = all(type(each) is Memory for each in own.switched) and own.switched.isdisjoint(
+        is_apart = all(type(each) is Storage for each in own.switched) and own.switched.isdisjoint(
             others.used | others.switched | _stepped(journal)
         )
         if "switch" in own.kinds and not is_apart:

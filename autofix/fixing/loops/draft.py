@@ -9,8 +9,8 @@ from autofix.analysis.interpreter.outcome import Outcome
 from autofix.analysis.selection.survey import Survey
 from autofix.analysis.training.clashes import Clash, clashes_of
 from autofix.analysis.training.journal import Journal
+from autofix.analysis.training.observed import ObservedLoop
 from autofix.analysis.training.recorder import Recorder, record
-from autofix.analysis.training.sighted import Sighting
 from autofix.fixing.loops.layout import Layout
 from autofix.index.project import ParsedFiles
 from autofix.source.edits import TextEdit, by_file, edited
@@ -26,11 +26,11 @@ class Draft:
         project: Project,
         root: Outcome,
         parsed: ParsedFiles,
-        sightings: tuple[Sighting, ...] = (),
+        observed_loops: tuple[ObservedLoop, ...] = (),
         changed: dict[str, tuple[str, list[int]]] | None = None,
     ) -> None:
         self.project, self.root, self.parsed = project, root, parsed
-        self.sightings = sightings
+        self.observed_loops = observed_loops
         # For each file: its text, and where each character stood in the text as it was read.
         self._changed = changed or {}
         self.texts = {path: text for path, (text, _) in self._changed.items()}
@@ -42,9 +42,9 @@ class Draft:
         with interpreting():
             for path in self.texts:
                 self._modules.load(path)
-            overview = Survey(self._modules.load(self.root.path))
+            survey = Survey(self._modules.load(self.root.path))
             callees = frozenset(self.root.callees)
-            return record(self._modules, overview, self.root.unit, callees, self.sightings)
+            return record(self._modules, survey, self.root.unit, callees, self.observed_loops)
 
     @property
     def journal(self) -> Journal:
@@ -69,7 +69,7 @@ class Draft:
             for edit in reversed(ordered):
                 origins[edit.start : edit.end] = [_INSERTED] * len(edit.text)
             changed[path] = edited(text, ordered), origins
-        return Draft(self.project, self.root, self.parsed, self.sightings, changed)
+        return Draft(self.project, self.root, self.parsed, self.observed_loops, changed)
 
     def original_line(self, path: str, line: int) -> int:
         """For a line that a rewrite made: the next one that was there before."""

@@ -2,7 +2,7 @@
 
 import ast
 
-from autofix.analysis.domain.graph import Memory
+from autofix.analysis.domain.graph import Storage
 from autofix.analysis.training.clashes import Clash
 from autofix.analysis.training.journal import Execution, Journal
 from autofix.fixing.loops.dataflow import facts_of, overwrites, trains_unseen
@@ -87,7 +87,7 @@ def _reads_what_it_then_sets(made: Execution, journal: Journal) -> bool:
 
 def _changes_only_its_own(made: Execution, journal: Journal) -> bool:
     origins = ((each, journal.first_seen.get(each)) for each in made.facts.changed)
-    return all(made in at.chain() if at else type(each) is Memory for each, at in origins)
+    return all(made in at.chain() if at else type(each) is Storage for each, at in origins)
 
 
 def _contexts(at: Execution) -> list[str]:

@@ -1,6 +1,6 @@
 """Whether a forward pass would find its weights frozen, or evaluating, at another place."""
 
-from autofix.analysis.domain.graph import Memory
+from autofix.analysis.domain.graph import Storage
 from autofix.analysis.training.clashes import Clash
 from autofix.analysis.training.journal import Execution
 from autofix.fixing.loops import confinement
@@ -12,7 +12,7 @@ def in_another_mode(made: Execution, place: Execution, clash: Clash) -> bool:
     trained = confinement.weights_for(clash.backward, journal)
     unresolved = journal.unresolved_in(made.statement)
     for key, what in made.modes ^ place.modes:
-        if type(key) is not Memory or any(type(each) is not Memory for each in trained):
+        if type(key) is not Storage or any(type(each) is not Storage for each in trained):
             return True
         is_used = key in made.facts.used or any(journal.may_use(e, [key]) for e in unresolved)
         if is_used and (what != "frozen" or key in trained or not trained):

@@ -50,7 +50,7 @@ assumption. Such a repair is offered only to a loop that has no other.
 """
 
 from autofix.analysis import guesses
-from autofix.analysis.domain.graph import Memory, ancestors
+from autofix.analysis.domain.graph import Storage, ancestors
 from autofix.analysis.domain.paths import compatible
 from autofix.analysis.training import gradients
 from autofix.analysis.training.clashes import Clash
@@ -82,7 +82,11 @@ def assumed(move: Move, clash: Clash, before: Draft, after: Draft) -> set[str]:
     """The names of the unresolved code that has to keep off other networks' weights."""
     found = set(move.assumed)
     # What only a run showed is confirmed by another run, and a cut leaves no old graph.
-    if not before.sightings and move.strategy not in ("detach-state", "detach-input", "one-pass"):
+    if not before.observed_loops and move.strategy not in (
+        "detach-state",
+        "detach-input",
+        "one-pass",
+    ):
         ran = {(step.label, each.label) for step, each in _steps_before_passes(before.journal)}
         left = {pair for each in after.clashes for pair in each.pairs}
         settled = (ran - clash.pairs) | left
@@ -159,7 +163,7 @@ def _unfit_for_inputs(event: Event, journal: Journal) -> str | None:
             return f"{quoted(code.name)} may be sharded or checkpointed"
     if not graph:
         return "autofix cannot resolve how the loss is computed"
-    if not own or any(type(each) is not Memory or each in journal.homes for each in own):
+    if not own or any(type(each) is not Storage or each in journal.homes for each in own):
         return "autofix cannot resolve the optimizer's weights"
     if any(each in own for each, what in event.at.modes if what == "frozen"):
         return "the optimizer's weights may be frozen"
@@ -171,7 +175,7 @@ def _unfit_for_inputs(event: Event, journal: Journal) -> str | None:
 
 def _is_unread(leaf: object) -> bool:
     """The gradients of parameters are accounted for."""
-    return type(leaf) is not Memory or leaf.parameter or not leaf.gradient_wanted
+    return type(leaf) is not Storage or leaf.parameter or not leaf.gradient_wanted
 
 
 def _ranks_drift(

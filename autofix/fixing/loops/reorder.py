@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 
-from autofix.analysis.domain.graph import Memory, ancestors
+from autofix.analysis.domain.graph import Storage, ancestors
 from autofix.analysis.training.clashes import Clash, optimizer_name
 from autofix.analysis.training.gradients import Accounts, accounts
 from autofix.analysis.training.journal import Event, Journal, Kind, Unresolved, Weight
@@ -160,7 +160,7 @@ class _Stage:
     def _needs_no_old_weights(self) -> bool:
         """The later loss runs through the updated network only on its way past its own weights."""
         own = [
-            self.journal.leaves.get(each) for each in self._stepped_next() if type(each) is Memory
+            self.journal.leaves.get(each) for each in self._stepped_next() if type(each) is Storage
         ]
         behind = ancestors(self.clash.lost)
         is_known = 0 < len(own) == len(self._stepped_next())

@@ -16,7 +16,7 @@ from autofix.analysis.selection.survey import SCRIPT, Survey
 from autofix.analysis.training import gradients
 from autofix.analysis.training.clashes import Clash
 from autofix.analysis.training.journal import Journal, Label
-from autofix.analysis.training.sighted import Sighting, sighting_of
+from autofix.analysis.training.observed import ObservedLoop, observed_loop_of
 from autofix.fixing.candidate import Candidate, Withheld
 from autofix.fixing.loops import (
     confinement,
@@ -81,7 +81,7 @@ class _Found:
 class LoopRepairs:
     def __init__(self, project: Project, analysis: Analysis, parsed: ParsedFiles) -> None:
         self.project, self.analysis, self.parsed = project, analysis, parsed
-        self._drafts: dict[tuple[str, str, tuple[Sighting, ...]], Draft] = {}
+        self._drafts: dict[tuple[str, str, tuple[ObservedLoop, ...]], Draft] = {}
         self._found: dict[tuple[Draft, frozenset[Label]], _Found] = {}
         self._deployments = Deployments(Modules(project, parsed))
         self.withheld: dict[object, list[Withheld]] = {}
@@ -95,7 +95,9 @@ class LoopRepairs:
     def for_traced(self, hazard: Hazard, traced: list[Hazard]) -> list[Candidate]:
         """For one of the hazards that only a run showed. Another run has to confirm the cure."""
         modules = Modules(self.project, self.parsed)
-        sightings = tuple(sighting_of(each, modules) for each in traced if each.is_of_a_loop)
+        observed_loops = tuple(
+            observed_loop_of(each, modules) for each in traced if each.is_of_a_loop
+        )
         calls = (each for each in hazard.write.stack if self.project.owns(each.path))
         units = dict.fromkeys(
             (each.path, each.function.partition(".")[0] or SCRIPT) for each in calls
@@ -105,19 +107,19 @@ class LoopRepairs:
             for path, unit in units
             if (module := modules.try_load(path)) and unit in Survey(module).names()
         ]
-        return self._from(roots[:MAX_ROOTS], sightings, hazard, [])
+        return self._from(roots[:MAX_ROOTS], observed_loops, hazard, [])
 
     def _from(
         self,
         starts: list[Outcome],
-        sightings: tuple[Sighting, ...],
+        observed_loops: tuple[ObservedLoop, ...],
         hazard: Hazard,
         roots: list[Outcome],
     ) -> list[Candidate]:
         for root in starts:
-            name = root.path, root.unit, sightings
+            name = root.path, root.unit, observed_loops
             if name not in self._drafts:
-                self._drafts[name] = Draft(self.project, root, self.parsed, sightings)
+                self._drafts[name] = Draft(self.project, root, self.parsed, observed_loops)
             draft = self._drafts[name]
             own = [each for each in draft.clashes if each.blamed(hazard)]
             if own:
@@ -303,7 +305,7 @@ def _next_step(
 
 def _proposals(strategy: Strategy, clash: Clash, draft: Draft, deployment: Deployment) -> Proposals:
     if strategy == "recompute":
-        return recompute.moves(clash, draft.layout_of, deployment, bool(draft.sightings))
+        return recompute.moves(clash, draft.layout_of, deployment, bool(draft.observed_loops))
     return _MOVES[strategy](clash, draft.layout_of)
 
 

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from autofix.analysis.domain.graph import Memory, Node, ancestors
+from autofix.analysis.domain.graph import Node, Storage, ancestors
 from autofix.analysis.training import gradients
 from autofix.analysis.training.clashes import Clash
 from autofix.analysis.training.journal import UPDATES, Event, Execution
@@ -106,7 +106,7 @@ def unfit_to_retain(clash: Clash) -> Obstacle | None:
     journal, behind = clash.journal, {node.leaf for node in ancestors(clash.lost)}
     first, last = map(journal.events.index, (clash.updates[0], clash.backward))
     for step in (each for each in journal.events[first:last] if each.kind in UPDATES):
-        unknown = (type(w) is not Memory and w not in journal.leaves for w in step.weights or ())
+        unknown = (type(w) is not Storage and w not in journal.leaves for w in step.weights or ())
         known = {journal.leaves.get(each) for each in step.weights or ()} - {None}
         if not step.weights or any(unknown) or known & behind:
             reason = f"{first_line(step.node)} updates the graph's weights between the passes"

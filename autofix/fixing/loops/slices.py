@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from autofix.analysis import guesses
-from autofix.analysis.domain.graph import Memory, ancestors
+from autofix.analysis.domain.graph import Storage, ancestors
 from autofix.analysis.training.calls import name_of
 from autofix.analysis.training.clashes import Clash
 from autofix.analysis.training.journal import Execution, Facts, Journal
@@ -100,7 +100,7 @@ def _unfit_to_run_again(
 def _is_made_by(changed: object, chosen: list[_Piece], journal: Journal) -> bool:
     origin, statements = journal.first_seen.get(changed), {each.statement for each in chosen}
     if origin is None:
-        return type(changed) is Memory  # One that only torch's layers handled.
+        return type(changed) is Storage  # One that only torch's layers handled.
     return any(each.statement in statements for each in origin.chain())
 
 

@@ -53,7 +53,7 @@ def fix_with_run(
         first = runs.capturing(verifier.targets(verifier.evidence))
         if (
             first.python
-            and (first.passes or first.sightings)
+            and (first.passes or first.runtime_events)
             and (reopened := reopen(first.python))
         ):
             runs.read, verifier.worker = reopened
@@ -76,11 +76,11 @@ class _RunLoop:
 
     def report(self) -> Report:
         first = last = self.runs.of([])
-        if first.failure and not first.sightings:
+        if first.failure and not first.runtime_events:
             report = Report() if self.fits else self.read.report(self.read.findings())
             return with_outcome(report, self.command, first, DEFAULT_STEPS)
-        hazards = hazards_of(first.sightings, Places(self.read.project))
-        if first.sightings and not hazards:
+        hazards = hazards_of(first.runtime_events, Places(self.read.project))
+        if first.runtime_events and not hazards:
             self.notes.append("the run hit a bug in code without a file; `trace` shows it")
         self._add(hazards)
         if self.fits and not any(self.fits(each) for each, _ in self.evidence.inspection.claimed):
@@ -163,7 +163,7 @@ class _RunLoop:
             unconfirmed = [each for each in chosen if each in unproven or _rests_on_a_run(each)]
             self._reject(unconfirmed, "it could not be verified")
             return
-        remaining = hazards_of(last.sightings, self._places_after(edits))
+        remaining = hazards_of(last.runtime_events, self._places_after(edits))
         known = self.evidence.inspection.analysis.hazards
         still = {each.key for hazard in remaining for each in accounts_of(hazard, known)}
         uncured = [each for each in chosen if each.hazard.key in still]
@@ -182,7 +182,7 @@ class _RunLoop:
 
     def _compare(self, chosen: list[Repair], first: launcher.Run) -> None:
         """A fix that changes what the command computes is refuted, whatever a replay said."""
-        stopped = any(each.kind != "saved" for each in first.sightings)
+        stopped = any(each.kind != "saved" for each in first.runtime_events)
         needed = [each for each in chosen if stopped and each.hazard.kind != "saved"]
         judged = [each for each in chosen if each not in needed and self._must_agree(each)]
         judgement = self.runs.judge(needed, judged)

@@ -32,9 +32,9 @@ def compare_with_run(
     pairs = {path: read.pairs[path] for path in sorted(read.changed)}
     versions = Versions(Command(words), read.old.root, pairs, {p: read.twin(p) for p in pairs})
     original = versions.run(BEFORE)
-    if original.failure and not original.sightings:
+    if original.failure and not original.runtime_events:
         raise ComparisonError(f"{_before_the_fix(change)}, {original.failure}")
-    stale = [each for each in original.sightings if each.kind == "saved"]
+    stale = [each for each in original.runtime_events if each.kind == "saved"]
     real, frozen = None, False
     if any(each.parameter or each.without_grad for each in stale):
         real, frozen = versions.of_loop(None)

@@ -12,7 +12,7 @@ from autofix.findings import FileError, Report
 from autofix.pipeline.inspection import inspect
 from autofix.pipeline.traced.evidence import Evidence
 from autofix.probe import DEFAULT_STEPS
-from autofix.probe.events import Request, Sighting
+from autofix.probe.events import Request, RuntimeEvent
 from autofix.source.discovery import project_root
 from autofix.source.environment import Environment, read_environment
 from autofix.source.file import SourceError, SourceFile
@@ -40,26 +40,28 @@ def trace(command: Sequence[str], steps: int = DEFAULT_STEPS) -> tuple[Report, i
     ), run.passes
 
 
-def _in_notebooks(project: Project, command: Sequence[str], run: launcher.Run) -> list[Sighting]:
-    """The run's sightings, with each frame of a cell moved to its notebook."""
+def _in_notebooks(
+    project: Project, command: Sequence[str], run: launcher.Run
+) -> list[RuntimeEvent]:
+    """The run's runtime events, with each frame of a cell moved to its notebook."""
     named = [os.path.abspath(each) for each in command if is_notebook(each)]
     notebooks = []
     for path in filter(is_notebook, [*named, *project.files] if run.cells else ()):
         with contextlib.suppress(SourceError):
             if isinstance(source := project.pin(path), Notebook):
                 notebooks.append(source)
-    return Cells(run.cells, notebooks).sightings(run.sightings)
+    return Cells(run.cells, notebooks).runtime_events(run.runtime_events)
 
 
 def evidence_of(
     project: Project,
-    sightings: list[Sighting],
+    runtime_events: list[RuntimeEvent],
     settings: Settings | None = None,
     environment: Environment | None = None,
 ) -> Evidence:
     """The files with a write are read too, so that findings and fixes are those of `check`."""
-    _add_blank_sources(project, sightings)
-    traced = hazards_of(sightings, Places(project))
+    _add_blank_sources(project, runtime_events)
+    traced = hazards_of(runtime_events, Places(project))
     spans = (span for hazard in traced for span in (hazard.write.span, hazard.write.configured))
     paths = dict.fromkeys(span.path for span in spans if span)
     files = [path for path in paths if project.owns(path) and project.exists(path)]
@@ -70,9 +72,9 @@ def evidence_of(
     )
 
 
-def _add_blank_sources(project: Project, sightings: list[Sighting]) -> None:
+def _add_blank_sources(project: Project, runtime_events: list[RuntimeEvent]) -> None:
     """Code from `python -c` or from standard input has line numbers, and no text to show."""
-    for stack in (each for seen in sightings for each in (seen.write, seen.save)):
+    for stack in (each for seen in runtime_events for each in (seen.write, seen.save)):
         if not any(project.exists(f.path) and not is_installed(f.path) for f in stack):
             for frame in stack:
                 if frame.path in ("<string>", "<stdin>"):
@@ -92,8 +94,8 @@ def with_outcome(report: Report, command: Sequence[str], run: launcher.Run, step
         notes.append(f"stopped the command once the same backward pass had run {passes}")
     if run.cut:
         notes.append(f"stopped the command early, to keep it from changing a file: {run.cut}")
-    if run.failure and report.findings and run.sightings:
-        refused = any(each.kind != "saved" for each in run.sightings)
+    if run.failure and report.findings and run.runtime_events:
+        refused = any(each.kind != "saved" for each in run.runtime_events)
         cause = "autograd refused a write" if refused else run.failure
         notes.append(f"{cause}, so the code after that point was not traced")
     elif run.failure:

@@ -64,16 +64,16 @@ class Versions:
     def of_write(self) -> Verification:
         """The tracer hands backward the values as they were saved, so the original's are right."""
         before, after = self.run(BEFORE), self.run(AFTER)
-        failed = bool(before.sightings)
+        failed = bool(before.runtime_events)
         if after.fell_short:
             return _verdict("unverified", _ended_early(after), failed)
         if not after.replaced:
             return _verdict("unverified", NOT_LOADED, failed)
-        if after.sightings:
-            frame = next(iter(after.sightings[0].write[::-1]), None)
+        if after.runtime_events:
+            frame = next(iter(after.runtime_events[0].write[::-1]), None)
             place = f" at {os.path.basename(frame.path)}:{frame.line}" if frame else ""
             return _verdict("refuted", f"the command still has an in-place error{place}", failed)
-        if any(each.kind != "saved" for each in before.sightings):
+        if any(each.kind != "saved" for each in before.runtime_events):
             reason = "the original stops at a write that autograd refuses, so it gives no reference"
             return _verdict("unverified", after.failure or reason, failed)
         if after.failure and not before.failure:

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from autofix.portable.training.graphs import walk
-from autofix.probe.events import Sighting, SightingKind
+from autofix.probe.events import RuntimeEvent, RuntimeEventKind
 from autofix.probe.watching import layers, stacks
 from autofix.probe.watching.ledger import (
     KNOWS_NODES,
@@ -27,7 +27,7 @@ from autofix.probe.watching.ledger import (
 )
 from autofix.probe.watching.writes import WriteMode
 
-_REFUSALS: dict[SightingKind, re.Pattern[str]] = {
+_REFUSALS: dict[RuntimeEventKind, re.Pattern[str]] = {
     "leaf": re.compile(r"leaf Variable that requires grad is being used in an in-place"),
     "no-grad-view": re.compile(r"was created in (?:no_grad|inference) mode and is being modified"),
     "expanded": re.compile(r"more than one element of the written-to tensor"),
@@ -45,9 +45,9 @@ _hooks: Any = torch._C._autograd
 
 
 class Listener:
-    """What a watcher tells. Only `sighted` may be called from autograd's own threads."""
+    """What a watcher tells. Only `observed` may be called from autograd's own threads."""
 
-    def sighted(self, sighting: Sighting) -> None:
+    def observed(self, runtime_event: RuntimeEvent) -> None:
         raise NotImplementedError
 
     def before_backward(self, repeats: int, outputs: tuple[Any, ...]) -> None:
@@ -127,14 +127,14 @@ class Watcher:
             built = next(filter(None, map(layers.origin_of_frame, frames[-3:])), [])
             if self._is_new(stack):
                 maker = found[1] if found.lastindex else ""
-                sighting = Sighting(
+                runtime_event = RuntimeEvent(
                     kind,
                     stacks.resolved(stack),
                     saver=maker,
                     backward=stacks.resolved(self._latest_backward),
                     configured=stacks.resolved(built),
                 )
-                self._listener.sighted(sighting)
+                self._listener.observed(runtime_event)
 
     def was_overwritten(self, tensor: torch.Tensor) -> bool:
         """Whether a write to its memory has hit a save."""
@@ -293,8 +293,8 @@ class Watcher:
         saver, first, save = next(earlier, ("", self._last_freeing, []))
         if self._is_new(self._backward, first):
             write, save, first = map(stacks.resolved, (self._backward, save, first))
-            self._listener.sighted(
-                Sighting("freed", write, "backward", save, saver, backward=first)
+            self._listener.observed(
+                RuntimeEvent("freed", write, "backward", save, saver, backward=first)
             )
 
     def _report(self, saved: Saved, write: Written | None, silent: bool) -> None:
@@ -302,7 +302,7 @@ class Watcher:
         # Like layers of one container run on the same stack, and differ in where they were built.
         if not self._is_new(saved.stack, write.stack, write.configured, self._backward):
             return
-        sighting = Sighting(
+        runtime_event = RuntimeEvent(
             kind="saved",
             write=stacks.resolved(write.stack),
             operation=write.operation,
@@ -316,7 +316,7 @@ class Watcher:
             without_grad=write.without_grad,
             parameter=write.parameter,
         )
-        self._listener.sighted(sighting)
+        self._listener.observed(runtime_event)
 
 
 class _Engine:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from autofix.analysis import guesses
-from autofix.analysis.domain.graph import ARRAY, MAYBE, TENSOR, History, Memory, Node
+from autofix.analysis.domain.graph import ARRAY, MAYBE, TENSOR, History, Node, Storage
 from autofix.analysis.domain.torch_values import Pieces, Tensor
 from autofix.analysis.domain.values import (
     ALWAYS,
@@ -44,9 +44,9 @@ def new_tensor(
     kind: int = TENSOR,
 ) -> Tensor:
     origin = STATE if vm.frame.in_constructor else FRESH
-    memory = Memory(kind, origin, vm.site, vm.loop.running)
-    memory.graphless = not vm.mode.grad_enabled
-    return Tensor(memory, History(grad, node), dtype)
+    storage = Storage(kind, origin, vm.site, vm.loop.running)
+    storage.graphless = not vm.mode.grad_enabled
+    return Tensor(storage, History(grad, node), dtype)
 
 
 def make_leaf(tensor: Tensor, needs_gradient: bool) -> Tensor:
@@ -57,7 +57,7 @@ def make_leaf(tensor: Tensor, needs_gradient: bool) -> Tensor:
         history.grad, history.leaf, history.node = YES, True, Node([], history)
     else:
         history.grad = YES
-    tensor.memory.trained = history.leaf
+    tensor.storage.trained = history.leaf
     return tensor
 
 
@@ -66,24 +66,24 @@ def promote(vm: Machine, value: Unknown, kind: int) -> Tensor:
     tensor = value.tensor
     if tensor is None:
         node = Node(list(value.nodes)) if value.grad else None
-        memory = Memory(kind, value.origin, vm.site, ())
-        memory.pending, memory.unknown = value.pending, True
-        memory.graphless, memory.inference = value.graphless, value.inference
-        tensor = value.tensor = Tensor(memory, History(value.grad, node))
+        storage = Storage(kind, value.origin, vm.site, ())
+        storage.pending, storage.unknown = value.pending, True
+        storage.graphless, storage.inference = value.graphless, value.inference
+        tensor = value.tensor = Tensor(storage, History(value.grad, node))
         tensor.history.unsure = not value.graphless
         tensor.own_dtype = value.is_data
         if value.derived and NAMED_LIKE_A_PARAMETER in value.derived:
             tensor.history.likely_leaf = True
-    elif tensor.memory.kind < kind:
-        tensor.memory.kind = kind
+    elif tensor.storage.kind < kind:
+        tensor.storage.kind = kind
     return tensor
 
 
 def tensors_of(vm: Machine, value: Value, kind: int = MAYBE) -> Guarded:
     """The tensors that an argument may be, or may list. Unknown values count as `kind`."""
     if type(value) is Tensor:
-        if value.memory.kind < kind:
-            value.memory.kind = kind
+        if value.storage.kind < kind:
+            value.storage.kind = kind
         return [(ALWAYS, value)]
     if type(value) is Unknown:
         return [] if value.plain else [(ALWAYS, promote(vm, value, kind))]
@@ -109,16 +109,16 @@ def _without_lists(item: Value) -> Value:
 def sureness(value: Value) -> int:
     """-1 for what cannot be a tensor, else how sure it is to be one."""
     if type(value) is Tensor:
-        return value.memory.kind
+        return value.storage.kind
     if type(value) is Unknown:
-        return -1 if value.plain else value.tensor.memory.kind if value.tensor else MAYBE
+        return -1 if value.plain else value.tensor.storage.kind if value.tensor else MAYBE
     if type(value) is Choice:
         return max(sureness(each) for _, each in value.alternatives)
     return -1
 
 
 def needs_gradient(tensor: Tensor) -> int:
-    return tensor.history.grad if tensor.memory.kind >= ARRAY else NO
+    return tensor.history.grad if tensor.storage.kind >= ARRAY else NO
 
 
 def held(value: Value, depth: int = 4, objects: bool = True) -> Iterator[tuple[Guard, Value]]:
@@ -210,7 +210,7 @@ def new_or_same(vm: Machine, inputs: list[Value]) -> Unknown:
     found = (t for each in inputs if type(each) is not Seq for _, t in held(each, 0))
     for source in islice((t for t in found if type(t) is Tensor or not _is_graphless(t)), 1):
         if type(source) is Tensor:
-            promote(vm, result, MAYBE).memory.perhaps_of = source
+            promote(vm, result, MAYBE).storage.perhaps_of = source
     return result
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from autofix.analysis.domain.graph import TENSOR, History, Memory
+from autofix.analysis.domain.graph import TENSOR, History, Storage
 from autofix.analysis.domain.torch_values import Layer, Tensor
 from autofix.analysis.domain.values import (
     NO,
@@ -27,9 +27,9 @@ def weight_of(vm: Machine, layer: Layer, name: str) -> Tensor:
         assigned = layer.slots.get(name)
         if type(assigned) is Tensor:
             return assigned
-        memory = Memory(TENSOR, STATE, layer.site, ())
-        memory.parameter = True
-        weight = Tensor(memory, History(NO, None), "float32")
+        storage = Storage(TENSOR, STATE, layer.site, ())
+        storage.parameter = True
+        weight = Tensor(storage, History(NO, None), "float32")
         layer.weights[name] = make_leaf(weight, True)
     return weight
 
@@ -77,7 +77,7 @@ def parameters(vm: Machine, module: Value) -> list[Tensor]:
     for each in descendants(module):
         if type(each) is Layer:
             found += [weight_of(vm, each, name) for name in each.operation.weights]
-        elif type(each) is Tensor and each.memory.parameter:
+        elif type(each) is Tensor and each.storage.parameter:
             found.append(each)
         if vm.built.unseen_weights:
             found += filter(None, map(vm.built.unseen_weights.get, members(each)))

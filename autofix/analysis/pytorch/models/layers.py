@@ -97,7 +97,7 @@ def dropout(
 def _may_share(vm: Machine, result: Tensor, source: Value) -> None:
     found = tensors_of(vm, source)
     if found:
-        result.memory.perhaps_of = found[0][1]
+        result.storage.perhaps_of = found[0][1]
 
 
 def call_sequential(vm: Machine, sequence: Seq, value: Value) -> Value:
@@ -139,6 +139,6 @@ def parameter(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     """`nn.Parameter(data)`."""
     data = tensors_of(vm, args[0]) if args else []
     made = new_tensor(vm, data[0][1].dtype if data else None)
-    made.memory.parameter, made.memory.origin = True, STATE
+    made.storage.parameter, made.storage.origin = True, STATE
     trainable = usual(args[1] if args[1:] else kwargs.get("requires_grad", TRUE))
     return make_leaf(made, constant(trainable) is True)

@@ -115,7 +115,7 @@ def _casts(vm: Machine, args: Args, kwargs: Kwargs) -> bool:
 def _register(vm: Machine, module: Value, name: Value, value: Value) -> None:
     slot = slot_for(vm, name)
     if type(value) is Tensor:
-        value.memory.origin = STATE
+        value.storage.origin = STATE
     else:
         add_child(vm, module, slot, value)
     if type(module) is Instance:

@@ -1,6 +1,6 @@
 """`DistributedDataParallel`, whose forward pass starts by overwriting the model's buffers.
 
-A batch norm saves its running statistics, so on some releases a second pass spoils the first.
+A batch norm saves its running statistics, so on some releases a second pass invalidates the first.
 """
 
 import ast
@@ -36,7 +36,7 @@ def replicate(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     if platforms.is_older_only(vm, without_buffer_broadcast()):
         return module
     statistics, wrapper = new_tensor(vm, "float32"), copy.copy(module)
-    statistics.memory.origin = STATE
+    statistics.storage.origin = STATE
     vm.built.replicas[wrapper] = Replica(module, vm.site, statistics)
     vm.built.made_flagged_layer = True
     return wrapper

@@ -1,4 +1,4 @@
-"""Models and optimizers that are built out of sight. One made-up weight stands for each model.
+"""Models and optimizers that unresolved code builds. One made-up weight stands for each model.
 
 A layer of a known model belongs to that model's optimizer. Others are paired by name: `netD` with
 `optimizer_D`. Where no name fits, the last backward pass shows what a step must have changed.
@@ -79,14 +79,14 @@ def _is_of_a_model(save: SaveEvent) -> bool:
 
 
 def parameters_of(vm: Machine, model: Value) -> Value | None:
-    """`Adam(model.parameters())` ties that optimizer to a model out of sight, whatever its name."""
+    """`Adam(model.parameters())` ties that optimizer to an unresolved model, whatever its name."""
     statement = vm.frame.statement
     if type(model) is not Unknown or model.plain or model.pending or statement is None:
         return None
     if not vm.frame.scope.module.facts.of(statement).has(guesses.BUILDS_AN_OPTIMIZER):
         return None
     weight = _weight_for(vm, model)
-    weight.memory.parameter = True
+    weight.storage.parameter = True
     return vm.seq("list", [weight], True)
 
 
@@ -101,19 +101,19 @@ def note_layers(vm: Machine, module: Value) -> None:
     if statement and vm.frame.scope.module.facts.of(statement).has(guesses.BUILDS_AN_OPTIMIZER):
         for each in (m for part in weights.descendants(module) for m in weights.members(part)):
             if type(each) is Unknown and not (each.plain or each.option or each.pending):
-                _weight_for(vm, each).memory.parameter = True
+                _weight_for(vm, each).storage.parameter = True
 
 
 def _weight_for(vm: Machine, key: Role | Value) -> Tensor:
     if key not in vm.built.unseen_weights:
         vm.built.unseen_weights[key] = make_leaf(new_tensor(vm), True)
-        vm.built.unseen_weights[key].memory.made_up = True
+        vm.built.unseen_weights[key].storage.made_up = True
     return vm.built.unseen_weights[key]
 
 
 def _save_weights(vm: Machine, call: ast.Call, weight: Tensor, result: Unknown, doubt: str) -> None:
     for each in result.nodes:
-        each.model = weight.memory if each.is_unresolved else None
+        each.model = weight.storage if each.is_unresolved else None
     node = Node([*result.nodes, *nodes_of(weight)])
     result.nodes = (node,)
     event = vm.save_event(weight, YES, unparsed(call.func), "weight")

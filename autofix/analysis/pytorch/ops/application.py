@@ -52,14 +52,14 @@ class Application:
             found = self.inputs[name] = tensors_of(vm, value, sure)
             vm.work.budget -= len(found) // MAX_ALTERNATIVES
             for _, tensor in found:
-                self.kind = max(self.kind, tensor.memory.kind)
+                self.kind = max(self.kind, tensor.storage.kind)
         self.grads: dict[str, int] = {}
         parents = []
         for name, found in self.inputs.items():
             for guard, tensor in found:
-                if tensor.memory.kind == ARRAY:
-                    tensor.memory.kind = self.kind
-                if tensor.memory.writes and vm.mode.grad_enabled:
+                if tensor.storage.kind == ARRAY:
+                    tensor.storage.kind = self.kind
+                if tensor.storage.writes and vm.mode.grad_enabled:
                     check_stale_view(vm, tensor, guard)
                 if vm.mode.grad_enabled and tensor.history.grad:
                     self.grads[name] = max(self.grads.get(name, NO), needs_gradient(tensor))

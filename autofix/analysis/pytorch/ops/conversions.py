@@ -27,8 +27,8 @@ def convert(vm: Machine, tensor: Tensor, name: str, args: Args, kwargs: Kwargs) 
     casts = wanted is not None and wanted != (tensor.dtype or "float32")
     devices = filter(None, map(device_named, given))
     device = name if name in ("cpu", "cuda") else next(devices, None)
-    here = tensor.memory.device
-    if here is None and device == "cuda" and tensor.history.leaf and not tensor.memory.parameter:
+    here = tensor.storage.device
+    if here is None and device == "cuda" and tensor.history.leaf and not tensor.storage.parameter:
         here = "cpu"
     moves = device is not None and here is not None and device != here
     if casts or moves or constant(kwargs.get("copy")):
@@ -45,7 +45,7 @@ def convert(vm: Machine, tensor: Tensor, name: str, args: Args, kwargs: Kwargs) 
         result.dtype = wanted or (tensor.dtype if only_moves else None)
     if type(result) is Tensor:
         if moves:
-            result.memory.device = device
+            result.storage.device = device
         if named is not None or like is not None or _mentions_dtype(vm, kwargs):
             is_named = dtypes.is_float(dtypes.ALIASES.get(name))
             result.own_dtype = is_named or any(map(dtypes.is_spelled_out, given))
@@ -63,7 +63,7 @@ def _copy(vm: Machine, tensor: Tensor, dtype: str | None, surely: bool) -> Value
         if dtype in DISCRETE:
             copy.history = History(NO, None)
         # `model.half()` and the like change what the code seems to say.
-        copy.memory.perhaps_of = None if surely else tensor
+        copy.storage.perhaps_of = None if surely else tensor
     return copy
 
 

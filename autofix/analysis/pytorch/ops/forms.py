@@ -21,7 +21,7 @@ class Match:
 
 
 def classify(value: Value) -> str:
-    if type(value) is Tensor and value.memory.kind > MAYBE:
+    if type(value) is Tensor and value.storage.kind > MAYBE:
         return IS_TENSOR
     sure = sureness(value)
     if sure > MAYBE or type(value) is Pieces:

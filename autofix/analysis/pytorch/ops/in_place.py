@@ -91,4 +91,4 @@ def renormalise(call: Application, name: str) -> None:
 
 
 def _is_from_an_array(tensor: Tensor) -> bool:
-    return tensor.own_dtype and tensor.memory.origin == FOREIGN
+    return tensor.own_dtype and tensor.storage.origin == FOREIGN

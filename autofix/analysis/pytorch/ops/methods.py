@@ -117,7 +117,7 @@ def call(vm: Machine, tensor: Tensor, name: str, args: Args, kwargs: Kwargs) -> 
     entry = operation("Tensor." + name)
     if entry is not None:
         if evidence(name) == TENSOR:
-            tensor.memory.kind = TENSOR
+            tensor.storage.kind = TENSOR
         return apply(vm, entry, [tensor, *args], kwargs)
     if name in ("new", "new_tensor"):
         return make_leaf(new_tensor(vm), constant(kwargs.get("requires_grad")) is True)
@@ -164,9 +164,9 @@ def is_a_tensor(vm: Machine, value: Value) -> Value:
         return TRUE
     answer = value.derive("is_tensor", plain) if type(value) is Unknown else plain()
     for _, each in held(value, 0):
-        if type(each) is Tensor and each.memory.kind == ARRAY:
-            outcome = each.memory.tested or decide(vm, answer)
+        if type(each) is Tensor and each.storage.kind == ARRAY:
+            outcome = each.storage.tested or decide(vm, answer)
             if type(outcome) is not bool:
-                each.memory.tested = outcome
+                each.storage.tested = outcome
                 answer = as_value(outcome)
     return answer

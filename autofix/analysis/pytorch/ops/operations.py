@@ -90,7 +90,7 @@ def _output(call: Application, output: Output) -> Guarded:
 def _copy(call: Application, output: Output, source: Tensor) -> Tensor:
     """An axis of size one can spare the copy."""
     copy = _fresh(call, output)
-    copy.layout, copy.memory.perhaps_of = DENSE, source
+    copy.layout, copy.storage.perhaps_of = DENSE, source
     return copy
 
 
@@ -99,10 +99,10 @@ def _fresh(call: Application, output: Output) -> Tensor:
     dtype = dtypes.of_result(call.vm, call.name, output, operands, call.kwargs, call.layer)
     grad = NO if dtype in DISCRETE else call.grad_of(output)
     result = new_tensor(call.vm, dtype, grad, call.node if grad else None, call.kind)
-    result.memory.inference = None if call.vm.loading else call.vm.mode.inference
-    result.memory.device = device_named(call.kwargs.get("device"))
+    result.storage.inference = None if call.vm.loading else call.vm.mode.inference
+    result.storage.device = device_named(call.kwargs.get("device"))
     if "device" not in call.kwargs:
-        result.memory.device = operands[0].memory.device if operands else "cpu"
+        result.storage.device = operands[0].storage.device if operands else "cpu"
     for each in operands:
         result.own_dtype |= each.own_dtype and call.layer is None
         result.history.unsure |= each.history.unsure
@@ -114,7 +114,7 @@ def _fresh(call: Application, output: Output) -> Tensor:
     if operands:
         first = operands[0]
         if len(operands) == 1 and call.name == "einsum":
-            result.memory.perhaps_of = first  # It only permutes, unless it sums.
+            result.storage.perhaps_of = first  # It only permutes, unless it sums.
         if output.keeps_strides and first.layout not in (DENSE, SLICED):
             result.layout = first.layout
         elif output.restrides:

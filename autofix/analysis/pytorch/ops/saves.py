@@ -78,7 +78,7 @@ def _save(
             event.doubt = "autocast does not cast that tensor, and so saves no copy of it"
     if call.node is not None and not copied:
         vm.graph.save(call.node, event)
-        made = tensor.memory.inference
+        made = tensor.storage.inference
         if made and not event.spared and call.name not in ("__getitem__", "__setitem__"):
             use = event_here(vm, tensor, "call", call.name, guard)
             vm.graph.conflicts.append(

@@ -84,7 +84,7 @@ def get(vm: Machine, tensor: Tensor, index: Value) -> Value:
         if type(result) is Tensor:
             result.dtype = tensor.dtype
             if True not in copies:
-                result.memory.perhaps_of = tensor
+                result.storage.perhaps_of = tensor
         return result
     view = views.alias(vm, tensor)
     view.shape, view.rank, view.part = object(), None, _part(vm, tensor)

@@ -86,7 +86,7 @@ def _frees(vm: Machine, flags: list[Value | None]) -> bool:
 def _confined(vm: Machine, start: Node, inputs: Value) -> set[Node]:
     """`backward(inputs=...)` runs only the part of the graph that leads to those."""
     ends = {node for _, found in held(inputs, 2) for node in nodes_of(found)}
-    # The weights of a model or an optimizer that is out of sight go by its name.
+    # The weights of an unresolved model or optimizer go by its name.
     given = [each.value for each in getattr(vm.node, "keywords", ()) if each.arg == "inputs"]
     for node in (node for each in given for node in ast.walk(each)):
         if isinstance(node, ast.Attribute) and node.attr in ("param_groups", "parameters"):
@@ -104,19 +104,19 @@ def _may_be_true(flag: Value | None) -> bool:
 
 def gradient_of(vm: Machine, tensor: Tensor) -> Tensor:
     """`tensor.grad`."""
-    tensor.memory.gradient_wanted = True
+    tensor.storage.gradient_wanted = True
     gradient = new_tensor(vm, tensor.dtype)
     if vm.graph.gradients_have_graphs:
         gradient.history = History(YES, Node(list(nodes_of(tensor))))
         gradient.history.second_order = True
-    gradient.memory.origin = STATE
+    gradient.storage.origin = STATE
     return gradient
 
 
 def saved_tensors_hooks(vm: Machine, pack: Value) -> Value:
     probe = new_tensor(vm)
     packed = vm.call(pack, [probe], {})
-    is_copy = type(packed) is Tensor and probe.memory not in sharing(packed.memory)
+    is_copy = type(packed) is Tensor and probe.storage not in sharing(packed.storage)
     return Mode(copies_saves=is_copy)
 
 
@@ -129,7 +129,7 @@ def gradients(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     creates = _may_be_true(kwargs.get("create_graph"))
     for _, found in held(inputs, 2):
         if type(found) is Tensor:
-            found.memory.gradient_wanted = True
+            found.storage.gradient_wanted = True
     retain = creates or constant(kwargs.get("retain_graph")) is True
     vm.graph.backward_calls += not creates
     where = vm.site, vm.frame, vm.loop.running
@@ -186,15 +186,15 @@ def apply_function(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Valu
     if type(setup) is Function:
         vm.call(setup, [context, vm.seq("tuple", args), result], {})
     vm.mode.grad_enabled, vm.node, vm.operands = enabled, node, operands
-    inputs = [t for each in args for _, t in tensors_of(vm, each) if t.memory.kind == TENSOR]
+    inputs = [t for each in args for _, t in tensors_of(vm, each) if t.storage.kind == TENSOR]
     grad = max((each.history.grad for each in inputs), default=NO) if enabled else NO
     if not grad:
         return result
     made = Node([parent for each in inputs for parent in nodes_of(each)])
-    given = {each.memory for each in inputs}
-    dirty = {each.memory for _, each in tensors_of(vm, context.slots[DIRTY])}
+    given = {each.storage for each in inputs}
+    dirty = {each.storage for _, each in tensors_of(vm, context.slots[DIRTY])}
     for guard, tensor in tensors_of(vm, context.slots[SAVED], TENSOR):
-        role: Role = "input" if tensor.memory in given - dirty else "output"
+        role: Role = "input" if tensor.storage in given - dirty else "output"
         if not vm.mode.copies_saves:
             vm.graph.save(made, vm.save_event(tensor, grad, kind.name, role, guard))
     method = vm.attribute(kind, "backward")
@@ -211,8 +211,8 @@ def apply_function(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Valu
             return value
         output = found[0][1].alias()
         output.history = History(grad, made)
-        if output.memory in given - dirty:
-            output.refusal = vm.site, kind.name, len(output.memory.writes)
+        if output.storage in given - dirty:
+            output.refusal = vm.site, kind.name, len(output.storage.writes)
         return output
 
     return attach(result)
@@ -221,8 +221,8 @@ def apply_function(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Valu
 def _run_backward(
     vm: Machine, method: Function, context: Instance, frame: Frame, call: ast.expr | ast.stmt
 ) -> None:
-    """Its writes to saved tensors spoil other saves of them, and its own for a second pass."""
-    saved = {tensor.memory for _, tensor in tensors_of(vm, context.slots[SAVED])}
+    """Its writes to saved tensors invalidate other saves of them, and its own for a second pass."""
+    saved = {tensor.storage for _, tensor in tensors_of(vm, context.slots[SAVED])}
     outer = vm.frame, vm.node, vm.operands, vm.mode.grad_enabled
     vm.frame, vm.node, vm.operands, vm.mode.grad_enabled = frame, call, [], False
     since = len(vm.graph.writes)
@@ -230,7 +230,7 @@ def _run_backward(
     vm.call(method, [context, *gradients], {})
     vm.frame, vm.node, vm.operands, vm.mode.grad_enabled = outer
     for event in vm.graph.writes[since:]:
-        if event.tensor.memory in saved and event.frame.function is method:
+        if event.tensor.storage in saved and event.frame.function is method:
             event.effects.without_grad = event.effects.cuts_graph = False
 
 
@@ -248,11 +248,11 @@ def checkpoint(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
         save.unchecked = unchecked
         if unchecked:
             # The second run stops at the last save, before any write that follows it.
-            save.spoiled = [
-                pair for pair in save.spoiled if pair[1].saves_before < len(graph.saves)
+            save.invalidated = [
+                pair for pair in save.invalidated if pair[1].saves_before < len(graph.saves)
             ]
-        if save.role != "weight" and save in save.tensor.memory.saves:
-            save.tensor.memory.saves.remove(save)
+        if save.role != "weight" and save in save.tensor.storage.saves:
+            save.tensor.storage.saves.remove(save)
     outputs = [t for _, t in held(result, 1) if type(t) is Tensor and t.history.node]
     saves_inputs = vm.mode.grad_enabled and not vm.mode.copies_saves
     if outputs and saves_inputs and (made := outputs[0].history.node) is not None:
@@ -268,5 +268,5 @@ def through_backward_hook(vm: Machine, value: Value, hook: Site) -> Value:
         return value
     wrapped = value.alias()
     wrapped.history = History(value.history.grad, value.history.node)
-    wrapped.refusal = hook, "register_full_backward_hook", len(value.memory.writes)
+    wrapped.refusal = hook, "register_full_backward_hook", len(value.storage.writes)
     return wrapped

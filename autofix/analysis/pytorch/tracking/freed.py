@@ -1,7 +1,7 @@
 """Backward passes that reach saved tensors which an earlier pass has freed.
 
 Correct code cuts its graph in many ways that reading cannot see. So unless a run has shown
-the error, the way from each loss to the save must be in sight.
+the error, the way from each loss to the save must be resolved.
 """
 
 import ast
@@ -20,7 +20,7 @@ _THROUGH_MODELS = "the models that autofix cannot resolve detach nothing"
 
 def note_pass(vm: Machine, start: Node, nodes: set[Node], frees: bool) -> Pass:
     graph, event = vm.graph, event_here(vm, new_tensor(vm), "backward", "backward")
-    this = Pass(event, start, nodes, graph.was_sighted)
+    this = Pass(event, start, nodes, graph.was_observed)
     for first in graph.freeing:
         shared = [n for n in nodes if n.saves and n in first.nodes]
         if shared and _entry(first.event.frame) is _entry(event.frame):
@@ -40,8 +40,8 @@ def _report(vm: Machine, first: Pass, second: Pass) -> None:
             models = frozenset() if second.is_lenient else way.models | first.ways[node].models
             for save in (each for each in node.saves if each.operation):
                 guard = way.guard | first.ways[node].guard | save.guard
-                is_made_up = save.role == "weight" and save.tensor.memory.made_up
-                needed = models | {save.tensor.memory} if is_made_up else models
+                is_made_up = save.role == "weight" and save.tensor.storage.made_up
+                needed = models | {save.tensor.storage} if is_made_up else models
                 # A model that is fed its last state may well detach it.
                 is_plain = save.grad == YES and (is_one_round or not models)
                 is_plain = is_plain and _may_coincide(vm.paths, guard, one, other)

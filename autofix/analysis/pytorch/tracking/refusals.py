@@ -44,8 +44,8 @@ def expansion_of(vm: Machine, source: Tensor, name: str, args: Args) -> Expansio
 
 def _literal_shape(value: Value) -> list[object]:
     """That of `torch.zeros(3, 4)` and the like. Empty for any other tensor."""
-    is_whole = type(value) is Tensor and value.shape is value.memory
-    match value.memory.site[1] if isinstance(value, Tensor) and is_whole else None:
+    is_whole = type(value) is Tensor and value.shape is value.storage
+    match value.storage.site[1] if isinstance(value, Tensor) and is_whole else None:
         case ast.Call(ast.Attribute(_, "zeros" | "ones" | "empty" | "rand" | "randn"), sizes):
             found = [getattr(each, "value", None) for each in sizes]
             return list(found) if all(type(each) is int for each in found) else []
@@ -72,10 +72,10 @@ def check_write(
     vm: Machine, event: WriteEvent, operand_grad: int, operands: Sequence[Tensor]
 ) -> None:
     """A fix gives the write a new tensor, so each tensor is reported once."""
-    tensor, history, memory = event.tensor, event.tensor.history, event.tensor.memory
-    if memory.inference and not vm.mode.inference and not _is_detached(tensor):
-        refuse(vm, "inference-write", event, memory.inference)
-        memory.inference = None
+    tensor, history, storage = event.tensor, event.tensor.history, event.tensor.storage
+    if storage.inference and not vm.mode.inference and not _is_detached(tensor):
+        refuse(vm, "inference-write", event, storage.inference)
+        storage.inference = None
     elif history.untracked and vm.mode.grad_enabled:
         (site, base_grad), history.untracked = history.untracked, None
         if max(base_grad, operand_grad) == YES:
@@ -107,7 +107,7 @@ def check_overlap(
     """PyTorch notices an overlap only where both sides are dense."""
     target = event.tensor
     for source in operands:
-        if source.memory is not target.memory or source.part is None:
+        if source.storage is not target.storage or source.part is None:
             continue
         whole, index = source.part
         if whole is target.shape and target.layout == DENSE and event.form != "index":
@@ -117,7 +117,7 @@ def check_overlap(
         else:
             continue
         if is_refused:
-            is_unseen = target.memory.unknown or target.history.unsure
+            is_unseen = target.storage.unknown or target.history.unsure
             by_one = not written or not index or ast.unparse(_parts(index)[-1]) in (":-1", "1:")
             doubt = "it is contiguous" if is_unseen else None if by_one else "the slices overlap"
             refuse(vm, "overlap", event, source.via[-1], doubt, "" if is_unseen else SEEN_DENSE)

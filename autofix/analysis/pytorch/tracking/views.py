@@ -15,7 +15,7 @@ def alias(vm: Machine, tensor: Tensor, differentiable: bool = True) -> Tensor:
     result.via = (*tensor.via[-MAX_VIA + 1 :], vm.site)
     if not differentiable or not vm.mode.grad_enabled:
         result.history, result.refusal = History(NO, None), None
-        if differentiable and not tensor.memory.inference:
+        if differentiable and not tensor.storage.inference:
             earlier = tensor.history.untracked
             result.history.untracked = vm.site, earlier[1] if earlier else tensor.history.grad
     return result
@@ -27,7 +27,7 @@ def view(vm: Machine, tensor: Tensor, name: str, output: Output, args: Args) -> 
     reshapes = name != "contiguous"
     if name in ("view", "view_as") and tensor.layout not in (DENSE, SLICED):
         # This works only on strides that the code does not show, so a fix has to keep them.
-        for event in tensor.memory.writes:
+        for event in tensor.storage.writes:
             event.effects.strided = True
     if often == "contiguous" and tensor.layout != DENSE:
         if tensor.layout != SLICED or not reshapes:
@@ -46,7 +46,7 @@ def view(vm: Machine, tensor: Tensor, name: str, output: Output, args: Args) -> 
     if not output.same_shape:
         result.shape, result.rank = object(), None
     if output.refuses:
-        result.refusal = vm.site, name, len(tensor.memory.writes)
+        result.refusal = vm.site, name, len(tensor.storage.writes)
         result.layout = SLICED if tensor.layout == DENSE else tensor.layout
     elif output.restrides:
         result.layout = layout_after(tensor, name, args)

@@ -11,7 +11,7 @@ from autofix.analysis.domain.graph import (
     Node,
     WriteEvent,
     ancestors,
-    shares_memory,
+    shares_storage,
     sharing,
 )
 from autofix.analysis.domain.torch_values import Tensor
@@ -54,28 +54,28 @@ def write(
     operand_grad: int = NO,
     operands: Sequence[Tensor] = (),
 ) -> WriteEvent:
-    memory, control = tensor.memory, vm.paths.guard
+    storage, control = tensor.storage, vm.paths.guard
     event = event_here(vm, tensor, form, operation, guard)
     effects, event.configured = event.effects, configured
     if effects.without_grad:
-        is_graphless = all(each.graphless and not each.trained for each in sharing(memory))
+        is_graphless = all(each.graphless and not each.trained for each in sharing(storage))
         effects.cuts_graph = bool(tensor.history.grad) or not is_graphless
-    if memory.pending and _is_an_update(vm, tensor, form):
-        vm.demand.note_update(memory.pending, control)
+    if storage.pending and _is_an_update(vm, tensor, form):
+        vm.demand.note_update(storage.pending, control)
     else:
-        vm.demand.wanted |= memory.pending
+        vm.demand.wanted |= storage.pending
     effects.value_has_graph, effects.graph_is_seen = operand_grad > NO, operand_grad == YES
     # `no_grad` would cut nothing here. A leaf is judged below.
-    is_made_up = memory.unknown and memory.origin == STATE and operand_grad < YES
+    is_made_up = storage.unknown and storage.origin == STATE and operand_grad < YES
     effects.setup = is_made_up or not (tensor.history.grad or operand_grad or tensor.history.unsure)
-    if memory.origin == ARGUMENT and not vm.frame.in_constructor:
+    if storage.origin == ARGUMENT and not vm.frame.in_constructor:
         vm.demand.outside_writes = True
     if form not in ("hidden", "step"):
         if vm.mode.grad_enabled:
             _check_refusals(vm, event, operand_grad, operands)
         refusals.check_write(vm, event, operand_grad, operands)
-    if memory.writes and tensor.seen == len(memory.writes):
-        _continue(memory.writes[-1], event)
+    if storage.writes and tensor.seen == len(storage.writes):
+        _continue(storage.writes[-1], event)
     vm.graph.write(event)
     return event
 
@@ -92,7 +92,7 @@ def _continue(earlier: WriteEvent, event: WriteEvent) -> None:
 def _is_an_update(vm: Machine, tensor: Tensor, form: WriteForm) -> bool:
     """A write to a model's weights outside its forward pass, which autograd does not record."""
     is_unrecorded = form == "step" or tensor.through_data or not vm.mode.grad_enabled
-    is_weight = tensor.memory.origin == STATE or vm.frame.in_constructor
+    is_weight = tensor.storage.origin == STATE or vm.frame.in_constructor
     return is_unrecorded and is_weight and not vm.frame.in_forward
 
 
@@ -103,14 +103,14 @@ def _check_refusals(
     if history.leaf:
         event.effects.adapts = operand_grad > NO and any(t.history.second_order for t in operands)
         event.effects.setup = not event.effects.adapts and _is_setup(vm, event, operands)
-        origin = tensor.memory.site, "leaf"
+        origin = tensor.storage.site, "leaf"
         vm.graph.conflicts.append(Conflict("leaf", event, event.guard, history.grad, None, origin))
     elif history.likely_leaf and operand_grad < YES and _may_be_trained(vm.frame):
-        tensor.memory.kind, tensor.memory.parameter = TENSOR, True
+        tensor.storage.kind, tensor.storage.parameter = TENSOR, True
         # If it is frozen after all, the write is legal, and `no_grad` must cut nothing.
         hidden = any(t.history.unsure and not t.history.likely_leaf for t in operands)
         event.effects.setup = not (operand_grad or hidden or vm.frame.in_forward)
-        origin = tensor.memory.site, "leaf"
+        origin = tensor.storage.site, "leaf"
         vm.graph.conflicts.append(Conflict("leaf", event, event.guard, ASSUMED, None, origin))
     elif history.likely_leaf and not tensor.refusal:
         vm.demand.outside_writes = True  # A caller may show the real layer.
@@ -140,10 +140,10 @@ def check_stale_view(vm: Machine, tensor: Tensor, guard: Guard) -> None:
     if tensor.refusal is None or not tensor.history.grad:
         return
     site, operation, writes_then = tensor.refusal
-    for event in tensor.memory.writes[writes_then:][:1]:
+    for event in tensor.storage.writes[writes_then:][:1]:
         whole = event.guard | guard | vm.paths.guard
         legal = not event.tensor.refusal and not event.tensor.through_data
-        if legal and event.tensor.memory is tensor.memory and not any(-n in whole for n in whole):
+        if legal and event.tensor.storage is tensor.storage and not any(-n in whole for n in whole):
             conflict = Conflict("stale-view", event, whole, tensor.history.grad)
             conflict.origin = site, operation
             vm.graph.conflicts.append(conflict)
@@ -159,12 +159,12 @@ def _is_setup(vm: Machine, event: WriteEvent, operands: Sequence[Tensor]) -> boo
         # Weight decay has a graph, but one that leads only to the weight itself.
         code = frame.function.node if frame.function else frame.statement
         uses_grad = code and any(getattr(n, "attr", "") == "grad" for n in ast.walk(code))
-        is_update = history.has_gradient or event.tensor.memory.gradient_wanted
+        is_update = history.has_gradient or event.tensor.storage.gradient_wanted
         only_itself = all(_leads_only_to(each.history.node, history.node) for each in operands)
         return bool(uses_grad) and is_update and only_itself
-    memory = event.tensor.memory
+    storage = event.tensor.storage
     if any(each.history.unsure for each in operands):
-        trained = memory.parameter or memory.gradient_wanted or event.tensor.history.has_gradient
+        trained = storage.parameter or storage.gradient_wanted or event.tensor.history.has_gradient
         around = event.site[0].facts.around(event.site[1], "create_graph")
         if not trained or "create_graph" in around.identifiers | around.keys:
             return False
@@ -191,7 +191,7 @@ def returns_something(function: ast.AST) -> bool:
 def after_write(result: Tensor) -> Tensor:
     """What an in-place operation returns: the same tensor, as a fix would have produced it."""
     fixed = result.alias()
-    fixed.seen, fixed.refusal, fixed.expansion = len(result.memory.writes), None, None
+    fixed.seen, fixed.refusal, fixed.expansion = len(result.storage.writes), None, None
     return fixed
 
 
@@ -203,12 +203,12 @@ def follow_names(vm: Machine, since: int, node: ast.AST) -> None:
     for event in vm.graph.writes[since:]:
         if event.site[1] is not node or event.frame is not vm.frame:
             continue
-        memory = event.tensor.memory
-        event.target = next((n for n, value in vm.operands if shares_memory(value, memory)), None)
+        storage = event.tensor.storage
+        event.target = next((n for n, value in vm.operands if shares_storage(value, storage)), None)
         name = _root_name(event.target)
         scope = vm.frame.scope
         old = scope.slots.get(name) if name else None
-        if name and old is not None and shares_memory(old, memory):
+        if name and old is not None and shares_storage(old, storage):
             event.effects.name = name
             vm.paths.store(scope, name, _rebound(old, event))
 
@@ -217,7 +217,7 @@ def _rebound(value: Value, event: WriteEvent) -> Value:
     if type(value) is Choice:
         return Choice([(g, _rebound(each, event)) for g, each in value.alternatives])
     tensor = value.tensor if type(value) is Unknown else value
-    if type(tensor) is not Tensor or tensor.memory is not event.tensor.memory:
+    if type(tensor) is not Tensor or tensor.storage is not event.tensor.storage:
         return value
     fixed = after_write(tensor)
     if event.result is not None:

@@ -42,7 +42,7 @@ from autofix.index.facts import Facts
 from autofix.source.discovery import is_config
 
 
-def run_root(
+def run_entry_point(
     modules: Modules,
     survey: Survey,
     unit: str,
@@ -58,7 +58,7 @@ def run_root(
     def run(summarises: bool) -> Machine:
         vm = machine(modules, module, budget)
         vm.work.summarises = summarises
-        _run_root(vm, survey, unit, callees, demanded)
+        _run_entry_point(vm, survey, unit, callees, demanded)
         return vm
 
     first = run(modules.skips_work)
@@ -69,7 +69,7 @@ def run_root(
     return first if second.work.cut_short else second
 
 
-def _run_root(
+def _run_entry_point(
     vm: Machine, survey: Survey, unit: str, callees: frozenset[str], demanded: set[ast.AST] | None
 ) -> None:
     module = survey.module
@@ -254,7 +254,9 @@ def _enter(vm: Machine, function: Function, receiver: Instance | None) -> Value:
             results = [result, *recurrence.later_results(vm, call, receiver, result, writes)]
             kept = receiver.slots.items() if receiver else ()
             results += (each for name, each in kept if guesses.LOSS_NAME.search(name))
-            for guard, found in (e for each in results if graph.any_spoiled for e in held(each)):
+            for guard, found in (
+                e for each in results if graph.any_invalidated for e in held(each)
+            ):
                 graph.backward(list(nodes_of(found)), guard, True, None)
     for conflict in graph.conflicts[conflicts:]:
         conflict.entry = function
@@ -269,10 +271,10 @@ def _may_bring_a_tensor(argument: Value) -> bool:
 
 def _may_reach_a_callers_save(event: WriteEvent) -> bool:
     """State that one call saves and the next one writes, or the weights of a given model."""
-    memory = event.tensor.memory
-    if event.frame.in_constructor or memory.origin == FRESH or event.form == "step":
+    storage = event.tensor.storage
+    if event.frame.in_constructor or storage.origin == FRESH or event.form == "step":
         return False
-    if memory.origin == STATE and memory.saves and not memory.unknown:
+    if storage.origin == STATE and storage.saves and not storage.unknown:
         return True
     function, write = event.frame.function, event.site[1]
     end = write.end_lineno or 0, write.end_col_offset or 0

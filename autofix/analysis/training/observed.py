@@ -18,19 +18,19 @@ from autofix.hazard import Hazard
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class ObservedLoop:
     saving: frozenset[str]
     updating: frozenset[str]
 
 
-def sighting_of(hazard: Hazard, modules: Modules) -> Sighting:
+def observed_loop_of(hazard: Hazard, modules: Modules) -> ObservedLoop:
     saving = {(call.path, call.line) for save in hazard.saves for call in save.stack}
     saving.update(save.span[:2] for save in hazard.saves)
     updating = {(call.path, call.line) for call in hazard.write.stack}
     # A helper that takes every step says nothing of whose step this is, so the caller has to.
     apart = [(c.path, c.line) for c in hazard.write.stack if c not in hazard.backward_stack]
     own = [] if hazard.kind == "freed" else apart[:1] or [hazard.write.span[:2]]
-    return Sighting(_statements(saving - updating, modules), _statements(set(own), modules))
+    return ObservedLoop(_statements(saving - updating, modules), _statements(set(own), modules))
 
 
 def _statements(places: set[tuple[str, int]], modules: Modules) -> frozenset[str]:
@@ -44,15 +44,15 @@ def _statements(places: set[tuple[str, int]], modules: Modules) -> frozenset[str
     )
 
 
-class SightedWeights:
-    def __init__(self, vm: Machine, sightings: tuple[Sighting, ...]) -> None:
-        self.vm, self.sightings = vm, sightings
-        self._weights: dict[Sighting, Tensor] = {}
+class ObservedWeights:
+    def __init__(self, vm: Machine, observed_loops: tuple[ObservedLoop, ...]) -> None:
+        self.vm, self.observed_loops = vm, observed_loops
+        self._weights: dict[ObservedLoop, Tensor] = {}
 
     def note_unknown_call(self, statement: ast.stmt, result: Value) -> None:
         vm = self.vm
         if type(result) is Unknown and not result.plain and vm.mode.grad_enabled:
-            for each in (s for s in self.sightings if ast.dump(statement) in s.saving):
+            for each in (s for s in self.observed_loops if ast.dump(statement) in s.saving):
                 weight = self._weight(each)
                 node = Node([*result.nodes, *nodes_of(weight)])
                 result.grad, result.nodes = YES, (node,)
@@ -61,10 +61,10 @@ class SightedWeights:
                 vm.graph.save(node, event)
 
     def note_statement(self, statement: ast.stmt) -> None:
-        for each in (s for s in self.sightings if ast.dump(statement) in s.updating):
+        for each in (s for s in self.observed_loops if ast.dump(statement) in s.updating):
             write(self.vm, self._weight(each), ALWAYS, "step", "step")
 
-    def _weight(self, sighting: Sighting) -> Tensor:
-        if sighting not in self._weights:
-            self._weights[sighting] = make_leaf(new_tensor(self.vm), True)
-        return self._weights[sighting]
+    def _weight(self, observed: ObservedLoop) -> Tensor:
+        if observed not in self._weights:
+            self._weights[observed] = make_leaf(new_tensor(self.vm), True)
+        return self._weights[observed]
