@@ -532,10 +532,10 @@ def test_noqa_silences_one_code_or_all():
         assert len(findings()) == count
 
 
-def test_a_root_that_runs_out_of_work_says_so(monkeypatch):
-    from autofix.analysis.interpreter import roots
+def test_an_entry_point_that_runs_out_of_work_says_so(monkeypatch):
+    from autofix.analysis.interpreter import entry_points
 
-    monkeypatch.setattr(roots, "BUDGET", 0)
-    monkeypatch.setattr(roots, "BUDGET_PER_STATEMENT", 0)
+    monkeypatch.setattr(entry_points, "BUDGET", 0)
+    monkeypatch.setattr(entry_points, "BUDGET_PER_STATEMENT", 0)
     lay_out(after("nn.ReLU()"))
     assert re.match(r"model.py: `Net` is too large", autofix.check(cache=False).notes[0])

@@ -4,7 +4,7 @@ import pytest
 from support import line_of, run_program, write
 
 import autofix
-from autofix.analysis.interpreter import roots
+from autofix.analysis.interpreter import entry_points
 
 BLOCKS = """
 class Block(nn.Module):
@@ -127,7 +127,7 @@ def test_a_hazard_that_only_a_summary_shows_is_no_all_clear(monkeypatch):
     loop = f"y = x\nfor f in [{'step, ' * 99}]:\n    y = f(y)\ny += 1"
     assert breaks(f"def step(x):\n{chain}    return x.tanh()\n{loop}")
     assert len(check().findings) == 1
-    monkeypatch.setattr(roots, "BUDGET", 2500)
-    monkeypatch.setattr(roots, "BUDGET_PER_STATEMENT", 0)
+    monkeypatch.setattr(entry_points, "BUDGET", 2500)
+    monkeypatch.setattr(entry_points, "BUDGET_PER_STATEMENT", 0)
     report = check()
     assert not report.findings and [each.kind for each in report.omissions] == ["function"]

@@ -32,7 +32,7 @@ MODEL = """
             return out
 
     torch.manual_seed(0)
-    net = Block("".join(["Ta", "nh"]))
+    net = Block(str.join("", ["Ta", "nh"]))
     net(torch.randn(3, 4)).pow(2).sum().backward()
     print(net.fc.weight.grad.tolist())
 """

@@ -89,7 +89,7 @@ def test_a_hazard_behind_a_refused_write_is_met_by_the_second_run(shared_worker)
         w = torch.ones(3, requires_grad=True)
         w.sum().backward()
         w -= 0.1 * w.grad
-        y = getattr(torch, "".join(["e", "xp"]))(w)
+        y = getattr(torch, str.join("", ["e", "xp"]))(w)
         y[0] = 0
         y.sum().backward()
         """,
@@ -110,7 +110,7 @@ def test_a_fix_that_the_run_still_trips_over_gives_way_to_one_that_cures():
         x = torch.randn(3, requires_grad=True)
         h = x + 1
         known = h.sin()
-        hidden = getattr(torch, "".join(["c", "os"]))(h)
+        hidden = getattr(torch, str.join("", ["c", "os"]))(h)
         part = h[:2]
         part *= 2
         (known + hidden + h).sum().backward()

@@ -47,7 +47,7 @@ def test_finds_each_case_and_leaves_correct_ones_as_they_are(case, project):
 
 def test_one_pass_names_both_lines_of_every_hazard_once(capsys):
     first, second = watched("""
-        activation = getattr(torch, "".join(["sig", "moid"]))
+        activation = getattr(torch, str.join("", ["sig", "moid"]))
         for _ in range(3):
             x = torch.randn(4, requires_grad=True)
             a = activation(x)

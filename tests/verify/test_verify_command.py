@@ -86,7 +86,7 @@ def test_a_fix_for_what_reading_cannot_see(shared_worker):
     before = """
         def main():
             x = torch.randn(3, requires_grad=True)
-            y = getattr(torch, "".join(["e", "xp"]))(x)
+            y = getattr(torch, str.join("", ["e", "xp"]))(x)
             y += 1
             y.square().sum().backward()
 

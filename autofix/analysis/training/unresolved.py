@@ -39,6 +39,7 @@ _LOOK_UP_BY_NAME = (
 )  # fmt: skip
 _MAKE_MODELS = ("torch.load", "torch.hub.", "torch.jit.", "torch.nn.", "copy.", "pickle.")
 _HELPERS = ("torch.optim.lr_scheduler.", "torch.amp.", "torch.cuda.", "torch.utils.tensorboard.")
+_SPREAD_OVER_RANKS = ("DistributedDataParallel", "ShardedDataParallel", "fully_shard")
 _MAX_NESTING = 3
 
 
@@ -146,6 +147,8 @@ class UnresolvedCode:
                 self._reach.get(package, _NOTHING), passed or _NOTHING
             )
             self._add(at, call, _joined(passed, kept), result, may_wrap=self._may_wrap(given))
+        elif takes_a_model and name.endswith(_SPREAD_OVER_RANKS):
+            self._add(at, call, _NOTHING, result, may_wrap=True)
         elif takes_a_model and has_graph and type(result) is Unknown:
             self._add(at, call, passed, result)
 

@@ -197,7 +197,9 @@ class Call:
         if isinstance(module, Instance):
             callees = attribute(self.graph, {module}, "__call__")
             return self.of(callees, given) if callees else NOTHING
-        replaced = members.fields(self.graph, module, "forward", is_method=True)
+        replaced = self.heap.exactly(module, "forward")
+        if self.heap.load(members.ANY_FORWARD):
+            replaced = members.fields(self.graph, module, "forward", is_method=True)
         return self.of({Method(module, "forward"), *replaced}, given)
 
     def _sequential(self, chain: Container, given: Given) -> Things:

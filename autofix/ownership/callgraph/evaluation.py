@@ -19,6 +19,7 @@ from autofix.ownership.callgraph.calls import Call
 from autofix.ownership.callgraph.containers import computed_name, holding
 from autofix.ownership.callgraph.graph import ANY_ITEM, RESULT, CallGraph, item_key, packed
 from autofix.ownership.callgraph.heap import ANY_KEY
+from autofix.ownership.callgraph.meddling import replaces_a_forward
 from autofix.ownership.callgraph.members import BASES, KEYS, attribute, item, iterated
 from autofix.ownership.callgraph.things import (
     CONSTANT,
@@ -145,7 +146,10 @@ class Evaluation:
         graph = self.graph
         match target:
             case ast.Attribute(owner, name):
-                members.set_attribute(graph, self.value(owner), name, things, target)
+                owners = self.value(owner)
+                members.set_attribute(graph, owners, name, things, target)
+                if UNKNOWN in owners and replaces_a_forward(self.file.parents[target]):
+                    self.heap.add(members.ANY_FORWARD, {UNKNOWN})
                 if name == "requires_grad":
                     self._may_gain_a_graph(owner)
             case ast.Subscript(ast.Attribute(module, name)) if name in _HOOK_TABLES:

@@ -11,7 +11,7 @@ from autofix.index.scopes import File, FunctionNode, Scope, last_name
 from autofix.ownership.arguments import Arguments, parameters
 from autofix.ownership.callgraph.extent import Extent
 from autofix.ownership.callgraph.heap import ANY_KEY, Heap
-from autofix.ownership.callgraph.meddling import SETTERS, is_a_patch, meddling_in
+from autofix.ownership.callgraph.meddling import SETTERS, meddling_in, replaces_a_forward
 from autofix.ownership.callgraph.things import (
     DATA,
     NOTHING,
@@ -148,10 +148,10 @@ class CallGraph:
         return found
 
     def may_meddle(self, function: Scope) -> bool:
-        """It sets members that it does not spell, patches a call, or may lead to a hook."""
+        """It sets members that it does not spell, replaces a `forward`, or may lead to a hook."""
         nodes = list(ast.walk(function.node))
         names = set(map(last_name, nodes))
-        if names & {*SETTERS, "_modules"} or any(map(is_a_patch, nodes)):
+        if names & {*SETTERS, "_modules"} or any(map(replaces_a_forward, nodes)):
             return True
         return bool(names & meddling_in(self.index).leading_to_hooks(by_methods=True))
 

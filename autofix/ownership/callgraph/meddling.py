@@ -101,7 +101,7 @@ def changes(file: File, member: str, with_calls: bool) -> Iterator[ast.AST]:
             yield call
     if member == PATCHES:
         nodes = (each for found in file.attributes.values() for each in found)
-        yield from (each for each in nodes if is_a_patch(each) and _is_global(file, each))
+        yield from (each for each in nodes if _is_a_patch(each) and _is_global(file, each))
     for each in file.attributes.get(member, ()):
         if last_name(each.value) not in ("self", *_TORCH) and _is_changed(file, each, with_calls):
             yield each
@@ -119,11 +119,17 @@ def _is_changed(file: File, node: ast.expr, with_calls: bool) -> bool:
     return with_calls and getattr(parent, "func", None) is node
 
 
-def is_a_patch(node: ast.AST) -> bool:
+def replaces_a_forward(node: ast.AST) -> bool:
+    """Of another module. `m.forward = m.fused_forward` only picks among its own methods."""
     match node:
-        case ast.Attribute(owner, name, ast.Store() | ast.Del()):
-            return name in _CALLED or last_name(owner) in _TORCH
+        case ast.Assign([ast.Attribute(owner, "forward")], value) if last_name(owner) != "self":
+            return not isinstance(value, ast.Attribute) or ast.dump(value.value) != ast.dump(owner)
     return False
+
+
+def _is_a_patch(node: ast.Attribute) -> bool:
+    is_stored = not isinstance(node.ctx, ast.Load)
+    return is_stored and (node.attr in _CALLED or last_name(node.value) in _TORCH)
 
 
 def _is_global(file: File, node: ast.expr) -> bool:

@@ -9,7 +9,7 @@ from loop_runs import PRELUDE, assert_sound, findings_in, is_broken, repairs_of,
 from support import FIXTURES
 
 import autofix
-from autofix.analysis.interpreter import roots
+from autofix.analysis.interpreter import entry_points
 
 LOOPS = sorted((FIXTURES / "loops").glob("*.py"))
 GAN = """\
@@ -250,7 +250,7 @@ def test_optimizers_are_found_through_the_module_of_a_data_parallel_model(projec
 
 
 def test_a_loop_that_is_too_long_to_follow_is_judged_by_the_rounds_that_ran(project, monkeypatch):
-    monkeypatch.setattr(roots, "BUDGET_PER_STATEMENT", 0)
-    monkeypatch.setattr(roots, "BUDGET", 120)
+    monkeypatch.setattr(entry_points, "BUDGET_PER_STATEMENT", 0)
+    monkeypatch.setattr(entry_points, "BUDGET", 120)
     loop = (FIXTURES / "loops/methods_share_attributes.py").read_text()
     assert_sound("reorder", loop, repairs_of(project, loop)["reorder"])
