@@ -92,6 +92,6 @@ MAX_STALE = 3
 # --- Memory
 
 # Characters of source whose syntax trees are kept. Below the first, none is freed.
-KEPT_TEXT, MAX_LOADED_TEXT = 6_000_000, 9_000_000
+KEPT_TEXT, MAX_LOADED_TEXT = 6_000_000, 8_000_000
 # Files that are analysed before a finished one is freed, as they may import it.
 NEIGHBOURS = 8

@@ -65,8 +65,8 @@ MAX_ROOTS, MAX_CALLS = 6, 200
 MIN_BATCH = 3
 # How often a fix is extended to the hazards that it leaves or uncovers.
 MAX_EXTENSIONS = 3
-# The objects that proofs may leave behind before they are collected, about 200 MB.
-MAX_BLOCKS = 2_000_000
+# The objects that proofs may leave behind before they are collected, about 100 MB.
+MAX_BLOCKS = 1_000_000
 # The first release of torch that has saved-tensor hooks.
 HAS_HOOKS = (1, 10)
 

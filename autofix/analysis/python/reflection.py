@@ -37,16 +37,18 @@ from autofix.analysis.pytorch.basics.tensors import some_of_torch, sureness
 from autofix.analysis.pytorch.models.foreign_layers import some_activation
 from autofix.analysis.pytorch.models.module_methods import computed_name, slot_for
 from autofix.analysis.pytorch.ops import methods
+from autofix.index.facts import dotted
 from autofix.index.project import known_prefix
 
 handles = Handlers()
 
 
 def namespace_of(vm: Machine, table: ast.expr) -> Value | None:
-    """The object whose attributes are the table's items, as in `models.__dict__[name]`."""
+    """The known object whose attributes are the table's items, as in `models.__dict__[name]`."""
     match table:
         case ast.Attribute(owner, "__dict__" | "_modules") | ast.Call(ast.Name("vars"), [owner]):
-            return vm.eval(owner)
+            value = vm.eval(owner) if "" not in dotted(owner).split(".") else None
+            return value if isinstance(value, (Instance, Package, External)) else None
         case ast.Call(ast.Name("globals")):
             return Package(vm.frame.scope.module.path)
     return None
