@@ -38,7 +38,7 @@ class Module:
         self.scope = Scope(self, None, FROZEN)
         self.scope.bindings = bindings_of(tree.body)
         self.facts = FileFacts(source, tree.body, self.scope.bindings)
-        self.classes: list[Class] = []
+        self.classes: list[Class] = []  # Those that outlive the entry point that defined them.
 
     def close(self) -> None:
         """Its definitions refer to one another, which would keep a frozen tree for good."""

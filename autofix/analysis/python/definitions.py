@@ -58,7 +58,8 @@ def define_class(vm: Machine, node: ast.ClassDef) -> Value:
     bases = [usual(vm.eval(b.value if isinstance(b, ast.Subscript) else b)) for b in node.bases]
     bases = [b if isinstance(b, (Class, External)) else External("?") for b in bases]
     kind = Class(node, scope.prefix + node.name, body, bases)
-    scope.module.classes.append(kind)
+    if names.is_lasting(scope):
+        scope.module.classes.append(kind)
     # Keeping each ancestor's last place puts it after all of its heirs, as Python does.
     ancestors = [each for base in bases if type(base) is Class for each in base.mro]
     kind.mro = [kind, *reversed(dict.fromkeys(reversed(ancestors)))]

@@ -109,9 +109,9 @@ def _is_shareable(value: Value) -> bool:
     if isinstance(value, (Const, External, Package, Mode)):
         return True
     if type(value) is Function:
-        return _is_lasting(value.scope)
+        return is_lasting(value.scope)
     if type(value) is Class:
-        return _is_lasting(value.body) and all(map(_is_shareable, value.bases))
+        return is_lasting(value.body) and all(map(_is_shareable, value.bases))
     if type(value) is Partial:
         return all(map(_is_shareable, [value.function, *value.args, *value.kwargs.values()]))
     if type(value) is Seq or type(value) is Dict:
@@ -124,8 +124,8 @@ def _contents(container: Seq | Dict) -> list[Value]:
     return container.slots if isinstance(container, Seq) else list(container.slots.values())
 
 
-def _is_lasting(scope: Scope | None) -> bool:
-    return scope is None or (scope.bindings is not None and _is_lasting(scope.parent))
+def is_lasting(scope: Scope | None) -> bool:
+    return scope is None or (scope.bindings is not None and is_lasting(scope.parent))
 
 
 def _frozen(value: Value) -> Value:
