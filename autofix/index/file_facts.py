@@ -10,9 +10,9 @@ from functools import cached_property
 from autofix.index.closure import reachable
 from autofix.index.facts import Facts
 from autofix.index.search import may_call, searchable
+from autofix.portable.syntax.trees import DEFINITIONS
 from autofix.source.file import SourceFile
 
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _Links = Mapping[ast.stmt, list[ast.stmt]]
 
@@ -36,8 +36,8 @@ class FileFacts:
 
     def _of_class(self, kind: ast.ClassDef) -> Facts:
         rest = copy.copy(kind)
-        rest.body = [each for each in kind.body if not isinstance(each, _DEFINITIONS)]
-        members = (self.of(each) for each in kind.body if isinstance(each, _DEFINITIONS))
+        rest.body = [each for each in kind.body if not isinstance(each, DEFINITIONS)]
+        members = (self.of(each) for each in kind.body if isinstance(each, DEFINITIONS))
         return Facts.joined([Facts([rest]), *members])
 
     @cached_property
@@ -116,4 +116,4 @@ def _only_defines(statement: ast.stmt) -> bool:
     if isinstance(statement, (ast.If, ast.Try)):
         return all(map(_only_defines, statement.body))
     is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-    return is_docstring or isinstance(statement, (*_DEFINITIONS, *_IMPORTS))
+    return is_docstring or isinstance(statement, (*DEFINITIONS, *_IMPORTS))

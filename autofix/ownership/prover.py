@@ -22,7 +22,7 @@ from autofix.ownership.aliases.trials import (
 )
 from autofix.ownership.answer import PROVED, WRONG, Answer
 from autofix.ownership.assumptions import place_of, sentence
-from autofix.ownership.callgraph.extent import DEFINITIONS, extent_around
+from autofix.ownership.callgraph.extent import extent_around
 from autofix.ownership.callgraph.graph import CallGraph
 from autofix.ownership.callgraph.members import descendants
 from autofix.ownership.callgraph.solver import solve, unresolved
@@ -41,6 +41,7 @@ from autofix.ownership.callgraph.things import (
 )
 from autofix.ownership.callgraph.vicinity import is_of_a_library, vicinity_of
 from autofix.ownership.types import Types
+from autofix.portable.syntax.trees import DEFINITIONS
 
 __all__ = ["Augmented", "Prover", "Result", "Variable"]
 

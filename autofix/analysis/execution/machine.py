@@ -165,9 +165,8 @@ class Machine(ABC):
         self.work = Work(budget)
         self.built = Built()
         self.demand = Demand(module)
-        self.private: dict[
-            tuple[Scope, str], Value
-        ] = {}  # Lazy names that entry points cannot share.
+        # Lazy names that entry points cannot share.
+        self.private: dict[tuple[Scope, str], Value] = {}
         # What is being evaluated.
         self.frame = Frame(module.scope)
         self.node: ast.expr | ast.stmt = ast.Pass(lineno=1, col_offset=0)

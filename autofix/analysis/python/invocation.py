@@ -71,8 +71,8 @@ def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -
             return once_more(vm, function, given)
         work.idle_calls.add(key)
     if entries < (SAMPLE if vm.frame.in_constructor else PLAIN_ENTRIES) or not work.summarises:
-        return _enter(vm, function, args, kwargs)
-    run = partial(_enter, vm, function, args, kwargs)
+        return _enter(vm, function, args, kwargs, given)
+    run = partial(_enter, vm, function, args, kwargs, given)
     result = summaries.summarised(vm, function, args, kwargs, run)
     return result or once_more(vm, function, given)
 
@@ -86,7 +86,7 @@ def _sketch(argument: Value) -> object:
     return argument if holds_code([argument]) else any(nodes_of(v) for _, v in held(argument, 1))
 
 
-def _enter(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -> Value:
+def _enter(vm: Machine, function: Function, args: Args, kwargs: Kwargs, given: Args) -> Value:
     node, paths = function.node, vm.paths
     vm.work.entered[node] = vm.work.entered.get(node, 0) + 1
     vm.work.calls.append(function)
@@ -98,7 +98,7 @@ def _enter(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -> Value
     frame.in_constructor = caller.in_constructor or (is_building and not caller.in_forward)
     frame.in_forward = caller.in_forward or name == "forward"
     frame.following = caller.following or vm.node in vm.demand.demanded
-    frame.entry_guard, frame.given = paths.guard, [*args, *kwargs.values()] if kwargs else args
+    frame.entry_guard, frame.given = paths.guard, given
     frame.operands = vm.operands
     if function.owner is not None and args and function.binding != "staticmethod":
         frame.receiver = args[0]

@@ -14,6 +14,7 @@ from autofix.index.scopes import File, defined, last_name
 from autofix.index.users import module_name, nearest_first
 from autofix.ownership.callgraph.meddling import HOOK_NAMES, meddling_in
 from autofix.ownership.callgraph.things import GLOBAL_HOOKS
+from autofix.portable.syntax.trees import DEFINITIONS
 
 # Lines of other files that are taken to run, and files that are parsed to find them. Users and
 # hooks each have as many.
@@ -21,7 +22,6 @@ MAX_LINES = 1000
 MAX_FILES = 16
 # A project of no more lines is read whole.
 SMALL_PROJECT = 3000
-DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _REFLECTION = frozenset({"getattr", "vars", "__dict__", "getmembers"})
 

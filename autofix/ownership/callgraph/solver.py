@@ -9,7 +9,7 @@ from autofix.ownership.arguments import Arguments
 from autofix.ownership.callgraph import meddling, members
 from autofix.ownership.callgraph.calls import Call, run_sequential
 from autofix.ownership.callgraph.evaluation import Evaluation
-from autofix.ownership.callgraph.extent import DEFINITIONS, Extent
+from autofix.ownership.callgraph.extent import Extent
 from autofix.ownership.callgraph.graph import (
     ADMISSION,
     ANY_ITEM,
@@ -37,6 +37,7 @@ from autofix.ownership.callgraph.things import (
     Partial,
     Thing,
 )
+from autofix.portable.syntax.trees import DEFINITIONS
 
 # Lines of functions outside the extent that are read: for the write's file, and for its users.
 # A call of any other function is unresolved, unless it is handed a model or may change one.

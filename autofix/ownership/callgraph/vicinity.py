@@ -18,13 +18,13 @@ from autofix.index.project import Index
 from autofix.index.scopes import File, last_name
 from autofix.index.users import module_name
 from autofix.ownership.callgraph.extent import (
-    DEFINITIONS,
     MAX_FILES,
     SMALL_PROJECT,
     Extent,
     add_hooks,
 )
 from autofix.ownership.callgraph.meddling import SETTERS, meddling_in
+from autofix.portable.syntax.trees import DEFINITIONS
 
 
 def is_of_a_library(index: Index, file: File) -> bool:
