@@ -63,17 +63,17 @@ class _Extension:
         """
         from IPython.core.error import UsageError
 
-        from autofix.inprocess.recorder import Recorder
+        from autofix.inprocess.tracer import Tracer
 
         if line.strip():
             raise UsageError("%%autofix takes no arguments")
-        recorder = Recorder()
+        tracer = Tracer()
         try:
-            with recorder.recording():
+            with tracer.tracing():
                 value = self._run(cell)
         finally:
-            self._watched = recorder.report()  # It is shown below any traceback.
-        passes = recorder.watcher.passes
+            self._watched = tracer.report()  # It is shown below any traceback.
+        passes = tracer.watcher.passes
         if self._watched.findings:
             return value
         if passes:

@@ -48,9 +48,9 @@ class _Watching:
     """What raises without it still raises, so all that it can do to an outcome is to fail it."""
 
     def __init__(self, config: pytest.Config) -> None:
-        from autofix.inprocess.recorder import Recorder
+        from autofix.inprocess.tracer import Tracer
 
-        self._recorder = Recorder()
+        self._recorder = Tracer()
         self._passes = 0
         undo = contextlib.ExitStack()
         undo.enter_context(self._recorder.sparing_compiled_code())
@@ -70,7 +70,7 @@ class _Watching:
         if item.get_closest_marker(_MARKER):
             yield
             return
-        with self._recorder.recording(compiles=True):
+        with self._recorder.tracing(compiles=True):
             yield
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)

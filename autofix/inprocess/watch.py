@@ -24,19 +24,19 @@ def watch() -> Iterator[Watch]:
     """
     from rich.console import Console
 
-    from autofix.inprocess.recorder import Recorder
+    from autofix.inprocess.tracer import Tracer
     from autofix.report import full
     from autofix.report.suggestions import source_of
 
-    watched, recorder = Watch(), Recorder()
+    watched, tracer = Watch(), Tracer()
     try:
-        with recorder.recording():
+        with tracer.tracing():
             yield watched
     finally:
-        report = recorder.report()
+        report = tracer.report()
         watched.findings = report.findings
         if report.findings:
             console = Console(file=sys.stderr, soft_wrap=True, force_jupyter=False)
             console.print(full.render(report, partial(source_of, report)), end="")
-        elif not recorder.watcher.passes:
+        elif not tracer.watcher.passes:
             print("autofix.watch() saw no backward pass, so nothing was checked", file=sys.stderr)

@@ -47,9 +47,13 @@ def _decoder(kind: Any) -> Callable[[Any], Any]:
     if origin is dict:
         entry = _decoder(parts[1])
         return lambda data: {key: entry(each) for key, each in dict(data).items()}
-    if dataclasses.is_dataclass(kind) and isinstance(kind, type):
-        fields = {name: _decoder(hint) for name, hint in _hints(kind).items()}
-        return lambda data: kind(**{name: field(data[name]) for name, field in fields.items()})
+    if dataclasses.is_dataclass(own := origin or kind) and isinstance(own, type):
+        hints = _hints(own).items()
+        # The fields of `Record[Sketch]` are annotated with its type variable.
+        fields = {
+            n: _decoder(h[parts] if getattr(h, "__parameters__", ()) else h) for n, h in hints
+        }
+        return lambda data: own(**{name: field(data[name]) for name, field in fields.items()})
     if isinstance(kind, type) and issubclass(kind, tuple):
         members = [_decoder(each) for each in _hints(kind).values()]
         return lambda data: kind(*_record(members, data))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import os
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Tuple
 
-from autofix.portable.sketches import Sketch
-from autofix.portable.training.record import Record, Setup
+from autofix.portable.comparing.record import Record, Setup
+from autofix.portable.comparing.sketches import Sketch
 from autofix.probe import DEFAULT_STEPS
 
 REQUEST_FILE = "request.json"
@@ -79,7 +80,7 @@ class Request:
     texts: dict[str, str] = field(default_factory=dict)
     """By real path, code to run in place of what is on disk."""
     comparable: bool = False
-    """Seed the generators and take readings, so that two runs can be compared."""
+    """Seed the generators and record the run, so that two runs can be compared."""
     watched: dict[str, list[int]] = field(default_factory=dict)
     """By real path, the lines of which to report that they ran."""
     training: Training | None = None
@@ -97,20 +98,10 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Readings:
-    """What a process had computed at one point."""
-
-    subject: Literal["loss", "gradients", "state"]
-    values: dict[str, list[Sketch]]
-    """By name."""
-
-
-@dataclass(frozen=True)
 class Event:
     name: Literal[
         "torch",
         "backward",
-        "readings",
         "stopped",
         "runtime_event",
         "cell",
@@ -126,5 +117,10 @@ class Event:
     text: str = ""
     path: str = ""
     runtime_event: RuntimeEvent | None = None
-    readings: Readings | None = None
-    record: Record | None = None
+    record: Record[Sketch] | None = None
+    """The next part of the record of the process that `text` names."""
+
+
+def process_name() -> str:
+    """The same in each run of a command, and different for each of its ranks."""
+    return f"{os.environ.get('RANK', '')} {multiprocessing.current_process().name}"

@@ -83,29 +83,19 @@ def _watch(log: EventLog, request: Request, seal: Seal) -> None:
         # No backward pass marks the place of a write that autograd refused before the first.
         if request.dies_after == 0 and (obstacle := seal.pass_the_bug()):
             seal.halt(Event("cut", obstacle))
-        if request.training is not None:
-            _record(log, request, seal)
-            return
         from autofix.probe.reporter import Reporter
+        from autofix.probe.training import TrainingReporter
 
-        reporter = Reporter(log.add, request, seal)
+        reporter = (TrainingReporter if request.training else Reporter)(log.add, request, seal)
         undo = contextlib.ExitStack()
-        undo.enter_context(reporter.watcher.watching())
+        undo.enter_context(reporter.watching())
     except Exception as error:
         log.give_up(f"{type(error).__name__}: {error}")
     if threading.current_thread() is threading.main_thread():
         atexit.register(_leave, undo)
         atexit.register(reporter.finish)
-    _on_failure(reporter.watcher.failed)
-
-
-def _record(log: EventLog, request: Request, seal: Seal) -> None:
-    from autofix.probe.training import TrainingReporter
-
-    reporter, undo = TrainingReporter(log.add, request, seal), contextlib.ExitStack()
-    undo.enter_context(reporter.watching())
-    atexit.register(_leave, undo)
-    atexit.register(reporter.finish)
+    if isinstance(reporter, Reporter):
+        _on_failure(reporter.watcher.failed)
 
 
 def _leave(undo: contextlib.ExitStack) -> None:

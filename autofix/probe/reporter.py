@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import linecache
-import multiprocessing
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
+from autofix.portable.comparing.record import Record
+from autofix.portable.comparing.sketches import Sketch
 from autofix.probe.capture import Capturer
-from autofix.probe.events import Event, Readings, Request, RuntimeEvent
-from autofix.probe.readings import MAX_PASSES, Meter
+from autofix.probe.events import Event, Request, RuntimeEvent, process_name
+from autofix.probe.recorder import CommandRecorder
 from autofix.probe.seal import Seal
 from autofix.probe.watching import stacks
 from autofix.probe.watching.watcher import Listener, Watcher
@@ -24,7 +26,7 @@ class Reporter(Listener):
     def __init__(self, tell: Callable[[Event], None], request: Request, seal: Seal) -> None:
         self._tell, self._request, self._seal = tell, request, seal
         self.watcher = Watcher(self, restores=request.comparable)
-        self._meter = Meter() if request.comparable else None
+        self._recorder = CommandRecorder(self._send) if request.comparable else None
         self._cells: set[str] = set()
         self._capturer = Capturer(request.targets, request.root)
         if request.targets:
@@ -34,6 +36,13 @@ class Reporter(Listener):
             torch.cuda.manual_seed_all(0)  # It waits until CUDA is first used.
         if hasattr(torch, "compile"):
             self._note_compilation()
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """The watcher comes first to each pass, so that one which it halts is not recorded."""
+        recording = self._recorder.recording() if self._recorder else contextlib.nullcontext()
+        with recording, self.watcher.watching():
+            yield
 
     def _note_compilation(self) -> None:
         compile_model = torch.compile
@@ -70,16 +79,12 @@ class Reporter(Listener):
     def overwritten(self, stack: stacks.Raw) -> None:
         self._capturer.reached(stack)
 
-    def before_backward(self, repeats: int, outputs: tuple[Any, ...]) -> None:
+    def before_backward(self, repeats: int) -> None:
         if repeats >= self._request.steps:
             self._seal.halt(Event("stopped"), self.finish)
         self._tell(Event("backward"))
-        if self._meter is not None and self.watcher.passes < MAX_PASSES:
-            self._record(self._meter.loss(outputs))
 
-    def after_backward(self, returned: Any) -> None:
-        if self._meter is not None and self.watcher.passes <= MAX_PASSES:
-            self._record(self._meter.gradients(returned))
+    def after_backward(self) -> None:
         if self.watcher.passes == self._request.dies_after:
             self.would_raise()
 
@@ -89,13 +94,8 @@ class Reporter(Listener):
 
     def finish(self) -> None:
         """After an exception, the state is not one that another run would reach."""
-        if self._meter is not None and self.watcher.passes and not hasattr(sys, "last_value"):
-            self._record(self._meter.state(self.watcher.was_overwritten))
+        if self._recorder and self.watcher.passes and not hasattr(sys, "last_value"):
+            self._recorder.send_state(self.watcher.was_overwritten)
 
-    def _record(self, readings: Readings) -> None:
-        self._tell(Event("readings", _process_name(), readings=readings))
-
-
-def _process_name() -> str:
-    """The same in each run of a command, and different for each of its ranks."""
-    return f"{os.environ.get('RANK', '')} {multiprocessing.current_process().name}"
+    def _send(self, record: Record[Sketch]) -> None:
+        self._tell(Event("record", process_name(), record=record))

@@ -13,8 +13,8 @@ from typing import Any, Callable, Iterator
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from autofix.portable.training.recorder import Recorder
-from autofix.probe.events import Event, Request
+from autofix.portable.recording.training import LoopRecorder
+from autofix.probe.events import Event, Request, process_name
 from autofix.probe.seal import Seal
 
 # The command is halted after this many updates of one kind, or this many backward passes.
@@ -26,7 +26,7 @@ COMPARED_UPDATES = 4
 class _SameNoise(TorchDispatchMode):
     """Once training has started, a forward pass that is repeated draws what it drew before."""
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: LoopRecorder) -> None:
         super().__init__()
         self._recorder, self._process = recorder, os.getpid()
 
@@ -49,7 +49,7 @@ class TrainingReporter:
         assert training is not None
         self._seal, self._dies_after = seal, request.dies_after
         self._tell, self._same_noise = tell, training.same_noise
-        self._recorder = Recorder(training.setup, COMPARED_UPDATES)
+        self._recorder = LoopRecorder(training.setup, COMPARED_UPDATES)
         self._recorder.before_backward = self._before_backward
         self._recorder.before_forward = self._recorder.settle
         self._has_reported = False
@@ -83,4 +83,4 @@ class TrainingReporter:
         states += torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
         record.torch_draws = zlib.crc32(bytes(torch.cat(states).tolist()))
         record.other_draws = zlib.crc32(repr(others).encode())
-        self._tell(Event("record", os.environ.get("RANK", ""), record=record))
+        self._tell(Event("record", process_name(), record=record))

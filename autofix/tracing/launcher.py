@@ -18,9 +18,10 @@ from autofix.guard import landlock
 from autofix.guard.warden import Warden
 from autofix.hazard import release_name
 from autofix.portable.codec import decode, encode
-from autofix.portable.training.record import Record
+from autofix.portable.comparing.record import Record
+from autofix.portable.comparing.sketches import Sketch
 from autofix.probe import OLDEST_PYTHON, OLDEST_TORCH
-from autofix.probe.events import REQUEST_FILE, Event, Readings, Request, RuntimeEvent
+from autofix.probe.events import REQUEST_FILE, Event, Request, RuntimeEvent
 from autofix.source.environment import Environment
 
 # After one process has taken its steps, how long the other ranks get to finish theirs.
@@ -38,8 +39,8 @@ _INSTEAD = (
 @dataclass
 class Run:
     runtime_events: list[RuntimeEvent] = field(default_factory=list)
-    readings: dict[str, list[Readings]] = field(default_factory=dict)
-    """By process, in order."""
+    records: dict[str, Record[Sketch]] = field(default_factory=dict)
+    """By process, if they were asked for."""
     cells: dict[str, str] = field(default_factory=dict)
     """The code of each IPython cell in a runtime event, by the path that its frames have."""
     python: str | None = None
@@ -50,8 +51,6 @@ class Run:
     replaced: set[str] = field(default_factory=set)
     ran: set[tuple[str, int]] = field(default_factory=set)
     """The watched lines that it ran."""
-    record: Record | None = None
-    """The steps of its first rank, if they were asked for."""
     failure: str | None = None
     """Why the command does not show that the code is right, if it does not."""
     status: int | None = None
@@ -188,14 +187,15 @@ def _summary(folder: Path, logs: list[list[Event]], status: int | None) -> Run:
         compiled="compiled" in names,
         replaced={event.text for event in events if event.name == "replaced"},
         ran={(event.path, int(event.text)) for event in events if event.name == "ran"},
-        record=next((e.record for e in sorted(events, key=lambda e: e.text) if e.record), None),
         status=status,
         dies_after=_dies_after(logs, failed=bool(status or cuts)),
         cut=next(iter(cuts), None),
     )
     for event in events:
-        if event.readings is not None:
-            result.readings.setdefault(event.text, []).append(event.readings)
+        if event.record is not None and event.text in result.records:
+            result.records[event.text].extend(event.record)
+        elif event.record is not None:
+            result.records[event.text] = event.record
     trouble = [event.text for event in events if event.name == "trouble"]
     if (folder / "trouble").exists():
         trouble.append((folder / "trouble").read_text(encoding="utf-8"))

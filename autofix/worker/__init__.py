@@ -22,7 +22,7 @@ What a run keeps has to differ, and so has the comparison:
     a loop          may change later values. It runs many times against several references, with
                     updates undone or graphs cut, so `portable/training/` keeps sketches by step
     a traced write  runs at full size, perhaps on a GPU that does not repeat itself. So
-                    `probe/readings.py` copies no weight, and `tracing/comparison.py` measures the
+                    `probe/recorder.py` copies no weight, and `tracing/comparison.py` measures the
                     noise. A traced loop is recorded and judged as any loop is
 
 So has what replaces code that cannot run: `stubs/__init__.py` says why.

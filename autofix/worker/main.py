@@ -59,7 +59,7 @@ def _prepare(scratch: str, is_confined: bool) -> str | None:
 def _answer(job: Job, pipe: Pipe) -> Answer:
     from autofix.worker.environment import project_folders
     from autofix.worker.judging import writes
-    from autofix.worker.recording.examples import Draws
+    from autofix.worker.session.examples import Draws
 
     project_folders[:] = [*(os.path.dirname(each.path) for each in job.write[:1]), job.root]
     try:

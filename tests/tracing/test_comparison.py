@@ -3,18 +3,18 @@
 import pytest
 import torch
 
-from autofix.probe.readings import Meter
+from autofix.probe.recorder import CommandRecorder
 from autofix.tracing.comparison import agreement
 from autofix.tracing.launcher import Run
 
 
 def run_of(loss_of):
     torch.manual_seed(0)
-    weights = [torch.nn.Parameter(torch.randn(5)) for _ in range(2)]
-    meter, loss = Meter(), loss_of(*weights)
-    readings = [meter.loss((loss,))]
-    loss.backward()
-    return Run(readings={"": [*readings, meter.gradients(())]})
+    a, b = (torch.nn.Parameter(torch.randn(5)) for _ in range(2))
+    sent = []
+    with CommandRecorder(sent.append).recording():
+        loss_of(a, b).backward()
+    return Run(records={"": sent[0]})
 
 
 def plain(a, b):
@@ -27,9 +27,9 @@ def plain(a, b):
         (lambda a, b: (1e-30 * b * b).sum() + a.clone().sum(), None),
         (lambda a, b: -plain(a, b), "the loss of backward pass 1"),
         (lambda a, b: plain(a, b).double(), "the loss of backward pass 1"),
-        (lambda a, b: plain(a, b.detach()), "the gradients of backward pass 1"),
-        (lambda a, b: plain(a, b * 0), "the gradients of backward pass 1"),
-        (lambda a, b: plain(2 * a.detach() - a, b), "the gradients of backward pass 1"),
+        (lambda a, b: plain(a, b.detach()), "the gradient of `b` in backward pass 1"),
+        (lambda a, b: plain(a, b * 0), "the gradient of `b` in backward pass 1"),
+        (lambda a, b: plain(2 * a.detach() - a, b), "the gradient of `a` in backward pass 1"),
     ],
 )
 def test_a_change_is_named(loss_of, change):

@@ -7,8 +7,8 @@ from autofix.config.settings import Settings
 from autofix.findings import Verification
 from autofix.pipeline.compare import Comparison
 from autofix.pipeline.traced.versions import Versions, overruling
+from autofix.portable.comparing.loops import WITH_BOTH, WITH_CUT_GRAPH
 from autofix.portable.protocol import AFTER, BEFORE, Answer, Coverage
-from autofix.portable.training.comparison import WITH_BOTH, WITH_CUT_GRAPH
 from autofix.probe import DEFAULT_STEPS
 from autofix.source.discovery import shown
 from autofix.tracing.command import Command, split

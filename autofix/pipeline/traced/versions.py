@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from autofix.findings import Status, Verification
+from autofix.portable.comparing import loops
+from autofix.portable.comparing.loops import PLAIN, SNAPSHOT, LoopVerdict
+from autofix.portable.comparing.record import LoopRecord, Setup
 from autofix.portable.protocol import AFTER, BEFORE
-from autofix.portable.training import comparison
-from autofix.portable.training.comparison import PLAIN, SNAPSHOT, LoopVerdict
-from autofix.portable.training.record import Record, Setup
 from autofix.probe.events import Request, Training
 from autofix.source.discovery import shown
 from autofix.tracing import launcher
@@ -96,9 +96,9 @@ class Versions:
 
     def _of_loop(self, strategy: str | None) -> tuple[Verification, bool]:
         run = self._runner(False)
-        if obstacle := comparison.unfit(run):
+        if obstacle := loops.unfit(run):
             return _verdict("unverified", obstacle, False), False
-        if not comparison.reproduces(run):
+        if not loops.reproduces(run):
             return _verdict("unverified", "the original did not fail here", False), False
         if not self.run(AFTER, Training(SNAPSHOT)).replaced:
             return _verdict("unverified", NOT_LOADED, True), False
@@ -109,14 +109,14 @@ class Versions:
 
     def _compared(self, strategy: str | None) -> LoopVerdict:
         run = self._runner(False)
-        outcome = comparison.compare(run, strategy)
+        outcome = loops.compare(run, strategy)
         before, after = run(BEFORE, SNAPSHOT), run(AFTER, SNAPSHOT)
         if outcome.status == "verified" or after.error or run(AFTER, PLAIN).error:
             return outcome
         if not outcome.by_structure:
-            calm = comparison.compare(self._runner(True), strategy)
+            calm = loops.compare(self._runner(True), strategy)
             if calm.status == "verified" and before.torch_draws == after.torch_draws:
-                return LoopVerdict("unverified", comparison.ONLY_WITH_SAME_NOISE)
+                return LoopVerdict("unverified", loops.ONLY_WITH_SAME_NOISE)
             outcome = calm
         if outcome.status != "refuted":
             return outcome
@@ -128,10 +128,10 @@ class Versions:
             return outcome
         return replace(outcome, status="unverified", reason=f"{doubt}, and {outcome.reason}")
 
-    def _runner(self, same_noise: bool) -> comparison.Runner:
-        def record(version: int, setup: Setup) -> Record:
+    def _runner(self, same_noise: bool) -> loops.Runner:
+        def record(version: int, setup: Setup) -> LoopRecord:
             run = self.run(version, Training(setup, same_noise))
-            found = run.record or Record()
+            found = run.records[min(run.records)] if run.records else LoopRecord()  # Rank 0.
             return replace(found, error=found.error or (None if run.stopped else run.failure))
 
         return record

@@ -12,7 +12,8 @@ from typing import Any
 
 import torch
 
-from autofix.portable.training.graphs import walk
+from autofix.portable.recording.graphs import walk
+from autofix.portable.recording.interception import BackwardCall, seeing_passes
 from autofix.probe.events import RuntimeEvent, RuntimeEventKind
 from autofix.probe.watching import layers, stacks
 from autofix.probe.watching.ledger import (
@@ -50,11 +51,11 @@ class Listener:
     def observed(self, runtime_event: RuntimeEvent) -> None:
         raise NotImplementedError
 
-    def before_backward(self, repeats: int, outputs: tuple[Any, ...]) -> None:
+    def before_backward(self, repeats: int) -> None:
         """`repeats` counts the earlier passes that had this very call stack."""
 
-    def after_backward(self, returned: Any) -> None:
-        """With the gradients, if the pass was a call of `torch.autograd.grad`."""
+    def after_backward(self) -> None:
+        """Unless the pass raised."""
 
     def would_raise(self) -> None:
         """Untraced, the program would have died. Called once the backward pass is over."""
@@ -104,8 +105,7 @@ class Watcher:
             for name, wrapper in (("disable", self._suspend), ("enable", self._resume)):
                 name = f"_saved_tensors_hooks_{name}"
                 patch(_hooks, name, partial(wrapper, getattr(_hooks, name)))
-            variable = torch.autograd.Variable
-            patch(variable, "_execution_engine", _Engine(variable._execution_engine, self))
+            undo.enter_context(seeing_passes(self._run_backward))
             for kind, constructor in layers.recording_constructors():
                 patch(kind, "__init__", constructor)
             undo.enter_context(self._mode)
@@ -141,26 +141,25 @@ class Watcher:
         storage = storage_of(tensor)
         return storage is not None and storage._cdata in self._invalidated
 
-    def run_backward(self, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def _run_backward(self, call: BackwardCall) -> Any:
         if self._backward or not self._is_active():
-            return run(*args, **kwargs)
+            return call.run()
         stack = stacks.here()
         site = stacks.identity(stack)
         repeats, self._previous_pass, _ = self._backward_sites.get(site, (0, 0, stack))
         # A pass that builds a graph is part of a step, and may well be repeated within it.
-        builds_graph = len(args) > 3 and args[3] and not kwargs.get("accumulate_grad")
-        self._listener.before_backward(0 if builds_graph else repeats, args[0] if args else ())
+        self._listener.before_backward(0 if call.is_inner else repeats)
         self.passes += 1
         self._backward_sites[site] = repeats + 1, self.passes, stack
         self._backward = self._latest_backward = stack
-        self._frees = not (args[2] if len(args) > 2 else kwargs.get("keep_graph"))
+        self._frees = not call.keep_graph
         try:
-            returned = run(*args, **kwargs)
-            self._listener.after_backward(returned)
+            returned = call.run()
+            self._listener.after_backward()
             self._last_freeing = stack if self._frees else self._last_freeing
         except RuntimeError as error:
             if _FREED in str(error):
-                self._report_freed(args[0] if args else kwargs["tensors"])
+                self._report_freed(call.losses)
             raise
         finally:
             self._backward, self._recomputed = [], []
@@ -285,9 +284,8 @@ class Watcher:
         key = tuple(map(stacks.identity, raws))
         return self._reported.setdefault(key, raws) is raws
 
-    def _report_freed(self, outputs: tuple[Any, ...]) -> None:
+    def _report_freed(self, losses: list[torch.Tensor]) -> None:
         """No hook sees the number that `x * 2` saves, so the last pass is blamed for that."""
-        losses = [each for each in outputs if isinstance(each, torch.Tensor)]
         marks = ((node.name(), *node.metadata.get(_FREED, (None, []))) for node in walk(losses))
         earlier = (each for each in marks if each[1] and each[1] is not self._backward)
         saver, first, save = next(earlier, ("", self._last_freeing, []))
@@ -317,17 +315,6 @@ class Watcher:
             parameter=write.parameter,
         )
         self._listener.observed(runtime_event)
-
-
-class _Engine:
-    """Stands in for autograd's engine, through which every `backward` and `grad` goes."""
-
-    def __init__(self, engine: Any, watcher: Watcher) -> None:
-        self._engine = engine
-        self.run_backward = partial(watcher.run_backward, engine.run_backward)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._engine, name)
 
 
 def _running_node() -> Any:

@@ -20,14 +20,13 @@ from autofix.worker.harness.loading import WriteLoader
 from autofix.worker.harness.obstacles import USE_RUN
 from autofix.worker.loading.for_writes import WriteInstrumenter
 from autofix.worker.loading.imports import Finder
-from autofix.worker.recording import readout
-from autofix.worker.recording.differences import difference
-from autofix.worker.recording.examples import Example
-from autofix.worker.recording.holders import watched_scopes
-from autofix.worker.recording.interception import unseen
-from autofix.worker.recording.results import Results
-from autofix.worker.recording.session import Session
 from autofix.worker.runtime.plan import Plan
+from autofix.worker.session import readout
+from autofix.worker.session.examples import Example
+from autofix.worker.session.holders import watched_scopes
+from autofix.worker.session.interception import unseen
+from autofix.worker.session.results import Results
+from autofix.worker.session.session import Session
 from autofix.worker.stubs import guesses
 from autofix.worker.syntax.route import Route
 
@@ -91,12 +90,18 @@ class Harness(ABC):
 
     def is_repeatable(self, first: Results, second: Results) -> bool:
         """Plain numbers that are not, such as times, are left out from now on."""
-        for ours, theirs in ((first.values, second.values), (first.reads, second.reads)):
-            numbers = (n for n, value in ours.items() if isinstance(value, (int, float)))
-            for label in [n for n in numbers if ours[n] != theirs.get(n)]:
-                self._volatile.add(label)
-                del ours[label]
-        return difference(first, second) is None
+        one, other = first.record, second.record
+        for ours, theirs in ((one.results, other.results), (one.reads, other.reads)):
+            for label, value in list(ours.items()):
+                twin = theirs.get(label)
+                if (
+                    value is not None
+                    and value.is_number
+                    and (twin is None or twin.value != value.value)
+                ):
+                    self._volatile.add(label)
+                    del ours[label]
+        return first.difference(second) is None
 
     def run(self, version: int, plan: Plan, example: Example, with_copies: bool) -> Results:
         budget.spend(RUN_STEPS)
@@ -104,7 +109,9 @@ class Harness(ABC):
         session = Session(example, with_copies, self._texts[version], self._scopes[version])
         loader.reset()
         loader.runtime.begin(plan, session)
-        results = Results(facts=session.facts, intermediates=session.intermediates)
+        results = Results(
+            session.recorder.record, facts=session.facts, intermediates=session.intermediates
+        )
         is_reference = version == BEFORE and with_copies and not example.deleted
         try:
             with session.running():
@@ -122,16 +129,17 @@ class Harness(ABC):
         self, session: Session, roots: list[tuple[str, Any]], results: Results, is_reference: bool
     ) -> None:
         with unseen():
-            readout.read_values(session, roots, results)
-            readout.collect_reads(session, set(self.job.changed), results)
+            readout.read_results(session, roots)
+            readout.collect_reads(session, set(self.job.changed), results.ran)
         if is_reference:
-            self._outputs = readout.outputs_of(results)
-        through = {} if session.losses else readout.backpropagate(session, results, self._outputs)
+            self._outputs = list(readout.outputs_of(results.record))
+        if not session.passes:
+            readout.backpropagate(session, self._outputs)
         with unseen():
-            readout.read_leaves(session, through, results)
+            readout.read_weights(session)
         for label in self._volatile:
-            results.values.pop(label, None)
-            results.reads.pop(label, None)
+            results.record.results.pop(label, None)
+            results.record.reads.pop(label, None)
 
     def _global_state(self, loader: WriteLoader, is_reference: bool) -> list[tuple[str, Any]]:
         """The globals that the original used, of every file but the script."""

@@ -15,8 +15,8 @@ from autofix.portable.protocol import Frame
 from autofix.portable.syntax.trees import definition_named
 from autofix.worker.harness import layers
 from autofix.worker.harness.loading import WriteLoader
-from autofix.worker.recording.interception import unseen
 from autofix.worker.runtime.plan import Plan
+from autofix.worker.session.interception import unseen
 from autofix.worker.stubs import guesses
 from autofix.worker.stubs.saved_context import SavedContext
 from autofix.worker.stubs.stub import Stub

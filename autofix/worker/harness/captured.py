@@ -10,11 +10,11 @@ from typing import Any
 import torch
 
 from autofix.portable import captured
+from autofix.portable.comparing.values import ARGUMENT, RESULT
 from autofix.portable.protocol import AFTER, Capture, Job, Scope
-from autofix.portable.state import ARGUMENT, RESULT
 from autofix.worker.harness.base import Harness, make_loaders
-from autofix.worker.recording.session import Session
 from autofix.worker.runtime.plan import Plan
+from autofix.worker.session.session import Session
 
 # Each element is multiplied by e to this many standard deviations of noise.
 SPREAD = 0.2

@@ -7,13 +7,13 @@ import itertools
 import types
 from contextlib import suppress
 
+from autofix.portable.comparing.values import ARGUMENT, RESULT
 from autofix.portable.protocol import BEFORE, Frame, Job, Scope
-from autofix.portable.state import ARGUMENT, RESULT
 from autofix.worker.harness import builder, layers
 from autofix.worker.harness.base import Harness
 from autofix.worker.harness.loading import WriteLoader
-from autofix.worker.recording.session import Session
 from autofix.worker.runtime.plan import Plan
+from autofix.worker.session.session import Session
 from autofix.worker.stubs import guesses
 
 MAX_YIELDED = 4

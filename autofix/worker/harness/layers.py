@@ -14,7 +14,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from autofix.portable.training.interception import wrapping
+from autofix.portable.recording.interception import wrapping
 from autofix.worker.runtime.plan import Plan, Restart, is_in_place_error
 from autofix.worker.stubs.guesses import WIDTH
 from autofix.worker.stubs.objects import LayerStub

@@ -13,7 +13,7 @@ from typing import Any
 
 from autofix.portable.syntax.trees import Place
 from autofix.worker.budget import OutOfBudget, budget
-from autofix.worker.recording.session import Session
+from autofix.worker.session.session import Session
 
 # The name by which the script's code knows this object.
 OPTIONAL = "__optional_for_autofix__"

@@ -13,10 +13,10 @@ from autofix.worker.harness import slicer
 from autofix.worker.harness.base import Harness, lines_in, make_loaders, spanning_depth
 from autofix.worker.harness.optional import OPTIONAL, OptionalStatements
 from autofix.worker.loading.instrument import compiled
-from autofix.worker.recording.examples import Example
-from autofix.worker.recording.results import Results
-from autofix.worker.recording.session import Session
 from autofix.worker.runtime.plan import Plan
+from autofix.worker.session.examples import Example
+from autofix.worker.session.results import Results
+from autofix.worker.session.session import Session
 
 _LIGHT_PACKAGES = frozenset(
     "torch numpy einops tqdm collections contextlib copy dataclasses functools itertools json "

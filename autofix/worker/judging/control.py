@@ -11,8 +11,8 @@ from autofix.portable.syntax.trees import Place
 from autofix.worker.harness.obstacles import USE_RUN, places_of
 from autofix.worker.judging.trial import TrialResult, Trials
 from autofix.worker.planning.writes import flaw
-from autofix.worker.recording.examples import LONG_RUN, Example
-from autofix.worker.recording.results import RunFacts
+from autofix.worker.session.examples import LONG_RUN, Example
+from autofix.worker.session.results import RunFacts
 
 MAX_WRITES = 6
 # A clamp or a mask may act only on large, small or zero inputs, or in a later step.

@@ -9,9 +9,8 @@ from dataclasses import replace
 
 from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.judging.trial import TrialResult, Trials
-from autofix.worker.recording.differences import twins
-from autofix.worker.recording.examples import Example
-from autofix.worker.recording.intermediates import first_difference, holds_another_value
+from autofix.worker.session.examples import Example
+from autofix.worker.session.intermediates import first_difference, holds_another_value
 
 # Of the budget: what both versions may take to run their loops to the end.
 WHOLE_RUN_SHARE = 0.25
@@ -34,11 +33,7 @@ def look_inside(trials: Trials, example: Example) -> None:
     expected, actual = comparison.expected, comparison.actual
     if actual is None or not comparison.agrees:
         return
-    evidence.coverage.has_same_graph = all(
-        leaf.ways == (twin.ways if twin else 0)
-        for leaf, twin in twins(expected.leaves, actual.leaves)
-        if not leaf.is_scaffolding
-    )
+    evidence.coverage.has_same_graph = expected.has_same_graph(actual)
     if holds_another_value(expected.intermediates, actual.intermediates):
         evidence.coverage.differs_inside = True
         evidence.doubt = evidence.doubt or KEEPS_ANOTHER_VALUE

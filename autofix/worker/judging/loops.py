@@ -6,10 +6,10 @@ import os
 from collections import Counter
 from dataclasses import replace
 
+from autofix.portable.comparing import loops
+from autofix.portable.comparing.loops import LoopVerdict
 from autofix.portable.protocol import AFTER, BEFORE, Answer, Coverage, Job
 from autofix.portable.syntax.outline import Condition
-from autofix.portable.training import comparison
-from autofix.portable.training.comparison import LoopVerdict
 from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.harness.obstacles import TOO_SLOW
 from autofix.worker.planning.loops import Found, Planner
@@ -82,7 +82,7 @@ class _Judge:
                 if plan is None:
                     break
                 tried += 1
-                if comparison.unfit(self._runner(plan)) is None:
+                if loops.unfit(self._runner(plan)) is None:
                     outcome = self._outcome(plan)
                     if outcome.fails:
                         return replace(outcome, reason=f"on another branch, {outcome.reason}")
@@ -101,7 +101,7 @@ class _Judge:
             if budget.steps > budget.steps_in(guesses.REAL_SHARE / MAX_SEEDS):
                 break
             plan = replace(plans[0], seed=seed)
-            if comparison.unfit(self._runner(plan)) is None:
+            if loops.unfit(self._runner(plan)) is None:
                 if (outcome := self._outcome(plan)).status != "verified":
                     return outcome
                 plans.append(plan)
@@ -135,14 +135,14 @@ class _Judge:
             varied = frozenset(s for s in old if s not in extra and late.get(s) not in kinds)
             calm = self._compared(replace(plan, varied=varied))
             if calm.status == "verified" and not repeated:
-                return LoopVerdict("unverified", comparison.ONLY_WITH_SAME_NOISE)
+                return LoopVerdict("unverified", loops.ONLY_WITH_SAME_NOISE)
             return calm
         return outcome
 
     def _compared(self, plan: LoopPlan) -> LoopVerdict:
-        if unfit := comparison.unfit(self._runner(plan)):
+        if unfit := loops.unfit(self._runner(plan)):
             return LoopVerdict("unverified", unfit)
-        outcome = comparison.compare(self._runner(plan), self._job.strategy)
+        outcome = loops.compare(self._runner(plan), self._job.strategy)
         before, after = (self._trace(version, plan) for version in (BEFORE, AFTER))
         if outcome.status == "verified":
             if apart := _on_many_ranks(before, after):

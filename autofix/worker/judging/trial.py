@@ -6,15 +6,15 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from autofix.portable.comparing.values import Difference
 from autofix.portable.protocol import AFTER, BEFORE, Argument, Coverage, Job
 from autofix.portable.syntax.trees import Place
 from autofix.worker.harness.obstacles import USE_RUN, describe, shown
 from autofix.worker.harness.script import ScriptHarness
 from autofix.worker.planning.writes import Found, flaw
-from autofix.worker.recording.differences import Difference, differences
-from autofix.worker.recording.examples import LONG_RUN, Example
-from autofix.worker.recording.results import Results, RunFacts
 from autofix.worker.runtime.plan import is_in_place_error
+from autofix.worker.session.examples import LONG_RUN, Example
+from autofix.worker.session.results import Results, RunFacts
 
 OTHER_DRAWS = (
     "the two versions draw random numbers in another order; keep the order to compare them"
@@ -77,7 +77,7 @@ class Trials:
             return self.run(BEFORE, replace(example, jitter=True))
 
         found = []
-        for each in differences(expected, actual, jittered):
+        for each in expected.differences(actual, jittered):
             found.append(each)
             if each.weight == "refutes" and not each.is_in_argument:
                 break

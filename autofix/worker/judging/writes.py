@@ -14,8 +14,9 @@ from autofix.worker.judging.control import may_copy_no_tensor, sensitive_example
 from autofix.worker.judging.trial import TrialResult, Trials
 from autofix.worker.planning.search import Search
 from autofix.worker.planning.writes import Found, entries
-from autofix.worker.recording.differences import difference, other_dtype
-from autofix.worker.recording.examples import (
+from autofix.worker.runtime.plan import is_in_place_error
+from autofix.worker.runtime.recipes import RESOLVED
+from autofix.worker.session.examples import (
     FAILED,
     LONG_RUN,
     PASSED,
@@ -24,9 +25,7 @@ from autofix.worker.recording.examples import (
     Draws,
     Example,
 )
-from autofix.worker.recording.results import RunFacts
-from autofix.worker.runtime.plan import is_in_place_error
-from autofix.worker.runtime.recipes import RESOLVED
+from autofix.worker.session.results import RunFacts
 
 NOT_ON_THIS_TORCH = "the original does not fail on this torch, so only the results were compared"
 DID_NOT_FAIL = f"the original did not fail here; {USE_RUN}"
@@ -139,7 +138,7 @@ class _Verification:
             return None
         if excused := self.trials.evidence.excused:
             alone = self.trials.run(BEFORE, replace(first.example, excused=excused), False)
-            if self.job.must_fail and not (alone.error or difference(first.expected, alone)):
+            if self.job.must_fail and not (alone.error or first.expected.difference(alone)):
                 return ONLY_OTHERS_FAIL
         self._check_autocast(first.example)
         in_argument = self.trials.evidence.in_argument
@@ -183,7 +182,7 @@ class _Verification:
         is_named = any("autocast" in self.job.before[path].code for path in paths)
         if is_named and self.facts.assumed_backward and not self.facts.used_autocast:
             runs = [self.trials.run(n, replace(example, autocast=True)) for n in (BEFORE, AFTER)]
-            problem = other_dtype(*runs)
+            problem = runs[0].other_dtype(runs[1])
             if problem:
                 self.trials.evidence.doubt = f"under autocast {problem}; check if it runs there"
 
@@ -235,7 +234,7 @@ class _Verification:
         budget.extend(0.25)
         try:
             expected = trials.run(BEFORE, example)
-            if difference(failure.expected, expected):
+            if failure.expected.difference(expected):
                 return None if error else NOT_REPEATABLE
             excused = trials.excusable(expected)
             relaxed = trials.run(AFTER, replace(example, excused=excused, locates_saves=True))
@@ -249,7 +248,7 @@ class _Verification:
             original = trials.run(BEFORE, example, with_copies=False)
         except OutOfBudget:
             return None
-        if plain.error is None and not relaxed.invalidated and difference(original, plain):
+        if plain.error is None and not relaxed.invalidated and original.difference(plain):
             return "copying saved tensors changes this code's gradients; check the fix by hand"
         return None
 

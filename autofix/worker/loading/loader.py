@@ -15,9 +15,9 @@ from typing import Any, Dict
 
 import torch
 
+from autofix.portable.recording.names import stack
 from autofix.portable.syntax.paths import bound_by
 from autofix.portable.syntax.trees import NewerSyntax, definition_named, parse
-from autofix.portable.training.names import stack
 from autofix.worker.loading.imports import STAR_IMPORTS, Finder, bindings_of
 
 

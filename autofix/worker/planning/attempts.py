@@ -15,10 +15,9 @@ from autofix.worker.harness.function import FunctionHarness
 from autofix.worker.planning.frames import frame_at
 from autofix.worker.planning.options import settings_for
 from autofix.worker.planning.search import missed_branches, refined
-from autofix.worker.recording.differences import differences
-from autofix.worker.recording.examples import Example
-from autofix.worker.recording.results import Results
 from autofix.worker.runtime.plan import Plan, Restart, is_in_place_error
+from autofix.worker.session.examples import Example
+from autofix.worker.session.results import Results
 from autofix.worker.syntax.route import Route
 
 # Of the whole budget: what one attempt may take.
@@ -134,7 +133,7 @@ def _matters(harness: Harness, plan: Plan, reference: Results) -> bool:
         if deleted:
             example = replace(_example(harness), deleted=deleted)
             without = harness.run(BEFORE, plan, example, True)
-            found = differences(reference, without, lambda: reference)
+            found = reference.differences(without, lambda: reference)
             return without.error is not None or any(each.weight == "refutes" for each in found)
     return True
 

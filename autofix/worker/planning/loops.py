@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Iterator, Sequence
 
 from autofix.portable import roles
+from autofix.portable.comparing import loops
 from autofix.portable.protocol import BEFORE, Frame, Job
 from autofix.portable.syntax.outline import Condition, Statement, callers, outline
-from autofix.portable.training import comparison
 from autofix.worker.planning.search import missed_branches, refined
 from autofix.worker.training import guesses
 from autofix.worker.training.plan import LoopPlan, Trace
@@ -75,7 +75,7 @@ class Planner:
         start = replace(entry, seed=self._job.budget.seed, counts_paths=self._job.counts_paths)
         for plan in refined(start, self._explore):
             run = self._runs.under(plan)
-            yield comparison.unfit(run) or Found(plan, comparison.reproduces(run))
+            yield loops.unfit(run) or Found(plan, loops.reproduces(run))
 
     def _explore(self, plan: LoopPlan) -> tuple[LoopPlan | None, LoopPlan | None]:
         """One more branch is forced while a statement of the bug has not run."""

@@ -24,10 +24,9 @@ from autofix.worker.planning.attempts import (
 )
 from autofix.worker.planning.frames import spanning_frames
 from autofix.worker.planning.search import Search
-from autofix.worker.recording.differences import difference
-from autofix.worker.recording.examples import Example
-from autofix.worker.recording.results import Results
 from autofix.worker.runtime.plan import Plan, is_in_place_error
+from autofix.worker.session.examples import Example
+from autofix.worker.session.results import Results
 from autofix.worker.stubs import guesses
 
 MAX_FRAMES = 3
@@ -108,7 +107,7 @@ def _way(harness: Harness, plan: Plan) -> Found | str:
     plain = harness.run(BEFORE, plan, example, False)
     if plain.error is not None and not is_in_place_error(plain.error):
         return obstacles.could_not_run(harness.job, plain.error)
-    differs = not only_others_offend(harness.job, expected) and difference(expected, plain)
+    differs = not only_others_offend(harness.job, expected) and expected.difference(plain)
     return Found(harness, plan, example, bool(plain.error or differs))
 
 

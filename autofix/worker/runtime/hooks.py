@@ -12,11 +12,11 @@ import torch
 from autofix.portable.protocol import Frame
 from autofix.portable.syntax.trees import Place
 from autofix.worker.budget import budget
-from autofix.worker.recording.interception import unseen
-from autofix.worker.recording.session import Session, initialised
 from autofix.worker.runtime.control import Control
 from autofix.worker.runtime.plan import Plan, is_in_place_error
 from autofix.worker.runtime.substitution import Substituter, TooBig
+from autofix.worker.session.interception import unseen
+from autofix.worker.session.session import Session, initialised
 from autofix.worker.stubs.objects import LayerStub
 from autofix.worker.stubs.squares import leaves
 from autofix.worker.stubs.stub import Stub, facts
@@ -64,7 +64,7 @@ class Runtime(Control[Place]):
         if key in self.plan.stubbed:
             raise _Stubbed
         if self.building is not None and self.plan.is_sizing:
-            built = len(self.session.leaves)
+            built = len(self.session.recorder.weights)
             if sys._getframe(1).f_locals.get("self") is self.building:
                 self.most_parameters = MAX_PARAMETERS + built * is_used
             elif built > self.most_parameters:
@@ -155,10 +155,10 @@ class Runtime(Control[Place]):
         """A loop that trains ends early: a second step, but no training."""
         session, trained = self.session, 0
         for item in items:
-            began = len(session.losses)
+            began = session.passes
             yield item
             budget.spend()
-            trained += len(session.losses) > began
+            trained += session.passes > began
             if trained >= session.example.rounds:
                 session.facts.loops_cut += 1
                 return

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from autofix.portable.recording.names import stack
 from autofix.portable.syntax.trees import Place
-from autofix.portable.training.names import stack
 from autofix.worker.runtime.plan import is_in_place_error
 from autofix.worker.runtime.recipes import RESOLVED, OperandSearch, Slot, make
 from autofix.worker.stubs.objects import LayerStub, Size

@@ -12,7 +12,7 @@ from typing import Any, Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
-from autofix.portable.sketching import noise
+from autofix.portable.recording.sketching import noise
 
 # Every tensor is a scalar or a square of this side.
 SIDE = 4

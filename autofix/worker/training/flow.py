@@ -8,7 +8,7 @@ from typing import Any, Iterable, Iterator
 
 import torch
 
-from autofix.portable.training.recorder import Recorder
+from autofix.portable.recording.training import LoopRecorder
 from autofix.worker.budget import budget
 from autofix.worker.runtime.control import Control
 from autofix.worker.training import guesses
@@ -19,7 +19,7 @@ STATEMENT_STEPS = 20
 
 
 class LoopRuntime(Control[int]):
-    def __init__(self, plan: LoopPlan, recorder: Recorder) -> None:
+    def __init__(self, plan: LoopPlan, recorder: LoopRecorder) -> None:
         super().__init__(dict(plan.forced))
         self.plan, self.recorder = plan, recorder
         self.most_repeats = guesses.MAX_ITERATIONS if plan.stubs else None

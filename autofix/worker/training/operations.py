@@ -13,8 +13,8 @@ from typing import Any, Iterable, Iterator, Tuple
 import torch
 from torch import Tensor, nn
 
+from autofix.portable.recording.weights import Weight
 from autofix.portable.syntax.trees import RUNTIME
-from autofix.portable.training.weights import Weight
 from autofix.worker.budget import budget
 from autofix.worker.stubs.scaler import Scaler
 from autofix.worker.stubs.squares import leaves

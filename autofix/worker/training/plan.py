@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Tuple
 
+from autofix.portable.comparing.record import LoopRecord
 from autofix.portable.protocol import Frame
 from autofix.portable.syntax.outline import Condition
-from autofix.portable.training.record import Record
 
 Position = Tuple[str, int, int]
 # For each call under way, outermost first: the keys of its expression and of its statement.
@@ -38,7 +38,7 @@ class LoopPlan:
 
 @dataclass
 class Trace:
-    record: Record = field(default_factory=Record)
+    record: LoopRecord = field(default_factory=LoopRecord)
     ran: Counter[Position] = field(default_factory=Counter)
     afterwards: set[Position] = field(default_factory=set)
     """The statements that did not run until training was over."""

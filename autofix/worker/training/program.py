@@ -11,16 +11,16 @@ from typing import Any, Sequence
 
 import torch
 
+from autofix.portable.comparing.loops import SNAPSHOT, Runner
+from autofix.portable.comparing.record import Setup
 from autofix.portable.protocol import Frame, Job
+from autofix.portable.recording.training import LoopRecorder
 from autofix.portable.syntax.trees import RUNTIME
-from autofix.portable.training.comparison import SNAPSHOT, Runner
-from autofix.portable.training.record import Setup
-from autofix.portable.training.recorder import Recorder
 from autofix.worker.budget import RUN_STEPS, budget
 from autofix.worker.loading.for_loops import OPERATIONS, instrumented
 from autofix.worker.loading.imports import Finder
 from autofix.worker.loading.loader import Loader
-from autofix.worker.recording.examples import Example
+from autofix.worker.session.examples import Example
 from autofix.worker.stubs.stub import facts
 from autofix.worker.training import guesses
 from autofix.worker.training.flow import LoopRuntime
@@ -49,7 +49,7 @@ class Runs:
 
 def run(finder: Finder, plan: LoopPlan, setup: Setup) -> Trace:
     budget.spend(RUN_STEPS)
-    recorder = Recorder(replace(setup, counts_paths=plan.stubs or plan.counts_paths))
+    recorder = LoopRecorder(replace(setup, counts_paths=plan.stubs or plan.counts_paths))
     flow = LoopRuntime(plan, recorder)
     with Example(plan.seed).started(), recorder.recording():
         try:

@@ -47,13 +47,9 @@ class Ranks:
             self._ready.add(weight)
 
     def _note_gradient(self, weight: Tensor, gradient: Tensor | None) -> None:
-        number = len(self._flow.recorder.record.passes)
-        if (
-            gradient is not None
-            and self._passes[weight] != number
-            and self._flow.recorder.accumulates
-        ):
-            self._passes[weight] = number
+        passes = self._flow.recorder.record.passes
+        if gradient is not None and self._passes[weight] != len(passes) and passes[-1].accumulates:
+            self._passes[weight] = len(passes)
             (self._unaveraged.discard if weight in self._ready else self._unaveraged.add)(weight)
             self._ready.discard(weight)
 

@@ -207,7 +207,7 @@ class Unresolved:
         weights = self._held_by(stub) if own.optimizer is None else []
         if weights and method == "step":
             own.optimizer = torch.optim.SGD(weights, lr=guesses.LEARNING_RATE)
-            self._operations.flow.recorder.record.optimizers[-1] = f"`{own.name}`"
+            self._operations.flow.recorder.record.optimizers[-1].name = f"`{own.name}`"
         if own.optimizer is not None:
             getattr(own.optimizer, method)()
         elif weights:

@@ -1,4 +1,4 @@
-"""See each weight that a run makes, and each step of its optimizers.
+"""See each weight that a run makes, each backward pass, and each step of its optimizers.
 
 Old releases of torch have no hooks for a step, so each optimizer's is wrapped.
 """
@@ -8,10 +8,60 @@ from __future__ import annotations
 import functools
 import types
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, fields
 from typing import Any, Callable, Iterator
 
 import torch
 from torch.optim import Optimizer
+
+
+@dataclass
+class BackwardCall:
+    """Of autograd's engine, through which every `backward` and `grad` goes, under its names."""
+
+    engine: Any
+    tensors: tuple[Any, ...]
+    grad_tensors: tuple[Any, ...]
+    keep_graph: bool
+    create_graph: bool
+    inputs: Any = ()
+    allow_unreachable: bool = False
+    accumulate_grad: bool = False
+
+    @property
+    def losses(self) -> list[torch.Tensor]:
+        return [each for each in self.tensors if isinstance(each, torch.Tensor)]
+
+    @property
+    def is_inner(self) -> bool:
+        """It is part of a computation that goes on, such as a gradient penalty."""
+        return self.create_graph and not self.accumulate_grad
+
+    def run(self) -> Any:
+        return self.engine.run_backward(*(getattr(self, each.name) for each in fields(self)[1:]))
+
+
+class _Engine:
+    def __init__(self, engine: Any, handle: Callable[[BackwardCall], Any]) -> None:
+        self._engine, self._handle = engine, handle
+
+    def run_backward(self, *args: Any, **kwargs: Any) -> Any:
+        return self._handle(BackwardCall(self._engine, *args, **kwargs))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._engine, name)
+
+
+@contextmanager
+def seeing_passes(handle: Callable[[BackwardCall], Any]) -> Iterator[None]:
+    """`handle` has to run the call. One that was entered later is asked first."""
+    variable: Any = torch.autograd.Variable
+    engine = variable._execution_engine
+    variable._execution_engine = _Engine(engine, handle)
+    try:
+        yield
+    finally:
+        variable._execution_engine = engine
 
 
 @contextmanager

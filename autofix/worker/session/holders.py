@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from autofix.portable.protocol import Argument, Job, Text
+from autofix.portable.recording.names import stack
 from autofix.portable.syntax.outline import holding
 from autofix.portable.syntax.trees import (
     DEFINITIONS,
@@ -20,9 +21,8 @@ from autofix.portable.syntax.trees import (
     statements,
 )
 from autofix.portable.syntax.uses import Read, reads_after
-from autofix.portable.training.names import stack
-from autofix.worker.recording.results import RunFacts
-from autofix.worker.recording.writes import memory_of, tensors_in
+from autofix.worker.session.results import RunFacts
+from autofix.worker.session.writes import memory_of, tensors_in
 from autofix.worker.stubs.marks import marked
 
 _MAX_CALLS = 32

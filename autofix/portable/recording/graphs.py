@@ -8,7 +8,7 @@ from typing import Any, Iterator, Sequence
 
 import torch
 
-from autofix.portable.training.record import AT_PASS, AT_SOURCE, AT_STEP, Cut, Record
+from autofix.portable.comparing.record import AT_PASS, AT_SOURCE, AT_STEP, Cut, LoopRecord
 
 
 def walk(losses: Sequence[Any]) -> list[Any]:
@@ -118,7 +118,7 @@ class History:
             return False
         return self._first_pass[node] < passes or bool(newest and node._sequence_nr() < newest)
 
-    def report(self, record: Record) -> None:
+    def report(self, record: LoopRecord) -> None:
         edges = self._edges[AT_STEP]
         if not edges:
             return

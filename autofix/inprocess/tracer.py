@@ -13,7 +13,7 @@ from autofix.probe.events import RuntimeEvent
 from autofix.probe.watching.watcher import Listener, Watcher
 
 
-class Recorder(Listener):
+class Tracer(Listener):
     def __init__(self) -> None:
         self.runtime_events: list[RuntimeEvent] = []
         self.watcher = Watcher(self)
@@ -26,7 +26,7 @@ class Recorder(Listener):
         self.runtime_events.append(runtime_event)
 
     @contextlib.contextmanager
-    def recording(self, compiles: bool = False) -> Iterator[None]:
+    def tracing(self, compiles: bool = False) -> Iterator[None]:
         """A save from one block is still watched in the next."""
         try:
             with contextlib.nullcontext() if compiles else _uncompiled(), self.watcher.watching():

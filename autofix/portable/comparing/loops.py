@@ -1,6 +1,6 @@
 """Decide from a few runs of both versions whether a repaired loop trains as the original meant.
 
-Needs no torch: whoever calls it runs the code, in the worker or as the user's command.
+Whoever calls it runs the code, in the worker or as the user's command.
 """
 
 from __future__ import annotations
@@ -8,12 +8,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Callable
 
+from autofix.portable.comparing import learning
+from autofix.portable.comparing.differences import differences
+from autofix.portable.comparing.record import AT_SOURCE, LoopRecord, Setup
 from autofix.portable.protocol import AFTER, BEFORE, Status
-from autofix.portable.training import differences
-from autofix.portable.training.differences import difference
-from autofix.portable.training.record import AT_SOURCE, Record, Setup
 
-Runner = Callable[[int, Setup], Record]
+Runner = Callable[[int, Setup], LoopRecord]
 """Runs a version. It is asked for the same run more than once, so it should remember them."""
 
 PLAIN, SNAPSHOT = Setup(), Setup(snapshot=True)
@@ -37,15 +37,23 @@ class LoopVerdict:
     """Autograd still refuses the loop, or a repair of ours raised. No stub excuses that."""
 
 
+def difference(expected: LoopRecord, actual: LoopRecord) -> str | None:
+    """The most telling one. To a loop, a gradient of zeros is as good as none."""
+    for check in (learning.missing_update, learning.lost_gradient, learning.leak):
+        if found := check(expected, actual):
+            return found
+    return next((str(n) for n in differences(expected, actual) if n.weight == "refutes"), None)
+
+
 def unfit(run: Runner) -> str | None:
     """Why the original gives nothing to compare with, if it does not."""
     expected = run(BEFORE, SNAPSHOT)
     if expected.error:
         return f"the original could not be run: {expected.error}"
-    if expected.cuts and not differences.has_gradients(expected):
+    if expected.cuts and not expected.has_gradients():
         # The gradient through a stale copy of a value can cancel the one through the value.
         expected = run(BEFORE, Setup(snapshot=True, cuts=tuple(expected.cuts[AT_SOURCE])))
-    return None if differences.has_gradients(expected) else "the original gave no gradient here"
+    return None if expected.has_gradients() else "the original gave no gradient here"
 
 
 def reproduces(run: Runner) -> bool:
@@ -63,7 +71,7 @@ def compare(run: Runner, strategy: str | None) -> LoopVerdict:
         return LoopVerdict(
             "refuted", f"the repaired code fails: {actual.error}", fails=bool(strategy)
         )
-    if differences.is_regrouped(expected, actual):
+    if learning.is_regrouped(expected, actual):
         regrouped = LoopVerdict("unverified", "the two versions build other optimizers or weights")
         return _by_itself(run, strategy) or regrouped
     outcome = _against_references(run, strategy)
@@ -93,7 +101,7 @@ def _by_itself(run: Runner, strategy: str | None) -> LoopVerdict | None:
     return LoopVerdict("unverified", "two runs of the repaired code differ") if problem else None
 
 
-def _fails_in_a_later_loop(original: Record, repaired: Record, whole: Record) -> bool:
+def _fails_in_a_later_loop(original: LoopRecord, repaired: LoopRecord, whole: LoopRecord) -> bool:
     """The run got through all rounds of the loop that failed, and never comes back to it."""
     places = [each.place for each in whole.passes]
     ends = range(len(original.passes), min(len(repaired.passes), len(places)))
@@ -101,7 +109,7 @@ def _fails_in_a_later_loop(original: Record, repaired: Record, whole: Record) ->
     return any(len(set(each)) < len(each) for each in rounds)
 
 
-def _fails_before_training(original: Record, repaired: Record, whole: Record) -> bool:
+def _fails_before_training(original: LoopRecord, repaired: LoopRecord, whole: LoopRecord) -> bool:
     """Both versions fail in one pass, before any update, and the repair reads no stale weight."""
     is_same = len(original.passes) == len(repaired.passes)
     return is_same and not (original.steps or original.updates or whole.invalidated)
@@ -111,10 +119,10 @@ def _against_references(run: Runner, strategy: str | None) -> LoopVerdict:
     expected, actual = run(BEFORE, SNAPSHOT), run(AFTER, SNAPSHOT)
     inexact = difference(expected, actual)
     if expected.probes or (inexact and expected.restores):
-        broken = differences.missing_update(expected, actual)
-        broken = broken or differences.lost_gradient(expected, actual)
+        broken = learning.missing_update(expected, actual)
+        broken = broken or learning.lost_gradient(expected, actual)
         return _refuted(broken, True) if broken else LoopVerdict("unverified", ON_PURPOSE)
-    if not differences.has_gradients(expected) and not differences.has_gradients(actual):
+    if not expected.has_gradients() and not actual.has_gradients():
         return _refuted("every gradient is zero", True)
     if inexact is None:
         return LoopVerdict("verified", EXACT)
@@ -127,13 +135,13 @@ def _against_references(run: Runner, strategy: str | None) -> LoopVerdict:
     by_hand = tuple(expected.updates)
     frozen = Setup(snapshot=True, frozen=True, jittered=by_hand)
     wanted, got = run(BEFORE, frozen), run(AFTER, frozen)
-    if wanted.error or got.error or not (cuts or differences.has_gradients(wanted)):
+    if wanted.error or got.error or not (cuts or wanted.has_gradients()):
         return LoopVerdict("unverified", "the loop does not run with its weights frozen")
     # A live run shows an update that frozen weights would turn into no change.
-    missing = differences.missing_update(expected, actual)
+    missing = learning.missing_update(expected, actual)
     for each in () if missing else ((), *cuts):
         reference = run(BEFORE, replace(frozen, cuts=each))
-        if differences.has_gradients(reference) and difference(reference, got) is None:
+        if reference.has_gradients() and difference(reference, got) is None:
             if strategy == "reorder":
                 return LoopVerdict("refuted", f"a reorder must keep every gradient, but {inexact}")
             agreed = LoopVerdict(
@@ -151,11 +159,11 @@ def _refuted(reason: str, by_structure: bool = False) -> LoopVerdict:
     return LoopVerdict("refuted", reason, by_structure=by_structure)
 
 
-def _still_learning(expected: Record, actual: Record) -> LoopVerdict | None:
+def _still_learning(expected: LoopRecord, actual: LoopRecord) -> LoopVerdict | None:
     """A cut graph is right only if it leaves every weight a way to learn."""
-    if lost := differences.lost_gradient(expected, actual):
+    if lost := learning.lost_gradient(expected, actual):
         return _refuted(lost, True)
-    starved = differences.starved(expected, actual)
+    starved = learning.starved(expected, actual)
     if starved is None:
         return None
     name, only_at_first = starved
@@ -166,26 +174,28 @@ def _still_learning(expected: Record, actual: Record) -> LoopVerdict | None:
     return None
 
 
-def _shared(wanted: Record, got: Record, strategy: str | None) -> LoopVerdict:
+def _shared(wanted: LoopRecord, got: LoopRecord, strategy: str | None) -> LoopVerdict:
     """Why a repair of the order of the steps matches no reference."""
-    broken = differences.lost_gradient(wanted, got) or differences.leak(wanted, got)
+    broken = learning.lost_gradient(wanted, got) or learning.leak(wanted, got)
     if broken:
         return _refuted(broken, True)
-    own = differences.leak(got, wanted)
-    if own and strategy is None and differences.has_same_losses(wanted, got):
+    own = learning.leak(got, wanted)
+    if own and strategy is None and learning.has_same_losses(wanted, got):
         return LoopVerdict("unverified", f"in the original {own}, and the repair changes that too")
     return _refuted(f"with the weights frozen, {difference(wanted, got)}")
 
 
-def _carried(whole: Record, cut: Record, got: Record, strategy: str | None) -> LoopVerdict:
+def _carried(
+    whole: LoopRecord, cut: LoopRecord, got: LoopRecord, strategy: str | None
+) -> LoopVerdict:
     """Why a repair of a carried graph matches no reference."""
-    if lost := differences.lost_gradient(whole, got):
+    if lost := learning.lost_gradient(whole, got):
         return _refuted(lost, True)
     is_alike = len(cut.steps) == len(got.steps)
-    if is_alike and (leak := differences.leak(whole, got)):
+    if is_alike and (leak := learning.leak(whole, got)):
         return _refuted(leak, True)
     problem = difference(cut, got)
-    if whole.dated and (strategy or (is_alike and differences.has_same_losses(cut, got))):
+    if whole.dated and (strategy or (is_alike and learning.has_same_losses(cut, got))):
         return _refuted(f"against the original with the carried graph cut, {problem}")
     # To reset the state, or to step once for a whole sequence, can be what was meant.
     return LoopVerdict("unverified", f"it does more than cut the carried graph: {problem}")

@@ -11,18 +11,17 @@ import math
 import os
 import types
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import torch
 from torch.nn.parameter import is_lazy
 
-from autofix.portable.sketches import Sketch, gap
-from autofix.portable.sketching import sketch
-from autofix.portable.state import Walk
-from autofix.portable.training import graphs
-from autofix.worker.recording.interception import unseen
+from autofix.portable.comparing.sketches import Sketch
+from autofix.portable.recording.sketching import sketch
+from autofix.portable.recording.state import Walk
+from autofix.worker.session.interception import unseen
 
 _MAX_VALUES, _MAX_OBJECTS = 5000, 200_000
 # Rounding errors grow along the way, and no later sum averages them out.
@@ -40,15 +39,13 @@ class Value(NamedTuple):
 
     def differs_from(self, other: Value) -> bool:
         floor = _FLOOR * math.prod(self.shape) ** 0.5
-        return gap(self.sketch, other.sketch, floor) > _SLACK
+        return self.sketch.gap(other.sketch, floor) > _SLACK
 
 
 class Intermediates:
     def __init__(self) -> None:
         self.values: dict[tuple[str, str], list[Value]] = defaultdict(list)
         """By file and operation."""
-        self.ways: Counter[int] = Counter()
-        """By the `id` of each leaf, the number of ways to it from all losses."""
         self.held: list[tuple[Value, bool]] = []
         """Each tensor that the results lead to in any way, and whether they name it."""
         self._count = 0
@@ -67,10 +64,6 @@ class Intermediates:
         known = set(map(id, named))
         for each in itertools.islice(filter(_is_plain, _reachable(roots, known)), _MAX_VALUES):
             self.held.append((Value(0, tuple(each.shape), sketch(each)), id(each) in known))
-
-    def note_pass(self, losses: Sequence[torch.Tensor]) -> None:
-        with unseen():
-            self.ways.update(graphs.paths(graphs.walk(losses), losses, ()))
 
 
 def _is_plain(tensor: torch.Tensor) -> bool:

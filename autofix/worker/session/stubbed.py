@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator
 import torch
 
 from autofix.portable.syntax.trees import Place
-from autofix.worker.recording.interception import unseen
-from autofix.worker.recording.results import RunFacts
-from autofix.worker.recording.writes import memory_of
+from autofix.worker.session.interception import unseen
+from autofix.worker.session.results import RunFacts
+from autofix.worker.session.writes import memory_of
 from autofix.worker.stubs.marks import marked
 
 

@@ -15,8 +15,8 @@ from typing import Any
 import torch
 from torch.nn.parameter import is_lazy
 
-# These start the labels of a function's result, of its arguments, and of a gradient.
-RESULT, ARGUMENT, GRADIENT = "the result", "the argument", "the gradient of"
+from autofix.portable.comparing.values import ARGUMENT, GRADIENT
+
 MAX_DEPTH = 8
 _CACHE = type(functools.lru_cache(len))
 _TABLES = (dict, OrderedDict, set)
@@ -107,7 +107,7 @@ def _parts(value: Any, is_users: Callable[[Any], bool]) -> list[tuple[str, Any]]
         return [(name, each) for name, each in members if not name.startswith(("__", "_abc"))]
     if kind.__module__.startswith("autofix."):
         return list(value.__held__()) if hasattr(kind, "__held__") else []
-    return list(_attributes(value, is_users(kind)))
+    return list(attributes(value, is_users(kind)))
 
 
 def _module_parts(module: torch.nn.Module) -> Iterator[tuple[str, Any]]:
@@ -124,7 +124,7 @@ def _module_parts(module: torch.nn.Module) -> Iterator[tuple[str, Any]]:
     yield "__class__", type(module)
 
 
-def _attributes(value: Any, is_users: bool) -> Iterator[tuple[str, Any]]:
+def attributes(value: Any, is_users: bool) -> Iterator[tuple[str, Any]]:
     """Without calling any code of the object's."""
     try:
         found = dict(object.__getattribute__(value, "__dict__"))

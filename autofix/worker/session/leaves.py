@@ -16,11 +16,11 @@ from unittest import mock
 
 import torch
 
-from autofix.portable.training.graphs import leaves_of
-from autofix.portable.training.names import stack
-from autofix.worker.recording.interception import unseen
-from autofix.worker.recording.results import RunFacts
-from autofix.worker.recording.writes import memory_of, tensors_in
+from autofix.portable.recording.graphs import leaves_of
+from autofix.portable.recording.names import stack
+from autofix.worker.session.interception import unseen
+from autofix.worker.session.results import RunFacts
+from autofix.worker.session.writes import memory_of, tensors_in
 
 # These concern the leaf itself, and not its value.
 _OF_THE_LEAF = frozenset("is_leaf requires_grad requires_grad_ register_hook".split())

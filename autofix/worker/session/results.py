@@ -2,31 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 
 import torch
 
+from autofix.portable.comparing.differences import differences, pairs
+from autofix.portable.comparing.record import Record
+from autofix.portable.comparing.twins import aligned
+from autofix.portable.comparing.values import ARGUMENT, Difference, Pair
 from autofix.portable.protocol import Argument, InvalidatedSave
-from autofix.portable.state import ARGUMENT
 from autofix.portable.syntax.trees import Place
-from autofix.worker.recording.intermediates import Intermediates
+from autofix.worker.session.exact import Exact
+from autofix.worker.session.intermediates import Intermediates
 
 MAYBE_KEPT = "as a line that could not run may have kept it,"
-THROUGH_ARGUMENTS = f" through {ARGUMENT}s"
-
-
-@dataclass(eq=False)
-class Leaf:
-    label: str
-    value: torch.Tensor
-    gradients: dict[str, torch.Tensor | None]
-    """By when they were taken, as words to follow the label. The empty key is the end."""
-    is_named: bool
-    is_scaffolding: bool = False
-    """It only collects values that have a graph, so a fix may do without it."""
-    ways: int = 0
-    """From all losses, if the example keeps intermediates."""
 
 
 @dataclass
@@ -70,15 +60,7 @@ class RunFacts:
 
 @dataclass
 class Results:
-    values: dict[str, Any] = field(default_factory=dict)
-    """At the end."""
-    reads: dict[str, Any] = field(default_factory=dict)
-    """What single lines read or would have read. Another version need not have them."""
-    unwritten: dict[str, torch.Tensor] = field(default_factory=dict)
-    """For a value that is a leaf with a refused write: the leaf, which a fix may leave as it is."""
-    leaves: list[Leaf] = field(default_factory=list)
-    derivatives: list[torch.Tensor] = field(default_factory=list)
-    """What `torch.autograd.grad` returned."""
+    record: Record[Exact] = field(default_factory=Record)
     ran: set[Place] = field(default_factory=set)
     invalidated: int = 0
     intermediates: Intermediates = field(default_factory=Intermediates)
@@ -87,24 +69,37 @@ class Results:
 
     def can_be_judged(self) -> bool:
         """The initialisation of a leaf has no gradients, and is judged by the state it leaves."""
-        return self.has_gradients() or self.facts.updated_leaf
+        returned = (each for backward in self.record.passes for each in backward.returned)
+        return self.record.has_gradients(*returned) or self.facts.updated_leaf
 
-    def has_gradients(self) -> bool:
-        found = [each for leaf in self.leaves for each in leaf.gradients.values()]
-        present = [dense(each) for each in (*found, *self.derivatives) if each is not None]
-        finite = all(bool(each.isfinite().all()) for each in present)
-        return finite and any(bool(each.ne(0).any()) for each in present)
+    def differences(self, actual: Results, jittered: Callable[[], Results]) -> Iterator[Difference]:
+        """`jittered` runs the original with rounding errors added, to show how large they get."""
+        other = aligned(self.record, actual.record)
+        for each in differences(self.record, other, lambda: jittered().record):
+            yield replace(each, weight="doubts") if each.label.startswith(MAYBE_KEPT) else each
 
+    def difference(self, actual: Results) -> str | None:
+        """The first that is plainly no rounding."""
+        return next(map(str, differences(self.record, aligned(self.record, actual.record))), None)
 
-def dense(tensor: torch.Tensor) -> torch.Tensor:
-    tensor = tensor.detach()
-    if tensor.is_quantized:
-        return tensor.dequantize()
-    return tensor if tensor.layout == torch.strided else tensor.to_dense()
+    def other_dtype(self, actual: Results) -> str | None:
+        for each in pairs(self.record, aligned(self.record, actual.record)):
+            if (
+                isinstance(each, Pair)
+                and isinstance(each.wanted, Exact)
+                and ARGUMENT not in each.label
+            ):
+                wanted, got = each.wanted.value, each.got.value
+                if torch.is_tensor(wanted) and torch.is_tensor(got) and wanted.dtype != got.dtype:
+                    return f"{each.label} has dtype {got.dtype} instead of {wanted.dtype}"
+        return None
 
+    def has_same_graph(self, actual: Results) -> bool:
+        """Whether the losses reach each leaf by as many ways. The example must count them."""
+        own = self.record
+        other = aligned(own, actual.record)
 
-def copy_of(value: Any) -> Any:
-    """As it is now, whatever is written later."""
-    if isinstance(value, torch.Tensor):
-        return value.detach().clone()
-    return value.copy() if type(value).__name__ == "ndarray" else value
+        def ways(record: Record[Exact], key: str) -> int:
+            return sum(each.paths.get(key, 0) for each in record.passes)
+
+        return all(ways(own, n) == ways(other, n) for n in own.weights if n not in own.scaffolding)

@@ -9,6 +9,8 @@ from typing import Any, Iterator
 
 import torch
 
+from autofix.portable.recording.state import attributes
+
 _NOT_THE_USERS = (
     os.path.dirname(torch.__file__) + os.sep,
     os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))) + os.sep,
@@ -27,6 +29,13 @@ def user_frames() -> list[FrameType]:
     return [each for each in stack() if not each.f_code.co_filename.startswith(_NOT_THE_USERS)]
 
 
+def place() -> str:
+    """The user's line that is running."""
+    for frame in user_frames():
+        return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+    return "a library"
+
+
 def variables(frames: list[FrameType]) -> dict[int, str]:
     """By `id`, a name for each optimizer, weight and leaf. A caller's beats a helper's."""
     names: dict[int, str] = {}
@@ -40,14 +49,17 @@ def variables(frames: list[FrameType]) -> dict[int, str]:
 
 
 def _within(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, (torch.Tensor, torch.optim.Optimizer)):
+    """To ask a proxy for its class can run code."""
+    kind = type(value)
+    if issubclass(kind, (torch.Tensor, torch.optim.Optimizer)):
         yield name, value
         return
-    if isinstance(value, torch.nn.Module):
-        yield from ((f"{name}.{own}", weight) for own, weight in value.named_parameters())
-    if depth and isinstance(value, (list, tuple)):
+    if issubclass(kind, torch.nn.Module) and "_parameters" in vars(value):
+        weights = torch.nn.Module.named_parameters(value)
+        yield from ((f"{name}.{own}", weight) for own, weight in weights)
+    if depth and kind in (list, tuple):
         for position, each in enumerate(value[:16]):
             yield from _within(f"{name}[{position}]", each, depth - 1)
-    elif depth and not isinstance(value, (type, type(sys))):
-        for own, each in list(getattr(value, "__dict__", {}).items()):
-            yield from _within(f"{name}.{own}", each, depth - 1) if own[:1] != "_" else ()
+    elif depth and not issubclass(kind, (type, type(sys))):
+        for own, each in attributes(value, is_users=False):
+            yield from _within(f"{name}.{own}", each, depth - 1)

@@ -1,15 +1,12 @@
-"""Follow the weights of a run: who changes them outside an optimizer, and back to what."""
+"""Follow a training loop's weights: who changes them outside an optimizer, and back to what."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Iterator
-
 import torch
-from torch.nn.parameter import UninitializedParameter
 
-from autofix.portable.sketching import noise, sketch
-from autofix.portable.training.record import Record, Setup
+from autofix.portable.comparing.record import LoopRecord, Setup
+from autofix.portable.recording.sketching import noise
+from autofix.portable.recording.weights import Weight, Weights
 
 JITTER = 0.02
 # A weight counts as put back if it comes this near, for the distance that it had gone.
@@ -17,51 +14,17 @@ RESTORED_WITHIN = 1e-3
 REMEMBERED_VALUES, SAMPLED_ELEMENTS = 12, 256
 
 
-@dataclass(eq=False)
-class Weight:
-    key: str
-    tensor: torch.Tensor
-    value: torch.Tensor | None = None
-    """As last seen. None until training has started."""
-    earlier: list[torch.Tensor] = field(default_factory=list)
-    """A sample of each of its last values."""
-    read_stale: list[torch.Tensor] = field(default_factory=list)
-    """The values that backward passes read after they had been overwritten."""
-    by_hand: torch.Tensor | None = None
-    updates: int = 0
-    changes: int = 0
-    """By hand or by an optimizer."""
-    restorations: int = 0
-    sources: list[int] = field(default_factory=list)
-
-
 def _sample(value: torch.Tensor) -> torch.Tensor:
     return value.flatten()[:: max(1, value.numel() // SAMPLED_ELEMENTS)].clone()
 
 
-class Weights:
-    def __init__(self, record: Record, setup: Setup, limit: int) -> None:
-        self._record, self._setup, self._limit = record, setup, limit
-        self._all: dict[int, Weight] = {}
-        self._parameters = 0
-
-    def __iter__(self) -> Iterator[Weight]:
-        ready = (w for w in self._all.values() if not isinstance(w.tensor, UninitializedParameter))
-        return iter(list(ready))
-
-    def add(self, tensor: torch.Tensor, key: str | None = None) -> Weight:
-        """Without a key, it goes by the order of creation."""
-        if id(tensor) not in self._all:
-            self._parameters += key is None
-            self._all[id(tensor)] = Weight(key or str(self._parameters), tensor)
-        return self._all[id(tensor)]
-
-    def behind(self, tensor: torch.Tensor) -> Weight | None:
-        return self._all.get(id(tensor if tensor._base is None else tensor._base))
+class Updates:
+    def __init__(self, weights: Weights, record: LoopRecord, setup: Setup, limit: int) -> None:
+        self._weights, self._record, self._setup, self._limit = weights, record, setup, limit
 
     def adopt(self) -> None:
         """From here on, a change is an update and no initialisation."""
-        for weight in self:
+        for weight in self._weights:
             if weight.value is None:
                 data = weight.tensor.data
                 if weight.key in self._setup.jittered:
@@ -71,7 +34,7 @@ class Weights:
     def settle(self, by_hand: bool) -> list[Weight]:
         """Take note of the weights that have changed, and undo that if they are frozen."""
         changed = []
-        for weight in self:
+        for weight in self._weights:
             data, old = weight.tensor.data, weight.value
             if old is None or (old.shape, old.dtype, old.device) != (
                 data.shape, data.dtype, data.device,
@@ -107,10 +70,3 @@ class Weights:
                 self._record.probes |= any(
                     float((new - _sample(each)).norm()) < reach for each in weight.read_stale
                 )
-
-    def report(self) -> None:
-        for weight in self:
-            self._record.weights[weight.key] = sketch(weight.tensor)
-            self._record.gradients[weight.key] = sketch(weight.tensor.grad)
-            if weight.by_hand is not None:
-                self._record.updates[weight.key] = sketch(weight.by_hand)

@@ -5,28 +5,25 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, Optional, Tuple
+from typing import Any
 from unittest import mock
 
 import torch
-from torch.autograd.graph import saved_tensors_hooks
 from torch.nn.modules._functions import BackwardHookFunction
 
 from autofix.portable.protocol import InvalidatedSave
+from autofix.portable.recording.graphs import running_node
+from autofix.portable.recording.snapshots import Save, copying_saves
 from autofix.portable.syntax.trees import Place
-from autofix.portable.training.graphs import running_node
-from autofix.worker.recording.interception import unseen
-from autofix.worker.recording.results import RunFacts
-from autofix.worker.recording.writes import memory_of
+from autofix.worker.session.interception import unseen
+from autofix.worker.session.results import RunFacts
+from autofix.worker.session.writes import memory_of
 
 _FILLS_ITS_SAVES = re.compile("Rrelu|BatchNorm")
-_HOOKS_NEST = not torch.__version__.startswith("1.10.")
 MULTI_VIEW = frozenset({"chunk", "split", "split_with_sizes", "unbind"})
 _STILL_MODIFIED = (
     "one of the variables needed for gradient computation has been modified by an inplace operation"
 )
-# The snapshot, the tensor, its version, how many writes had been made, and where it was saved.
-_Packed = Tuple[torch.Tensor, torch.Tensor, int, int, Optional[InvalidatedSave]]
 
 
 class Snapshots:
@@ -53,64 +50,34 @@ class Snapshots:
         self._facts.refused.add(place)
         self._facts.offending.setdefault(place, set()).add(name)
 
-    def _pack(self, tensor: torch.Tensor) -> _Packed:
-        with unseen():
-            kept = tensor.detach()
-            return kept.clone(), kept, tensor._version, len(self._writes), self._locate(tensor)
+    def _note_save(self, tensor: torch.Tensor) -> tuple[int, InvalidatedSave | None]:
+        return len(self._writes), self._locate(tensor)
 
-    def _unpack(self, packed: _Packed) -> torch.Tensor:
-        snapshot, original, version, earlier, save = packed
-        with unseen():
-            is_noticed = original._version != version
-            if "Rrelu" in running_node() and not is_noticed:
-                if all(each[0] != memory_of(original) for each in self._writes[earlier:]):
-                    return original.clone()  # It saves its noise before it draws it.
-            if is_noticed or _changed_unnoticed(snapshot, original):
-                memory = memory_of(original)
-                writes = [each[1:] for each in self._writes[earlier:] if each[0] == memory]
-                places = {place for place, _ in writes}
-                if places and places <= self._excused:
-                    return snapshot.clone()
-                self.invalidated += 1
-                self._facts.invalidated_saves += [save] if save else []
-                for place, name in writes:
-                    self._facts.offending.setdefault(place, set()).add(name)
-                if self.is_strict:
-                    if is_noticed:
-                        raise RuntimeError(_STILL_MODIFIED)
-                    return original
-            # A custom `backward` may write to what it gets, and be called again.
-            return snapshot.clone()
+    def _read_save(self, save: Save) -> torch.Tensor | None:
+        earlier, where = save.note
+        if not save.is_noticed and not _changed_unnoticed(save.snapshot, save.original):
+            return None
+        memory = memory_of(save.original)
+        writes = [each[1:] for each in self._writes[earlier:] if each[0] == memory]
+        if writes and self._excused.issuperset(place for place, _ in writes):
+            return None
+        self.invalidated += 1
+        self._facts.invalidated_saves += [where] if where else []
+        for place, name in writes:
+            self._facts.offending.setdefault(place, set()).add(name)
+        if self.is_strict and save.is_noticed:
+            raise RuntimeError(_STILL_MODIFIED)
+        return save.original if self.is_strict else None
 
     @contextmanager
     def taken(self) -> Iterator[None]:
-        enter, through_hook = saved_tensors_hooks.__enter__, BackwardHookFunction.forward
-        leave = saved_tensors_hooks.__exit__
-        ours = saved_tensors_hooks(self._pack, self._unpack)
-
-        def enter_inner(hooks: Any) -> None:
-            """An inner hook, such as `checkpoint`'s, wins over ours. So it gets the snapshot."""
-            inner = hooks.pack_hook
-            if not _HOOKS_NEST:
-                leave(ours)
-            with mock.patch.multiple(hooks, pack_hook=lambda t: inner(self._pack(t)[0])):
-                enter(hooks)
-
-        def leave_inner(hooks: Any, *details: object) -> None:
-            leave(hooks)
-            if not _HOOKS_NEST:
-                enter(ours)
+        through_hook = BackwardHookFunction.forward
 
         def writable(*args: Any) -> tuple[Any, ...]:
             return tuple(n.clone() if n.requires_grad else n for n in through_hook(*args))
 
         with ExitStack() as stack:
-            stack.enter_context(ours)
-            stack.enter_context(
-                mock.patch.multiple(
-                    saved_tensors_hooks, __enter__=enter_inner, __exit__=leave_inner
-                )
-            )
+            stack.enter_context(copying_saves(self._note_save, self._read_save, unseen))
             if not self.is_strict:
                 stack.enter_context(
                     mock.patch.object(BackwardHookFunction, "forward", staticmethod(writable))

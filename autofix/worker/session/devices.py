@@ -10,8 +10,8 @@ from unittest import mock
 
 import torch
 
-from autofix.worker.recording.results import RunFacts
-from autofix.worker.recording.writes import tensors_in
+from autofix.worker.session.results import RunFacts
+from autofix.worker.session.writes import tensors_in
 
 # What `.device` says of a tensor on the imitated GPU. All of torch takes it for the CPU.
 _GPU = torch.device("cpu", 0)

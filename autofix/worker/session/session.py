@@ -15,22 +15,23 @@ from unittest import mock
 import torch
 
 from autofix.portable.protocol import InvalidatedSave, Text
-from autofix.portable.state import Walk
+from autofix.portable.recording import names
+from autofix.portable.recording.interception import BackwardCall, seeing_passes
+from autofix.portable.recording.state import Walk
 from autofix.portable.syntax.trees import Place
-from autofix.portable.training import names
-from autofix.portable.training.interception import seeing_weights
 from autofix.worker.budget import budget
-from autofix.worker.recording import oracle
-from autofix.worker.recording.devices import Devices, inherit_device
-from autofix.worker.recording.examples import Example
-from autofix.worker.recording.holders import Holders, WatchedScope
-from autofix.worker.recording.interception import Mode, install, seeing_indexing, unseen
-from autofix.worker.recording.intermediates import Intermediates
-from autofix.worker.recording.leaves import REFUSALS, RefusedWrites
-from autofix.worker.recording.results import RunFacts, copy_of
-from autofix.worker.recording.steps import Steps
-from autofix.worker.recording.stubbed import Stubbed
-from autofix.worker.recording.writes import memory_of, rectifies_twice, target_of, tensors_in
+from autofix.worker.session import oracle
+from autofix.worker.session.devices import Devices
+from autofix.worker.session.exact import copy_of
+from autofix.worker.session.examples import Example
+from autofix.worker.session.holders import Holders, WatchedScope
+from autofix.worker.session.interception import Mode, install, seeing_indexing, unseen
+from autofix.worker.session.intermediates import Intermediates
+from autofix.worker.session.leaves import REFUSALS, RefusedWrites
+from autofix.worker.session.recorder import WriteRecorder
+from autofix.worker.session.results import RunFacts
+from autofix.worker.session.stubbed import Stubbed
+from autofix.worker.session.writes import memory_of, rectifies_twice, target_of, tensors_in
 from autofix.worker.stubs import marks
 from autofix.worker.stubs.objects import LayerStub
 
@@ -60,12 +61,10 @@ class Session(Mode):  # type: ignore[misc]
         self.snapshots.is_strict = not with_copies
         self.refused = RefusedWrites(self.facts, example.other_reading)
         self.holders = Holders(scopes, self.facts)
-        self.steps = Steps()
+        self.recorder = WriteRecorder(counts_paths=example.keeps_intermediates)
         self.intermediates = Intermediates()
-        self.losses: list[torch.Tensor] = []
-        """One for each backward pass."""
-        self.derivatives: list[torch.Tensor] = []
-        self.leaves: dict[int, torch.Tensor] = {}
+        self.passes = 0
+        """The backward passes that ended a computation."""
         self.reads: dict[tuple[Place, str], list[list[tuple[str, Any]]]] = {}
         self.may_be_kept: list[tuple[Place, str, Any]] = []
         """What an assignment that was left out would have read, and may have made an alias of."""
@@ -79,33 +78,17 @@ class Session(Mode):  # type: ignore[misc]
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        engine = torch.autograd.Variable._execution_engine
-
-        def note_weight(weight: torch.Tensor, data: Any) -> None:
-            inherit_device(weight, data)
-            self.leaves[id(weight)] = weight
-
         def is_training(module: torch.nn.Module) -> bool:
             self.facts.read_training_flag = True
             return not self.example.evaluating and vars(module).get("training", True)
 
-        def run_backward(*args: Any, **kwargs: Any) -> Any:
-            with self, self._in_a_pass():  # Hooks and a custom `backward` are the user's code too.
-                return engine.run_backward(*args, **kwargs)
-
         install()
         Session.current = self
-        seen_engine = types.SimpleNamespace(
-            run_backward=run_backward,
-            queue_callback=engine.queue_callback,
-            is_checkpoint_valid=engine.is_checkpoint_valid,
-        )
         training = property(is_training, lambda module, value: vars(module).update(training=value))
         with self._changes as stack:
             stack.enter_context(self.example.started())
             for owner, name, value in (
                 (torch.nn.Module, "training", training),
-                (torch.autograd.Variable, "_execution_engine", seen_engine),
                 (torch, "manual_seed", _seed_beside_the_example),
                 (LayerStub, "watch", self.stubbed.note_layer),
             ):
@@ -113,7 +96,8 @@ class Session(Mode):  # type: ignore[misc]
             if self.example.autocast:
                 stack.enter_context(torch.autocast("cpu"))
             stack.enter_context(self._devices.watching_autocast())
-            stack.enter_context(seeing_weights(note_weight, self.steps.step))
+            stack.enter_context(seeing_passes(self._differentiate))
+            stack.enter_context(self.recorder.recording())
             if self.with_copies or self.example.excused:
                 stack.enter_context(self.snapshots.taken())
                 stack.enter_context(self.refused.in_custom_functions())
@@ -146,7 +130,7 @@ class Session(Mode):  # type: ignore[misc]
         if name == "__get__" and not self.facts.used_accelerator:
             return func(*args)  # Many calls only ask for a shape or the like.
         if name in ("backward", "grad"):
-            return self._differentiate(func, name, args, kwargs)
+            return func(*args, **kwargs)
         self._operands = (*args, *kwargs.values()) if self.example.locates_saves else ()
         target = target_of(func, name, args, kwargs)
         if target is None:
@@ -168,7 +152,7 @@ class Session(Mode):  # type: ignore[misc]
         if isinstance(made, torch.Tensor) and made.requires_grad:
             # Views are ruled out first: `is_leaf` raises for one that was written under `no_grad`.
             if (made._base is None or name in ("requires_grad_", "__set__")) and made.is_leaf:
-                self.leaves.setdefault(id(made), made)
+                self.recorder.weights.add(made)
 
     def _compute(
         self, func: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -226,35 +210,19 @@ class Session(Mode):  # type: ignore[misc]
             self._changes.enter_context(seeing_indexing())
         return result
 
-    def _differentiate(
-        self, func: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
-        outputs = tensors_in(args[0] if args else kwargs.get("tensors", kwargs.get("outputs")))
-        has_graph = bool(kwargs.get("create_graph"))
-        self.refused.is_second_order |= has_graph
-        if self.example.keeps_intermediates and not self._passes_within:
-            self.intermediates.note_pass(outputs)
-        with self._in_a_pass():
-            result = func(*args, **kwargs)
-        if self._passes_within or (name == "grad" and has_graph):
-            return result  # Part of another pass, or of a computation that goes on.
-        if name == "grad":
-            self.derivatives += map(copy_of, tensors_in(result))
-        # One that is given a cotangent is no loss.
-        own = [n.detach().sum() for n in outputs if name == "backward" and n.numel() == 1]
-        self.losses.append(sum(own, torch.zeros(())))
-        self.steps.up_to_date.clear()
-        self.refused.end_pass()
-        self.stubbed.end_pass()
-        return result
-
-    @contextmanager
-    def _in_a_pass(self) -> Iterator[None]:
+    def _differentiate(self, call: BackwardCall) -> Any:
+        self.refused.is_second_order |= call.create_graph
         self._passes_within += 1
         try:
-            yield
+            with self:  # Hooks and a custom `backward` are the user's code too.
+                result = call.run()
         finally:
             self._passes_within -= 1
+        if not self._passes_within and not call.is_inner:
+            self.passes += 1
+            self.refused.end_pass()
+            self.stubbed.end_pass()
+        return result
 
     def _emulates(self) -> bool:
         """Whether the running line may do what autograd refuses."""
