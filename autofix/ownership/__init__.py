@@ -33,9 +33,8 @@ A. A definition that the project uses has no users outside it, unless it is a li
    by a computed import or a config. A script in another folder could import it.
 B. Code without source does not hook or reconfigure the layers within a model, and reaches them only
    by their names. A profiler that is handed the model could hook each layer and keep its outputs.
-   Nor does code of the project that `callgraph/meddling.py` does not find: that which has the model
-   from unresolved code and spells no layer's name, unless a call that is read leads to its hook,
-   its `setattr` or its new `forward`.
+   Nor does code of the project that has the model from unresolved code and spells no layer's name,
+   unless `callgraph/chains.py` finds that a call which is read leads there.
 C. A tensor's method or operator on an unknown value is torch's, or the project's member of that
    name. A subclass's `clone` in another package could return `self`.
 D. Floating-point tensors have one dtype, unless the project shows a cast or an autocast. A caller

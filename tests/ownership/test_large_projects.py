@@ -37,7 +37,6 @@ RUN = """
 """
 BUILD = "from app.model import Block; net = Block()"
 HIDE = f"{BUILD}; net = eval('lambda x: x')(net)"
-DIRECT = f"{HIDE}; from app.inner import attach; attach(net)"
 LOOK_UP = "import importlib; net = vars(importlib.import_module('app.mo' + 'del'))['Blo' + 'ck']()"
 HOOK = "net.fc.register_forward_hook(keep)"
 SWAP = "net.fc = Keeping(2, 2)"
@@ -73,7 +72,9 @@ def patch_that_keeps_the_result(program="main.py"):
             torch.nn.Linear.forward = forward
 
     expected = result(run_with_snapshots)
-    patch = autofix.apply(verify=False, cache=False).patch
+    report = autofix.apply(verify=False, cache=False)
+    assert not report.errors
+    patch = report.patch
     if patch:
         torch.testing.assert_close(result(run_program), expected)
     return patch
@@ -92,13 +93,17 @@ def patch_that_keeps_the_result(program="main.py"):
         (HIDE, SWAP),
         (HIDE, PATCH),
         (HIDE, "(net.fc): nn.Module = Keeping(2, 2)"),
-        (DIRECT, CONVERT),
+        (HIDE, CONVERT),
         (HIDE, "net.fc, net.other = Keeping(2, 2), None"),
         (HIDE, "net.add_module('fc', Keeping(2, 2))"),
-        (DIRECT, "for name in net._modules: net._modules[name] = Keeping(2, 2)"),
+        (HIDE, "for name in net._modules: net._modules[name] = Keeping(2, 2)"),
         (BUILD, "for each in net.children(): each.forward = Keeping.forward.__get__(each)"),
-        (DIRECT, "for each in net.children(): each.forward = Keeping.forward.__get__(each)"),
+        (HIDE, "for each in net.children(): each.forward = Keeping.forward.__get__(each)"),
         (HIDE, "[each.register_forward_hook(keep) for each in net.children()]"),
+        (HIDE, "for m in net.children(): m.own = Keeping.forward.__get__(m); m.forward = m.own"),
+        (HIDE, "for m in net.children(): m.forward, _ = Keeping.forward.__get__(m), None"),
+        (HIDE, "for m in net.children(): setattr(m, 'forward', Keeping.forward.__get__(m))"),
+        (HIDE, "for m in net.children(): m.__class__ = Keeping"),
         (HIDE, HOOK),
         (LOOK_UP, HOOK),
         (LOOK_UP, HOOK_ALL),
@@ -107,6 +112,16 @@ def patch_that_keeps_the_result(program="main.py"):
 def test_a_chain_of_long_helpers_needs_the_write(build, helper):
     lay_out(helper)
     write("main.py", RUN.format(f"{build}; from app.outer import prepare; prepare(net)"))
+    assert "h = h + 1" not in patch_that_keeps_the_result()
+
+
+def test_a_hook_behind_many_files_needs_the_write():
+    lay_out("[each.register_forward_hook(keep) for each in net.children()]")
+    write("app/step0.py", "from app.outer import prepare as step0")
+    for n in range(1, 20):
+        code = f"from app.step{n - 1} import step{n - 1}\ndef step{n}(net): step{n - 1}(net)"
+        write(f"app/step{n}.py", code)
+    write("main.py", RUN.format(f"{HIDE}; from app.step19 import step19; step19(net)"))
     assert "h = h + 1" not in patch_that_keeps_the_result()
 
 

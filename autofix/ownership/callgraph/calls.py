@@ -198,7 +198,8 @@ class Call:
             callees = attribute(self.graph, {module}, "__call__")
             return self.of(callees, given) if callees else NOTHING
         replaced = self.heap.exactly(module, "forward")
-        if self.heap.load(members.ANY_FORWARD):
+        sources = (name for name, _ in self.heap.items(members.NEW_FORWARDS))
+        if any(each == ANY_KEY or members.fields(self.graph, module, each) for each in sources):
             replaced = members.fields(self.graph, module, "forward", is_method=True)
         return self.of({Method(module, "forward"), *replaced}, given)
 

@@ -17,14 +17,13 @@ from autofix.ownership.arguments import Arguments
 from autofix.ownership.callgraph import containers, members, names
 from autofix.ownership.callgraph.calls import Call
 from autofix.ownership.callgraph.containers import computed_name, holding
-from autofix.ownership.callgraph.graph import ANY_ITEM, RESULT, CallGraph, item_key, packed
+from autofix.ownership.callgraph.graph import ANY_ITEM, RESULT, CallGraph, Meddle, item_key, packed
 from autofix.ownership.callgraph.heap import ANY_KEY
-from autofix.ownership.callgraph.meddling import replaces_a_forward
+from autofix.ownership.callgraph.meddling import HOOK_TABLES, new_forward
 from autofix.ownership.callgraph.members import BASES, KEYS, attribute, item, iterated
 from autofix.ownership.callgraph.things import (
     CONSTANT,
     DATA,
-    HOOKS,
     NONE,
     NOTHING,
     TENSOR,
@@ -44,9 +43,6 @@ from autofix.ownership.callgraph.things import (
     is_tensor,
     may_have_graph,
 )
-
-_HOOK_TABLES = {each.removeprefix("register") + "s": each for each in HOOKS}
-"""The attributes in which a module keeps each kind."""
 
 
 class Evaluation:
@@ -146,15 +142,12 @@ class Evaluation:
         graph = self.graph
         match target:
             case ast.Attribute(owner, name):
-                owners = self.value(owner)
-                members.set_attribute(graph, owners, name, things, target)
-                if UNKNOWN in owners and replaces_a_forward(self.file.parents[target]):
-                    self.heap.add(members.ANY_FORWARD, {UNKNOWN})
+                self._set_attribute(self.value(owner), name, things, target)
                 if name == "requires_grad":
                     self._may_gain_a_graph(owner)
-            case ast.Subscript(ast.Attribute(module, name)) if name in _HOOK_TABLES:
+            case ast.Subscript(ast.Attribute(module, name)) if name in HOOK_TABLES:
                 hook = Arguments([things])
-                Call(graph, target, None).method(self.value(module), _HOOK_TABLES[name], hook)
+                Call(graph, target, None).method(self.value(module), HOOK_TABLES[name], hook)
             case ast.Subscript(owner, key):
                 owners = self.value(owner)
                 for each in owners:
@@ -176,6 +169,14 @@ class Evaluation:
                 self.assign(inner, holding(graph, target, things))
             case _:
                 self._bind(target, things)
+
+    def _set_attribute(self, owners: Things, name: str, things: Things, at: ast.AST) -> None:
+        members.set_attribute(self.graph, owners, name, things, at)
+        if UNKNOWN in owners and name in ("forward", "__class__"):
+            if source := new_forward(self.file.parents[at]):
+                self.heap.store(members.NEW_FORWARDS, source, {UNKNOWN})
+                if source != ANY_KEY:
+                    self.graph.start(Meddle(source), 1)
 
     def _may_gain_a_graph(self, node: ast.expr) -> None:
         """For a tensor that is written to, whatever it is a view of."""
@@ -440,7 +441,7 @@ class Evaluation:
             return set(attribute(graph, given[0], computed_name(key))).union(*given[2:])
         if name == "setattr" and len(given) == 3:
             graph.link(node, Keep())
-            members.set_attribute(graph, given[0], computed_name(node.args[1]), given[2], node)
+            self._set_attribute(given[0], computed_name(node.args[1]), given[2], node)
             return {NONE}
         if name == "map" and len(given) == len(node.args) == 2 and is_unpacked(self.file, node):
             graph.mapping.add(node)

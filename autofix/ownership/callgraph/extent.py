@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from autofix.index.project import Index
 from autofix.index.scopes import File, defined, last_name
 from autofix.index.users import module_name, nearest_first
-from autofix.ownership.callgraph.meddling import HOOK_NAMES, meddling_in
+from autofix.ownership.callgraph.chains import call_chains_in
+from autofix.ownership.callgraph.meddling import HOOK_NAMES
 from autofix.ownership.callgraph.things import GLOBAL_HOOKS
 from autofix.portable.syntax.trees import DEFINITIONS
 
@@ -95,7 +96,7 @@ class _Search:
     def add_hooks(self) -> None:
         """A script can hook a model that it gets by a computed name, and any code can hook all."""
         index, extent = self.index, self.extent
-        leading = meddling_in(index).leading_to_hooks(by_methods=False)
+        leading = call_chains_in(index).leading_to_hooks(by_methods=False)
         scripts = {each for each in index.project.files if is_script(index, each)}
         paths = {path for each in leading for path in index.files_with(each) if path in scripts}
         paths |= {path for each in GLOBAL_HOOKS for path in index.files_with(each)}

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from autofix.index.project import Index
-from autofix.index.scopes import File, FunctionNode, Scope, last_name
+from autofix.index.scopes import File, FunctionNode, Scope
 from autofix.ownership.arguments import Arguments, parameters
+from autofix.ownership.callgraph.chains import call_chains_in
 from autofix.ownership.callgraph.extent import Extent
 from autofix.ownership.callgraph.heap import ANY_KEY, Heap
-from autofix.ownership.callgraph.meddling import SETTERS, meddling_in, replaces_a_forward
 from autofix.ownership.callgraph.things import (
     DATA,
     NOTHING,
@@ -148,12 +148,7 @@ class CallGraph:
         return found
 
     def may_meddle(self, function: Scope) -> bool:
-        """It sets members that it does not spell, replaces a `forward`, or may lead to a hook."""
-        nodes = list(ast.walk(function.node))
-        names = set(map(last_name, nodes))
-        if names & {*SETTERS, "_modules"} or any(map(replaces_a_forward, nodes)):
-            return True
-        return bool(names & meddling_in(self.index).leading_to_hooks(by_methods=True))
+        return call_chains_in(self.index).may_meddle(function, not self.extent.is_library)
 
     def escape(self, things: Things) -> None:
         for each in things:

@@ -40,8 +40,8 @@ BASES, BASE, IS_EXPOSED, KEYS = "(bases", "(base", "(exposed", "(keys"
 UNKNOWN_STORES, SECOND_ORDER = "unknown stores", "second order"
 SWAPPED = "swapped"
 """The project's modules that are stored on unknown values under computed names."""
-ANY_FORWARD = "any forward"
-"""Not empty if an unknown module gets a `forward` that is no method of its own."""
+NEW_FORWARDS = "new forwards"
+"""Its keys are the members that an unknown module may take as its `forward`."""
 # The owner of what is assigned to the names of packages, such as `torch.nn.ReLU.forward`.
 PATCHED = "patched"
 

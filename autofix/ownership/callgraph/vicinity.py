@@ -17,13 +17,14 @@ from pathlib import Path
 from autofix.index.project import Index
 from autofix.index.scopes import File, last_name
 from autofix.index.users import module_name
+from autofix.ownership.callgraph.chains import call_chains_in
 from autofix.ownership.callgraph.extent import (
     MAX_FILES,
     SMALL_PROJECT,
     Extent,
     add_hooks,
 )
-from autofix.ownership.callgraph.meddling import SETTERS, meddling_in
+from autofix.ownership.callgraph.meddling import SETTERS
 from autofix.portable.syntax.trees import DEFINITIONS
 
 
@@ -44,7 +45,7 @@ def is_of_a_library(index: Index, file: File) -> bool:
 
 def vicinity_of(index: Index, definitions: dict[ast.stmt, File], is_library: bool) -> Extent:
     extent = Extent(list(dict.fromkeys(definitions.values())), is_library=is_library)
-    meddling = SETTERS | meddling_in(index).leading_to_hooks(by_methods=False)
+    meddling = SETTERS | call_chains_in(index).leading_to_hooks(by_methods=False)
     followed = list(definitions.items())
     for node, file in followed:
         extent.statements[node] = file
