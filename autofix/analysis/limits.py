@@ -16,7 +16,7 @@ PLAIN_ENTRIES = 24
 # Attributes and items that a signature looks at.
 MAX_SIGNATURE = 200
 # Work for a function that never touches the graph, such as a training loop's evaluation.
-MAX_IDLE_WORK = 1000
+MAX_INERT_WORK = 1000
 # Nested calls of one function. One that is given nothing new counts twice.
 MAX_RECURSION = 3
 # Models and `Sequential`s that are run although no resolved code calls them.
@@ -66,7 +66,7 @@ MAX_UNUSUAL = 1
 # Values that a variable may have after branches merge.
 MAX_ALTERNATIVES = 5
 # Tests in a path condition.
-MAX_GUARD = 24
+MAX_PATH_CONDITION = 24
 # Clauses in the condition of a warning, and characters of a test that it quotes.
 MAX_CLAUSES = 3
 MAX_QUOTED = 50

@@ -59,8 +59,8 @@ CODEMODS: dict[Strategy, Callable[[Context], Iterator[Candidate]]] = {
     "detach-view": refusals.detach_view,
     "no-inference": refusals.no_inference,
 }
-# The roots that are run again to check a fix, and the calls that the optional ones may follow.
-MAX_ROOTS, MAX_CALLS = 6, 200
+# The entry points that are run again to check a fix, and the calls that optional ones may follow.
+MAX_ENTRY_POINTS, MAX_CALLS = 6, 200
 # Fewer fixes are checked one by one, as a batch that fails is wasted.
 MIN_BATCH = 3
 # How often a fix is extended to the hazards that it leaves or uncovers.
@@ -86,7 +86,7 @@ class FixFinder:
         self._expected: dict[object, tuple[Hazard, Rule]] = {}
         self._cured: set[tuple[object, tuple[TextEdit, ...]]] = set()
         self._has_hooks = (project.oldest_torch or HAS_HOOKS) >= HAS_HOOKS
-        self._roots: dict[object, list[Outcome]] = {}
+        self._entry_points: dict[object, list[Outcome]] = {}
         self._precision = cache(partial(precision_of, project))
 
     def context(self, hazard: Hazard, unsafe: bool = False) -> Context:
@@ -139,14 +139,14 @@ class FixFinder:
                 yield replace(candidate, safe=not unsafe and candidate.proof.rests_on == PROOF)
 
     def _take_batch(self, first: Hazard) -> list[tuple[Hazard, Rule]]:
-        """The expected hazards of the same file and roots that share no save with another."""
-        path, roots = first.write.span.path, self._roots_of(first)
+        """The expected hazards of its file and entry points that share no save with another."""
+        path, entry_points = first.write.span.path, self._entry_points_of(first)
         near = [each for each in self._expected.values() if each[0].write.span.path == path]
         uses = Counter(span for hazard, _ in near for span in _places(hazard))
         batch = [
             self._expected.pop(hazard.key)
             for hazard, _ in near
-            if list(map(id, self._roots_of(hazard))) == list(map(id, roots))
+            if list(map(id, self._entry_points_of(hazard))) == list(map(id, entry_points))
         ]
         return [each for each in batch if all(uses[span] == 1 for span in _places(each[0]))]
 
@@ -203,13 +203,13 @@ class FixFinder:
         return [] if is_cured else self._left_of([hazard], candidate.edits)
 
     def _left_of(self, hazards: list[Hazard], edits: tuple[TextEdit, ...]) -> list[Hazard] | None:
-        """What remains of hazards with the same roots, and any new one. None for broken code.
+        """What remains of hazards with the same entry points, and any new one. None if broken.
 
         The saves of the result are positioned in the text as it was read.
         """
         if overlap(edits):
             return None
-        roots, ordered = self._roots_of(hazards[0]), by_file(edits)
+        entry_points, ordered = self._entry_points_of(hazards[0]), by_file(edits)
         changed = self.project.with_texts(self.texts_after(edits))
 
         def original(span: Span) -> Span:
@@ -230,13 +230,13 @@ class FixFinder:
             span = original(save.span)
             return replace(save, span=span, operand=operand, passed=passed, written=written)
 
-        if (key := tuple(map(id, roots))) not in self._known:
-            known = [*merge(roots), *self.analysis.hazards]
+        if (key := tuple(map(id, entry_points))) not in self._known:
+            known = [*merge(entry_points), *self.analysis.hazards]
             self._known[key] = {identity(each, self._start) for each in known}
         others = self._known[key] - {identity(each, self._start) for each in hazards}
         try:
             remaining = reanalyse(
-                changed, roots, self.parsed, lambda write: (start(write), None) in others
+                changed, entry_points, self.parsed, lambda write: (start(write), None) in others
             )
         except SourceError:
             return None
@@ -246,13 +246,13 @@ class FixFinder:
     def _start(self, span: Span | None) -> tuple[str, int] | None:
         return span and (span.path, self.project.pin(span.path).offset(span.line, span.column))
 
-    def _roots_of(self, hazard: Hazard) -> list[Outcome]:
-        if hazard.key not in self._roots:
-            self._roots[hazard.key] = _roots_to_rerun(hazard, self.analysis.outcomes)
-        return self._roots[hazard.key]
+    def _entry_points_of(self, hazard: Hazard) -> list[Outcome]:
+        if hazard.key not in self._entry_points:
+            self._entry_points[hazard.key] = _entry_points_to_rerun(hazard, self.analysis.outcomes)
+        return self._entry_points[hazard.key]
 
 
-def _roots_to_rerun(hazard: Hazard, outcomes: list[Outcome]) -> list[Outcome]:
+def _entry_points_to_rerun(hazard: Hazard, outcomes: list[Outcome]) -> list[Outcome]:
     """The cheapest that show each save, and then any that ran the write, while they cost little."""
     found, ran, key = [], [], hazard.key
     for outcome in sorted(outcomes, key=lambda each: each.calls):
@@ -260,14 +260,14 @@ def _roots_to_rerun(hazard: Hazard, outcomes: list[Outcome]) -> list[Outcome]:
             found.append((outcome, {save.span for each in own for save in each.saves}))
         elif any(visit.span == hazard.write.span for visit in outcome.visits):
             ran.append((outcome, set[Span]()))
-    roots: list[Outcome] = []
+    entry_points: list[Outcome] = []
     shown: set[Span] = set()
     for outcome, saves in found + ran:
-        is_cheap = sum(each.calls for each in (*roots, outcome)) <= MAX_CALLS
-        if not roots or is_cheap or not saves <= shown:
-            roots.append(outcome)
+        is_cheap = sum(each.calls for each in (*entry_points, outcome)) <= MAX_CALLS
+        if not entry_points or is_cheap or not saves <= shown:
+            entry_points.append(outcome)
             shown |= saves
-    return roots[:MAX_ROOTS]
+    return entry_points[:MAX_ENTRY_POINTS]
 
 
 def _places(hazard: Hazard) -> set[Span | None]:

@@ -161,7 +161,7 @@ def _settings_for(view: View) -> Settings:
 
 
 def _awaiting_callers(outcome: Outcome) -> list[str]:
-    return [*[outcome.unit] * outcome.needs_callers, *outcome.open_functions]
+    return [*[outcome.entry_point] * outcome.needs_callers, *outcome.open_functions]
 
 
 def _stamps(paths: Iterable[str], started: int) -> dict[str, Stamp]:

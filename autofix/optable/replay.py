@@ -19,7 +19,7 @@ from typing import Any, Callable, Iterator, Tuple
 import torch
 
 Named = Tuple[str, torch.Tensor]
-_SPOILED = "modified by an inplace operation"
+_INVALIDATED = "modified by an inplace operation"
 
 
 class _Unpickler(pickle.Unpickler):
@@ -71,7 +71,7 @@ def _saved(
         try:
             torch.autograd.backward(live, [torch.ones_like(each) for each in live])
         except RuntimeError as error:
-            if position is None or _SPOILED not in str(error):
+            if position is None or _INVALIDATED not in str(error):
                 raise
             inputs, results = _moved(given, before), _moved(outputs, before[len(given) :])
             is_result = results and (not inputs or set(written) & set(inputs))
@@ -126,7 +126,7 @@ def _copy(value: Any, needs_gradient: bool, strided: bool) -> Any:
 
 
 def broadcast_is_a_write() -> bool:
-    """Whether a second forward pass of `DistributedDataParallel` spoils the first."""
+    """Whether a second forward pass of `DistributedDataParallel` invalidates the first."""
     distributed: Any = torch.distributed
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
@@ -134,7 +134,7 @@ def broadcast_is_a_write() -> bool:
         net, data = torch.nn.parallel.DistributedDataParallel(torch.nn.BatchNorm1d(3)), torch.eye(3)
         (net(data) * net(data)).sum().backward()
     except RuntimeError as error:
-        if _SPOILED not in str(error):
+        if _INVALIDATED not in str(error):
             raise
         return True
     finally:

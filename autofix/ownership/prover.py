@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from autofix.index.project import Index
 from autofix.index.scopes import File, Scope
 from autofix.ownership.aliases.machine import Context, Trust
-from autofix.ownership.aliases.state import Memory
+from autofix.ownership.aliases.state import Storage
 from autofix.ownership.aliases.trials import (
     Argument,
     Augmented,
@@ -86,7 +86,7 @@ class Prover:
 
     def is_given_up(self, function: Scope, parameter: ast.arg) -> Answer:
         """Whether no caller looks at what it passed for this parameter again."""
-        file, memory = function.file, Memory(parameter, None, "argument")
+        file, memory = function.file, Storage(parameter, None, "argument")
         return self._answer(
             file, parameter, lambda c: _Search(c).check_callers(function, memory, file)
         )
@@ -171,7 +171,7 @@ class _Search:
 
     def __init__(self, context: Context) -> None:
         self.context, self.graph = context, context.graph
-        self._done: set[tuple[Body, Memory]] = set()
+        self._done: set[tuple[Body, Storage]] = set()
         self._is_lenient = context.trust is Trust.EVERYTHING
 
     def check(self, body: Body, change: Change, place: ast.AST, is_edited: bool = False) -> None:
@@ -224,7 +224,7 @@ class _Search:
         for site, _ in self._callers(built):
             self._check_at(site, Result(site))
 
-    def check_callers(self, body: Body, memory: Memory, file: File) -> None:
+    def check_callers(self, body: Body, memory: Storage, file: File) -> None:
         callers = self._callers(body)
         is_library = isinstance(body, Scope) and self._is_a_librarys(body)
         is_deferred = isinstance(body, Scope) and body.is_deferred

@@ -74,7 +74,7 @@ def _results(
 
 
 def _key_of(task: Task) -> str:
-    names = task.callees, task.known, task.idle, task.followed
+    names = task.callees, task.known, task.inference_only, task.followed
     return digest(task.path, task.is_first, *map(sorted, names))
 
 

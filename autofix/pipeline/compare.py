@@ -35,10 +35,10 @@ _SCOPES = ("slice", "function", "run")
 
 
 def compare(before: str, after: str, worker: Worker, settings: Settings) -> Verification:
-    return Comparison(revisions.of_paths(before, after), worker, settings).verdict
+    return FixComparison(revisions.of_paths(before, after), worker, settings).verdict
 
 
-class Comparison:
+class FixComparison:
     def __init__(
         self,
         change: Revisions,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from autofix.analysis.driver.engine import Analysis, interpreting
-from autofix.analysis.selection.survey import SCRIPT
+from autofix.analysis.selection.definitions import SCRIPT
 from autofix.config.environments import choose_environment
 from autofix.config.targets import Target
 from autofix.findings import Finding, Report, Verification
@@ -188,7 +188,7 @@ def accounts_in(analysis: Analysis) -> Iterator[tuple[Hazard, list[Account]]]:
     """Each hazard, as each entry point reached it."""
     accounts: dict[object, list[Account]] = {}
     for outcome in analysis.outcomes:
-        script = outcome.path if outcome.unit == SCRIPT else None
+        script = outcome.path if outcome.entry_point == SCRIPT else None
         for each in outcome.suspicions:
             for key in filter(None, (each.hazard.key, each.hazard.write.configured)):
                 accounts.setdefault(key, []).append(Account(each.hazard, script))

@@ -167,10 +167,10 @@ class Inspection:
         named = set(self.files)
         for each in self.analysis.outcomes:
             if each.cut_short and each.path in named:
-                message = f"`{each.unit}` is too large to analyse to the end"
+                message = f"`{each.entry_point}` is too large to analyse to the end"
                 yield Omission(path=shown(each.path), kind="function", message=message)
             elif each.cut_short:
-                message = f"the caller `{each.unit}` is too large to analyse to the end"
+                message = f"the caller `{each.entry_point}` is too large to analyse to the end"
                 yield Omission(path=shown(each.path), kind="caller", message=message)
         for path, message in self.analysis.unread_callers.items():
             yield Omission(path=shown(path), kind="caller", message=message)

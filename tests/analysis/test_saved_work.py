@@ -4,7 +4,7 @@ import pytest
 from support import findings, line_of, run_program, write
 
 from autofix.analysis.domain.scopes import Module
-from autofix.analysis.selection.survey import Survey
+from autofix.analysis.selection.definitions import Definitions
 from autofix.source.file import SourceFile
 
 
@@ -27,7 +27,7 @@ from autofix.source.file import SourceFile
 )
 def test_filling_a_container_is_no_write(code, may_write):
     source = SourceFile("a.py", code)
-    assert Survey(Module(source, True, source.parse())).is_entry_point("f") == may_write
+    assert Definitions(Module(source, True, source.parse())).is_entry_point("f") == may_write
 
 
 def test_a_long_errand_in_a_loop_does_not_hide_the_write_after_it():

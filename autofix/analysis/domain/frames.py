@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from autofix.analysis.domain.scopes import Scope
-from autofix.analysis.domain.values import ALWAYS, Function, Guard, Site, Value
+from autofix.analysis.domain.values import ALWAYS, Function, PathCondition, Site, Value
 
 Args = list[Value]
 Kwargs = dict[str, Value]
@@ -32,6 +32,6 @@ class Frame:
     given: Sequence[Value] = ()  # The arguments, as they were at the call.
     operands: Sequence[tuple[ast.expr, Value]] = ()  # The same, with their expressions.
     statement: ast.stmt | None = None
-    entry_guard: Guard = ALWAYS
-    results: list[tuple[Guard, Value]] = field(default_factory=list)
+    entry_condition: PathCondition = ALWAYS
+    results: list[tuple[PathCondition, Value]] = field(default_factory=list)
     yields: list[Value] | None = None

@@ -14,7 +14,7 @@ from autofix.analysis.domain.values import (
     NO_CALLS,
     Choice,
     Function,
-    Guard,
+    PathCondition,
     Site,
     Unknown,
     Value,
@@ -62,7 +62,7 @@ def sharing(storage: Storage) -> list[Storage]:
 class Node:
     parents: list[Node]
     leaf: History | None = None
-    guard: Guard = ALWAYS  # The paths on which the graph has it.
+    path_condition: PathCondition = ALWAYS  # The paths on which the graph has it.
     is_unresolved: bool = False  # It stands for code that may as well detach.
     has_parts: bool = False  # It stands for several results, whose graphs may be apart.
     model: Storage | None = None  # The made-up weight of that code, if it is a model.
@@ -93,7 +93,7 @@ class History:
     leaf: bool = False
     likely_leaf: bool = False  # It is the `weight` or `bias` of an unresolved layer.
     has_gradient: bool = False
-    gradient_guard: Guard = ALWAYS  # The paths on which it last got one.
+    gradient_condition: PathCondition = ALWAYS  # The paths on which it last got one.
     unsure: bool = False  # Part of it came from unresolved code, where it may have got a graph.
     second_order: bool = False  # It was computed from a gradient that has a graph.
     # For a view that was made under `no_grad`: where, and whether its base needs a gradient.
@@ -103,7 +103,7 @@ class History:
 @dataclass(slots=True, eq=False)
 class SaveEvent:
     tensor: Tensor
-    guard: Guard
+    path_condition: PathCondition
     grad: int
     operation: str
     role: Role
@@ -119,15 +119,15 @@ class SaveEvent:
     unchecked: bool = False  # Under a checkpoint, where autograd checks no versions.
     guessed: bool = False  # By a layer without source. A caller that shows the layer knows better.
     replayed: bool = False  # From the summary of an earlier call, whose frame it has.
-    released: list[Guard] = field(default_factory=list)
-    invalidated: list[tuple[Guard, WriteEvent]] = field(default_factory=list)
+    released: list[PathCondition] = field(default_factory=list)
+    invalidated: list[tuple[PathCondition, WriteEvent]] = field(default_factory=list)
 
 
 @dataclass(slots=True, eq=False)
 class WriteEvent:
     tensor: Tensor
-    guard: Guard
-    control: Guard  # The part of the guard that leads to the line, as opposed to the alias.
+    path_condition: PathCondition
+    control: PathCondition  # The part that leads to the line, as opposed to the alias.
     form: WriteForm
     operation: str
     site: Site
@@ -145,7 +145,7 @@ class WriteEvent:
 class Conflict:
     kind: Kind
     write: WriteEvent
-    guard: Guard
+    path_condition: PathCondition
     grad: int
     save: SaveEvent | None = None
     origin: tuple[Site, str] | None = None

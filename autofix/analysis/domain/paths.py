@@ -1,7 +1,7 @@
-"""Which branches lead here: conditions, guards, and the merging of what branches did.
+"""Which branches lead here: tests, path conditions, and the merging of what branches did.
 
-Both sides of an undecided test run, one after the other, each under a guard. A save and a write
-are paired only when their guards can hold together.
+Both sides of an undecided test run, one after the other, each under a path condition. A save and a
+write are paired only when their path conditions can hold together.
 """
 
 from collections.abc import Iterable
@@ -13,12 +13,12 @@ from autofix.analysis.domain.values import (
     FROZEN,
     Choice,
     Const,
-    Guard,
     Mutable,
+    PathCondition,
     Site,
     Value,
 )
-from autofix.analysis.limits import MAX_ALTERNATIVES, MAX_GUARD, MAX_UNUSUAL
+from autofix.analysis.limits import MAX_ALTERNATIVES, MAX_PATH_CONDITION, MAX_UNUSUAL
 
 Slot = tuple[Mutable, Any]
 
@@ -30,7 +30,7 @@ class Condition:
     default: bool | None
 
 
-def compatible(first: Guard, second: Guard) -> bool:
+def compatible(first: PathCondition, second: PathCondition) -> bool:
     if len(first) > len(second):
         first, second = second, first
     for literal in first:  # noqa: SIM110  (hot, and twice as fast as `all`)
@@ -41,9 +41,9 @@ def compatible(first: Guard, second: Guard) -> bool:
 
 class Paths:
     def __init__(self) -> None:
-        self.guard: Guard = ALWAYS
+        self.path_condition: PathCondition = ALWAYS
         self.conditions: dict[int, Condition] = {}
-        self.implied: dict[int, Guard] = {}
+        self.implied: dict[int, PathCondition] = {}
         self.unusual: set[int] = set()  # Literals that go against a default.
         self.spelled_out: set[int] = set()  # Literals that say no more than those they imply.
         self.tests: list[tuple[Site, int]] = []
@@ -64,23 +64,25 @@ class Paths:
         default = self.conditions[abs(literal)].default
         return default if default is None or literal > 0 else not default
 
-    def spell_out(self, literal: int, parts: Guard) -> None:
+    def spell_out(self, literal: int, parts: PathCondition) -> None:
         self.implied[literal] = parts | {literal}
         self.spelled_out.add(literal)
         self.unusual.discard(literal)
 
-    def guard_of(self, literal: int) -> Guard:
+    def path_condition_of(self, literal: int) -> PathCondition:
         return self.implied.get(literal) or frozenset((literal,))
 
     def settle(self, literal: int) -> int:
-        """True or False if the current guard decides the literal, else the literal."""
-        guard = self.guard
-        if not guard:
+        """True or False if the current path condition decides the literal, else the literal."""
+        path_condition = self.path_condition
+        if not path_condition:
             return literal
         holds, fails = self.implied.get(literal), self.implied.get(-literal)
-        if literal in guard or (fails and not compatible(fails, guard)):
+        if literal in path_condition or (fails and not compatible(fails, path_condition)):
             return True
-        return (compatible(holds, guard) if holds else -literal not in guard) and literal
+        return (
+            compatible(holds, path_condition) if holds else -literal not in path_condition
+        ) and literal
 
     def store(self, owner: Mutable, key: Any, value: Value) -> None:
         if owner.born < self.fork_began:
@@ -105,28 +107,28 @@ class Paths:
                     slots[key] = old
         return changes
 
-    def live(self, choice: Choice) -> list[tuple[Guard, Value]]:
-        guard = self.guard
-        if not guard:
+    def live(self, choice: Choice) -> list[tuple[PathCondition, Value]]:
+        path_condition = self.path_condition
+        if not path_condition:
             return choice.alternatives
-        return [each for each in choice.alternatives if compatible(each[0], guard)]
+        return [each for each in choice.alternatives if compatible(each[0], path_condition)]
 
-    def followed(self, choice: Choice) -> list[tuple[Guard, Value]]:
+    def followed(self, choice: Choice) -> list[tuple[PathCondition, Value]]:
         """The live alternatives, less those that need a second option to leave its default."""
-        live, outer = self.live(choice), self.guard
+        live, outer = self.live(choice), self.path_condition
         if len(live) < 2 or self.unusual.isdisjoint(outer):
             return live
         return [each for each in live if self.unusual.isdisjoint(each[0] - outer)] or live
 
-    def join(self, alternatives: Iterable[tuple[Guard, Value]]) -> Value | None:
+    def join(self, alternatives: Iterable[tuple[PathCondition, Value]]) -> Value | None:
         """None if no alternative can occur."""
-        merged: dict[object, tuple[Guard, Value]] = {}
-        for guard, value in alternatives:
+        merged: dict[object, tuple[PathCondition, Value]] = {}
+        for path_condition, value in alternatives:
             parts = value.alternatives if type(value) is Choice else ((ALWAYS, value),)
             for inner, part in parts:
-                if inner and not compatible(inner, guard):
+                if inner and not compatible(inner, path_condition):
                     continue
-                whole = guard | inner if inner else guard
+                whole = path_condition | inner if inner else path_condition
                 key = _identity(part) if type(part) is Const else part
                 merged[key] = (whole & merged[key][0] if key in merged else whole, part)
         kept = list(merged.values())
@@ -141,11 +143,13 @@ class Paths:
         kept.sort(key=lambda each: (len(each[0] & unusual), len(each[0]) > 4 and len(each[0])))
         return Choice([(self.shortened(g), v) for g, v in kept[:MAX_ALTERNATIVES]])
 
-    def shortened(self, guard: Guard) -> Guard:
-        """Long guards keep their departures from the defaults, and their newest tests."""
-        if len(guard) <= MAX_GUARD:
-            return guard
-        return (guard & self.unusual).union(sorted(guard, key=abs)[-MAX_GUARD // 2 :])
+    def shortened(self, path_condition: PathCondition) -> PathCondition:
+        """Long path conditions keep their departures from the defaults, and their newest tests."""
+        if len(path_condition) <= MAX_PATH_CONDITION:
+            return path_condition
+        return (path_condition & self.unusual).union(
+            sorted(path_condition, key=abs)[-MAX_PATH_CONDITION // 2 :]
+        )
 
 
 def _identity(value: Const) -> object:

@@ -19,7 +19,7 @@ from autofix.analysis.domain.graph import (
     disjoint,
 )
 from autofix.analysis.domain.paths import Paths, compatible
-from autofix.analysis.domain.values import ALWAYS, Guard, Site
+from autofix.analysis.domain.values import ALWAYS, PathCondition, Site
 from autofix.analysis.limits import MAX_LIVE_SAVES
 from autofix.index.closure import reachable
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class Way(NamedTuple):
-    guard: Guard
+    path_condition: PathCondition
     models: frozenset[Storage]
     """The made-up weights of the unresolved models that it leads through."""
 
@@ -47,13 +47,17 @@ class Pass:
     def ways(self) -> dict[Node, Way]:
         """To each node, the way that assumes least. The nearest nodes come first."""
         found: dict[Node, Way] = {}
-        pending = deque([(self.start, Way(self.event.guard, frozenset()))])
+        pending = deque([(self.start, Way(self.event.path_condition, frozenset()))])
         while pending:
             node, way = pending.popleft()
             is_cut = node.is_unresolved and node.model is None and not self.is_lenient
-            if node not in found and not is_cut and compatible(node.guard, way.guard):
+            if (
+                node not in found
+                and not is_cut
+                and compatible(node.path_condition, way.path_condition)
+            ):
                 models = way.models | {node.model} if node.model else way.models
-                found[node] = onward = Way(way.guard | node.guard, models)
+                found[node] = onward = Way(way.path_condition | node.path_condition, models)
                 later = [(parent, onward) for parent in node.parents]
                 (pending.extendleft if onward == way else pending.extend)(later)
         return found
@@ -95,25 +99,25 @@ class Graph:
         if storage.perhaps_of is not None:
             storage.perhaps_of.storage.writes.append(event)
         for save in storage.saves:
-            if compatible(save.guard, event.guard):
+            if compatible(save.path_condition, event.path_condition):
                 self._invalidate(save, event)
 
     def _invalidate(self, save: SaveEvent, event: WriteEvent) -> None:
         """Only the first write to a save is to blame, on each path."""
         if event.tensor.through_data and disjoint(event.tensor, save.tensor):
             return
-        guard = _excluding(save.guard | event.guard, save.released)
-        if guard is not None:
+        path_condition = _excluding(save.path_condition | event.path_condition, save.released)
+        if path_condition is not None:
             earlier = [each for each, _ in save.invalidated]
-            guard = _excluding(guard, earlier) if len(earlier) < 4 else None
-        if guard is not None:
-            save.invalidated.append((guard, event))
+            path_condition = _excluding(path_condition, earlier) if len(earlier) < 4 else None
+        if path_condition is not None:
+            save.invalidated.append((path_condition, event))
             self.any_invalidated = True
 
     def backward(
         self,
         starts: list[Node],
-        guard: Guard,
+        path_condition: PathCondition,
         retain: bool,
         where: tuple[Site, Frame, tuple[Round, ...]] | None,
         only: set[Node] | None = None,
@@ -130,19 +134,19 @@ class Graph:
         while pending:
             node = pending.pop()
             if node.leaf is not None:
-                node.leaf.has_gradient, node.leaf.gradient_guard = True, guard
+                node.leaf.has_gradient, node.leaf.gradient_condition = True, path_condition
             for save in node.saves:
                 for invalidated, write in save.invalidated:
-                    live = _excluding(invalidated | guard, save.released)
+                    live = _excluding(invalidated | path_condition, save.released)
                     if live is not None and write.tensor.storage.trained:
                         live = self._on_the_likeliest_way(ways, node, live, write)
                     if live is not None and _is_from_another_round(save, write, where):
                         live = live if node in resolved(save.tensor.storage) else None
-                    if live is not None and compatible(invalidated, guard):
+                    if live is not None and compatible(invalidated, path_condition):
                         found = Conflict("saved", write, live, save.grad, save, None, where)
                         (self.replayed if save.replayed else self.conflicts).append(found)
                 if not retain and len(save.released) < 4:
-                    save.released.append(guard)
+                    save.released.append(path_condition)
             if node.backward is not None:
                 node.backward()
             for parent in node.parents:
@@ -163,33 +167,42 @@ class Graph:
         )
 
     def _on_the_likeliest_way(
-        self, ways: Callable[..., dict[Node, Guard]], goal: Node, guard: Guard, step: WriteEvent
-    ) -> Guard | None:
+        self,
+        ways: Callable[..., dict[Node, PathCondition]],
+        goal: Node,
+        path_condition: PathCondition,
+        step: WriteEvent,
+    ) -> PathCondition | None:
         """None if the graph is cut wherever the step is taken, as by `if done: step(); detach()`.
 
         A step on some iterations only may go together with the cut in a way that cannot be seen, so
         what keeps the graph whole then becomes a condition.
         """
-        found = ways(guard, ALWAYS).get(goal)
+        found = ways(path_condition, ALWAYS).get(goal)
         if found is None or not step.control:
-            return None if found is None else guard
-        if not (found - guard).isdisjoint(self.paths.unusual):
-            defaults = frozenset(-each for each in self.paths.unusual - guard)
-            found = ways(guard, defaults).get(goal, found)
+            return None if found is None else path_condition
+        if not (found - path_condition).isdisjoint(self.paths.unusual):
+            defaults = frozenset(-each for each in self.paths.unusual - path_condition)
+            found = ways(path_condition, defaults).get(goal, found)
         return found
 
 
-def _ways(starts: list[Node], guard: Guard, assumed: Guard) -> dict[Node, Guard]:
-    """For each node that can be reached where the guard holds, the guard of the way there."""
-    found: dict[Node, Guard] = {}
-    pending, holding = deque((node, guard) for node in starts), guard | assumed
+def _ways(
+    starts: list[Node], path_condition: PathCondition, assumed: PathCondition
+) -> dict[Node, PathCondition]:
+    """For each node that can be reached under the path condition, that of the way there."""
+    found: dict[Node, PathCondition] = {}
+    pending, holding = deque((node, path_condition) for node in starts), path_condition | assumed
     while pending:
         node, taken = pending.popleft()
         if node not in found:
             found[node] = taken
-            if not node.guard or compatible(node.guard, holding):
-                later = zip(node.parents, repeat(taken | node.guard if node.guard else taken))
-                (pending.extendleft if node.guard <= taken else pending.extend)(later)
+            if not node.path_condition or compatible(node.path_condition, holding):
+                later = zip(
+                    node.parents,
+                    repeat(taken | node.path_condition if node.path_condition else taken),
+                )
+                (pending.extendleft if node.path_condition <= taken else pending.extend)(later)
     return found
 
 
@@ -211,12 +224,12 @@ def _resolved_from(starts: list[Node], is_retained: bool, model: Storage) -> set
     return set(reachable(starts, parents))
 
 
-def _excluding(guard: Guard, others: list[Guard]) -> Guard | None:
-    """The guard, narrowed to where none of the others holds. None if one always does."""
+def _excluding(path_condition: PathCondition, others: list[PathCondition]) -> PathCondition | None:
+    """The path condition, narrowed to where none of the others holds. None if one always does."""
     for other in others:
-        if compatible(other, guard):
-            extra = other - guard
+        if compatible(other, path_condition):
+            extra = other - path_condition
             if not extra:
                 return None
-            guard = guard | {-max(extra, key=abs)}
-    return guard
+            path_condition = path_condition | {-max(extra, key=abs)}
+    return path_condition

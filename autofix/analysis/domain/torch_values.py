@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from autofix.analysis.domain.values import Guard, Object, Site, Value
+from autofix.analysis.domain.values import Object, PathCondition, Site, Value
 from autofix.optable.table import Operation
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ class Tensor(Value):
 class Pieces(Value):
     """What `chunk`, `split` and `unbind` return: any number of views."""
 
-    template: list[tuple[Guard, Tensor]]
+    template: list[tuple[PathCondition, Tensor]]
     made: dict[int, Value] = field(default_factory=dict)
 
 

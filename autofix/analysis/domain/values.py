@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from autofix.index.facts import Facts
 
 # A conjunction of conditions: the number of each, negated where it does not hold.
-Guard = frozenset[int]
-ALWAYS: Guard = frozenset()
+PathCondition = frozenset[int]
+ALWAYS: PathCondition = frozenset()
 Site = tuple["Module", ast.expr | ast.stmt]
 
 # Whether a tensor needs a gradient.
@@ -91,14 +91,14 @@ class Unknown(Value):
 class Choice(Value):
     """One of several values, depending on the branches taken. The likeliest comes first."""
 
-    alternatives: list[tuple[Guard, Value]]
+    alternatives: list[tuple[PathCondition, Value]]
 
 
 @dataclass(slots=True, eq=False)
 class Perhaps(Value):
     """An item that was appended to a list on some paths only."""
 
-    guard: Guard
+    path_condition: PathCondition
     value: Value
 
 
@@ -116,7 +116,7 @@ class Seq(Mutable):
 
     slots: list[Value]
     kind: str
-    guard: Guard = ALWAYS
+    path_condition: PathCondition = ALWAYS
     open: bool = False  # It may be longer than its items.
     fields: dict[str, int] | None = None
 

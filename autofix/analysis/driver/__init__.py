@@ -1,1 +1,1 @@
-"""From files to hazards: run the units of each file, then their callers, and merge the results."""
+"""From files to hazards: run each file's entry points and then their callers."""

@@ -31,13 +31,13 @@ class Calls:
     def __init__(self, users: Users, unread: dict[str, str]) -> None:
         """`unread` gets a note for each file whose callers are too many."""
         self._users, self._words, self._unread = users, users.words, unread
-        self._is_idle: dict[Callee, bool] = {}
+        self._is_inference_only: dict[Callee, bool] = {}
         self._behind: dict[Callee, list[str]] = {}
         self._revisit: set[Callee] = set()  # Their own files did not know that they matter.
         self._training: dict[str, bool] = {}
         self._turns: dict[str, int] = {}
         self._waiting: set[Callee] = set()
-        # For each file, the names that its tasks knew of, and whether each was idle.
+        # For each file, the names that its tasks knew of, and whether each was inference-only.
         self._known: dict[str, dict[str, bool]] = defaultdict(dict)
         self._followed: dict[str, set[str]] = defaultdict(set)
         self._started: set[tuple[str, str, bool]] = set()
@@ -64,12 +64,12 @@ class Calls:
 
     def note(self, outcome: Outcome) -> None:
         if outcome.callees and not outcome.skipped_calls:
-            self._followed[outcome.path].add(outcome.unit)
+            self._followed[outcome.path].add(outcome.entry_point)
         wanted = dict.fromkeys(outcome.open_functions, True)
         if outcome.needs_callers:
-            wanted[outcome.unit] = False
-        for name, is_idle in wanted.items():
-            self._want(Callee(outcome.path, name), is_idle, outcome.callees)
+            wanted[outcome.entry_point] = False
+        for name, is_inference_only in wanted.items():
+            self._want(Callee(outcome.path, name), is_inference_only, outcome.callees)
         # Every caller that can reach a hazard's write has a say in its fix.
         writes = {each.hazard.write.span for each in outcome.suspicions}
         for visit in (each for each in outcome.visits if each.span in writes):
@@ -78,10 +78,12 @@ class Calls:
                 if self._users.project.owns(path) and self._want(callee, False, outcome.callees):
                     self._revisit.add(callee)
 
-    def _want(self, callee: Callee, is_idle: bool, behind: list[str]) -> bool:
-        is_new = self._is_idle.get(callee) not in (is_idle, False)
+    def _want(self, callee: Callee, is_inference_only: bool, behind: list[str]) -> bool:
+        is_new = self._is_inference_only.get(callee) not in (is_inference_only, False)
         if is_new:
-            self._is_idle[callee] = self._known[callee.path][callee.name] = is_idle
+            self._is_inference_only[callee] = self._known[callee.path][callee.name] = (
+                is_inference_only
+            )
             self._behind[callee] = behind
             self._waiting.add(callee)
         return is_new
@@ -90,7 +92,7 @@ class Calls:
         """For each file, the callees that it has not yet been searched for."""
         due: dict[str, set[str]] = defaultdict(set)
         for callee, users in self._users.of(sorted(self._waiting)).items():
-            is_idle = self._is_idle[callee]
+            is_inference_only = self._is_inference_only[callee]
             if callee in self._revisit:
                 users[callee.path] = {callee.name}
             for path in self._chosen(callee, users):
@@ -98,27 +100,27 @@ class Calls:
                 for name in self._behind[callee]:
                     known.setdefault(name, True)
                 for name in (callee.name, *users[path]):
-                    known[name] = known.get(name, True) and is_idle
-                    if (path, name, is_idle) not in self._started:
-                        self._started.add((path, name, is_idle))
+                    known[name] = known.get(name, True) and is_inference_only
+                    if (path, name, is_inference_only) not in self._started:
+                        self._started.add((path, name, is_inference_only))
                         due[path].add(name)
         self._waiting.clear()
         return due
 
     def _task(self, path: str, names: Iterable[str], is_first: bool) -> Task:
         known = self._known[path]
-        idle = frozenset(filter(known.get, known))
+        inference_only = frozenset(filter(known.get, known))
         followed = frozenset(self._followed[path])
-        return Task(path, frozenset(names), frozenset(known), idle, is_first, followed)
+        return Task(path, frozenset(names), frozenset(known), inference_only, is_first, followed)
 
     def _chosen(self, callee: Callee, users: Names) -> list[str]:
         paths = list(users)
-        if self._is_idle[callee] and not is_a_model(callee.name):
+        if self._is_inference_only[callee] and not is_a_model(callee.name):
             method = callee.name.partition(".")[2]
             paths = [p for p in paths if not method or self._may_use(p, method) or self._trains(p)]
         if len(paths) > MAX_CALLING_FILES:
             paths.sort(key=lambda path: (not self._trains(path), _distance(callee.path, path)))
-            if not self._is_idle[callee] or self._trains(paths[MAX_CALLING_FILES]):
+            if not self._is_inference_only[callee] or self._trains(paths[MAX_CALLING_FILES]):
                 why = f"{len(paths)} files use `{callee.name}`, and {MAX_CALLING_FILES} were read"
                 self._unread.setdefault(callee.path, why)
         return paths[:MAX_CALLING_FILES]

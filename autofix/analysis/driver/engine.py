@@ -1,6 +1,6 @@
-"""Decide which units to interpret, and gather their hazards.
+"""Decide which entry points to interpret, and gather their hazards.
 
-Units with a possible write come first. Where one cannot be judged alone, its callers follow.
+Entry points with a possible write come first. Where one cannot be judged alone, its callers follow.
 """
 
 import gc
@@ -16,8 +16,8 @@ from autofix.analysis.driver.hazards import merge
 from autofix.analysis.execution.modules import EVERY_FILE, Modules
 from autofix.analysis.interpreter.outcome import Outcome
 from autofix.analysis.limits import RECURSION_LIMIT
-from autofix.analysis.selection.entries import is_idle
-from autofix.analysis.selection.survey import Survey
+from autofix.analysis.selection.definitions import Definitions
+from autofix.analysis.selection.entries import is_inference_only
 from autofix.hazard import Hazard, Span
 from autofix.index.project import ParsedFiles
 from autofix.index.users import Users
@@ -49,10 +49,10 @@ def analyse(project: Project, paths: list[str], run: Runner) -> Analysis:
             _note_trouble(analysis, task, result, task.path in named)
             analysis.inputs.update(result.inputs)
             for each in result.outcomes:
-                if each.ran or (each.path, each.unit) not in outcomes:
-                    outcomes[each.path, each.unit] = each
+                if each.ran or (each.path, each.entry_point) not in outcomes:
+                    outcomes[each.path, each.entry_point] = each
                 calls.note(each)
-    for task in (each for each in calls.too_far if each.callees - each.idle):
+    for task in (each for each in calls.too_far if each.callees - each.inference_only):
         why = f"its use of {_listed(task.callees)} is too many files away from the write to follow"
         analysis.unread_callers.setdefault(task.path, why)
     if EVERY_FILE in analysis.inputs:
@@ -63,13 +63,18 @@ def analyse(project: Project, paths: list[str], run: Runner) -> Analysis:
 
 
 def analyse_alone(project: Project, path: str, parsed: ParsedFiles | None) -> Analysis:
-    """What a file's units show without any of their callers. Raises if it does not parse."""
-    from autofix.analysis.driver.units import run_unit  # A cached run needs no interpreter.
+    """What a file's entry points show without any of their callers. Raises if it does not parse."""
+    # A cached run needs no interpreter.
+    from autofix.analysis.driver.interpretation import interpret
 
     modules = Modules(project, parsed)
-    survey = Survey(modules.begin(path))
-    due = (n for n in survey.names() if survey.is_entry_point(n) and not is_idle(survey, n))
-    outcomes = [run_unit(modules, survey, name, frozenset()) for name in due]
+    definitions = Definitions(modules.begin(path))
+    due = (
+        n
+        for n in definitions.names()
+        if definitions.is_entry_point(n) and not is_inference_only(definitions, n)
+    )
+    outcomes = [interpret(modules, definitions, name, frozenset()) for name in due]
     analysis = Analysis(outcomes=outcomes)
     _gather_hazards(analysis, modules, {path})
     analysis.inputs = modules.finish(path)
@@ -116,14 +121,19 @@ def reanalyse(
     parsed: ParsedFiles,
     is_known: Callable[[Span], bool] = lambda write: False,
 ) -> list[Hazard]:
-    """Run the same units again on changed texts, leaving out the writes that are known."""
-    from autofix.analysis.driver.units import run_unit  # A cached run needs no interpreter.
+    """Run the same entry points again on changed texts, leaving out the writes that are known."""
+    # A cached run needs no interpreter.
+    from autofix.analysis.driver.interpretation import interpret
 
     modules = Modules(project, parsed)
     with interpreting():
-        surveys = {path: Survey(modules.load(path)) for path in {each.path for each in outcomes}}
+        definitions_of = {
+            path: Definitions(modules.load(path)) for path in {each.path for each in outcomes}
+        }
         return merge(
-            run_unit(modules, surveys[o.path], o.unit, frozenset(o.callees), is_known)
+            interpret(
+                modules, definitions_of[o.path], o.entry_point, frozenset(o.callees), is_known
+            )
             for o in outcomes
         )
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from autofix.analysis import guesses
 from autofix.analysis.interpreter.outcome import Outcome, Suspicion, Visit, distinct
-from autofix.analysis.selection.survey import SCRIPT
+from autofix.analysis.selection.definitions import SCRIPT
 from autofix.hazard import Effects, Hazard, Span
 
 WriteKey = tuple[Span, Span | None]
@@ -57,8 +57,8 @@ def _leaves_it_open(suspicion: Suspicion, caller: Outcome, visit: Visit) -> bool
 def _is_a_trial(outcome: Outcome) -> bool:
     """A test, or the demonstration at the end of a package's module."""
     package = os.path.join(os.path.dirname(outcome.path), "__init__.py")
-    is_demonstration = outcome.unit == SCRIPT and os.path.isfile(package)
-    return is_demonstration or guesses.is_test(outcome.path, outcome.unit)
+    is_demonstration = outcome.entry_point == SCRIPT and os.path.isfile(package)
+    return is_demonstration or guesses.is_test(outcome.path, outcome.entry_point)
 
 
 def _combined(

@@ -12,7 +12,7 @@ from autofix.analysis.domain.values import (
     Choice,
     Const,
     Dict,
-    Guard,
+    PathCondition,
     Perhaps,
     Range,
     Seq,
@@ -25,8 +25,8 @@ from autofix.analysis.execution.machine import NEXT, RAISE, Machine
 from autofix.analysis.limits import MAX_UNUSUAL
 
 Branch = Callable[[], int]
-# How a branch ended, its own guard, the whole guard at its end, and what it stored.
-_End = tuple[int, Guard, Guard, dict[Slot, Value]]
+# How a branch ended, its own path condition, the whole one at its end, and what it stored.
+_End = tuple[int, PathCondition, PathCondition, dict[Slot, Value]]
 
 
 def decide(vm: Machine, value: Value, test: ast.expr | None = None) -> int:
@@ -74,32 +74,39 @@ def _condition(vm: Machine, test: ast.expr | None, option: str | None, default: 
 
 def _decide_choice(vm: Machine, choice: Choice, test: ast.expr | None) -> int:
     paths = vm.paths
-    outer, sides = paths.guard, []
-    for guard, each in paths.live(choice):
-        paths.guard = outer | guard
+    outer, sides = paths.path_condition, []
+    for path_condition, each in paths.live(choice):
+        paths.path_condition = outer | path_condition
         outcome = decide(vm, each, test)
         if type(outcome) is bool:
-            sides.append((outcome, guard))
+            sides.append((outcome, path_condition))
         else:
-            sides.append((True, guard | paths.guard_of(outcome)))
-            sides.append((False, guard | paths.guard_of(-outcome)))
-    paths.guard = outer
+            sides.append((True, path_condition | paths.path_condition_of(outcome)))
+            sides.append((False, path_condition | paths.path_condition_of(-outcome)))
+    paths.path_condition = outer
     if len({truth for truth, _ in sides}) < 2:
         return bool(sides) and sides[0][0]
     return _combine(vm, sides, test)
 
 
-def _combine(vm: Machine, sides: list[tuple[bool, Guard]], test: ast.expr | None) -> int:
+def _combine(vm: Machine, sides: list[tuple[bool, PathCondition]], test: ast.expr | None) -> int:
     """A condition that holds on some of the given paths, and fails on the others."""
     paths = vm.paths
     shared = {
-        truth: frozenset.intersection(*(guard for t, guard in sides if t == truth)) - paths.guard
+        truth: frozenset.intersection(
+            *(path_condition for t, path_condition in sides if t == truth)
+        )
+        - paths.path_condition
         for truth in (True, False)
     }
     if len(shared[True]) == 1 and shared[False] == {-min(shared[True])}:
         return min(shared[True])
-    likely = {truth for truth, guard in sides if not guard & paths.unusual}
-    options = (paths.conditions[abs(n)].option for _, guard in sides for n in sorted(guard))
+    likely = {truth for truth, path_condition in sides if not path_condition & paths.unusual}
+    options = (
+        paths.conditions[abs(n)].option
+        for _, path_condition in sides
+        for n in sorted(path_condition)
+    )
     default = likely.pop() if len(likely) == 1 else None
     literal = _condition(vm, test, next(filter(None, options), None), default)
     for truth, signed in ((True, literal), (False, -literal)):
@@ -114,12 +121,12 @@ def only_side(vm: Machine, outcome: int) -> bool | None:
     """The side to take if the other is impossible, or sets an option that is not explored."""
     if type(outcome) is bool:
         return outcome
-    paths, outer = vm.paths, vm.paths.guard
+    paths, outer = vm.paths, vm.paths.path_condition
     # Another file's options are explored from that file's own entry points.
     is_elsewhere = not vm.demand.explores and _is_elsewhere(vm)
     if is_elsewhere or (outer and len(outer & paths.unusual) >= MAX_UNUSUAL):
         for literal in (outcome, -outcome):
-            if (paths.guard_of(literal) - outer) & paths.unusual:
+            if (paths.path_condition_of(literal) - outer) & paths.unusual:
                 return literal != outcome
     return None
 
@@ -129,21 +136,21 @@ def fork(vm: Machine, outcome: int, then: Branch, otherwise: Branch) -> int:
     if (side := only_side(vm, outcome)) is not None:
         return then() if side else otherwise()
     paths = vm.paths
-    outer, began = paths.guard, paths.fork_began
-    guards = paths.guard_of(outcome), paths.guard_of(-outcome)
+    outer, began = paths.path_condition, paths.fork_began
+    path_conditions = paths.path_condition_of(outcome), paths.path_condition_of(-outcome)
     paths.clock += 1
     paths.fork_began = paths.clock
     mark, scope, ends = len(paths.trail), vm.frame.scope, []
-    for guard, branch in ((guards[0], then), (guards[1], otherwise)):
-        paths.guard = outer | guard
+    for path_condition, branch in ((path_conditions[0], then), (path_conditions[1], otherwise)):
+        paths.path_condition = outer | path_condition
         flow = branch()
-        ends.append((flow, guard, paths.guard, paths.undo(mark)))
-    paths.fork_began, paths.guard = began, outer
+        ends.append((flow, path_condition, paths.path_condition, paths.undo(mark)))
+    paths.fork_began, paths.path_condition = began, outer
     first, second = ends
     if first[3] or second[3]:
         _merge(paths, scope, ends)
     if (first[0] == NEXT) != (second[0] == NEXT) and RAISE not in (first[0], second[0]):
-        paths.guard = paths.shortened(first[2] if first[0] == NEXT else second[2])
+        paths.path_condition = paths.shortened(first[2] if first[0] == NEXT else second[2])
     return min(first[0], second[0])
 
 
@@ -158,7 +165,9 @@ def _merge(paths: Paths, scope: Scope, ends: list[_End]) -> None:
         merged = kept[0][3].get(slot, old)
         if len(kept) == 2:
             sides = (kept[0][1], merged), (kept[1][1], kept[1][3].get(slot, old))
-            merged = paths.join([(guard, value) for guard, value in sides if value is not None])
+            merged = paths.join(
+                [(path_condition, value) for path_condition, value in sides if value is not None]
+            )
         if merged is not None:
             paths.store(owner, key, merged)
 
@@ -177,22 +186,22 @@ def choose(
     if type(outcome) is bool:
         return then() if outcome else otherwise()
     paths, results = vm.paths, []
-    outer, node, operands = paths.guard, vm.node, vm.operands
+    outer, node, operands = paths.path_condition, vm.node, vm.operands
 
     def side(is_then: bool) -> int:
-        guard = paths.guard - outer
+        path_condition = paths.path_condition - outer
         vm.node, vm.operands = node, operands
-        results.append((guard, then() if is_then else otherwise()))
+        results.append((path_condition, then() if is_then else otherwise()))
         return NEXT
 
     fork(vm, outcome, lambda: side(True), lambda: side(False))
     return paths.join(results) or Unknown()
 
 
-def under(vm: Machine, guard: Guard, action: Branch) -> int:
-    """Run `action` on just the paths where the guard holds."""
+def under(vm: Machine, path_condition: PathCondition, action: Branch) -> int:
+    """Run `action` on just the paths where the path condition holds."""
     paths = vm.paths
-    missing = guard - paths.guard
+    missing = path_condition - paths.path_condition
     if not missing:
         return action()
     literal = max(missing, key=abs)

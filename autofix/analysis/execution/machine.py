@@ -21,8 +21,8 @@ from autofix.analysis.domain.values import (
     Class,
     Dict,
     Function,
-    Guard,
     Instance,
+    PathCondition,
     Seq,
     Site,
     Unknown,
@@ -70,9 +70,9 @@ class Work:
     budget: int
     entered: dict[ast.AST, int] = field(default_factory=dict)
     """How often each function was called."""
-    idle: dict[ast.AST, int | None] = field(default_factory=dict)
+    inert: dict[ast.AST, int | None] = field(default_factory=dict)
     """The work spent in each function, or None once a call of it has touched the graph."""
-    idle_calls: set[object] = field(default_factory=set)
+    inert_calls: set[object] = field(default_factory=set)
     """The signatures that the costly ones among them were called with."""
     calls: list[Function] = field(default_factory=list)
     summarises: bool = True
@@ -137,22 +137,24 @@ class Demand:
     """The skipped calls that may have made weights which were updated."""
     passes: list[SaveEvent] = field(default_factory=list)
     """For each skipped call in a loop, a save that stands for those of its weights."""
-    updates: list[tuple[SaveEvent, Guard]] = field(default_factory=list)
+    updates: list[tuple[SaveEvent, PathCondition]] = field(default_factory=list)
     """Each pass whose backward was still to come at an update, and the path of that update."""
     retains_a_graph: bool = False
     skipped_calls: bool = False
     outside_writes: bool = False
     """It wrote to memory that came from a caller, who alone shows if that does harm."""
 
-    def note_update(self, pending: frozenset[ast.AST], guard: Guard) -> None:
+    def note_update(self, pending: frozenset[ast.AST], path_condition: PathCondition) -> None:
         self.behind_updates |= pending
         for save in self.passes[-MAX_LIVE_SAVES:]:
-            if compatible(save.guard, guard) and not is_released(save, guard):
-                self.updates.append((save, guard))
+            if compatible(save.path_condition, path_condition) and not is_released(
+                save, path_condition
+            ):
+                self.updates.append((save, path_condition))
 
 
-def is_released(save: SaveEvent, guard: Guard) -> bool:
-    return any(compatible(each, guard) for each in save.released)
+def is_released(save: SaveEvent, path_condition: PathCondition) -> bool:
+    return any(compatible(each, path_condition) for each in save.released)
 
 
 class Machine(ABC):
@@ -179,7 +181,7 @@ class Machine(ABC):
         return self.frame.scope.module, self.node
 
     def seq(self, kind: str, items: list[Value], is_open: bool = False) -> Seq:
-        return Seq(self.paths.clock, items, kind, self.paths.guard, is_open)
+        return Seq(self.paths.clock, items, kind, self.paths.path_condition, is_open)
 
     def mapping(self, items: dict[Any, Value]) -> Dict:
         return Dict(self.paths.clock, items, self.loading or self.frame.is_script)
@@ -188,10 +190,19 @@ class Machine(ABC):
         return Instance(self.paths.clock, {}, kind)
 
     def save_event(
-        self, tensor: Tensor, grad: int, operation: str, role: Role, guard: Guard = ALWAYS
+        self,
+        tensor: Tensor,
+        grad: int,
+        operation: str,
+        role: Role,
+        path_condition: PathCondition = ALWAYS,
     ) -> SaveEvent:
         """By the call that is being evaluated."""
-        whole = self.paths.guard | guard if guard else self.paths.guard
+        whole = (
+            self.paths.path_condition | path_condition
+            if path_condition
+            else self.paths.path_condition
+        )
         place = self.site, self.frame, self.operands, self.loop.running
         return SaveEvent(tensor, whole, grad, operation, role, *place)
 
@@ -206,15 +217,15 @@ class Machine(ABC):
             self.frame, self.node, self.operands = outer
 
     def each(self, choice: Choice, action: Callable[[Value], Value]) -> Value:
-        """Act on each alternative that can occur here, under its own guard."""
+        """Act on each alternative that can occur here, under its own path condition."""
         paths, node, operands = self.paths, self.node, self.operands
-        outer, results = paths.guard, []
+        outer, results = paths.path_condition, []
         followed = paths.followed(choice)
-        for guard, value in followed:
-            paths.guard = outer | guard
+        for path_condition, value in followed:
+            paths.path_condition = outer | path_condition
             self.node, self.operands = node, operands
-            results.append((guard - outer, action(value)))
-        paths.guard = outer
+            results.append((path_condition - outer, action(value)))
+        paths.path_condition = outer
         return paths.join(results) or Unknown()
 
     @abstractmethod

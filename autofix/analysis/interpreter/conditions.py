@@ -6,30 +6,35 @@ from autofix.analysis import guesses
 from autofix.analysis.domain.graph import Conflict
 from autofix.analysis.domain.paths import Paths
 from autofix.analysis.domain.syntax import unparsed
-from autofix.analysis.domain.values import ASSUMED, Guard
+from autofix.analysis.domain.values import ASSUMED, PathCondition
 from autofix.analysis.limits import MAX_CLAUSES, MAX_QUOTED, MAX_UNUSUAL
 
 
 def is_far_fetched(paths: Paths, conflict: Conflict) -> bool:
-    if len(conflict.guard & paths.unusual) > MAX_UNUSUAL:
+    if len(conflict.path_condition & paths.unusual) > MAX_UNUSUAL:
         return True
     if not all(each.parameter or each.writes for each in conflict.models):
         return True
     # Tests that are taken for independent often are not, so several on a guess are too many.
-    return conflict.grad == ASSUMED and len(clauses(paths, conflict, conflict.guard)) > MAX_CLAUSES
+    return (
+        conflict.grad == ASSUMED
+        and len(clauses(paths, conflict, conflict.path_condition)) > MAX_CLAUSES
+    )
 
 
-def simplified(guards: list[Guard]) -> list[Guard]:
+def simplified(path_conditions: list[PathCondition]) -> list[PathCondition]:
     """What happens both when a test holds and when it does not, happens regardless of it."""
-    found = set(guards[:32])
+    found = set(path_conditions[:32])
     for _ in range(3):
         found |= {g - {n} for g in found for n in g if (g - {n}) | {-n} in found}
-    return sorted(found, key=lambda guard: (len(guard), sorted(guard)))
+    return sorted(found, key=lambda path_condition: (len(path_condition), sorted(path_condition)))
 
 
-def clauses(paths: Paths, conflict: Conflict, guard: Guard) -> list[str]:
+def clauses(paths: Paths, conflict: Conflict, path_condition: PathCondition) -> list[str]:
     save, write = conflict.save, conflict.write
-    said = [c for n in sorted(guard, key=abs) if (c := _clause(paths, n, n in write.control))]
+    said = [
+        c for n in sorted(path_condition, key=abs) if (c := _clause(paths, n, n in write.control))
+    ]
     said += filter(None, [conflict.doubt, write.tensor.doubt])
     if save and conflict.kind != "freed":
         said += filter(None, [save.doubt, save.tensor.doubt])

@@ -36,29 +36,29 @@ from autofix.analysis.python.definitions import class_member
 from autofix.analysis.pytorch.basics import weights
 from autofix.analysis.pytorch.basics.tensors import held, nodes_of, tensors_of
 from autofix.analysis.pytorch.tracking import autograd
+from autofix.analysis.selection.definitions import SCRIPT, Definitions
 from autofix.analysis.selection.entries import entries_of
-from autofix.analysis.selection.survey import SCRIPT, Survey
 from autofix.index.facts import Facts
 from autofix.source.discovery import is_config
 
 
 def run_entry_point(
     modules: Modules,
-    survey: Survey,
-    unit: str,
+    definitions: Definitions,
+    entry_point: str,
     callees: frozenset[str],
     demanded: set[ast.AST] | None,
     machine: type[Interpreter] = Interpreter,
     budget: int | None = None,
 ) -> Machine:
-    """`callees` names the units whose writes this one may reach. See demand.py for `demanded`."""
-    module = survey.module
-    budget = budget or BUDGET + BUDGET_PER_STATEMENT * survey.unit_facts(unit).size
+    """`callees` are the definitions whose writes it may reach. demand.py explains `demanded`."""
+    module = definitions.module
+    budget = budget or BUDGET + BUDGET_PER_STATEMENT * definitions.facts_of(entry_point).size
 
     def run(summarises: bool) -> Machine:
         vm = machine(modules, module, budget)
         vm.work.summarises = summarises
-        _run_entry_point(vm, survey, unit, callees, demanded)
+        _run_entry_point(vm, definitions, entry_point, callees, demanded)
         return vm
 
     first = run(modules.skips_work)
@@ -70,44 +70,50 @@ def run_entry_point(
 
 
 def _run_entry_point(
-    vm: Machine, survey: Survey, unit: str, callees: frozenset[str], demanded: set[ast.AST] | None
+    vm: Machine,
+    definitions: Definitions,
+    entry_point: str,
+    callees: frozenset[str],
+    demanded: set[ast.AST] | None,
 ) -> None:
-    module = survey.module
+    module = definitions.module
     demand = vm.demand
     demand.enabled, demand.demanded = demanded is not None, demanded or set()
     demand.callees = callees
-    demand.steps_an_optimizer = module.steps_an_optimizer(survey.parts(unit)[0])
-    vm.graph.asks_to_retain = module.retains_a_graph(survey.parts(unit)[0])
+    demand.steps_an_optimizer = module.steps_an_optimizer(definitions.parts(entry_point)[0])
+    vm.graph.asks_to_retain = module.retains_a_graph(definitions.parts(entry_point)[0])
     demand.followed = callees | {name.partition(".")[0] for name in callees}
-    demand.explores = unit == SCRIPT or any(map(survey.trains, survey.parts(unit)))
+    demand.explores = entry_point == SCRIPT or any(
+        map(definitions.trains, definitions.parts(entry_point))
+    )
     try:
         if is_config(module.path):
             _build_configured(vm, factories.contents(vm, module.path) or Unknown())
-        elif unit == SCRIPT:
-            _run_script(vm, survey)
+        elif entry_point == SCRIPT:
+            _run_script(vm, definitions)
         else:
-            vm.node = survey.units[unit]
-            value = names.member(vm, module.scope, unit)
+            vm.node = definitions.by_name[entry_point]
+            value = names.member(vm, module.scope, entry_point)
             if type(value) is Function:
-                _run_function(vm, survey, value)
+                _run_function(vm, definitions, value)
             elif type(value) is Class and autograd.is_function_class(value):
                 _run_custom_function(vm, value)
             elif type(value) is Class:
-                _run_class(vm, survey, value)
+                _run_class(vm, definitions, value)
         sequentials.run_uncalled(vm)
         _run_uncalled_models(vm)
     except (OutOfWork, RecursionError):
         vm.work.cut_short = True
 
 
-def _run_script(vm: Machine, survey: Survey) -> None:
-    scope = Scope(survey.module, survey.module.scope, vm.paths.clock)
+def _run_script(vm: Machine, definitions: Definitions) -> None:
+    scope = Scope(definitions.module, definitions.module.scope, vm.paths.clock)
     scope.slots["__name__"] = Const("__main__")
     vm.frame = Frame(scope)
     vm.frame.is_script = True
-    vm.run(survey.module.tree.body)
-    vm.paths.guard = ALWAYS
-    vm.frame = Frame(survey.module.scope)
+    vm.run(definitions.module.tree.body)
+    vm.paths.path_condition = ALWAYS
+    vm.frame = Frame(definitions.module.scope)
     if not vm.built.instances:
         _build_configured(vm, vm.seq("list", list(scope.slots.values())))
 
@@ -129,7 +135,7 @@ def _build_configured(vm: Machine, config: Value) -> None:
             _build_configured(vm, each)
 
 
-def _run_function(vm: Machine, survey: Survey, function: Function) -> None:
+def _run_function(vm: Machine, definitions: Definitions, function: Function) -> None:
     """A closure that is handed out, such as a loss, gets called by whoever takes it."""
     made = _enter(vm, function, None)
     if (
@@ -137,13 +143,13 @@ def _run_function(vm: Machine, survey: Survey, function: Function) -> None:
         and made.node not in vm.work.entered
         and made.scope.module is vm.demand.home
     ):
-        if isinstance(made.node, ast.FunctionDef) and survey.may_write(made.node):
+        if isinstance(made.node, ast.FunctionDef) and definitions.may_write(made.node):
             vm.demand.outside_writes = True
             _enter(vm, made, None)
 
 
-def _run_class(vm: Machine, survey: Survey, kind: Class) -> None:
-    entries = entries_of(survey, kind.node, vm.demand.callees, thorough=not vm.demand.enabled)
+def _run_class(vm: Machine, definitions: Definitions, kind: Class) -> None:
+    entries = entries_of(definitions, kind.node, vm.demand.callees, thorough=not vm.demand.enabled)
     constructor = class_member(vm, kind, "__init__")
     given = unknown_arguments(vm, constructor, 1, True) if type(constructor) is Function else {}
     instance = instantiate(vm, kind, [], given)
@@ -153,7 +159,7 @@ def _run_class(vm: Machine, survey: Survey, kind: Class) -> None:
     for name in (*_inherited_loops(vm, kind), *entries):
         method = class_member(vm, kind, name)
         if type(method) is Function and method.node not in vm.work.entered:
-            _forget_placeholders(survey, instance, method)
+            _forget_placeholders(definitions, instance, method)
             before, vm.demand.outside_writes = vm.demand.outside_writes, False
             _enter(vm, method, instance)
             if vm.demand.outside_writes and name != "forward" and not name.endswith("__"):
@@ -162,10 +168,10 @@ def _run_class(vm: Machine, survey: Survey, kind: Class) -> None:
             vm.demand.outside_writes |= before
 
 
-def _forget_placeholders(survey: Survey, instance: Instance, method: Function) -> None:
+def _forget_placeholders(definitions: Definitions, instance: Instance, method: Function) -> None:
     """`self.optimizer = None` stands until another method is called, as it is before training."""
     if instance.kind is not None and guesses.backpropagates(method.facts):
-        for name in _stored(survey.facts(instance.kind.node), 2) - _stored(method.facts, 1):
+        for name in _stored(definitions.facts(instance.kind.node), 2) - _stored(method.facts, 1):
             if instance.slots.get(name) is NONE:
                 del instance.slots[name]
 
@@ -209,13 +215,13 @@ def _run_custom_function(vm: Machine, kind: Class) -> None:
 
 def _run_uncalled_models(vm: Machine) -> None:
     """A model that is built and handed to unknown code, such as a trainer, gets called there."""
-    idle = [each for each in vm.built.instances if not each.called and weights.is_module(each)]
+    uncalled = [each for each in vm.built.instances if not each.called and weights.is_module(each)]
     inner = (
         {member for each in vm.built.instances for member in weights.descendants(each)[1:]}
-        if idle
+        if uncalled
         else ()
     )
-    for instance in [each for each in idle if each not in inner][-MAX_UNCALLED_MODELS:]:
+    for instance in [each for each in uncalled if each not in inner][-MAX_UNCALLED_MODELS:]:
         for name in guesses.CALLED_BY_A_TRAINER:
             method = instance.kind and class_member(vm, instance.kind, name)
             if type(method) is Function and method.node not in vm.work.entered:
@@ -231,7 +237,7 @@ def _enter(vm: Machine, function: Function, receiver: Instance | None) -> Value:
     arguments = unknown_arguments(vm, function, len(first), False)
     saves, writes, conflicts = len(graph.saves), len(graph.writes), len(graph.conflicts)
     backward_calls, had_outside_writes = graph.backward_calls, vm.demand.outside_writes
-    vm.paths.guard, vm.mode.grad_enabled = ALWAYS, True
+    vm.paths.path_condition, vm.mode.grad_enabled = ALWAYS, True
     result = vm.call(function, first, arguments)
     code = function.facts
     fills_a_dict = len(graph.writes) == writes and guesses.uses_a_dict(code)
@@ -254,10 +260,10 @@ def _enter(vm: Machine, function: Function, receiver: Instance | None) -> Value:
             results = [result, *recurrence.later_results(vm, call, receiver, result, writes)]
             kept = receiver.slots.items() if receiver else ()
             results += (each for name, each in kept if guesses.LOSS_NAME.search(name))
-            for guard, found in (
+            for path_condition, found in (
                 e for each in results if graph.any_invalidated for e in held(each)
             ):
-                graph.backward(list(nodes_of(found)), guard, True, None)
+                graph.backward(list(nodes_of(found)), path_condition, True, None)
     for conflict in graph.conflicts[conflicts:]:
         conflict.entry = function
     for save in graph.saves[saves:]:

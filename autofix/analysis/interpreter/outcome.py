@@ -15,7 +15,7 @@ from autofix.analysis.domain.graph import (
     WriteEvent,
     shares_storage,
 )
-from autofix.analysis.domain.values import ASSUMED, YES, Const, Guard, Instance, Site
+from autofix.analysis.domain.values import ASSUMED, YES, Const, Instance, PathCondition, Site
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.interpreter import conditions
 from autofix.analysis.interpreter.passages import Passage, passages_of
@@ -60,7 +60,7 @@ class Suspicion:
 @dataclass(slots=True)
 class Outcome:
     path: str
-    unit: str
+    entry_point: str
     suspicions: list[Suspicion] = field(default_factory=list)
     visits: list[Visit] = field(default_factory=list)
     trains: bool = False
@@ -71,12 +71,12 @@ class Outcome:
     ran: bool = True
     """False if its text alone showed that it could be left."""
     open_functions: list[str] = field(default_factory=list)
-    """Functions and methods that only their callers can judge, where the unit needs none."""
+    """Functions and methods that only their callers can judge, where the entry point needs none."""
     calls: int = 0
     """How many it followed, which is a measure of its cost."""
 
 
-def outcome_of(vm: Machine, path: str, unit: str) -> Outcome:
+def outcome_of(vm: Machine, path: str, entry_point: str) -> Outcome:
     groups: dict[object, list[Conflict]] = defaultdict(list)
     for conflict in vm.graph.conflicts:
         write = conflict.write
@@ -87,7 +87,7 @@ def outcome_of(vm: Machine, path: str, unit: str) -> Outcome:
     suspicions = [found for group in groups.values() if (found := _suspicion(vm, group))]
     return Outcome(
         path,
-        unit,
+        entry_point,
         suspicions,
         _visits(vm),
         bool(vm.graph.backward_calls),
@@ -104,7 +104,7 @@ def _is_of_a_tensor(conflict: Conflict) -> bool:
     if storage.kind != ARRAY:
         return storage.kind == TENSOR
     if storage.tested:
-        return -storage.tested not in conflict.guard
+        return -storage.tested not in conflict.path_condition
     frame = conflict.write.frame
     return frame.in_forward and frame.receiver is not None and is_module(frame.receiver)
 
@@ -205,12 +205,17 @@ def _suspicion(vm: Machine, group: list[Conflict]) -> Suspicion | None:
     group = [each for each in group if _concerns_the_user(each)]
     if not group:
         return None
-    ranked = [(conditions.clauses(vm.paths, each, each.guard), each.guard, each) for each in group]
+    ranked = [
+        (conditions.clauses(vm.paths, each, each.path_condition), each.path_condition, each)
+        for each in group
+    ]
     ranked.sort(key=lambda row: (len(row[2].save.spared if row[2].save else ()), len(row[0])))
-    said, guard, best = ranked[0]
+    said, path_condition, best = ranked[0]
     if said and len(group) > 1:
-        guards = conditions.simplified([each.guard for each in group])
-        narrower = [conditions.clauses(vm.paths, best, g) for g in guards if g <= guard]
+        path_conditions = conditions.simplified([each.path_condition for each in group])
+        narrower = [
+            conditions.clauses(vm.paths, best, g) for g in path_conditions if g <= path_condition
+        ]
         said = min([said, *narrower], key=len)
     event = best.write
     ranked = ranked[:1] if best.kind == "freed" else ranked
@@ -228,7 +233,7 @@ def _suspicion(vm: Machine, group: list[Conflict]) -> Suspicion | None:
         and (event.tensor.through_data or bool(best.save and best.save.unchecked)),
         reused=_is_reused(best),
         carried=_is_carried(best),
-        branches=_branches(vm, guard),
+        branches=_branches(vm, path_condition),
         uncalled=best.uncalled,
         packaged=package_write(best),
     )
@@ -365,10 +370,10 @@ def _is_carried(conflict: Conflict) -> bool:
     return any(rounds.get(loop, number) != number for loop, number, _ in conflict.save.loops)
 
 
-def _branches(vm: Machine, guard: Guard) -> tuple[tuple[str, int, bool], ...]:
+def _branches(vm: Machine, path_condition: PathCondition) -> tuple[tuple[str, int, bool], ...]:
     taken = {
-        (module.path, node.lineno): literal in guard
+        (module.path, node.lineno): literal in path_condition
         for (module, node), literal in vm.paths.tests
-        if literal in guard or -literal in guard
+        if literal in path_condition or -literal in path_condition
     }
     return tuple((path, line, outcome) for (path, line), outcome in taken.items())

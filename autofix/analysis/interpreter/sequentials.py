@@ -12,8 +12,8 @@ from autofix.analysis.pytorch.models import layers
 
 
 def run_uncalled(vm: Machine) -> None:
-    idle = [each for each in vm.built.sequentials if _is_idle(each[0])]
-    if not idle:
+    uncalled = [each for each in vm.built.sequentials if _is_uncalled(each[0])]
+    if not uncalled:
         return
     # What holds one decides how it runs, and may call its layers one by one.
     holders: set[Value] = {each for each, _, _ in vm.built.sequentials}
@@ -23,19 +23,23 @@ def run_uncalled(vm: Machine) -> None:
         each.base for each in vm.built.instances if each.base and (each in inner or each in holders)
     }
     outer, graph = vm.frame, vm.graph
-    for sequence, frame, call in [each for each in idle if each[0] not in inner][-MAX_UNCALLED:]:
+    for sequence, frame, call in [each for each in uncalled if each[0] not in inner][
+        -MAX_UNCALLED:
+    ]:
         vm.frame, vm.node, vm.operands = copy.copy(frame), call, []
         vm.frame.in_constructor, vm.frame.in_forward = False, True
-        vm.paths.guard, vm.mode.grad_enabled = sequence.guard, True
+        vm.paths.path_condition, vm.mode.grad_enabled = sequence.path_condition, True
         conflicts = len(graph.conflicts)
-        for guard, found in held(layers.call_sequential(vm, sequence, Unknown(origin=ARGUMENT))):
-            graph.backward(list(nodes_of(found)), guard, False, None)
+        for path_condition, found in held(
+            layers.call_sequential(vm, sequence, Unknown(origin=ARGUMENT))
+        ):
+            graph.backward(list(nodes_of(found)), path_condition, False, None)
         for conflict in graph.conflicts[conflicts:]:
             conflict.uncalled = True
-    vm.frame, vm.paths.guard = outer, ALWAYS
+    vm.frame, vm.paths.path_condition = outer, ALWAYS
 
 
-def _is_idle(sequence: Seq) -> bool:
+def _is_uncalled(sequence: Seq) -> bool:
     parts = [each for each in weights.members(sequence) if isinstance(each, Object)]
     can_break = len(parts) > 1 or Instance in map(type, parts)
     return can_break and not any(each.called for each in parts)

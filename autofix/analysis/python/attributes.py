@@ -209,7 +209,7 @@ def _of_unknown(vm: Machine, owner: Unknown, name: str) -> Value:
         return Method(owner, name)
     if name == "step" and not owner.plain and vm.graph.backward_calls:
         vm.demand.outside_writes |= not owner.pending
-        vm.demand.note_update(owner.pending, vm.paths.guard)
+        vm.demand.note_update(owner.pending, vm.paths.path_condition)
     return owner.derive(name, lambda: _field(vm, owner, name))
 
 

@@ -47,7 +47,7 @@ def _loop(
     vm: Machine, node: ast.For | ast.AsyncFor | ast.While, items: list[Value], is_open: bool
 ) -> int:
     paths, identity = vm.paths, object()
-    loops, sampling, guard = vm.loop.running, vm.loop.sampling, paths.guard
+    loops, sampling, path_condition = vm.loop.running, vm.loop.sampling, paths.path_condition
     if is_open:
         paths.clock += 1
         vm.loop.sampling = paths.clock
@@ -67,10 +67,10 @@ def _loop(
         for test, in_the_last in tests.items():
             vm.loop.settled[test] = in_the_last == (number == len(items) - 1)
         if type(item) is Perhaps:
-            flow = under(vm, item.guard, lambda each=item.value: one_round(each))  # type: ignore[misc]
+            flow = under(vm, item.path_condition, lambda each=item.value: one_round(each))  # type: ignore[misc]
         else:
             flow = one_round(item)
-        paths.guard = guard
+        paths.path_condition = path_condition
         if flow not in (NEXT, CONTINUE):
             break
         if is_open and number == len(items) - 1 == SAMPLE - 1 and _may_carry_a_graph(vm, identity):

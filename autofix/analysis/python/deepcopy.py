@@ -39,7 +39,12 @@ def copied(vm: Machine, value: Value, done: dict[Value, Value]) -> Value:
         mapping.open = value.open
         return mapping
     if type(value) is Choice:
-        return Choice([(guard, copied(vm, each, done)) for guard, each in value.alternatives])
+        return Choice(
+            [
+                (path_condition, copied(vm, each, done))
+                for path_condition, each in value.alternatives
+            ]
+        )
     if type(value) is Perhaps:
-        return Perhaps(value.guard, copied(vm, value.value, done))
+        return Perhaps(value.path_condition, copied(vm, value.value, done))
     return Unknown() if type(value) is Unknown and value.option is None else value

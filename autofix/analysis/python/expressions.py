@@ -51,10 +51,10 @@ def _name(vm: Machine, node: ast.Name) -> Value:
 
 
 def _narrowed(vm: Machine, choice: Choice) -> Value:
-    guard = vm.paths.guard
-    if guard:
+    path_condition = vm.paths.path_condition
+    if path_condition:
         live = vm.paths.live(choice)
-        if len(live) == 1 and live[0][0] <= guard:
+        if len(live) == 1 and live[0][0] <= path_condition:
             return live[0][1]
     return choice
 
@@ -189,8 +189,8 @@ def _generate(vm: Machine, node: _Comprehension, made: Seq, wanted: int, level: 
     made.open |= is_open or len(kept) < len(items)
     for item in kept:
         vm.assign(clause.target, item.value if type(item) is Perhaps else item)
-        guard = item.guard if type(item) is Perhaps else frozenset()
-        under(vm, guard, partial(_if_all, vm, clause.ifs, inner))
+        path_condition = item.path_condition if type(item) is Perhaps else frozenset()
+        under(vm, path_condition, partial(_if_all, vm, clause.ifs, inner))
     return NEXT
 
 

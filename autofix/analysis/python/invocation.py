@@ -19,7 +19,7 @@ from autofix.analysis.domain.values import (
     Value,
 )
 from autofix.analysis.execution.machine import NEXT, Machine
-from autofix.analysis.limits import MAX_DEPTH, MAX_IDLE_WORK, MAX_RECURSION, PLAIN_ENTRIES, SAMPLE
+from autofix.analysis.limits import MAX_DEPTH, MAX_INERT_WORK, MAX_RECURSION, PLAIN_ENTRIES, SAMPLE
 from autofix.analysis.python import summaries
 from autofix.analysis.pytorch.basics.tensors import held, new_or_same, nodes_of, opaque_result
 from autofix.analysis.pytorch.ops.iteration import by_position, holds_code
@@ -64,12 +64,12 @@ def call_function(vm: Machine, function: Function, args: Args, kwargs: Kwargs) -
     given = [*args, *kwargs.values()] if kwargs else args
     if is_too_deep(vm, function, args[0] if args and function.owner else None, given):
         return once_more(vm, function, given)
-    if (work.idle.get(function.node) or 0) > MAX_IDLE_WORK:
+    if (work.inert.get(function.node) or 0) > MAX_INERT_WORK:
         key = function, vm.node, vm.mode.grad_enabled, *map(_sketch, given)
-        if key in work.idle_calls:
+        if key in work.inert_calls:
             work.exhausted = True
             return once_more(vm, function, given)
-        work.idle_calls.add(key)
+        work.inert_calls.add(key)
     if entries < (SAMPLE if vm.frame.in_constructor else PLAIN_ENTRIES) or not work.summarises:
         return _enter(vm, function, args, kwargs, given)
     run = partial(_enter, vm, function, args, kwargs, given)
@@ -91,14 +91,14 @@ def _enter(vm: Machine, function: Function, args: Args, kwargs: Kwargs, given: A
     vm.work.entered[node] = vm.work.entered.get(node, 0) + 1
     vm.work.calls.append(function)
     scope = Scope(function.scope.module, function.scope, paths.clock, function.name + ".<locals>.")
-    outer = vm.frame, vm.node, vm.operands, vm.mode.grad_enabled, paths.guard
+    outer = vm.frame, vm.node, vm.operands, vm.mode.grad_enabled, paths.path_condition
     caller, name = vm.frame, getattr(node, "name", "")
     is_building = name in ("__init__", "__post_init__")
     frame = vm.frame = Frame(scope, function, caller, vm.site, caller.depth + 1)
     frame.in_constructor = caller.in_constructor or (is_building and not caller.in_forward)
     frame.in_forward = caller.in_forward or name == "forward"
     frame.following = caller.following or vm.node in vm.demand.demanded
-    frame.entry_guard, frame.given = paths.guard, given
+    frame.entry_condition, frame.given = paths.path_condition, given
     frame.operands = vm.operands
     if function.owner is not None and args and function.binding != "staticmethod":
         frame.receiver = args[0]
@@ -110,13 +110,13 @@ def _enter(vm: Machine, function: Function, args: Args, kwargs: Kwargs, given: A
         if isinstance(node, ast.Lambda):
             return vm.eval(node.body)
         if vm.run(node.body) == NEXT:
-            frame.results.append((paths.guard - frame.entry_guard, NONE))
+            frame.results.append((paths.path_condition - frame.entry_condition, NONE))
     finally:
-        vm.frame, vm.node, vm.operands, vm.mode.grad_enabled, paths.guard = outer
+        vm.frame, vm.node, vm.operands, vm.mode.grad_enabled, paths.path_condition = outer
         vm.mode.inference = inference
-    if (idle := vm.work.idle.get(node, 0)) is not None:
-        is_idle = vm.graph.changes == changes and not (frame.in_constructor or frame.in_forward)
-        vm.work.idle[node] = idle + budget - vm.work.budget if is_idle else None
+    if (inert := vm.work.inert.get(node, 0)) is not None:
+        is_inert = vm.graph.changes == changes and not (frame.in_constructor or frame.in_forward)
+        vm.work.inert[node] = inert + budget - vm.work.budget if is_inert else None
     if frame.yields is not None:
         return vm.seq("list", frame.yields, True)
     if not frame.results and frame.receiver is not None:  # A subclass has the real method.

@@ -124,7 +124,9 @@ def _filter(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     for item in by_position(vm, items):
         outcome = decide(vm, item if args[0] is NONE else vm.call(args[0], [item], {}))
         if outcome is not False:
-            kept.append(item if outcome is True else Perhaps(vm.paths.guard_of(outcome), item))
+            kept.append(
+                item if outcome is True else Perhaps(vm.paths.path_condition_of(outcome), item)
+            )
     return vm.seq("list", kept, is_open)
 
 

@@ -88,19 +88,19 @@ def _at_top_level(vm: Machine, scope: Scope) -> Iterator[Scope]:
     """Leave the running code's branches and loops. The value is shared, so no call is skipped."""
     paths, loop = vm.paths, vm.loop
     place = vm.frame, vm.node, vm.operands
-    control = loop.running, loop.sampling, paths.guard, paths.fork_began
+    control = loop.running, loop.sampling, paths.path_condition, paths.fork_began
     modes = vm.demand.enabled, vm.loading
     scratch = Scope(scope.module, scope, paths.clock, scope.prefix)
     scratch.is_scratch = True
     vm.frame = Frame(scratch)
     vm.frame.depth, vm.frame.in_constructor = place[0].depth + 1, True
-    loop.running, loop.sampling, paths.guard, paths.fork_began = (), 0, ALWAYS, 0
+    loop.running, loop.sampling, paths.path_condition, paths.fork_began = (), 0, ALWAYS, 0
     vm.demand.enabled, vm.loading = False, True
     try:
         yield scratch
     finally:
         vm.frame, vm.node, vm.operands = place
-        loop.running, loop.sampling, paths.guard, paths.fork_began = control
+        loop.running, loop.sampling, paths.path_condition, paths.fork_began = control
         vm.demand.enabled, vm.loading = modes
 
 

@@ -36,7 +36,7 @@ class Signature:
         """False if it was too large, so that some objects count by their identity alone."""
         mode = vm.mode
         modes = mode.grad_enabled, mode.inference, mode.autocast, mode.copies_saves, mode.training
-        is_unusual = not self._unusual.isdisjoint(vm.paths.guard)
+        is_unusual = not self._unusual.isdisjoint(vm.paths.path_condition)
         given = self._of_slots(kwargs), tuple(map(self._of, reversed(args)))  # `self` is largest.
         self.key = function, modes, is_unusual, given
 
@@ -94,7 +94,7 @@ class Signature:
             self._size += len(value.alternatives)
             return tuple((len(g & self._unusual), of(each)) for g, each in value.alternatives)
         if type(value) is Perhaps:
-            return len(value.guard & self._unusual), of(value.value)
+            return len(value.path_condition & self._unusual), of(value.value)
         if type(value) is Partial:
             return of(value.function), tuple(map(of, value.args)), self._of_slots(value.kwargs)
         return (value.name, of(value.receiver)) if type(value) is Method else value

@@ -35,7 +35,7 @@ def _expression(vm: Machine, node: ast.Expr) -> int:
 
 def _return(vm: Machine, node: ast.Return) -> int:
     value = vm.eval(node.value) if node.value else NONE
-    vm.frame.results.append((vm.paths.guard - vm.frame.entry_guard, value))
+    vm.frame.results.append((vm.paths.path_condition - vm.frame.entry_condition, value))
     return RETURN
 
 

@@ -224,7 +224,11 @@ def _replay(vm: Machine, summary: Summary, parts: list[Value]) -> Value:
         for save, place in result.saves:
             if saved := _tensor_of(at(place)):
                 again = replace(
-                    save, tensor=saved, guard=vm.paths.guard, invalidated=[], released=[]
+                    save,
+                    tensor=saved,
+                    path_condition=vm.paths.path_condition,
+                    invalidated=[],
+                    released=[],
                 )
                 again.replayed, again.by_write = True, None
                 vm.graph.save(node, again)

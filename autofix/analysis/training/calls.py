@@ -11,8 +11,8 @@ from autofix.analysis.domain.values import Const, Seq, Unknown, Value, constant
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch.basics import weights
 from autofix.analysis.pytorch.basics.tensors import held, make_leaf, nodes_of
-from autofix.analysis.training.journal import UPDATES, Event, Execution, Journal, Kind, Weight
 from autofix.analysis.training.owners import Owners, is_weight
+from autofix.analysis.training.trace import UPDATES, AbstractTrace, Event, Execution, Kind, Weight
 from autofix.analysis.training.unresolved import UnresolvedCode
 from autofix.analysis.training.variables import graphs_in, member
 from autofix.portable.syntax.paths import GROWING_METHODS
@@ -27,11 +27,11 @@ def name_of(call: ast.Call) -> str:
 
 
 class CallReader:
-    def __init__(self, vm: Machine, journal: Journal, values: dict[ast.AST, Value]) -> None:
-        self.vm, self.journal, self.values = vm, journal, values
-        self.owners = Owners(vm, journal, values)
+    def __init__(self, vm: Machine, trace: AbstractTrace, values: dict[ast.AST, Value]) -> None:
+        self.vm, self.trace, self.values = vm, trace, values
+        self.owners = Owners(vm, trace, values)
         self._of = self.owners.of
-        self.unresolved = UnresolvedCode(vm, journal, self.owners)
+        self.unresolved = UnresolvedCode(vm, trace, self.owners)
         self.called: dict[ast.AST, Value] = {}
         """The callee of each call, when it was last run."""
         self.followed: set[ast.AST] = set()
@@ -89,11 +89,11 @@ class CallReader:
         ]
         if writes:
             written = frozenset(each.tensor.storage for each in writes)
-            event = self.journal.events[-1] if self.journal.events else None
+            event = self.trace.events[-1] if self.trace.events else None
             if event is None or event.node is not node or event.kind != "step":
                 restores = writes[0].operation == "load_state_dict"
                 event = self._add("restore" if restores else "write", at, node, written)
-            self.journal.updates.update(dict.fromkeys(writes, event))
+            self.trace.updates.update(dict.fromkeys(writes, event))
 
     def read_attribute(self, at: Execution, node: ast.Attribute) -> None:
         statement = at.statement
@@ -123,9 +123,9 @@ class CallReader:
     def _add(
         self, kind: Kind, at: Execution, node: ast.AST, found: frozenset[Weight] | None
     ) -> Event:
-        event = Event(kind, at, node, self.vm.paths.guard, found)
+        event = Event(kind, at, node, self.vm.paths.path_condition, found)
         event.is_past_limits = self.vm.work.exhausted
-        self.journal.events.append(event)
+        self.trace.events.append(event)
         at.facts.kinds.add(kind)
         if kind in UPDATES:
             at.facts.updated |= found or set()
@@ -160,7 +160,7 @@ class CallReader:
         event.retains = any(each and self._constant(each) is True for each in options)
         event.conflicts = conflicts
         for each in self.vm.graph.freeing[-1:]:
-            self.journal.updates.setdefault(each.event, event)
+            self.trace.updates.setdefault(each.event, event)
 
     def _switch(
         self,
@@ -212,7 +212,7 @@ class CallReader:
         elif type(result) is Unknown and not result.grad and involved:
             self._wrapped[result] = involved
         if name == "list":
-            self.journal.lists.add(result)
+            self.trace.lists.add(result)
         if name in GROWING_METHODS and isinstance(at.statement, ast.Expr):
             at.made.update(*(nodes for each in given for nodes in graphs_in(each).values()))
             if not isinstance(owner, ast.Name):
@@ -229,7 +229,7 @@ class CallReader:
         match source:
             case ast.Call(ast.Attribute(model, "parameters"), []) if len(self._of(model)) == 1:
                 key = self.owners.known(optimizer)
-                self.journal.models[key] = model, self._of(model)[0]
+                self.trace.models[key] = model, self._of(model)[0]
 
 
 def _whose_gradient(node: ast.expr | None) -> ast.expr | None:

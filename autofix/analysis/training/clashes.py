@@ -13,9 +13,9 @@ from autofix.analysis.execution.modules import Modules
 from autofix.analysis.interpreter import conditions
 from autofix.analysis.interpreter.outcome import Outcome
 from autofix.analysis.limits import MAX_STALE
-from autofix.analysis.selection.survey import Survey
-from autofix.analysis.training.journal import UPDATES, Event, Execution, Journal, Label
-from autofix.analysis.training.recorder import Recorder, record
+from autofix.analysis.selection.definitions import Definitions
+from autofix.analysis.training.trace import UPDATES, AbstractTrace, Event, Execution, Label
+from autofix.analysis.training.tracing import TracingInterpreter, record
 from autofix.analysis.training.variables import Variable
 from autofix.hazard import Hazard, Span, Stale
 from autofix.portable.syntax.paths import uses_of
@@ -25,7 +25,7 @@ Cause = Literal["shared", "outside", "carried"]
 
 @dataclass(frozen=True, eq=False)
 class Clash:
-    journal: Journal
+    trace: AbstractTrace
     backward: Event
     updates: list[Event]
     """In the order in which they ran. For a freed graph, the one pass that freed it."""
@@ -64,7 +64,7 @@ class Clash:
         for update in chain[chain.index(self.parting_from(self.updates[-1])[0]) + 1 :]:
             later = (
                 each
-                for each in self.journal.executions
+                for each in self.trace.executions
                 if (each.parent, each.loops) == (update.parent, update.loops)
                 if each.begin > update.end and not self.tainted.isdisjoint(each.made)
             )
@@ -98,7 +98,7 @@ class Clash:
         for update in self.updates:
             held = (v.nodes.values() for v in self.parting_from(update)[0].variables)
             old = reached & ancestors(node for each in held for nodes in each for node in nodes)
-            leaves = {self.journal.leaves.get(each) for each in update.weights or ()} - {None}
+            leaves = {self.trace.leaves.get(each) for each in update.weights or ()} - {None}
             pending += (n for n in old if any(parent.leaf in leaves for parent in n.parents))
         return leading_to(pending, reached)
 
@@ -108,7 +108,7 @@ class Clash:
         first, last, leading = self.parting[0].end, self.backward.at.end, self.backward.at.chain()
         return [
             each
-            for each in self.journal.executions
+            for each in self.trace.executions
             if each.begin > first
             and (each in leading or (each.end <= last and not self.tainted.isdisjoint(each.made)))
         ]
@@ -158,7 +158,7 @@ class Clash:
     def origin(self, variable: Variable) -> Execution | None:
         """The statement that computed it: in the frame that holds it, unless it is an attribute."""
         nodes, update = self.nodes_in(variable), self.parting[0]
-        earlier = takewhile(lambda each: each.end <= update.end, self.journal.executions)
+        earlier = takewhile(lambda each: each.end <= update.end, self.trace.executions)
         making = [each for each in earlier if each.module.owned and not nodes.isdisjoint(each.made)]
         last = variable.text.rpartition(".")[2].partition("[")[0]
         naming = [e for e in making if any(last in path for path in uses_of(e.statement).writes)]
@@ -178,25 +178,25 @@ class Clash:
 
     def _earlier_passes(self, first: Execution, second: Execution) -> set[Label]:
         """A script that calls its training step twice carries state without a loop."""
-        passes = self.journal.of_kind("backward")
+        passes = self.trace.of_kind("backward")
         twice = first is not second and ast.dump(first.statement) == ast.dump(second.statement)
         twice &= second is not self.backward.at
         return {each.label for each in passes if twice and first in each.at.chain()}
 
 
-def clashes_of(vm: Recorder) -> list[Clash]:
-    journal, found = vm.journal, list[Clash]()
-    for event in journal.of_kind("backward", "differentiate"):
+def clashes_of(vm: TracingInterpreter) -> list[Clash]:
+    trace, found = vm.trace, list[Clash]()
+    for event in trace.of_kind("backward", "differentiate"):
         by_cause: dict[Event, list[Conflict]] = defaultdict(list)
         for each in event.conflicts:
-            cause = journal.updates.get(each.freed_by or each.write)
+            cause = trace.updates.get(each.freed_by or each.write)
             if cause and not conditions.is_far_fetched(vm.paths, each):
                 by_cause[cause].append(each)
-        causes = [each for each in journal.events if each in by_cause]
+        causes = [each for each in trace.events if each in by_cause]
         updates = [each for each in causes if each.kind in UPDATES]
-        found += (Clash(journal, event, [e], by_cause[e]) for e in causes if e not in updates)
+        found += (Clash(trace, event, [e], by_cause[e]) for e in causes if e not in updates)
         if updates:
-            found.append(Clash(journal, event, updates, [c for e in updates for c in by_cause[e]]))
+            found.append(Clash(trace, event, updates, [c for e in updates for c in by_cause[e]]))
     return found
 
 
@@ -214,13 +214,15 @@ def _is_of(update: Event, hazard: Hazard) -> bool:
 def with_stale_tensors(
     modules: Modules, hazards: list[Hazard], outcomes: list[Outcome]
 ) -> list[Hazard]:
-    """Each loop's hazard is described from a journal of the entry point that it was taken from."""
+    """Each loop's hazard is described from a trace of the entry point that it was taken from."""
     described = list(hazards)
     loops = {id(each.write): n for n, each in enumerate(hazards) if each.is_of_a_loop}
     for root in outcomes:
         if own := [loops[key] for s in root.suspicions if (key := id(s.hazard.write)) in loops]:
-            survey = Survey(modules.load(root.path))
-            clashes = clashes_of(record(modules, survey, root.unit, frozenset(root.callees)))
+            definitions = Definitions(modules.load(root.path))
+            clashes = clashes_of(
+                record(modules, definitions, root.entry_point, frozenset(root.callees))
+            )
             for position in own:
                 described[position] = _with_stale(hazards[position], clashes)
     return described

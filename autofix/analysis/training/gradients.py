@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from autofix.analysis.domain.graph import Node, Storage, ancestors
 from autofix.analysis.domain.paths import compatible
-from autofix.analysis.training.journal import Event, Journal, Label, Weight
+from autofix.analysis.training.trace import AbstractTrace, Event, Label, Weight
 
 # A statement, and the round of each loop around it.
 _Run = tuple[Label, tuple[int, ...]]
@@ -27,29 +27,31 @@ class Accounts(NamedTuple):
 
 
 def accounts(
-    journal: Journal, blurred: frozenset[_Run] = frozenset(), unrun: frozenset[_Run] = frozenset()
+    trace: AbstractTrace,
+    blurred: frozenset[_Run] = frozenset(),
+    unrun: frozenset[_Run] = frozenset(),
 ) -> Accounts:
     as_seen, at_worst = (
-        [_Ledger(journal, reaches_all, clears).account(left_out) for clears in (False, True)]
+        [_Ledger(trace, reaches_all, clears).account(left_out) for clears in (False, True)]
         for reaches_all, left_out in ((False, blurred | unrun), (True, unrun))
     )
     return Accounts(as_seen, at_worst)
 
 
-def agree(before: Journal, after: Journal) -> bool:
+def agree(before: AbstractTrace, after: AbstractTrace) -> bool:
     left_out = past_limits(before, after, kept=1), _beyond_the_end(before, after)
     return accounts(before, *left_out) == accounts(after, *left_out)
 
 
-def _beyond_the_end(before: Journal, after: Journal) -> frozenset[_Run]:
-    """A journal that ran out of work lacks the last runs of steps that it has shown before."""
+def _beyond_the_end(before: AbstractTrace, after: AbstractTrace) -> frozenset[_Run]:
+    """A trace that ran out of work lacks the last runs of steps that it has shown before."""
     old, new = ({(e.label, e.rounds) for e in j.of_kind("step", "touch")} for j in (before, after))
     shown = {label for label, _ in old & new}
     lacking = (set() if after.complete else old - new) | (set() if before.complete else new - old)
     return frozenset(each for each in lacking if each[0] in shown)
 
 
-def past_limits(before: Journal, after: Journal, kept: int) -> frozenset[_Run]:
+def past_limits(before: AbstractTrace, after: AbstractTrace, kept: int) -> frozenset[_Run]:
     """One more forward pass meets the limit on calls sooner. From there, the worst case counts.
 
     The first `kept` runs of each step are compared all the same.
@@ -62,10 +64,12 @@ def past_limits(before: Journal, after: Journal, kept: int) -> frozenset[_Run]:
     return frozenset((e.label, e.rounds) for e in steps if e.is_past_limits) - first
 
 
-def learners(journal: Journal, left_out: frozenset[_Run]) -> dict[Label, list[list[Weight | None]]]:
+def learners(
+    trace: AbstractTrace, left_out: frozenset[_Run]
+) -> dict[Label, list[list[Weight | None]]]:
     """For each run of each step: its weights in a fixed order, with None where no gradient came."""
-    ledger, found = _Ledger(journal, False, True), dict[Label, list[list[Weight | None]]]()
-    for event in journal.of_kind("step", "touch"):
+    ledger, found = _Ledger(trace, False, True), dict[Label, list[list[Weight | None]]]()
+    for event in trace.of_kind("step", "touch"):
         if (event.label, event.rounds) in left_out:
             continue
         fed = [
@@ -76,9 +80,9 @@ def learners(journal: Journal, left_out: frozenset[_Run]) -> dict[Label, list[li
     return found
 
 
-def sources(journal: Journal) -> dict[Event, list[Event]]:
+def sources(trace: AbstractTrace) -> dict[Event, list[Event]]:
     """For each step: the backward passes that are seen to feed it."""
-    ledger = _Ledger(journal, False, True)
+    ledger = _Ledger(trace, False, True)
     return {
         step: [
             each
@@ -86,7 +90,7 @@ def sources(journal: Journal) -> dict[Event, list[Event]]:
             for each in ledger.since_clear(step, weight)
             if each.kind == "backward"
         ]
-        for step in journal.of_kind("step")
+        for step in trace.of_kind("step")
     }
 
 
@@ -101,26 +105,28 @@ class Unaveraged(NamedTuple):
     """Where the later pass meets the step's weights. To compute those again would cure it."""
 
 
-def unaveraged(journal: Journal) -> list[Unaveraged]:
+def unaveraged(trace: AbstractTrace) -> list[Unaveraged]:
     """Only the first backward pass that reaches a model after its forward pass is averaged.
 
     That pass averages all that has accumulated, so the last one before a step decides.
     """
-    ledger, found = _Ledger(journal, False, True), dict[tuple[Event, Event, Event], set[Node]]()
-    passes, uses = journal.of_kind("backward"), cache(_uses_by_leaf)
-    for step in journal.of_kind("step"):
+    ledger, found = _Ledger(trace, False, True), dict[tuple[Event, Event, Event], set[Node]]()
+    passes, uses = trace.of_kind("backward"), cache(_uses_by_leaf)
+    for step in trace.of_kind("step"):
         # An optimizer that is tied to no model may hold any that no other optimizer has.
-        for weight in ledger.ordered(step) or journal.leaves.keys() - ledger.stepped:
+        for weight in ledger.ordered(step) or trace.leaves.keys() - ledger.stepped:
             last = next((e for e in ledger.since_clear(step, weight) if e.kind == "backward"), None)
             is_bare = type(weight) is Storage and not weight.parameter
             if last is None or is_bare or _averages_by_itself(last):
                 continue
             before = (
-                e for e in reversed(passes[: passes.index(last)]) if compatible(e.guard, last.guard)
+                e
+                for e in reversed(passes[: passes.index(last)])
+                if compatible(e.path_condition, last.path_condition)
             )
             earlier = next((e for e in before if ledger.affects(e, weight)), None)
-            nodes = uses(last).get(journal.leaves[weight], set())
-            made = (journal.made_at.get(node, last.at.end) for node in nodes)
+            nodes = uses(last).get(trace.leaves[weight], set())
+            made = (trace.made_at.get(node, last.at.end) for node in nodes)
             if earlier is not None and max(made, default=0) <= earlier.at.end:
                 found.setdefault((step, last, earlier), set()).update(nodes)
     return [Unaveraged(*events, frozenset(nodes)) for events, nodes in found.items()]
@@ -141,18 +147,18 @@ def _uses_by_leaf(backward: Event) -> dict[object, set[Node]]:
 
 
 class _Ledger:
-    def __init__(self, journal: Journal, reaches_all: bool, clears_all: bool) -> None:
-        self.journal, self.reaches_all, self.clears_all = journal, reaches_all, clears_all
-        self.events = journal.of_kind("backward", "clear", "touch", "step", "rescale")
-        self.stepped = frozenset().union(*(e.weights or () for e in journal.of_kind("step")))
-        self.order = {weight: position for position, weight in enumerate(journal.leaves)}
+    def __init__(self, trace: AbstractTrace, reaches_all: bool, clears_all: bool) -> None:
+        self.trace, self.reaches_all, self.clears_all = trace, reaches_all, clears_all
+        self.events = trace.of_kind("backward", "clear", "touch", "step", "rescale")
+        self.stepped = frozenset().union(*(e.weights or () for e in trace.of_kind("step")))
+        self.order = {weight: position for position, weight in enumerate(trace.leaves)}
         self.positions = {event: position for position, event in enumerate(self.events)}
         self.mark = cache(self._mark)
         self.affected = cache(self._affected)
 
     def account(self, left_out: frozenset[_Run]) -> Counter[object]:
         found: Counter[object] = Counter()
-        for event in self.journal.of_kind("step", "touch"):
+        for event in self.trace.of_kind("step", "touch"):
             if (event.label, event.rounds) not in left_out:
                 sums = frozenset(self._sum(event, weight) for weight in self.affected(event) or ())
                 found[self.mark(event), sums] += 1
@@ -170,11 +176,11 @@ class _Ledger:
         """Latest first. Before the first call of a function comes the end of another."""
         position = self.positions[event]
         earlier = self.events[:position][::-1]
-        if self.journal.repeats and not event.at.loops and event.at.frame.function:
+        if self.trace.repeats and not event.at.loops and event.at.frame.function:
             earlier += self.events[position:][::-1]
         for each in earlier:
-            if compatible(each.guard, event.guard) and self.affects(each, weight):
-                if each.kind == "clear" and each.guard <= event.guard:
+            if compatible(each.path_condition, event.path_condition) and self.affects(each, weight):
+                if each.kind == "clear" and each.path_condition <= event.path_condition:
                     return
                 yield each
 
@@ -199,9 +205,9 @@ class _Ledger:
             if self.reaches_all or not event.starts:  # The analysis has lost its graph.
                 return weights
             leaves = {node.leaf for node in ancestors(event.starts)}
-            reached = {weight for weight, leaf in self.journal.leaves.items() if leaf in leaves}
+            reached = {weight for weight, leaf in self.trace.leaves.items() if leaf in leaves}
             return frozenset(reached if weights is None else reached & weights)
-        is_known = weights and (weights & self.stepped or weights <= self.journal.leaves.keys())
+        is_known = weights and (weights & self.stepped or weights <= self.trace.leaves.keys())
         if is_known or event.kind in ("step", "rescale"):
             return weights
         if event.kind == "clear":

@@ -5,22 +5,22 @@ import ast
 from autofix.analysis.domain.torch_values import Tensor
 from autofix.analysis.domain.values import Dict, Seq, Unknown, Value
 from autofix.analysis.execution.machine import Machine
-from autofix.analysis.training.journal import Execution, Journal
 from autofix.analysis.training.owners import Owners, is_weight
+from autofix.analysis.training.trace import AbstractTrace, Execution
 from autofix.analysis.training.variables import alternatives
 from autofix.portable.syntax.paths import CHANGING_METHODS
 
 
 class Mutations:
-    def __init__(self, vm: Machine, journal: Journal, owners: Owners) -> None:
-        self.vm, self.journal, self.owners = vm, journal, owners
+    def __init__(self, vm: Machine, trace: AbstractTrace, owners: Owners) -> None:
+        self.vm, self.trace, self.owners = vm, trace, owners
         self._writes = 0
 
     def note_value(self, at: Execution, node: ast.expr, value: Value) -> None:
         for each in alternatives(value):
             if isinstance(each, (Tensor, Unknown, Seq, Dict)):
                 at.facts.read.add(each)
-                self.journal.first_seen.setdefault(storage_of(each), at)
+                self.trace.first_seen.setdefault(storage_of(each), at)
         match node:
             case ast.Call(ast.Attribute(owner, name)) if name in CHANGING_METHODS:
                 self._change(at, owner)

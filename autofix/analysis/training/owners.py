@@ -9,15 +9,15 @@ from autofix.analysis.domain.values import Instance, Unknown, Value
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch.basics import roles, weights
 from autofix.analysis.pytorch.basics.tensors import held
-from autofix.analysis.training.journal import Journal, Weight
+from autofix.analysis.training.trace import AbstractTrace, Weight
 from autofix.analysis.training.variables import alternatives
 
 _LISTINGS = ("parameters", "named_parameters", "param_groups")
 
 
 class Owners:
-    def __init__(self, vm: Machine, journal: Journal, values: dict[ast.AST, Value]) -> None:
-        self.vm, self.journal, self.values = vm, journal, values
+    def __init__(self, vm: Machine, trace: AbstractTrace, values: dict[ast.AST, Value]) -> None:
+        self.vm, self.trace, self.values = vm, trace, values
         self.hidden: dict[Value, Weight] = {}
         """Optimizers whose weights are not known, each with what stands for them."""
         self._models: dict[Value, frozenset[Weight]] = {}
@@ -62,7 +62,7 @@ class Owners:
     def may_be_weights(self, node: ast.expr) -> bool:
         """As opposed to an input or an activation."""
         return any(
-            each.storage.parameter or each.storage in self.journal.leaves
+            each.storage.parameter or each.storage in self.trace.leaves
             if type(each) is Tensor
             else not getattr(each, "grad", False)
             for each in self.of(node)
@@ -70,7 +70,7 @@ class Owners:
 
     def _registered(self, tensors: list[Tensor]) -> frozenset[Weight]:
         leaves = (each for each in tensors if each.history.leaf)
-        self.journal.leaves.update((each.storage, each.history) for each in leaves)
+        self.trace.leaves.update((each.storage, each.history) for each in leaves)
         return frozenset(each.storage for each in tensors)
 
 

@@ -26,8 +26,8 @@ from autofix.analysis.domain.values import (
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch.basics import weights
 from autofix.analysis.pytorch.ops import conversions, methods
-from autofix.analysis.training.journal import Execution, Journal, Reach, Unresolved
 from autofix.analysis.training.owners import Owners, is_computed
+from autofix.analysis.training.trace import AbstractTrace, Execution, Reach, Unresolved
 from autofix.analysis.training.variables import alternatives, graphs_in, member, resolve
 from autofix.optable.table import operation
 
@@ -44,8 +44,8 @@ _MAX_NESTING = 3
 
 
 class UnresolvedCode:
-    def __init__(self, vm: Machine, journal: Journal, owners: Owners) -> None:
-        self.vm, self.journal, self.owners = vm, journal, owners
+    def __init__(self, vm: Machine, trace: AbstractTrace, owners: Owners) -> None:
+        self.vm, self.trace, self.owners = vm, trace, owners
         self._reach: dict[object, Reach] = {}
         """By object, and by the name of a package."""
         self._of_torch: set[Value] = set()
@@ -111,17 +111,17 @@ class UnresolvedCode:
         if at.frame.in_forward or isinstance(at.statement, (ast.FunctionDef, ast.ClassDef)):
             return
         for each in _statements_in(at.statement):
-            if each not in self.journal.facts and not isinstance(each, ast.Raise):
+            if each not in self.trace.facts and not isinstance(each, ast.Raise):
                 reach = self._of(v for name in _names_in(each) for v in self._look_up(name))
                 calls = (n.func for n in ast.walk(each) if isinstance(n, ast.Call))
                 name = ast.unparse(next(calls, each)).partition("\n")[0]
                 self._branches.append(Unresolved(at, each, name, reach, is_own=True))
 
     def finish(self) -> None:
-        journal = self.journal
-        journal.unresolved += (each for each in self._branches if each.node not in journal.facts)
+        trace = self.trace
+        trace.unresolved += (each for each in self._branches if each.node not in trace.facts)
         for key, weight in self.vm.built.unseen_weights.items():
-            journal.homes[weight.storage] = self._reach.get(key) or _NOTHING
+            trace.homes[weight.storage] = self._reach.get(key) or _NOTHING
 
     def _library_call(
         self,
@@ -159,7 +159,7 @@ class UnresolvedCode:
             if not any(save.site[1] is call for node in result.nodes for save in node.saves):
                 result.nodes = (Node(list(result.nodes)),)  # Until now, those of its arguments.
         nodes = frozenset(node for each in graphs_in(result, False).values() for node in each)
-        self.journal.unresolved.append(
+        self.trace.unresolved.append(
             Unresolved(at, call, unparsed(call.func), reach, nodes, **flags)
         )
 
@@ -177,7 +177,7 @@ class UnresolvedCode:
             return known if is_method else _joined(known, self._own_reach(callee.function))
         if type(callee) is Function and callee.node in self.vm.work.entered:
             body = callee.node.body if isinstance(callee.node.body, list) else []
-            found = (self.journal.facts.get(each) for each in body)
+            found = (self.trace.facts.get(each) for each in body)
             return frozenset().union(*(each.used for each in found if each))
         return self._of([callee])
 

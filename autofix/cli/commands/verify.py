@@ -57,7 +57,7 @@ def verify(
     overrides = inputs.overrides(locals())
     from autofix.config.environments import choose_environment, environment_note
     from autofix.config.settings import SettingsError, load_settings
-    from autofix.pipeline.compare import Comparison
+    from autofix.pipeline.compare import FixComparison
     from autofix.pipeline.traced.compare import compare_with_run
     from autofix.portable.codec import encode
     from autofix.report import concise
@@ -75,7 +75,7 @@ def verify(
             worker.start()
             if run is None:
                 with output.progress() as progress:
-                    verification = Comparison(change, worker, settings, progress).verdict
+                    verification = FixComparison(change, worker, settings, progress).verdict
             else:
                 verification = compare_with_run(change, run, worker, settings)
     except (ComparisonError, SettingsError) as error:

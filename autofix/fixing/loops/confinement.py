@@ -4,7 +4,7 @@ import ast
 from itertools import takewhile
 
 from autofix.analysis.domain.paths import compatible
-from autofix.analysis.training.journal import Event, Journal, Weight
+from autofix.analysis.training.trace import AbstractTrace, Event, Weight
 from autofix.analysis.training.variables import resolve
 from autofix.fixing.loops.dataflow import flow_of
 from autofix.fixing.loops.layout import Layout
@@ -16,37 +16,37 @@ from autofix.source.edits import TextEdit
 _MAX_LINE = 100
 
 
-def steps_after(backward: Event, journal: Journal) -> list[Event]:
+def steps_after(backward: Event, trace: AbstractTrace) -> list[Event]:
     """Those that apply its gradient: the next ones, up to the backward pass that follows them."""
-    later = journal.events[journal.events.index(backward) + 1 :]
-    later = [each for each in later if compatible(each.guard, backward.guard)]
+    later = trace.events[trace.events.index(backward) + 1 :]
+    later = [each for each in later if compatible(each.path_condition, backward.path_condition)]
     first = next((n for n, each in enumerate(later) if each.kind == "step"), len(later))
     run = takewhile(lambda each: each.kind != "backward", later[first:])
     return [each for each in run if each.kind == "step"]
 
 
-def weights_for(backward: Event, journal: Journal) -> frozenset[Weight]:
-    return frozenset().union(*(each.weights or () for each in steps_after(backward, journal)))
+def weights_for(backward: Event, trace: AbstractTrace) -> frozenset[Weight]:
+    return frozenset().union(*(each.weights or () for each in steps_after(backward, trace)))
 
 
-def edits(passes: list[Event], journal: Journal, layout_of: LayoutOf) -> tuple[TextEdit, ...]:
+def edits(passes: list[Event], trace: AbstractTrace, layout_of: LayoutOf) -> tuple[TextEdit, ...]:
     """None at all, unless each of the passes can be confined."""
     firsts = {each.node: each for each in reversed(passes) if each.weights is None}
-    found = [_edit(each, journal, layout_of) for each in firsts.values()]
+    found = [_edit(each, trace, layout_of) for each in firsts.values()]
     return tuple(edit for each in found for edit in each) if all(found) else ()
 
 
-def _edit(event: Event, journal: Journal, layout_of: LayoutOf) -> tuple[TextEdit, ...]:
+def _edit(event: Event, trace: AbstractTrace, layout_of: LayoutOf) -> tuple[TextEdit, ...]:
     call, layout = event.node, layout_of(event.at.module.path)
     if event.kind != "backward" or not event.at.module.owned:
         return ()
     if not isinstance(call, ast.Call) or {"inputs", None} & {each.arg for each in call.keywords}:
         return ()
-    steps = steps_after(event, journal)
-    sources = list(dict.fromkeys(_optimizers(each, event, journal, layout) for each in steps))
+    steps = steps_after(event, trace)
+    sources = list(dict.fromkeys(_optimizers(each, event, trace, layout) for each in steps))
     if not sources or "" in sources:
         return ()
-    models = [_model(each, event, journal) for each in steps]
+    models = [_model(each, event, trace) for each in steps]
     # `inputs` refuses a frozen weight, and a layer or a caller may freeze one without a trace.
     if all(models):
         parts = [f"{each}.parameters()" for each in dict.fromkeys(models)]
@@ -77,7 +77,7 @@ def _with_long_keyword(
     return (TextEdit(layout.source.path, opening, end, text),)
 
 
-def _optimizers(step: Event, backward: Event, journal: Journal, layout: Layout) -> str:
+def _optimizers(step: Event, backward: Event, trace: AbstractTrace, layout: Layout) -> str:
     """How to name the optimizer at the backward pass. `*name` is a list of them."""
     if step.optimizer is None:
         return ""
@@ -92,22 +92,22 @@ def _optimizers(step: Event, backward: Event, journal: Journal, layout: Layout) 
             case ast.For(target, source) if each not in backward.at.chain():
                 if ast.unparse(target) == ast.unparse(name):
                     return f"*{layout.primary_text(source)}"
-                if overlap(flow_of(target, journal).writes, flow_of(name, journal).reads):
+                if overlap(flow_of(target, trace).writes, flow_of(name, trace).reads):
                     return ""
-    between = (e for e in journal.executions if backward.at.end < e.end < step.at.begin)
+    between = (e for e in trace.executions if backward.at.end < e.end < step.at.begin)
     written = {
-        p for e in between if e.frame is step.at.frame for p in flow_of(e.statement, journal).writes
+        p for e in between if e.frame is step.at.frame for p in flow_of(e.statement, trace).writes
     }
     is_plain = not any(isinstance(node, ast.Call) for node in ast.walk(name))
     is_alone = isinstance(step.at.statement, ast.Expr) and step.at.statement.value is step.node
-    usable = is_plain and is_alone and not overlap(flow_of(name, journal).reads, written)
+    usable = is_plain and is_alone and not overlap(flow_of(name, trace).reads, written)
     return layout.primary_text(name) if usable else ""
 
 
-def _model(step: Event, backward: Event, journal: Journal) -> str:
+def _model(step: Event, backward: Event, trace: AbstractTrace) -> str:
     """The model that the optimizer was built on, if it has that name here."""
-    node, model = journal.models.get(step.weights or frozenset(), (None, None))
-    same_line = (e for e in journal.of_kind("step") if e.at.statement is step.at.statement)
+    node, model = trace.models.get(step.weights or frozenset(), (None, None))
+    same_line = (e for e in trace.of_kind("step") if e.at.statement is step.at.statement)
     if node is None or resolve(backward.at.frame.scope, node) != [model]:
         return ""
     return "" if any(each.weights != step.weights for each in same_line) else ast.unparse(node)

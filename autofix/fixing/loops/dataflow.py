@@ -4,19 +4,19 @@ import ast
 
 from autofix.analysis.domain.graph import Storage
 from autofix.analysis.training.calls import BACKWARD_NAMES, name_of
-from autofix.analysis.training.journal import Facts, Journal, Kind, Unresolved, Weight
 from autofix.analysis.training.mutations import storage_of
+from autofix.analysis.training.trace import AbstractTrace, Facts, Kind, Unresolved, Weight
 from autofix.portable.syntax.paths import Uses, overlap, uses_of
 
 _TRAINING_CALLS = (*BACKWARD_NAMES, "step", "zero_grad")
 _ON_GRADIENTS: set[Kind] = {"backward", "clear", "touch"}
 
 
-def flow_of(node: ast.AST, journal: Journal) -> Uses:
+def flow_of(node: ast.AST, trace: AbstractTrace) -> Uses:
     """With what its callees were seen to read and write."""
     flow = uses_of(node)
     if isinstance(node, ast.stmt):
-        facts = facts_of(node, journal)
+        facts = facts_of(node, trace)
         flow.reads |= facts.loads
         flow.writes |= facts.stores
         if hasattr(node, "body"):
@@ -27,8 +27,8 @@ def flow_of(node: ast.AST, journal: Journal) -> Uses:
     return flow
 
 
-def facts_of(statement: ast.stmt, journal: Journal) -> Facts:
-    return journal.facts.get(statement) or Facts()
+def facts_of(statement: ast.stmt, trace: AbstractTrace) -> Facts:
+    return trace.facts.get(statement) or Facts()
 
 
 def leaves_block(node: ast.AST, in_loop: bool = False) -> bool:
@@ -42,36 +42,36 @@ def leaves_block(node: ast.AST, in_loop: bool = False) -> bool:
     return any(leaves_block(each, inside) for each in children)
 
 
-def trains_unseen(statement: ast.stmt, journal: Journal) -> bool:
+def trains_unseen(statement: ast.stmt, trace: AbstractTrace) -> bool:
     """It has a branch that the analysis did not take, with a backward pass or a step."""
-    skipped = (n for n in ast.walk(statement) if isinstance(n, ast.stmt) and n not in journal.facts)
+    skipped = (n for n in ast.walk(statement) if isinstance(n, ast.stmt) and n not in trace.facts)
     calls = (node for each in skipped for node in ast.walk(each) if isinstance(node, ast.Call))
     return any(name_of(each) in _TRAINING_CALLS for each in calls)
 
 
-def depends(later: ast.stmt, earlier: ast.stmt, journal: Journal) -> bool:
+def depends(later: ast.stmt, earlier: ast.stmt, trace: AbstractTrace) -> bool:
     """Whether they share a variable that one of them writes."""
-    one, other = flow_of(later, journal), flow_of(earlier, journal)
+    one, other = flow_of(later, trace), flow_of(earlier, trace)
     if overlap(one.counters, other.reads) or overlap(other.counters, one.reads):
         return True
     return overlap(one.writes, other.reads | other.writes) or overlap(one.reads, other.writes)
 
 
-def commute(first: ast.stmt, second: ast.stmt, journal: Journal) -> bool:
+def commute(first: ast.stmt, second: ast.stmt, trace: AbstractTrace) -> bool:
     """Whether every value that can be resolved stays if they change places."""
     for one, other in ((first, second), (second, first)):
-        own, others = facts_of(one, journal), facts_of(other, journal)
-        if leaves_block(one) or trains_unseen(one, journal):
+        own, others = facts_of(one, trace), facts_of(other, trace)
+        if leaves_block(one) or trains_unseen(one, trace):
             return False
         # A network that no optimizer holds may be frozen at any time before its next use.
         is_apart = all(type(each) is Storage for each in own.switched) and own.switched.isdisjoint(
-            others.used | others.switched | _stepped(journal)
+            others.used | others.switched | _stepped(trace)
         )
         if "switch" in own.kinds and not is_apart:
             return False
         if own.updated & (others.updated | used_weights(others)) or overwrites(own, others):
             return False
-    return not depends(first, second, journal)
+    return not depends(first, second, trace)
 
 
 def overwrites(writer: Facts, reader: Facts) -> bool:
@@ -79,23 +79,23 @@ def overwrites(writer: Facts, reader: Facts) -> bool:
     return bool(writer.changed) and not writer.changed.isdisjoint(map(storage_of, reader.read))
 
 
-def onlookers(first: ast.stmt, second: ast.stmt, journal: Journal) -> set[Unresolved]:
+def onlookers(first: ast.stmt, second: ast.stmt, trace: AbstractTrace) -> set[Unresolved]:
     """The unresolved code in either that may see the weights or gradients which the other sets."""
     found = set()
     for one, other in ((first, second), (second, first)):
-        facts = facts_of(one, journal)
-        graded = _stepped(journal) if facts.kinds & _ON_GRADIENTS else ()
-        for code in journal.unresolved_in(other):
+        facts = facts_of(one, trace)
+        graded = _stepped(trace) if facts.kinds & _ON_GRADIENTS else ()
+        for code in trace.unresolved_in(other):
             # A forward pass reads no gradients.
-            if journal.may_use(
+            if trace.may_use(
                 code, [*facts.updated, *facts.switched, *(() if code.nodes else graded)]
             ):
                 found.add(code)
     return found
 
 
-def _stepped(journal: Journal) -> set[Weight]:
-    return {weight for each in journal.of_kind("step", "write") for weight in each.weights or ()}
+def _stepped(trace: AbstractTrace) -> set[Weight]:
+    return {weight for each in trace.of_kind("step", "write") for weight in each.weights or ()}
 
 
 def used_weights(facts: Facts) -> set[Weight]:

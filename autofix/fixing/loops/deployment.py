@@ -13,7 +13,7 @@ from functools import cache
 from autofix.analysis.domain.scopes import Module
 from autofix.analysis.domain.values import Package
 from autofix.analysis.execution.modules import Modules
-from autofix.analysis.training.journal import Journal
+from autofix.analysis.training.trace import AbstractTrace
 from autofix.source.errors import SourceError
 
 _LAUNCHERS = (
@@ -59,16 +59,16 @@ class Deployments:
         self._modules = modules
         self._names = cache(self._names_in)
 
-    def of(self, journal: Journal, script: str | None) -> Deployment:
+    def of(self, trace: AbstractTrace, script: str | None) -> Deployment:
         """`script` is the file, if it holds the loop and was run from its top."""
-        ran = dict.fromkeys(each.module.path for each in journal.executions)
+        ran = dict.fromkeys(each.module.path for each in trace.executions)
         paths = dict.fromkeys([*ran, *self._modules.project.files])
         signs = [(kind, sign) for path in paths for kind, sign in self._signs_in(path)]
         if signs and script and (program := self._program(script)) is not None:
             signs = [each for each in signs if each[1].path in program or each[1].path in ran]
         signs += (
             ("ranks", Sign(each.at.module.path, each.node, each.name))
-            for each in journal.unresolved
+            for each in trace.unresolved
             if each.may_wrap
         )
         return Deployment(**dict(reversed(signs)))

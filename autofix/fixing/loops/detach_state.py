@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from autofix.analysis import guesses
 from autofix.analysis.domain.graph import ancestors
 from autofix.analysis.training.clashes import Clash
-from autofix.analysis.training.journal import UPDATES, Execution
+from autofix.analysis.training.trace import UPDATES, Execution
 from autofix.analysis.training.variables import Variable
 from autofix.fixing.loops import detaching
 from autofix.fixing.loops.layout import Layout
@@ -36,7 +36,7 @@ def _before_the_loop(clash: Clash, layout_of: LayoutOf) -> Iterator[Move]:
     made = max(each.end for each in origins)
     place = next(e for e in loop.chain() if e.frame is loop.frame and e.begin > made)
     layout = layout_of(place.module.path)
-    lines = detaching.statements(fixed, place, clash.journal)
+    lines = detaching.statements(fixed, place, clash.trace)
     if lines and layout.stands_alone(place.statement):
         names = listed([each.text for each in fixed])
         block = layout.block_of(place.statement)
@@ -52,8 +52,8 @@ def _before_the_loop(clash: Clash, layout_of: LayoutOf) -> Iterator[Move]:
 
 def _trains_nothing(clash: Clash, variable: Variable) -> bool:
     """Every update is of known weights, and none of them lies behind it."""
-    journal, updates = clash.journal, clash.journal.of_kind(*UPDATES, "touch")
-    trained = {journal.leaves.get(w) for each in updates for w in each.weights or [None]}
+    trace, updates = clash.trace, clash.trace.of_kind(*UPDATES, "touch")
+    trained = {trace.leaves.get(w) for each in updates for w in each.weights or [None]}
     behind = {node.leaf for node in ancestors(clash.nodes_in(variable))}
     is_known = bool(trained) and None not in trained and clash.backward.kind == "backward"
     return is_known and trained.isdisjoint(behind)
@@ -62,7 +62,7 @@ def _trains_nothing(clash: Clash, variable: Variable) -> bool:
 def _after_the_step(clash: Clash, update: Execution, layout: Layout) -> Iterator[Move]:
     siblings = [
         each
-        for each in clash.journal.executions
+        for each in clash.trace.executions
         if each.parent is update.parent and each.loops == update.loops and each.end >= update.end
     ]
     block = layout.block_of(update.statement)
@@ -71,7 +71,7 @@ def _after_the_step(clash: Clash, update: Execution, layout: Layout) -> Iterator
     ]
     last = training[-1] if clash.loop else update
     state = [each for each in clash.stale_after(last) if _is_state(clash, each, last)]
-    lines = detaching.statements(state, last, clash.journal)
+    lines = detaching.statements(state, last, clash.trace)
     # `zero_grad()` and the like stay with their step.
     for each in siblings[siblings.index(last) + 1 :]:
         if not each.facts.kinds or each.statement not in block or each.facts.kinds & {"backward"}:
@@ -96,7 +96,7 @@ def _is_state(clash: Clash, variable: Variable, update: Execution) -> bool:
     nodes = clash.nodes_in(variable)
     later = (
         each
-        for run in clash.journal.executions
+        for run in clash.trace.executions
         if run.frame.function is update.frame.function or run.statement is update.statement
         for each in run.variables
         if run.end > clash.backward.at.begin and each.text == variable.text

@@ -9,7 +9,7 @@ from autofix.analysis.domain.values import Class, Const, Dict, Instance, Seq, Un
 from autofix.analysis.pytorch.basics.tensors import sureness
 from autofix.analysis.pytorch.basics.weights import is_module
 from autofix.analysis.training.calls import name_of
-from autofix.analysis.training.journal import Execution, Journal
+from autofix.analysis.training.trace import AbstractTrace, Execution
 from autofix.analysis.training.variables import Variable, alternatives
 from autofix.fixing.syntax import Syntax
 from autofix.index.scopes import File
@@ -17,7 +17,7 @@ from autofix.index.scopes import File
 _ITEM_NAMES = ("each", "part", "piece")
 
 
-def statements(state: list[Variable], at: Execution, journal: Journal) -> list[str]:
+def statements(state: list[Variable], at: Execution, trace: AbstractTrace) -> list[str]:
     """Empty if some of it cannot be detached by name."""
     if method := _own_method(state, at.frame.scope):
         return [method]
@@ -26,7 +26,7 @@ def statements(state: list[Variable], at: Execution, journal: Journal) -> list[s
     for each in state:
         kind = each.owner.kind if type(each.owner) is Instance else None
         if each.within is None:
-            found = _assignment(each.text, each, at, journal)
+            found = _assignment(each.text, each, at, trace)
             if not found:
                 return []
             lines += found
@@ -36,7 +36,7 @@ def statements(state: list[Variable], at: Execution, journal: Journal) -> list[s
             return []
     for (model, kind), attributes in layers.items():
         item = _unused("module", at)
-        blocks = [_assignment(f"{item}.{n}", v, at, journal) for n, v in attributes.items()]
+        blocks = [_assignment(f"{item}.{n}", v, at, trace) for n, v in attributes.items()]
         if not all(blocks):
             return []
         lines += [f"for {item} in {model}.modules():", f"\tif {_is_instance(item, kind, at)}:"]
@@ -44,10 +44,10 @@ def statements(state: list[Variable], at: Execution, journal: Journal) -> list[s
     return lines
 
 
-def _assignment(name: str, variable: Variable, at: Execution, journal: Journal) -> list[str]:
+def _assignment(name: str, variable: Variable, at: Execution, trace: AbstractTrace) -> list[str]:
     values = alternatives(variable.value)
     absent = {each.value for each in values if type(each) is Const}
-    detached = _detached(name, [each for each in values if type(each) is not Const], journal, 0)
+    detached = _detached(name, [each for each in values if type(each) is not Const], trace, 0)
     if detached is None:
         return []
     # Others may hold the same list.
@@ -61,13 +61,13 @@ def _assignment(name: str, variable: Variable, at: Execution, journal: Journal) 
     return [] if absent - {None} else [f"if {name} is not None:", f"\t{line}"]
 
 
-def _detached(name: str, values: list[Value], journal: Journal, depth: int) -> str | None:
+def _detached(name: str, values: list[Value], trace: AbstractTrace, depth: int) -> str | None:
     """One expression that is right for each of the values."""
-    forms = {_form(name, each, journal, depth) for each in values}
+    forms = {_form(name, each, trace, depth) for each in values}
     return forms.pop() if len(forms) == 1 else None
 
 
-def _form(name: str, value: Value, journal: Journal, depth: int) -> str | None:
+def _form(name: str, value: Value, trace: AbstractTrace, depth: int) -> str | None:
     if sureness(value) >= ARRAY or (type(value) is Unknown and value.tensor):
         return f"{name}.detach()"
     is_named = type(value) is Instance or bool(getattr(value, "fields", None))
@@ -76,7 +76,7 @@ def _form(name: str, value: Value, journal: Journal, depth: int) -> str | None:
         return None
     item = _ITEM_NAMES[depth]
     slots = container.slots.values() if type(container) is Dict else container.slots
-    inner = _detached(item, [v for each in slots for v in alternatives(each)], journal, depth + 1)
+    inner = _detached(item, [v for each in slots for v in alternatives(each)], trace, depth + 1)
     if inner is None:
         return None
     if isinstance(container, Dict):
@@ -86,7 +86,7 @@ def _form(name: str, value: Value, journal: Journal, depth: int) -> str | None:
         return f"type({name})(*({items}))"
     if container.kind == "tuple":
         return f"tuple({items})"
-    return f"[{items}]" if container in journal.lists else None
+    return f"[{items}]" if container in trace.lists else None
 
 
 def _own_method(state: list[Variable], scope: Scope) -> str | None:

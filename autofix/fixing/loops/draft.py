@@ -1,4 +1,4 @@
-"""A version of the project after some rewrites, with the journal of its training loop."""
+"""A version of the project after some rewrites, with the trace of its training loop."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -6,11 +6,11 @@ from functools import cached_property
 from autofix.analysis.driver.engine import interpreting
 from autofix.analysis.execution.modules import Modules
 from autofix.analysis.interpreter.outcome import Outcome
-from autofix.analysis.selection.survey import Survey
+from autofix.analysis.selection.definitions import Definitions
 from autofix.analysis.training.clashes import Clash, clashes_of
-from autofix.analysis.training.journal import Journal
 from autofix.analysis.training.observed import ObservedLoop
-from autofix.analysis.training.recorder import Recorder, record
+from autofix.analysis.training.trace import AbstractTrace
+from autofix.analysis.training.tracing import TracingInterpreter, record
 from autofix.fixing.loops.layout import Layout
 from autofix.index.project import ParsedFiles
 from autofix.source.edits import TextEdit, by_file, edited
@@ -24,12 +24,12 @@ class Draft:
     def __init__(
         self,
         project: Project,
-        root: Outcome,
+        start: Outcome,
         parsed: ParsedFiles,
         observed_loops: tuple[ObservedLoop, ...] = (),
         changed: dict[str, tuple[str, list[int]]] | None = None,
     ) -> None:
-        self.project, self.root, self.parsed = project, root, parsed
+        self.project, self.start, self.parsed = project, start, parsed
         self.observed_loops = observed_loops
         # For each file: its text, and where each character stood in the text as it was read.
         self._changed = changed or {}
@@ -38,18 +38,20 @@ class Draft:
         self._layouts: dict[str, Layout] = {}
 
     @cached_property
-    def _recorded(self) -> Recorder:
+    def _recorded(self) -> TracingInterpreter:
         with interpreting():
             for path in self.texts:
                 self._modules.load(path)
-            survey = Survey(self._modules.load(self.root.path))
-            callees = frozenset(self.root.callees)
-            return record(self._modules, survey, self.root.unit, callees, self.observed_loops)
+            definitions = Definitions(self._modules.load(self.start.path))
+            callees = frozenset(self.start.callees)
+            return record(
+                self._modules, definitions, self.start.entry_point, callees, self.observed_loops
+            )
 
     @property
-    def journal(self) -> Journal:
+    def trace(self) -> AbstractTrace:
         """Raises `SourceError` if the text does not parse."""
-        return self._recorded.journal
+        return self._recorded.trace
 
     @cached_property
     def clashes(self) -> list[Clash]:
@@ -69,7 +71,7 @@ class Draft:
             for edit in reversed(ordered):
                 origins[edit.start : edit.end] = [_INSERTED] * len(edit.text)
             changed[path] = edited(text, ordered), origins
-        return Draft(self.project, self.root, self.parsed, self.observed_loops, changed)
+        return Draft(self.project, self.start, self.parsed, self.observed_loops, changed)
 
     def original_line(self, path: str, line: int) -> int:
         """For a line that a rewrite made: the next one that was there before."""

@@ -4,7 +4,7 @@ import ast
 
 from autofix.analysis.domain.graph import Storage
 from autofix.analysis.training.clashes import Clash
-from autofix.analysis.training.journal import Execution, Journal
+from autofix.analysis.training.trace import AbstractTrace, Execution
 from autofix.fixing.loops.dataflow import facts_of, overwrites, trains_unseen
 from autofix.fixing.loops.layout import Layout
 from autofix.fixing.loops.modes import in_another_mode
@@ -54,20 +54,20 @@ def _making_call(clash: Clash, place: Execution) -> tuple[Execution, ast.Call] |
 
 
 def _obstacle(clash: Clash, made: Execution, time: int, place: Execution) -> Obstacle | None:
-    journal, path = clash.journal, made.module.path
-    facts, call = facts_of(made.statement, journal), first_line(made.statement)
+    trace, path = clash.trace, made.module.path
+    facts, call = facts_of(made.statement, trace), first_line(made.statement)
     problem = None
-    if facts.kinds - {"differentiate"} or trains_unseen(made.statement, journal):
+    if facts.kinds - {"differentiate"} or trains_unseen(made.statement, trace):
         problem = "it trains"
     elif facts.consumes:
         problem = "it draws or collects data"
-    elif _reads_what_it_then_sets(made, journal) or not _changes_only_its_own(made, journal):
+    elif _reads_what_it_then_sets(made, trace) or not _changes_only_its_own(made, trace):
         problem = "it advances some state"
     elif in_another_mode(made, place, clash) or _contexts(made) != _contexts(place):
         problem = "it would be in another mode"
     if problem:
         return Obstacle(path, made.statement, f"{call} would have to run again, and {problem}")
-    for each in journal.executions:
+    for each in trace.executions:
         if made.end < each.begin and each.end <= time and not hasattr(each.statement, "body"):
             if each.facts.stores & (facts.loads | facts.stores) or overwrites(each.facts, facts):
                 reason = f"it changes what {call} reads or sets, and that would have to run again"
@@ -75,9 +75,9 @@ def _obstacle(clash: Clash, made: Execution, time: int, place: Execution) -> Obs
     return None
 
 
-def _reads_what_it_then_sets(made: Execution, journal: Journal) -> bool:
+def _reads_what_it_then_sets(made: Execution, trace: AbstractTrace) -> bool:
     unset = set(made.facts.stores)
-    for each in journal.executions:
+    for each in trace.executions:
         if made.begin < each.begin and each.end < made.end and not hasattr(each.statement, "body"):
             if each.facts.loads & unset:
                 return True
@@ -85,8 +85,8 @@ def _reads_what_it_then_sets(made: Execution, journal: Journal) -> bool:
     return False
 
 
-def _changes_only_its_own(made: Execution, journal: Journal) -> bool:
-    origins = ((each, journal.first_seen.get(each)) for each in made.facts.changed)
+def _changes_only_its_own(made: Execution, trace: AbstractTrace) -> bool:
+    origins = ((each, trace.first_seen.get(each)) for each in made.facts.changed)
     return all(made in at.chain() if at else type(each) is Storage for each, at in origins)
 
 

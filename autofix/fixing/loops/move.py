@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from autofix.analysis.training.journal import Unresolved
+from autofix.analysis.training.trace import Unresolved
 from autofix.fixing.loops.layout import Layout
 from autofix.rule import Strategy, quoted
 from autofix.source.edits import TextEdit

@@ -1,7 +1,7 @@
 """When a loop may be rewritten. Each condition has what goes wrong without it.
 
 The codemods propose moves. Those conditions that name no function here are checked as the edits
-are built, by the function in brackets. The rest are checked on the journal of the rewritten loop.
+are built, by the function in brackets. The rest are checked on the trace of the rewritten loop.
 
 Every move:
 1. The clash is gone or smaller, and no other pass has come to clash (`_still_clashes`).
@@ -54,7 +54,7 @@ from autofix.analysis.domain.graph import Storage, ancestors
 from autofix.analysis.domain.paths import compatible
 from autofix.analysis.training import gradients
 from autofix.analysis.training.clashes import Clash
-from autofix.analysis.training.journal import Event, Journal, Unresolved
+from autofix.analysis.training.trace import AbstractTrace, Event, Unresolved
 from autofix.fixing.loops.deployment import Deployment, Sign
 from autofix.fixing.loops.draft import Draft
 from autofix.fixing.loops.move import Move, Obstacle, first_line
@@ -87,32 +87,33 @@ def assumed(move: Move, clash: Clash, before: Draft, after: Draft) -> set[str]:
         "detach-input",
         "one-pass",
     ):
-        ran = {(step.label, each.label) for step, each in _steps_before_passes(before.journal)}
+        ran = {(step.label, each.label) for step, each in _steps_before_passes(before.trace)}
         left = {pair for each in after.clashes for pair in each.pairs}
         settled = (ran - clash.pairs) | left
-        for step, backward in _steps_before_passes(after.journal):
+        for step, backward in _steps_before_passes(after.trace):
             if (step.label, backward.label) not in settled:
-                found.update(may_be_invalidated(after.journal, step, backward))
+                found.update(may_be_invalidated(after.trace, step, backward))
     return {each.name for each in found}
 
 
-def may_be_invalidated(journal: Journal, update: Event, backward: Event) -> list[Unresolved]:
+def may_be_invalidated(trace: AbstractTrace, update: Event, backward: Event) -> list[Unresolved]:
     """The unresolved passes from before an update that a later backward pass runs through."""
-    older = (each for each in journal.unresolved if each.nodes and each.at.end < update.at.begin)
-    suspects = [each for each in older if journal.may_use(each, update.weights or ())]
+    older = (each for each in trace.unresolved if each.nodes and each.at.end < update.at.begin)
+    suspects = [each for each in older if trace.may_use(each, update.weights or ())]
     if not suspects or not backward.starts:  # Where its graph was lost, it may run through any.
         return suspects
     graph = ancestors(backward.starts)
     return [each for each in suspects if not graph.isdisjoint(each.nodes)]
 
 
-def _steps_before_passes(journal: Journal) -> list[tuple[Event, Event]]:
+def _steps_before_passes(trace: AbstractTrace) -> list[tuple[Event, Event]]:
     """Within one iteration."""
     return [
         (update, backward)
-        for update in journal.of_kind("step", "write")
-        for backward in journal.of_kind("backward")
-        if update.at.end < backward.at.end and compatible(update.guard, backward.guard)
+        for update in trace.of_kind("step", "write")
+        for backward in trace.of_kind("backward")
+        if update.at.end < backward.at.end
+        and compatible(update.path_condition, backward.path_condition)
         if all(
             a == b for a, b in zip(update.at.loops, backward.at.loops, strict=False) if a[0] is b[0]
         )
@@ -135,9 +136,9 @@ def _has_hooks(move: Move, deployment: Deployment) -> Obstacle | None:
 
 
 def _cannot_confine(before: Draft, after: Draft, deployment: Deployment) -> Obstacle | None:
-    confined = {each.label for each in before.journal.of_kind("backward") if _has_inputs(each)}
-    journal, oldest = after.journal, before.project.oldest_torch or HAS_INPUTS
-    for event in journal.of_kind("backward"):
+    confined = {each.label for each in before.trace.of_kind("backward") if _has_inputs(each)}
+    trace, oldest = after.trace, before.project.oldest_torch or HAS_INPUTS
+    for event in trace.of_kind("backward"):
         if event.label in confined or not _has_inputs(event):
             continue
         needs = "it needs `backward(inputs=...)`"
@@ -147,7 +148,7 @@ def _cannot_confine(before: Draft, after: Draft, deployment: Deployment) -> Obst
             return _from(deployment.ranks, f"may spread a model over ranks, and {needs}")
         if deployment.checkpoints:
             return _from(deployment.checkpoints, f"may be reentrant, and {needs}")
-        if problem := _unfit_for_inputs(event, journal):
+        if problem := _unfit_for_inputs(event, trace):
             return _at(before, event, f"{needs}, and {problem}")
     return None
 
@@ -156,18 +157,18 @@ def _has_inputs(event: Event) -> bool:
     return any(each.arg == "inputs" for each in getattr(event.node, "keywords", ()))
 
 
-def _unfit_for_inputs(event: Event, journal: Journal) -> str | None:
+def _unfit_for_inputs(event: Event, trace: AbstractTrace) -> str | None:
     graph, own = ancestors(event.starts), event.weights or frozenset()
-    for code in journal.unresolved:
+    for code in trace.unresolved:
         if not code.is_own and not graph.isdisjoint(code.nodes):
             return f"{quoted(code.name)} may be sharded or checkpointed"
     if not graph:
         return "autofix cannot resolve how the loss is computed"
-    if not own or any(type(each) is not Storage or each in journal.homes for each in own):
+    if not own or any(type(each) is not Storage or each in trace.homes for each in own):
         return "autofix cannot resolve the optimizer's weights"
     if any(each in own for each, what in event.at.modes if what == "frozen"):
         return "the optimizer's weights may be frozen"
-    weights = {leaf for each, leaf in journal.leaves.items() if each in own or _is_unread(each)}
+    weights = {leaf for each, leaf in trace.leaves.items() if each in own or _is_unread(each)}
     if any(node.leaf and node.leaf not in weights for node in graph):
         return "an input would lose its gradient"
     return None
@@ -183,9 +184,9 @@ def _ranks_drift(
 ) -> Obstacle | None:
     if deployment.ranks is None or move.strategy == "detach-state":
         return None
-    known = {(e.step.label, e.backward.label) for e in gradients.unaveraged(before.journal)}
+    known = {(e.step.label, e.backward.label) for e in gradients.unaveraged(before.trace)}
     clashing = {each.backward.label for each in after.clashes}
-    for step, backward, earlier, _ in gradients.unaveraged(after.journal):
+    for step, backward, earlier, _ in gradients.unaveraged(after.trace):
         is_repaired = backward.label == clash.backward.label and backward.label not in clashing
         if is_repaired or (step.label, backward.label) not in known:
             passes = f"{first_line(backward.node)} after {first_line(earlier.node)}"
@@ -197,11 +198,11 @@ def _ranks_drift(
 def adapts_on_purpose(clash: Clash) -> Obstacle | None:
     """A meta-learner takes its loss at adapted weights, and then puts the old ones back."""
     stepped = {
-        w for each in clash.journal.of_kind("step") if each.at.loops for w in each.weights or ()
+        w for each in clash.trace.of_kind("step") if each.at.loops for w in each.weights or ()
     }
     updated = {weight for each in clash.updates for weight in each.weights or ()}
     around = clash.parting[0].parent
-    for each in clash.journal.of_kind("restore"):
+    for each in clash.trace.of_kind("restore"):
         is_within = each.at.loops and (around is None or around in each.at.chain())
         if is_within and stepped & updated & (each.weights or set()):
             reason = "the loop restores its weights, so the loss is meant to see the adapted ones"
@@ -217,7 +218,7 @@ def _still_clashes(before: Draft, after: Draft, clash: Clash, move: Move) -> Obs
     for each in after.clashes:
         if each.backward.label not in {label, *hidden} and each.pairs - known:
             return _at(before, each.backward, f"{first_line(each.backward.node)} would then raise")
-    if not after.journal.complete and before.journal.complete:
+    if not after.trace.complete and before.trace.complete:
         return _at(before, clash.backward, "the loop is too large to follow to its end")
     if not any((clash.updates[0].label, label) in each.pairs for each in after.clashes):
         return None
@@ -236,10 +237,10 @@ def _trains_otherwise(before: Draft, after: Draft, clash: Clash, move: Move) -> 
     if move.strategy in ("one-pass", "retain-graph"):
         return None
     if move.strategy != "detach-state" and (move.strategy != "recompute" or clash.loop is None):
-        is_alike = gradients.agree(before.journal, after.journal)
+        is_alike = gradients.agree(before.trace, after.trace)
     else:
         # Across iterations the graph itself changes, so which weights a loss reaches may too.
-        old, new = (gradients.accounts(each.journal) for each in (before, after))
+        old, new = (gradients.accounts(each.trace) for each in (before, after))
         is_alike = old.at_worst == new.at_worst and _same_learners(before, after, clash)
     return None if is_alike else changes_gradients(clash)
 
@@ -258,8 +259,8 @@ def _same_learners(before: Draft, after: Draft, clash: Clash) -> bool:
     A layer that only makes the first state loses its gradient after the first step, as is meant.
     """
     # The second run of a step is the first to have a carried graph.
-    left_out = gradients.past_limits(before.journal, after.journal, kept=2)
-    old, new = (gradients.learners(each.journal, left_out) for each in (before, after))
+    left_out = gradients.past_limits(before.trace, after.trace, kept=2)
+    old, new = (gradients.learners(each.trace, left_out) for each in (before, after))
     looping = clash.loop.facts.used if clash.loop else set()
     for label, runs in old.items():
         others = new.get(label, [])
@@ -280,5 +281,5 @@ def _from(sign: Sign, reason: str) -> Obstacle:
 
 def _at(before: Draft, event: Event, reason: str) -> Obstacle:
     """The event may be of the rewritten loop, where its line is another."""
-    at = next((each for each in before.journal.events if each.label == event.label), event).at
+    at = next((each for each in before.trace.events if each.label == event.label), event).at
     return Obstacle(at.module.path, at.statement, reason)

@@ -8,7 +8,7 @@ from autofix.analysis import guesses
 from autofix.analysis.domain.graph import Node, ancestors
 from autofix.analysis.training import gradients
 from autofix.analysis.training.clashes import Clash
-from autofix.analysis.training.journal import Execution
+from autofix.analysis.training.trace import Execution
 from autofix.fixing.loops.dataflow import facts_of, flow_of
 from autofix.fixing.loops.deployment import Deployment
 from autofix.fixing.loops.layout import Layout
@@ -46,14 +46,14 @@ def _moves(clash: Clash, layout_of: LayoutOf, deployment: Deployment, was_run: b
 
 def _unaveraged(clash: Clash) -> frozenset[Node]:
     """The forward passes that have to run again for this backward pass to be averaged."""
-    found = gradients.unaveraged(clash.journal)
+    found = gradients.unaveraged(clash.trace)
     return frozenset().union(*(each.uses for each in found if each.backward is clash.backward))
 
 
 def _doubtful(clash: Clash) -> frozenset[Node]:
     """The passes through unresolved code, which may share weights with what was updated."""
     found = (
-        c for each in clash.updates for c in may_be_invalidated(clash.journal, each, clash.backward)
+        c for each in clash.updates for c in may_be_invalidated(clash.trace, each, clash.backward)
     )
     return frozenset().union(*(each.nodes for each in found)) & ancestors(clash.backward.starts)
 
@@ -113,13 +113,13 @@ def _places_after_updates(clash: Clash, layout: Layout) -> Iterator[tuple[Execut
         return
     siblings = [
         each
-        for each in clash.journal.executions
+        for each in clash.trace.executions
         if each.parent is last.parent and last.end < each.begin <= backward.begin
     ]
     users = {each for user in clash.users for each in user.chain()}
     siblings = siblings[: next(n for n, each in enumerate(siblings) if each in users) + 1]
     begin = len(siblings) - 1
-    while begin and facts_of(siblings[begin - 1].statement, clash.journal).kinds == {"clear"}:
+    while begin and facts_of(siblings[begin - 1].statement, clash.trace).kinds == {"clear"}:
         if layout.is_set_off(siblings[begin].statement):
             break
         begin -= 1
@@ -128,19 +128,19 @@ def _places_after_updates(clash: Clash, layout: Layout) -> Iterator[tuple[Execut
 
 def _refreshed(clash: Clash, layout: Layout) -> Iterator[Move]:
     """One branch runs the model again, and goes on with a part of what another branch got."""
-    journal, (update, backward) = clash.journal, clash.parting
+    trace, (update, backward) = clash.trace, clash.parting
     users = [each for each in clash.users if each.frame is update.frame and each.made]
     if not users or not layout.stands_alone(users[0].statement):
         return
     user = users[0]
     since = [
-        e for e in journal.executions if e.frame is user.frame and update.end < e.end < user.begin
+        e for e in trace.executions if e.frame is user.frame and update.end < e.end < user.begin
     ]
     renewed = {
         path
         for each in since
         if each.made and each.loops[: len(backward.loops)] == backward.loops
-        for path in flow_of(each.statement, journal).replaces
+        for path in flow_of(each.statement, trace).replaces
     }
     lines = []
     for variable in clash.stale:
@@ -152,12 +152,12 @@ def _refreshed(clash: Clash, layout: Layout) -> Iterator[Move]:
                 sources = {
                     ast.dump(each.value)
                     for each in assignments
-                    if (variable.text,) in flow_of(each, journal).writes
+                    if (variable.text,) in flow_of(each, trace).writes
                 }
                 # One that both rounds run passes its value on to the next on purpose.
-                again = (e for e in journal.executions if e.statement is statement)
+                again = (e for e in trace.executions if e.statement is statement)
                 skipped = all(e.loops[: len(backward.loops)] != backward.loops for e in again)
-                reads = flow_of(source, journal).reads
+                reads = flow_of(source, trace).reads
                 if (
                     len(sources) > 1
                     or not skipped

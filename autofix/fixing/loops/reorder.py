@@ -9,7 +9,7 @@ from itertools import groupby
 from autofix.analysis.domain.graph import Storage, ancestors
 from autofix.analysis.training.clashes import Clash, optimizer_name
 from autofix.analysis.training.gradients import Accounts, accounts
-from autofix.analysis.training.journal import Event, Journal, Kind, Unresolved, Weight
+from autofix.analysis.training.trace import AbstractTrace, Event, Kind, Unresolved, Weight
 from autofix.fixing.loops import confinement
 from autofix.fixing.loops.dataflow import (
     commute,
@@ -55,11 +55,11 @@ class _Stage:
     """A block in which one statement updates weights, and a later one backpropagates."""
 
     def __init__(self, clash: Clash, layout: Layout, block: list[ast.stmt]) -> None:
-        self.clash, self.journal, self.layout, self.block = clash, clash.journal, layout, block
+        self.clash, self.trace, self.layout, self.block = clash, clash.trace, layout, block
         self.first, self.backward = (block.index(each.statement) for each in clash.parting)
         statements = {clash.parting_from(each)[0].statement for each in clash.updates}
         self.updates = [n for n in range(self.first, self.backward) if block[n] in statements]
-        kinds = (facts_of(each, self.journal).kinds for each in block)
+        kinds = (facts_of(each, self.trace).kinds for each in block)
         # A hand-written optimizer's step is made of writes.
         self.kinds = [each - {"write"} if "step" in each else each for each in kinds]
 
@@ -92,7 +92,7 @@ class _Stage:
         event, block = self.clash.backward, self.block
         twins = [
             each.at.statement
-            for each in self.journal.of_kind("backward")
+            for each in self.trace.of_kind("backward")
             if each.label == event.label and each.starts == event.starts
         ]
         twin = next((each for each in block[: self.first] if each in twins), None)
@@ -111,12 +111,12 @@ class _Stage:
     def delayed(self, layout_of: LayoutOf) -> Proposals:
         """The steps wait, and the later backward pass keeps out of their gradients."""
         block, layout = self.block, self.layout
-        confining = confinement.edits([self.clash.backward], self.journal, layout_of)
+        confining = confinement.edits([self.clash.backward], self.trace, layout_of)
         own = f"keep the gradient of {self._loss()} to its own optimizer"
         if confining and self._needs_no_old_weights():
             yield Move("reorder", own, _TRAINING, confining)
-        passes = _passes_in(block[self.first + 1 : self.backward + 1], self.journal)
-        confining = confinement.edits(passes, self.journal, layout_of)
+        passes = _passes_in(block[self.first + 1 : self.backward + 1], self.trace)
+        confining = confinement.edits(passes, self.trace, layout_of)
         for following in (_FINISHING - {"clear", "toggle"}, _FINISHING - {"toggle"}):
             ranges = (range(n, self._forward_over(n, following) + 1) for n in self.updates)
             moved = sorted({n for each in ranges for n in each if self._finishes(n)})
@@ -139,28 +139,28 @@ class _Stage:
                 yield changes_gradients(self.clash)
 
     def _is_promising(self, moved: list[int], place: float, confined: Sequence[Event] = ()) -> bool:
-        """Try the new order on the journal, which is much quicker than analysing the new code."""
+        """Try the new order on the trace, which is much quicker than analysing the new code."""
         ranks = {each: place if n in moved else n for n, each in enumerate(self.block)}
         within = {
             event: next((each for each in event.at.chain() if each.statement in ranks), None)
-            for event in self.journal.events
+            for event in self.trace.events
         }
         events: list[Event] = []
         for _, run in groupby(within, lambda e: (own := within[e]) and (own.frame, own.loops)):
             events += sorted(run, key=lambda e: ranks[own.statement] if (own := within[e]) else 0)
         for each in confined:
-            weights = each.weights or confinement.weights_for(each, self.journal)
+            weights = each.weights or confinement.weights_for(each, self.trace)
             events[events.index(each)] = replace(each, weights=weights)
-        return accounts(replace(self.journal, events=events)) == self._accounts
+        return accounts(replace(self.trace, events=events)) == self._accounts
 
     @cached_property
     def _accounts(self) -> Accounts:
-        return accounts(self.journal)
+        return accounts(self.trace)
 
     def _needs_no_old_weights(self) -> bool:
         """The later loss runs through the updated network only on its way past its own weights."""
         own = [
-            self.journal.leaves.get(each) for each in self._stepped_next() if type(each) is Storage
+            self.trace.leaves.get(each) for each in self._stepped_next() if type(each) is Storage
         ]
         behind = ancestors(self.clash.lost)
         is_known = 0 < len(own) == len(self._stepped_next())
@@ -170,13 +170,11 @@ class _Stage:
         """It belongs to the updates that clash, and does not prepare the next one."""
         if position in self.updates or self.kinds[position] != {"clear"}:
             return True
-        events = (
-            e for e in self.journal.of_kind("clear") if e.at.statement is self.block[position]
-        )
+        events = (e for e in self.trace.of_kind("clear") if e.at.statement is self.block[position])
         return all((each.weights or set()).isdisjoint(self._stepped_next()) for each in events)
 
     def _stepped_next(self) -> frozenset[Weight]:
-        return confinement.weights_for(self.clash.backward, self.journal)
+        return confinement.weights_for(self.clash.backward, self.trace)
 
     def _back_over(self, position: int, kinds: set[Kind], floor: int) -> int:
         """Over statements of those kinds, and the ones among them that compute the loss."""
@@ -190,8 +188,8 @@ class _Stage:
 
     def _ends_an_update(self, position: int) -> bool:
         """It clears, or unfreezes, what the step just before it has used."""
-        before = facts_of(self.block[position - 1], self.journal).updated if position else set()
-        events = (each for each in self.journal.events if each.at.statement is self.block[position])
+        before = facts_of(self.block[position - 1], self.trace).updated if position else set()
+        events = (each for each in self.trace.events if each.at.statement is self.block[position])
         return any(
             "untoggle" in ast.unparse(each.node) or (each.weights and each.weights <= before)
             for each in events
@@ -220,7 +218,7 @@ class _Stage:
         # A forward pass in between may be one that the moved update needs.
         ready = [n for n in range(begin, start) if not self.kinds[n]]
         tainting = (
-            each.statement for each in self.journal.executions if each.made & self.clash.tainted
+            each.statement for each in self.trace.executions if each.made & self.clash.tainted
         )
         return start if set(tainting).intersection(self.block[n] for n in ready) else begin
 
@@ -229,7 +227,7 @@ class _Stage:
         chosen = [n for n in moved if self.kinds[n]]
         for n in range(moved[-1], place - 1, -1):
             later = (self.block[m] for m in chosen if m > n)
-            if not self.kinds[n] and any(depends(m, self.block[n], self.journal) for m in later):
+            if not self.kinds[n] and any(depends(m, self.block[n], self.trace) for m in later):
                 chosen.append(n)
         return sorted(chosen)
 
@@ -244,7 +242,7 @@ class _Stage:
         if self.layout.empties_a_block(statements):
             return Obstacle(path, statements[0], "moving it would leave its block empty")
         for one, other in self._crossings(moved, crossed, upwards):
-            if not commute(one, other, self.journal):
+            if not commute(one, other, self.trace):
                 reason = f"{first_line(one)} cannot change places with {first_line(other)}"
                 return Obstacle(path, other, reason)
         return None
@@ -253,7 +251,7 @@ class _Stage:
         self, moved: Sequence[int], crossed: Sequence[int], upwards: bool
     ) -> frozenset[Unresolved]:
         pairs = self._crossings(moved, crossed, upwards)
-        return frozenset().union(*(onlookers(*pair, self.journal) for pair in pairs))
+        return frozenset().union(*(onlookers(*pair, self.trace) for pair in pairs))
 
     def _loss(self) -> str:
         return loss_name(self.clash)
@@ -262,8 +260,8 @@ class _Stage:
         return update_name(self.clash)
 
 
-def _passes_in(statements: list[ast.stmt], journal: Journal) -> list[Event]:
-    passes = journal.of_kind("backward")
+def _passes_in(statements: list[ast.stmt], trace: AbstractTrace) -> list[Event]:
+    passes = trace.of_kind("backward")
     return [each for each in passes if any(e.statement in statements for e in each.at.chain())]
 
 
@@ -284,32 +282,32 @@ def update_name(clash: Clash) -> str:
 
 def _split_loop(clash: Clash, layout: Layout, layout_of: LayoutOf) -> Proposals:
     """A loop over losses and their optimizers leaves the steps to a second loop."""
-    loop, journal = clash.loop and clash.loop.statement, clash.journal
+    loop, trace = clash.loop and clash.loop.statement, clash.trace
     if not isinstance(loop, ast.For) or loop.orelse or any(map(leaves_block, loop.body)):
         return
     position = loop.body.index(clash.parting[0].statement)
     head, tail = loop.body[:position], loop.body[position:]
     calls = (each.func for each in ast.walk(loop.iter) if isinstance(each, ast.Call))
     names = (getattr(each, "attr", None) or getattr(each, "id", "") for each in calls)
-    written = {path for each in loop.body for path in flow_of(each, journal).writes}
+    written = {path for each in loop.body for path in flow_of(each, trace).writes}
     if (
         not head
         or not all(map(layout.stands_alone, [loop, *loop.body]))
         or not all(name in _REPEATABLE_CALLS for name in names)
-        or not _steps_each_once(journal.of_kind("step"), clash)
-        or any(overlap(flow_of(each, journal).reads, written) for each in [loop.iter, *tail])
-        or any(not facts_of(each, journal).kinds <= _FINISHING for each in tail)
+        or not _steps_each_once(trace.of_kind("step"), clash)
+        or any(overlap(flow_of(each, trace).reads, written) for each in [loop.iter, *tail])
+        or any(not facts_of(each, trace).kinds <= _FINISHING for each in tail)
         or _reads_stepped_weights(clash, head)
     ):
         return
     header = layout.source.text[layout.start(loop, False) : layout.start(head[0])].rstrip()
     second: TextEdit = layout.above(tail[0], header + layout.line_ending(loop.lineno))
     title = f"delay {update_name(clash)} until every loss is backpropagated"
-    assumed = frozenset().union(*(onlookers(a, b, journal) for a in head for b in tail))
+    assumed = frozenset().union(*(onlookers(a, b, trace) for a in head for b in tail))
     yield Move("reorder", title, _TRAINING, (second,), assumed)
     title += ", and keep each gradient to its own optimizer"
-    for passes in ([clash.backward], _passes_in(head, journal)):
-        if confining := confinement.edits(passes, journal, layout_of):
+    for passes in ([clash.backward], _passes_in(head, trace)):
+        if confining := confinement.edits(passes, trace, layout_of):
             yield Move("reorder", title, _TRAINING, (second, *confining), assumed)
 
 
@@ -322,7 +320,7 @@ def _steps_each_once(steps: list[Event], clash: Clash) -> bool:
 def _reads_stepped_weights(clash: Clash, head: list[ast.stmt]) -> bool:
     """A forward pass in a later round sees the steps of the earlier ones."""
     stepped: set[object] = set()
-    for each in (e for e in clash.journal.executions if e.parent is clash.loop):
+    for each in (e for e in clash.trace.executions if e.parent is clash.loop):
         if each.statement in head and stepped & used_weights(each.facts):
             return True
         stepped |= set() if each.statement in head else each.facts.updated

@@ -12,11 +12,11 @@ from functools import cache, partial
 from autofix.analysis.driver.engine import Analysis, reanalyse
 from autofix.analysis.execution.modules import Modules
 from autofix.analysis.interpreter.outcome import Outcome
-from autofix.analysis.selection.survey import SCRIPT, Survey
+from autofix.analysis.selection.definitions import SCRIPT, Definitions
 from autofix.analysis.training import gradients
 from autofix.analysis.training.clashes import Clash
-from autofix.analysis.training.journal import Journal, Label
 from autofix.analysis.training.observed import ObservedLoop, observed_loop_of
+from autofix.analysis.training.trace import AbstractTrace, Label
 from autofix.fixing.candidate import Candidate, Withheld
 from autofix.fixing.loops import (
     confinement,
@@ -38,7 +38,7 @@ from autofix.source.file import SourceError
 from autofix.source.project import Project
 
 MAX_MOVES = 8
-MAX_ROOTS = 3
+MAX_ENTRY_POINTS = 3
 # A loop may have several faults, of which the repair that is asked for reaches only some.
 # To retain a freed graph turns it into a clash with a step, which the others can repair.
 _HELPERS: dict[Strategy, tuple[Strategy, ...]] = {
@@ -69,13 +69,13 @@ class _Step:
 
 @dataclass(slots=True)
 class _Found:
-    """The repairs of one loop, as one root sees it."""
+    """The repairs of one loop, as one entry point sees it."""
 
     proved: list[Candidate] = field(default_factory=list)
     assuming: list[Candidate] = field(default_factory=list)
     withheld: list[Withheld] = field(default_factory=list)
     fails_elsewhere: bool = False
-    """Some repair holds for this root and not for the others."""
+    """Some repair holds for this entry point and not for the others."""
 
 
 class LoopRepairs:
@@ -89,8 +89,8 @@ class LoopRepairs:
 
     def candidates(self, hazard: Hazard) -> list[Candidate]:
         """At most one for each strategy, the one that changes training least first."""
-        roots = self._roots_of(hazard)
-        return self._from(roots, (), hazard, roots)
+        entry_points = self._entry_points_of(hazard)
+        return self._from(entry_points, (), hazard, entry_points)
 
     def for_traced(self, hazard: Hazard, traced: list[Hazard]) -> list[Candidate]:
         """For one of the hazards that only a run showed. Another run has to confirm the cure."""
@@ -99,44 +99,44 @@ class LoopRepairs:
             observed_loop_of(each, modules) for each in traced if each.is_of_a_loop
         )
         calls = (each for each in hazard.write.stack if self.project.owns(each.path))
-        units = dict.fromkeys(
+        places = dict.fromkeys(
             (each.path, each.function.partition(".")[0] or SCRIPT) for each in calls
         )
-        roots = [
-            Outcome(path, unit)
-            for path, unit in units
-            if (module := modules.try_load(path)) and unit in Survey(module).names()
+        entry_points = [
+            Outcome(path, entry_point)
+            for path, entry_point in places
+            if (module := modules.try_load(path)) and entry_point in Definitions(module).names()
         ]
-        return self._from(roots[:MAX_ROOTS], observed_loops, hazard, [])
+        return self._from(entry_points[:MAX_ENTRY_POINTS], observed_loops, hazard, [])
 
     def _from(
         self,
         starts: list[Outcome],
         observed_loops: tuple[ObservedLoop, ...],
         hazard: Hazard,
-        roots: list[Outcome],
+        entry_points: list[Outcome],
     ) -> list[Candidate]:
-        for root in starts:
-            name = root.path, root.unit, observed_loops
+        for start in starts:
+            name = start.path, start.entry_point, observed_loops
             if name not in self._drafts:
-                self._drafts[name] = Draft(self.project, root, self.parsed, observed_loops)
+                self._drafts[name] = Draft(self.project, start, self.parsed, observed_loops)
             draft = self._drafts[name]
             own = [each for each in draft.clashes if each.blamed(hazard)]
             if own:
                 key = draft, _of_one_loop(own, draft.clashes)
                 if key not in self._found:
-                    self._found[key] = self._repairs(*key, roots)
+                    self._found[key] = self._repairs(*key, entry_points)
                 found = self._found[key]
                 if offered := found.proved or found.assuming:
                     self.withheld.pop(hazard.key, None)
                     return offered
                 self.withheld[hazard.key] = found.withheld
-                # A root that was not cured sees more of the loop, and may lead to a repair.
+                # An entry point that was not cured sees more of the loop, and may lead to a repair.
                 if not found.fails_elsewhere:
                     break
         return []
 
-    def _roots_of(self, hazard: Hazard) -> list[Outcome]:
+    def _entry_points_of(self, hazard: Hazard) -> list[Outcome]:
         """A script knows the real models and optimizers, so it comes first."""
         ranked = [
             ((bool(each.hazard.condition), bool(each.entry), outcome.cut_short), outcome)
@@ -145,13 +145,15 @@ class LoopRepairs:
             if each.hazard.key == hazard.key
         ]
         unique = {id(outcome): outcome for _, outcome in sorted(ranked, key=lambda row: row[0])}
-        return list(unique.values())[:MAX_ROOTS]
+        return list(unique.values())[:MAX_ENTRY_POINTS]
 
-    def _repairs(self, original: Draft, passes: frozenset[Label], roots: list[Outcome]) -> _Found:
+    def _repairs(
+        self, original: Draft, passes: frozenset[Label], entry_points: list[Outcome]
+    ) -> _Found:
         homes = {each.parting[0].module.path for each in _left(original, passes)}
-        root = original.root
-        is_script = root.unit == SCRIPT and homes == {root.path}
-        deployment = self._deployments.of(original.journal, root.path if is_script else None)
+        start = original.start
+        is_script = start.entry_point == SCRIPT and homes == {start.path}
+        deployment = self._deployments.of(original.trace, start.path if is_script else None)
         next_step, found = cache(partial(_next_step, deployment)), _Found()
         for strategy in LOOP_STRATEGIES:
             draft, steps = original, list[_Step]()
@@ -172,12 +174,12 @@ class LoopRepairs:
             if left or all(each.move.strategy != strategy for each in steps):
                 continue
             involved = _involved(original, passes)
-            remarks = _old_leak(draft.journal, involved) + _old_drift(
-                draft.journal, involved, deployment
+            remarks = _old_leak(draft.trace, involved) + _old_drift(
+                draft.trace, involved, deployment
             )
-            if drops := retained.removals(involved, draft.journal, draft.layout_of):
+            if drops := retained.removals(involved, draft.trace, draft.layout_of):
                 draft = draft.after(drops)
-            if self._cures(original, draft, passes, roots):
+            if self._cures(original, draft, passes, entry_points):
                 kind = found.assuming if any(each.assumed for each in steps) else found.proved
                 kind.append(_candidate(strategy, steps, draft, remarks))
             else:
@@ -190,13 +192,13 @@ class LoopRepairs:
         return found
 
     def _cures(
-        self, original: Draft, draft: Draft, passes: frozenset[Label], roots: list[Outcome]
+        self, original: Draft, draft: Draft, passes: frozenset[Label], entry_points: list[Outcome]
     ) -> bool:
-        """Other callers may take other branches, so every root that saw the hazard has a say."""
+        """Other callers may take other branches, so each entry point with the hazard counts."""
         clashes = _left(original, passes)
-        known = [each.hazard for root in roots for each in root.suspicions]
+        known = [each.hazard for start in entry_points for each in start.suspicions]
         others = [h for h in known if not any(each.blamed(h) for each in clashes)]
-        remaining = reanalyse(self.project.with_texts(draft.texts), roots, self.parsed)
+        remaining = reanalyse(self.project.with_texts(draft.texts), entry_points, self.parsed)
         related = (each for each in remaining if not _is_apart(each, draft))
         return not Counter(map(_identity, related)) - Counter(map(_identity, others))
 
@@ -211,8 +213,8 @@ def _candidate(strategy: Strategy, steps: list[_Step], draft: Draft, remarks: st
     return Candidate(strategy, title, draft.edits(), safe=False, training=training)
 
 
-def _old_drift(journal: Journal, passes: set[Label], deployment: Deployment) -> str:
-    for each in gradients.unaveraged(journal) if deployment.ranks else ():
+def _old_drift(trace: AbstractTrace, passes: set[Label], deployment: Deployment) -> str:
+    for each in gradients.unaveraged(trace) if deployment.ranks else ():
         if each.backward.label in passes:
             return (
                 f"; as before, on many ranks {first_line(each.backward.node)} is not averaged, "
@@ -221,11 +223,11 @@ def _old_drift(journal: Journal, passes: set[Label], deployment: Deployment) -> 
     return ""
 
 
-def _old_leak(journal: Journal, passes: set[Label]) -> str:
+def _old_leak(trace: AbstractTrace, passes: set[Label]) -> str:
     """A repair keeps what each optimizer is handed, even a gradient that was meant for another."""
-    for step, feeding in gradients.sources(journal).items():
+    for step, feeding in gradients.sources(trace).items():
         for backward in feeding:
-            own = backward.label in passes and confinement.weights_for(backward, journal)
+            own = backward.label in passes and confinement.weights_for(backward, trace)
             if own and step.optimizer and own.isdisjoint(step.weights or ()):
                 call, optimizer = (quoted(ast.unparse(n)) for n in (backward.node, step.optimizer))
                 return (
@@ -270,7 +272,7 @@ def _of_one_loop(own: list[Clash], clashes: list[Clash]) -> frozenset[Label]:
 def _involved(draft: Draft, passes: frozenset[Label]) -> set[Label]:
     """Those passes, and the ones that their updates apply."""
     frames = {clash.parting[0].frame for clash in _left(draft, passes)}
-    events = draft.journal.of_kind("backward")
+    events = draft.trace.of_kind("backward")
     return {each.label for each in events if any(e.frame in frames for e in each.at.chain())}
 
 
@@ -316,9 +318,9 @@ def _applied(draft: Draft, move: Move) -> Draft | None:
         after = draft.after(move.edits)
         if move.strategy == "one-pass":
             return after
-        known = retained.unretained(draft.journal)
-        freeing = [e for pair, e in retained.unretained(after.journal).items() if pair not in known]
-        flags = retained.additions(freeing, after.journal, after.layout_of)
+        known = retained.unretained(draft.trace)
+        freeing = [e for pair, e in retained.unretained(after.trace).items() if pair not in known]
+        flags = retained.additions(freeing, after.trace, after.layout_of)
         return None if flags is None else after.after(flags) if flags else after
     except SourceError:
         return None

@@ -5,27 +5,29 @@ from collections import Counter, defaultdict
 
 from autofix.analysis.domain.graph import ancestors
 from autofix.analysis.domain.paths import compatible
-from autofix.analysis.training.journal import Event, Journal, Label
+from autofix.analysis.training.trace import AbstractTrace, Event, Label
 from autofix.fixing.loops.move import LayoutOf
 from autofix.source.edits import TextEdit
 
 
-def unretained(journal: Journal) -> dict[frozenset[Label], Event]:
+def unretained(trace: AbstractTrace) -> dict[frozenset[Label], Event]:
     """Pairs of passes of which the first frees what the second may need, each with the first."""
     return {
         frozenset({first.label, second.label}): first
-        for first, second in _sharing(journal)
+        for first, second in _sharing(trace)
         if not first.retains
     }
 
 
-def additions(events: list[Event], journal: Journal, layout_of: LayoutOf) -> list[TextEdit] | None:
+def additions(
+    events: list[Event], trace: AbstractTrace, layout_of: LayoutOf
+) -> list[TextEdit] | None:
     """None if one of the passes has no place for it."""
-    takers = {ast.dump(call.func) for e in journal.events for _, call, _ in _flags(e)}
+    takers = {ast.dump(call.func) for e in trace.events for _, call, _ in _flags(e)}
     edits = []
     for event in events:
         calls = [(e, n) for e in event.at.chain() for n in _calls(e.statement) if e.module.owned]
-        is_shared = any(e.node is event.node and e.label != event.label for e in journal.events)
+        is_shared = any(e.node is event.node and e.label != event.label for e in trace.events)
         usable = [
             (execution, call)
             for execution, call in calls
@@ -39,12 +41,12 @@ def additions(events: list[Event], journal: Journal, layout_of: LayoutOf) -> lis
     return edits
 
 
-def removals(labels: set[Label], journal: Journal, layout_of: LayoutOf) -> list[TextEdit]:
+def removals(labels: set[Label], trace: AbstractTrace, layout_of: LayoutOf) -> list[TextEdit]:
     """From those passes, if their whole graph is resolved and nothing else uses it."""
-    needed = {first for first, _ in _sharing(journal)}
-    runs = Counter(each.label for each in journal.of_kind("backward"))
+    needed = {first for first, _ in _sharing(trace)}
+    runs = Counter(each.label for each in trace.of_kind("backward"))
     users = defaultdict(list)
-    for event in journal.of_kind("backward", "differentiate"):
+    for event in trace.of_kind("backward", "differentiate"):
         for flag in _flags(event):
             users[flag].append(event)
     return [
@@ -53,36 +55,36 @@ def removals(labels: set[Label], journal: Journal, layout_of: LayoutOf) -> list[
         if all(
             each.label in labels
             and each not in needed
-            and journal.opaque.isdisjoint(ancestors(each.starts))
-            and (runs[each.label] > 1 or not _may_outlive_the_call(each, journal))
+            and trace.opaque.isdisjoint(ancestors(each.starts))
+            and (runs[each.label] > 1 or not _may_outlive_the_call(each, trace))
             for each in events
         )
     ]
 
 
-def _may_outlive_the_call(event: Event, journal: Journal) -> bool:
+def _may_outlive_the_call(event: Event, trace: AbstractTrace) -> bool:
     """A function that was seen to run once may leave a graph for its next call."""
     graph, entry = ancestors(event.starts), event.at.chain()[0].frame
-    kept = (e for e in journal.executions if e.facts.stores or e.chain()[0].frame is not entry)
-    return journal.repeats and any(each.made & graph for each in kept)
+    kept = (e for e in trace.executions if e.facts.stores or e.chain()[0].frame is not entry)
+    return trace.repeats and any(each.made & graph for each in kept)
 
 
-def _sharing(journal: Journal) -> list[tuple[Event, Event]]:
-    passes = journal.of_kind("backward", "differentiate")
+def _sharing(trace: AbstractTrace) -> list[tuple[Event, Event]]:
+    passes = trace.of_kind("backward", "differentiate")
     graphs = {e: {node for node in ancestors(e.starts) if node.leaf is None} for e in passes}
 
     def share(first: Event, second: Event) -> bool:
         if graphs[first] & graphs[second]:
             return True
         # In unresolved code, the flag itself is the evidence.
-        hidden = all(journal.opaque & graphs[each] for each in (first, second))
+        hidden = all(trace.opaque & graphs[each] for each in (first, second))
         return hidden and second.retains and first.at.loops == second.at.loops
 
     return [
         (first, second)
         for position, first in enumerate(passes)
         for second in passes[position + 1 :]
-        if compatible(first.guard, second.guard) and share(first, second)
+        if compatible(first.path_condition, second.path_condition) and share(first, second)
     ]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from autofix.analysis.domain.graph import Node, Storage, ancestors
 from autofix.analysis.training import gradients
 from autofix.analysis.training.clashes import Clash
-from autofix.analysis.training.journal import UPDATES, Event, Execution
+from autofix.analysis.training.trace import UPDATES, Event, Execution
 from autofix.fixing.loops import retained
 from autofix.fixing.loops.dataflow import commute, facts_of, onlookers
 from autofix.fixing.loops.move import LayoutOf, Move, Obstacle, Proposals, first_line, listed
@@ -16,16 +16,16 @@ def detached_input(clash: Clash, layout_of: LayoutOf) -> Proposals:
     """`detach-input`: one pass stops at the shared tensor, since no step applies the rest."""
     if not clash.is_freed or clash.loop is not None:
         return
-    journal, passes = clash.journal, (clash.updates[0], clash.backward)
+    trace, passes = clash.trace, (clash.updates[0], clash.backward)
     shared = ancestors(passes[0].starts) & ancestors(passes[1].starts)
-    stepped = {journal.leaves.get(w) for e in journal.of_kind("step") for w in e.weights or ()}
+    stepped = {trace.leaves.get(w) for e in trace.of_kind("step") for w in e.weights or ()}
     behind = {node.leaf for node in ancestors(clash.lost) if node.leaf}
     if not behind <= stepped:  # Whoever holds another leaf may read its gradient.
         return
-    feeding = gradients.sources(journal).items()
+    feeding = gradients.sources(trace).items()
     for event in passes:
         fed = (weight for step, each in feeding if event in each for weight in step.weights or ())
-        if not behind.isdisjoint(map(journal.leaves.get, fed)):
+        if not behind.isdisjoint(map(trace.leaves.get, fed)):
             continue
         for outer in (each for each in reversed(event.at.chain()) if each.module.owned):
             layout, uses = layout_of(outer.module.path), _uses(clash, event, outer, shared)
@@ -45,7 +45,7 @@ def _uses(clash: Clash, event: Event, outer: Execution, shared: set[Node]) -> li
     own = ancestors(event.starts) - shared
     found = {
         node: None
-        for each in clash.journal.executions
+        for each in clash.trace.executions
         if each.frame is outer.frame and not hasattr(each.statement, "body")
         if each is outer or not own.isdisjoint(each.made)
         for node, nodes in each.operands.items()
@@ -56,7 +56,7 @@ def _uses(clash: Clash, event: Event, outer: Execution, shared: set[Node]) -> li
 
 def one_pass(clash: Clash, layout_of: LayoutOf) -> Proposals:
     """`one-pass`: the losses are added up, if nothing between the passes touches a gradient."""
-    journal, (first, second) = clash.journal, (clash.updates[0].at, clash.backward.at)
+    trace, (first, second) = clash.trace, (clash.updates[0].at, clash.backward.at)
     losses = [loss for each in (first, second) if (loss := _loss_of(each.statement))]
     layout = layout_of(first.module.path)
     block = layout.block_of(first.statement)
@@ -68,8 +68,8 @@ def one_pass(clash: Clash, layout_of: LayoutOf) -> Proposals:
     ) or second.statement not in block:
         return
     for each in block[block.index(first.statement) + 1 : block.index(second.statement)]:
-        is_free = commute(first.statement, each, journal) and not facts_of(each, journal).kinds
-        if not is_free or onlookers(first.statement, each, journal):
+        is_free = commute(first.statement, each, trace) and not facts_of(each, trace).kinds
+        if not is_free or onlookers(first.statement, each, trace):
             return
     if layout.stands_alone(first.statement) and not layout.empties_a_block([first.statement]):
         total = ast.unparse(ast.BinOp(losses[0], ast.Add(), losses[1]))
@@ -91,7 +91,7 @@ def _loss_of(statement: ast.stmt) -> ast.expr | None:
 def retained_graph(clash: Clash, layout_of: LayoutOf) -> Iterator[Move]:
     """`retain-graph`: the earlier pass keeps its graph."""
     first = clash.updates[0]
-    if clash.is_freed and (edits := retained.additions([first], clash.journal, layout_of)):
+    if clash.is_freed and (edits := retained.additions([first], clash.trace, layout_of)):
         yield Move(
             "retain-graph",
             f"pass `retain_graph=True` to {first_line(first.node)}",
@@ -103,11 +103,11 @@ def retained_graph(clash: Clash, layout_of: LayoutOf) -> Iterator[Move]:
 
 def unfit_to_retain(clash: Clash) -> Obstacle | None:
     """A first layer does not save its weights, so a step can leave it stale without an error."""
-    journal, behind = clash.journal, {node.leaf for node in ancestors(clash.lost)}
-    first, last = map(journal.events.index, (clash.updates[0], clash.backward))
-    for step in (each for each in journal.events[first:last] if each.kind in UPDATES):
-        unknown = (type(w) is not Storage and w not in journal.leaves for w in step.weights or ())
-        known = {journal.leaves.get(each) for each in step.weights or ()} - {None}
+    trace, behind = clash.trace, {node.leaf for node in ancestors(clash.lost)}
+    first, last = map(trace.events.index, (clash.updates[0], clash.backward))
+    for step in (each for each in trace.events[first:last] if each.kind in UPDATES):
+        unknown = (type(w) is not Storage and w not in trace.leaves for w in step.weights or ())
+        known = {trace.leaves.get(each) for each in step.weights or ()} - {None}
         if not step.weights or any(unknown) or known & behind:
             reason = f"{first_line(step.node)} updates the graph's weights between the passes"
             return Obstacle(step.at.module.path, step.at.statement, reason)

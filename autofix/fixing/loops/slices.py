@@ -11,7 +11,7 @@ from autofix.analysis import guesses
 from autofix.analysis.domain.graph import Storage, ancestors
 from autofix.analysis.training.calls import name_of
 from autofix.analysis.training.clashes import Clash
-from autofix.analysis.training.journal import Execution, Facts, Journal
+from autofix.analysis.training.trace import AbstractTrace, Execution, Facts
 from autofix.fixing.loops.dataflow import facts_of, flow_of, leaves_block, overwrites, trains_unseen
 from autofix.fixing.loops.layout import Layout
 from autofix.fixing.loops.modes import in_another_mode
@@ -41,11 +41,11 @@ def slice_edits(
     clash: Clash, layout: Layout, place: Execution, is_after: bool
 ) -> tuple[TextEdit, ...]:
     """Raises `Obstacle` if the statements cannot be run again there."""
-    region = _Region(clash.journal, layout, place.statement, is_after)
+    region = _Region(clash.trace, layout, place.statement, is_after)
     time = place.end if is_after else place.begin
     making = [
         each
-        for each in clash.journal.executions
+        for each in clash.trace.executions
         if each.frame is place.frame and each.end <= time and each.made & clash.tainted
     ]
     simple = {each.statement for each in making if not hasattr(each.statement, "body")}
@@ -76,9 +76,9 @@ def slice_edits(
 def _unfit_to_run_again(
     piece: _Piece, is_repeated: bool, chosen: list[_Piece], region: "_Region"
 ) -> str | None:
-    statement, journal = piece.statement, region.journal
-    facts = facts_of(statement, journal)
-    if facts.kinds - {"differentiate", "switch"} or trains_unseen(statement, journal):
+    statement, trace = piece.statement, region.trace
+    facts = facts_of(statement, trace)
+    if facts.kinds - {"differentiate", "switch"} or trains_unseen(statement, trace):
         return "would have to run again, and it trains"
     if facts.consumes and is_repeated:
         return "would have to run again, and it draws or collects data"
@@ -92,13 +92,13 @@ def _unfit_to_run_again(
         return f"would enter {first_line(context)} a second time"
     if is_repeated and _adds_to_an_alias(piece, chosen):
         return "would add to the same tensor twice"
-    if is_repeated and not all(_is_made_by(each, chosen, journal) for each in facts.changed):
+    if is_repeated and not all(_is_made_by(each, chosen, trace) for each in facts.changed):
         return "would have to run again, and it changes a tensor or a container that outlives it"
     return None
 
 
-def _is_made_by(changed: object, chosen: list[_Piece], journal: Journal) -> bool:
-    origin, statements = journal.first_seen.get(changed), {each.statement for each in chosen}
+def _is_made_by(changed: object, chosen: list[_Piece], trace: AbstractTrace) -> bool:
+    origin, statements = trace.first_seen.get(changed), {each.statement for each in chosen}
     if origin is None:
         return type(changed) is Storage  # One that only torch's layers handled.
     return any(each.statement in statements for each in origin.chain())
@@ -106,20 +106,18 @@ def _is_made_by(changed: object, chosen: list[_Piece], journal: Journal) -> bool
 
 def _is_stale_too(piece: _Piece, clash: Clash, region: "_Region") -> bool:
     """Another loss of the same loop may use more of the forward pass that was left outside."""
-    journal, loops = clash.journal, region.loops_outside(piece)
+    trace, loops = clash.trace, region.loops_outside(piece)
     if clash.loop is None or not loops:
         return False
-    if not overlap(piece.flow.writes, flow_of(loops[0], journal).reads):
+    if not overlap(piece.flow.writes, flow_of(loops[0], trace).reads):
         return False
-    if overlap(piece.flow.writes, _written_in(loops[0], journal)):
+    if overlap(piece.flow.writes, _written_in(loops[0], trace)):
         return False
     if any(guesses.REFERENCE_NAME.search(str(path[-1])) for path in piece.flow.writes):
         return False
-    made = (
-        n for each in journal.executions if each.statement is piece.statement for n in each.made
-    )
-    weights = facts_of(loops[0], journal).updated.union(*(e.weights or () for e in clash.updates))
-    updated = {journal.leaves.get(each) for each in weights}
+    made = (n for each in trace.executions if each.statement is piece.statement for n in each.made)
+    weights = facts_of(loops[0], trace).updated.union(*(e.weights or () for e in clash.updates))
+    updated = {trace.leaves.get(each) for each in weights}
     return any(node.leaf in updated for node in ancestors(made) if node.leaf)
 
 
@@ -128,7 +126,7 @@ def _read_later(clash: Clash, place: Execution, time: int) -> set[Path]:
     reads: set[Path] = set()
     for each in reversed(clash.users):
         if each.frame is place.frame and each.end > time and not hasattr(each.statement, "body"):
-            flow = flow_of(each.statement, clash.journal)
+            flow = flow_of(each.statement, clash.trace)
             reads = reads - flow.replaces | flow.reads
     return reads
 
@@ -136,8 +134,10 @@ def _read_later(clash: Clash, place: Execution, time: int) -> set[Path]:
 class _Region:
     """The statements of a function that run before a place."""
 
-    def __init__(self, journal: Journal, layout: Layout, place: ast.stmt, is_after: bool) -> None:
-        self.journal, self.layout, self.place, self.is_after = journal, layout, place, is_after
+    def __init__(
+        self, trace: AbstractTrace, layout: Layout, place: ast.stmt, is_after: bool
+    ) -> None:
+        self.trace, self.layout, self.place, self.is_after = trace, layout, place, is_after
         self.scope = layout.file.scope_of(place)
         above = takewhile(lambda each: each is not self.scope.node, layout.ancestors(place))
         self.path = [each for each in [place, *above] if isinstance(each, ast.stmt)]
@@ -148,7 +148,7 @@ class _Region:
             position = block.index(statement) + (statement is place and is_after)
             self.before[:0] = block[:position]
             self.after.append(block[position + (statement is not place) :])
-        self.later = {p for block in self.after for s in block for p in flow_of(s, journal).reads}
+        self.later = {p for block in self.after for s in block for p in flow_of(s, trace).reads}
         self.pieces = [piece for each in self.before for piece in self._split(each, (), set())]
 
     def _split(
@@ -157,7 +157,7 @@ class _Region:
         if self._opens(node):
             assert isinstance(node, (ast.If, ast.With))
             header: list[ast.AST] = [node.test] if isinstance(node, ast.If) else [*node.items]
-            tests = tests.union(*(flow_of(each, self.journal).reads for each in header))
+            tests = tests.union(*(flow_of(each, self.trace).reads for each in header))
             return [
                 piece
                 for block in (node.body, getattr(node, "orelse", []))
@@ -166,12 +166,12 @@ class _Region:
             ]
         match node:
             case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if _are_apart(targets, values):
-                flows = [flow_of(each, self.journal) for each in targets]
+                flows = [flow_of(each, self.trace) for each in targets]
                 return [
                     _Piece(node, Uses(tests, flow.writes, flow.replaces), branches, position)
                     for position, flow in enumerate(flows)
                 ]
-        flow = flow_of(node, self.journal)
+        flow = flow_of(node, self.trace)
         flow.reads |= tests
         return [_Piece(node, flow, branches)]
 
@@ -194,11 +194,11 @@ class _Region:
 
     def later_writer(self, piece: _Piece, chosen: list[_Piece]) -> ast.stmt | None:
         """A statement on the way to the new place that changes one of its inputs in place."""
-        journal, own = self.journal, facts_of(piece.statement, self.journal)
+        trace, own = self.trace, facts_of(piece.statement, self.trace)
         between = (e.statement for e in self.pieces[self.pieces.index(piece) :] if e not in chosen)
         for each in [*between, *self.loops_outside(piece)]:
-            facts = facts_of(each, journal)
-            inputs = {c for c in facts.changed if not _is_made_by(c, chosen, journal)}
+            facts = facts_of(each, trace)
+            inputs = {c for c in facts.changed if not _is_made_by(c, chosen, trace)}
             if overwrites(Facts(changed=inputs), own):
                 return each
         return None
@@ -231,7 +231,7 @@ class _Region:
                 break
         for each in chosen:
             for loop in self.loops_outside(each):
-                written = _written_in(loop, self.journal)
+                written = _written_in(loop, self.trace)
                 for path in sorted(each.flow.reads | each.flow.writes, key=_shown):
                     if overlap([path], written):
                         raise self.overwritten(path, loop)
@@ -261,7 +261,7 @@ class _Region:
                 found.add(piece)
                 needed -= set() if piece.branches else piece.flow.replaces
                 needed |= piece.flow.reads if piece in following else set()
-        trains = {each for each in found if facts_of(each.statement, self.journal).kinds}
+        trains = {each for each in found if facts_of(each.statement, self.trace).kinds}
         return found & following - trains
 
     def _cuts_graph(self, piece: _Piece) -> bool:
@@ -304,11 +304,11 @@ class _Region:
             level = next(n for n, s in enumerate(self.path) if self.layout.parent(s) in around)
             beside = [s for block in self.after[1 : level + 1] for s in block]
             reads = {path for each in rest for path in each.flow.reads}
-            reads.update(*(flow_of(each, self.journal).reads for each in beside))
+            reads.update(*(flow_of(each, self.trace).reads for each in beside))
             for outer in self.path[1 : level + 1]:
                 own = set(self.layout.block_of(self.path[self.path.index(outer) - 1]))
                 others = (n for n in ast.iter_child_nodes(outer) if n not in own)
-                reads.update(*(flow_of(each, self.journal).reads for each in others))
+                reads.update(*(flow_of(each, self.trace).reads for each in others))
             skipped = any(leaves_block(each.statement) for each in rest)
             if piece.part is None and not skipped and not overlap(piece.flow.writes, reads):
                 moved.add(piece)
@@ -343,7 +343,7 @@ class _Region:
     def _renamed(self, node: ast.stmt, comments: bool) -> str:
         """Its loops get other variables, where theirs are in use at the new place."""
         layout = self.layout
-        taken = {p[0] for p in flow_of(node, self.journal).counters if overlap([p], self.later)}
+        taken = {p[0] for p in flow_of(node, self.trace).counters if overlap([p], self.later)}
         names = [each for each in ast.walk(node) if type(each) is ast.Name and each.id in taken]
         starts = sorted(layout.range(each)[0] - layout.start(node, comments) for each in names)
         return edited(
@@ -392,7 +392,7 @@ def _are_apart(targets: list[ast.expr], values: list[ast.expr]) -> bool:
     return plain and len(targets) == len(values) and all(type(v) is ast.Constant for v in values)
 
 
-def _written_in(loop: ast.stmt, journal: Journal) -> set[Path]:
-    written = flow_of(loop, journal).writes
+def _written_in(loop: ast.stmt, trace: AbstractTrace) -> set[Path]:
+    written = flow_of(loop, trace).writes
     loops = (each for each in ast.walk(loop) if isinstance(each, ast.For))
-    return written.union(*(flow_of(each.target, journal).writes for each in loops))
+    return written.union(*(flow_of(each.target, trace).writes for each in loops))

@@ -6,7 +6,7 @@ from functools import partial
 from autofix.index.scopes import File, FunctionNode, Scope, bound_name
 from autofix.ownership.aliases.expressions import RESULT
 from autofix.ownership.aliases.machine import Context, Trust
-from autofix.ownership.aliases.state import HELD, PLAIN, Memory, State, Value
+from autofix.ownership.aliases.state import HELD, PLAIN, State, Storage, Value
 from autofix.ownership.aliases.summaries import Summary, Traits, guess, traits_of
 from autofix.ownership.aliases.unpacking import Unpacking
 from autofix.ownership.arguments import Arguments, parameters
@@ -75,7 +75,7 @@ class Run(Unpacking):
         return self.run(getattr(node, "body", []))
 
     def _parameter(self, name: object) -> Value:
-        argument, inside = Memory(name, None, "argument"), Memory(name, None, "inside")
+        argument, inside = Storage(name, None, "argument"), Storage(name, None, "inside")
         self.state.holds[argument] = self.state.holds[inside] = frozenset({inside})
         return Value(frozenset({argument}))
 
@@ -227,7 +227,7 @@ class Run(Unpacking):
             self.assign(node.target, result)
 
 
-def _is_outside(memory: Memory) -> bool:
+def _is_outside(memory: Storage) -> bool:
     return memory.role not in ("new", "container") or memory.part == "held"
 
 

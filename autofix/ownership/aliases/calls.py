@@ -15,7 +15,7 @@ from autofix.ownership.aliases.state import (
     PLAIN,
     Escape,
     Memories,
-    Memory,
+    Storage,
     Value,
     joined,
 )
@@ -134,7 +134,7 @@ class Calls(Machine):
         parts = summary.parts
 
         def here(memory: Memories) -> Memories:
-            found: set[Memory] = set()
+            found: set[Storage] = set()
             for each in memory:
                 if each.role == "argument":
                     found |= given.get(each.origin, _SELF).memory
@@ -144,7 +144,7 @@ class Calls(Machine):
                     found.add(each)
                 else:
                     root = each._replace(piece=None)
-                    found.add(Memory(call.site, parts.get(root), each.role, piece=each.piece))
+                    found.add(Storage(call.site, parts.get(root), each.role, piece=each.piece))
             return frozenset(found)
 
         for each in parts:
@@ -199,7 +199,7 @@ class Calls(Machine):
         tuples = [each for each in primitive.returns if isinstance(each, tuple)]
         is_tuple = tuples and isinstance(node, ast.Call) and is_unpacked(self.file, node)
         if primitive.is_computed:  # It may return a tuple.
-            self.state.holds[Memory(call.site, (0,))] = shared.memory | {Memory(call.site, (0,))}
+            self.state.holds[Storage(call.site, (0,))] = shared.memory | {Storage(call.site, (0,))}
         shapes = enumerate(tuples if is_tuple else primitive.returns)
         return joined(self._shaped(call.site, each, shared, (n,)) for n, each in shapes)
 
@@ -225,7 +225,7 @@ class Calls(Machine):
             memory = self.new(site).memory | views
             return self.container(site, memory, PIECES if is_split else part)
         if structure in ("unknown", "array"):  # It may be a list or a dict.
-            self.state.holds[Memory(site, part)] = frozenset({Memory(site, part)})
+            self.state.holds[Storage(site, part)] = frozenset({Storage(site, part)})
         if isinstance(structure, str):
             return shared | self.new(site, part)
         items = (self._shaped(site, each, shared, (*part, n)) for n, each in enumerate(structure))

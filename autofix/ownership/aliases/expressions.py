@@ -8,7 +8,7 @@ from autofix.index.scopes import Comprehension, Scope
 from autofix.ownership import primitives
 from autofix.ownership.aliases.calls import Calls, Invocation
 from autofix.ownership.aliases.machine import Trust
-from autofix.ownership.aliases.state import PLAIN, Memory, Value, joined
+from autofix.ownership.aliases.state import PLAIN, Storage, Value, joined
 from autofix.ownership.arguments import Arguments
 from autofix.ownership.callgraph.members import PATCHED
 from autofix.ownership.callgraph.things import UNKNOWN, Apply, Function, Instance, Site
@@ -204,8 +204,8 @@ class Expressions(Calls):
             return self.new(node)
         if any(each.memory and all(m.role == "container" for m in each.memory) for each in values):
             return self.container(node, state.contents(memory))
-        state.holds[Memory(node)] = state.contents(memory)
-        state.repeating.add(Memory(node))
+        state.holds[Storage(node)] = state.contents(memory)
+        state.repeating.add(Storage(node))
         return self.new(node)
 
     def _display(self, node: ast.expr, parts: Sequence[ast.expr]) -> Value:

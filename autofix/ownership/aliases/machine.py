@@ -11,8 +11,8 @@ from autofix.index.scopes import File
 from autofix.ownership.aliases.state import (
     Escape,
     Memories,
-    Memory,
     State,
+    Storage,
     Value,
     without_items,
 )
@@ -61,9 +61,9 @@ class Machine(Flow[State]):
     def __init__(self, context: Context, file: File) -> None:
         super().__init__(State())
         self.context, self.graph, self.file = context, context.graph, file
-        self.kept: dict[Memory, Escape] = {}
-        self.written: set[Memory] = set()
-        self.inspected: set[Memory] = set()
+        self.kept: dict[Storage, Escape] = {}
+        self.written: set[Storage] = set()
+        self.inspected: set[Storage] = set()
         """Somebody asks for an attribute that a copy would lack."""
         self._has_run: set[Hashable] = set()
 
@@ -74,10 +74,10 @@ class Machine(Flow[State]):
         self._has_run.add(origin)
 
     def new(self, origin: Hashable, part: Hashable = None) -> Value:
-        return Value(frozenset({Memory(origin, part)}))
+        return Value(frozenset({Storage(origin, part)}))
 
     def container(self, origin: Hashable, memory: Memories, part: Hashable = "list") -> Value:
-        made = Memory(origin, part, "container")
+        made = Storage(origin, part, "container")
         self.state.holds[made] = memory
         if memory:
             self.state.repeating.add(made)
@@ -90,7 +90,7 @@ class Machine(Flow[State]):
 
     def held(self, origin: Hashable, event: Escape) -> Value:
         """Memory that somebody else may hold too."""
-        made = Memory(origin, "held")
+        made = Storage(origin, "held")
         self.state.holds[made] = frozenset({made})
         self.state.escaped[made] = event
         return Value(frozenset({made}))

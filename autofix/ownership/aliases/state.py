@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Self
 from autofix.index.scopes import File
 
 
-class Memory(NamedTuple):
+class Storage(NamedTuple):
     """The storage or the container that one place made, or that came in through a parameter."""
 
     origin: Hashable
@@ -25,24 +25,24 @@ class Memory(NamedTuple):
     def is_given(self) -> bool:
         return self.role in ("argument", "inside")
 
-    def overlaps(self, other: "Memory") -> bool:
+    def overlaps(self, other: "Storage") -> bool:
         if self[:4] != other[:4]:
             return False
         mine, theirs = self.piece, other.piece
         return not (mine and theirs and mine[0] == theirs[0] and mine != theirs)
 
 
-HELD = Memory("held", role="special")
+HELD = Storage("held", role="special")
 """Whatever globals and objects hold."""
-STALE = Memory("stale", role="special")
+STALE = Storage("stale", role="special")
 """Marks a value that has missed a write."""
-OVERLAPPING = Memory("overlapping", role="special")
+OVERLAPPING = Storage("overlapping", role="special")
 """Marks a view in which several elements may be one, so that its pieces may overlap too."""
-COPY = Memory("copy", role="special")
+COPY = Storage("copy", role="special")
 """The copy that a fix would make."""
 PIECES = "pieces"
 """The `part` of a tuple of views that do not overlap."""
-Memories = frozenset[Memory]
+Memories = frozenset[Storage]
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,10 +95,10 @@ class Escape(NamedTuple):
 class State:
     variables: dict[Hashable, Value] = field(default_factory=dict)
     """Also what an expression has evaluated and not yet used, by its node."""
-    holds: dict[Memory, Memories] = field(default_factory=dict)
+    holds: dict[Storage, Memories] = field(default_factory=dict)
     """For whatever may be a container. A tensor has no entry."""
-    escaped: dict[Memory, Escape] = field(default_factory=dict)
-    repeating: set[Memory] = field(default_factory=set)
+    escaped: dict[Storage, Escape] = field(default_factory=dict)
+    repeating: set[Storage] = field(default_factory=set)
     """The containers that may hold one tensor twice."""
 
     def copy(self) -> "State":
@@ -114,7 +114,7 @@ class State:
         self.escaped = other.escaped | self.escaped
         self.repeating |= other.repeating
 
-    def contents(self, memory: Iterable[Memory]) -> Memories:
+    def contents(self, memory: Iterable[Storage]) -> Memories:
         found = (self.holds.get(each, (HELD,) if each is HELD else ()) for each in memory)
         return frozenset().union(*found)
 
@@ -150,7 +150,7 @@ class State:
                     self.repeating.add(each)
                 self.holds[each] |= memory
 
-    def rename(self, change: Callable[[Memory], Memory]) -> None:
+    def rename(self, change: Callable[[Storage], Storage]) -> None:
         def changed(memory: Memories) -> Memories:
             return frozenset(map(change, memory))
 
@@ -164,7 +164,7 @@ class State:
     def age(self, origin: Hashable) -> None:
         """A place runs again, so what it made and split earlier is no longer its latest."""
 
-        def older(memory: Memory) -> Memory:
+        def older(memory: Storage) -> Storage:
             if memory.piece and memory.piece[0] == origin:
                 memory = memory._replace(piece=None)
             return memory._replace(is_old=True) if memory.origin == origin else memory

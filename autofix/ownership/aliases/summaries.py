@@ -6,7 +6,7 @@ from enum import Flag, auto
 from functools import cached_property
 
 from autofix.index.scopes import FunctionNode
-from autofix.ownership.aliases.state import HELD, PIECES, Escape, Memory, State, Value
+from autofix.ownership.aliases.state import HELD, PIECES, Escape, State, Storage, Value
 from autofix.ownership.arguments import parameters
 from autofix.ownership.callgraph.graph import INPUT
 from autofix.ownership.callgraph.things import Body
@@ -17,21 +17,21 @@ class Summary:
     result: Value
     state: State
     """At its exits."""
-    kept: dict[Memory, Escape]
-    written: set[Memory]
-    inspected: set[Memory]
+    kept: dict[Storage, Escape]
+    written: set[Storage]
+    inspected: set[Storage]
 
     @cached_property
-    def escaped(self) -> dict[Memory, Escape]:
+    def escaped(self) -> dict[Storage, Escape]:
         return {each._replace(piece=None): event for each, event in self.state.escaped.items()}
 
     @cached_property
-    def parts(self) -> dict[Memory, Hashable]:
+    def parts(self) -> dict[Storage, Hashable]:
         """A name for each new memory in the result, shared where callers cannot tell them apart."""
         state, values = self.state, [self.result, *(self.result.items or ())]
         reached = [{m._replace(piece=None) for m in state.reach(each.memory)} for each in values]
         direct = [{m._replace(piece=None) for m in each.memory} for each in values]
-        parts: dict[Memory, Hashable] = {}
+        parts: dict[Storage, Hashable] = {}
         for each in reached[0].union(*reached):
             if each.role in ("new", "container"):
                 places = tuple(each in found for found in (*reached, *direct))
@@ -77,12 +77,12 @@ def guess(body: Body, traits: Traits) -> Summary | None:
     if Traits.KEEPS in traits:
         return None
     names = parameters(body.node.args) if isinstance(body.node, FunctionNode) else [INPUT]
-    given = {Memory(name, None, role) for name in names for role in ("argument", "inside")}
+    given = {Storage(name, None, role) for name in names for role in ("argument", "inside")}
     returned, written, inspected = (
         given if each in traits else set()
         for each in (Traits.RETURNS_ARGUMENTS, Traits.WRITES, Traits.INSPECTS)
     )
-    made = Memory(body)
+    made = Storage(body)
     result = frozenset({made, *returned, *[HELD] * (Traits.RETURNS_HELD in traits)})
     state = State(holds={made: result}, repeating={made})
     written = written | ({HELD} if Traits.WRITES_HELD in traits else set())

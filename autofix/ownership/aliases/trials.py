@@ -16,7 +16,7 @@ from autofix.ownership.aliases.state import (
     PLAIN,
     STALE,
     Memories,
-    Memory,
+    Storage,
     Value,
 )
 from autofix.ownership.arguments import Arguments
@@ -61,7 +61,7 @@ class Argument:
 
     site: Site
     target: Enter
-    memory: Memory
+    memory: Storage
 
 
 Change = Result | Variable | Augmented | Argument
@@ -88,7 +88,7 @@ class Replacement(_Trial):
     ) -> None:
         super().__init__(context, body, changed)
         self.change = change
-        self.from_callers: set[Memory] = set()
+        self.from_callers: set[Storage] = set()
         """The parameters' memory that was replaced, which callers may hold too."""
 
     def attempt(self, place: ast.AST) -> None:
@@ -261,5 +261,5 @@ class Copy(_Trial):
             return True
         return all(any(map(self._is_state, each)) for each in (original, memory))
 
-    def _is_state(self, memory: Memory) -> bool:
+    def _is_state(self, memory: Storage) -> bool:
         return memory is HELD or memory.role == "inside" or memory in self.state.escaped

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from autofix.index.scopes import is_unpacked
 from autofix.ownership.aliases.expressions import Expressions
 from autofix.ownership.aliases.machine import Trust
-from autofix.ownership.aliases.state import HELD, PIECES, Memories, Memory, Value
+from autofix.ownership.aliases.state import HELD, PIECES, Memories, Storage, Value
 from autofix.ownership.arguments import Arguments
 
 
@@ -89,12 +89,12 @@ class Unpacking(Expressions):
         return self.tuple_of(split, map(piece, range(count)), "items")
 
 
-def _claiming(inside: set[ast.AST], origin: object, position: int) -> Callable[[Memory], Memory]:
+def _claiming(inside: set[ast.AST], origin: object, position: int) -> Callable[[Storage], Storage]:
     """What one item's expression made becomes that item's, before the next runs it again."""
 
-    def claim(memory: Memory) -> Memory:
+    def claim(memory: Storage) -> Storage:
         is_made_here = memory.origin in inside and not memory.is_old
-        return Memory(origin, (position, memory), memory.role) if is_made_here else memory
+        return Storage(origin, (position, memory), memory.role) if is_made_here else memory
 
     return claim
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from autofix.config.settings import Settings
 from autofix.findings import Verification
-from autofix.pipeline.compare import Comparison
+from autofix.pipeline.compare import FixComparison
 from autofix.pipeline.traced.versions import Versions, overruling
 from autofix.portable.comparing.loops import WITH_BOTH, WITH_CUT_GRAPH
 from autofix.portable.protocol import AFTER, BEFORE, Answer, Coverage
@@ -26,7 +26,7 @@ def compare_with_run(
         words = split(command)
     except ValueError as error:
         raise ComparisonError(f"cannot run the command: {error}") from None
-    read = Comparison(change, worker, settings)
+    read = FixComparison(change, worker, settings)
     if not read.changed:
         return read.verdict
     pairs = {path: read.pairs[path] for path in sorted(read.changed)}
@@ -63,7 +63,7 @@ def _before_the_fix(change: Revisions) -> str:
     return "before the fix" if change.before == change.after else f"with {shown(change.before)}"
 
 
-def _beyond_the_run(read: Comparison, real: Verification, is_loop: bool) -> str | None:
+def _beyond_the_run(read: FixComparison, real: Verification, is_loop: bool) -> str | None:
     """The command is halted early, and shows no graph. The worker may make up for both."""
     changes = (of_a_loop if is_loop else of_a_write)(read.changes)
     cuts = [each for each in read.changes.cuts() if each.added] if is_loop else []

@@ -14,10 +14,10 @@ from autofix.tracebacks import message, nodes
 from autofix.tracebacks.failure import Failure
 from autofix.tracebacks.program import covers
 from autofix.tracebacks.search import names, savers, shapes, tensors
-from autofix.tracebacks.search.reach import IDLE, Reach
+from autofix.tracebacks.search.reach import INFERENCE_ONLY, Reach
 from autofix.tracebacks.search.savers import Saver
 from autofix.tracebacks.search.suspect import hazard_at, save_at
-from autofix.tracebacks.search.usage import is_idle
+from autofix.tracebacks.search.usage import is_inference_only
 from autofix.tracebacks.search.writes import Write
 from autofix.tracebacks.slicing import calls
 from autofix.tracebacks.slicing.operations import bare_name, traits
@@ -205,8 +205,10 @@ def _place_fit(reach: Reach, save: Site) -> float:
     """`detect_anomaly` prints the call that saved the tensor."""
     places = reach.program.save_places
     if not places:
-        is_in_doubt = save.scope not in reach.called and is_idle(save.file, save.scope.name)
-        return IDLE if is_in_doubt else reach.stack.graph_weight(save)
+        is_in_doubt = save.scope not in reach.called and is_inference_only(
+            save.file, save.scope.name
+        )
+        return INFERENCE_ONLY if is_in_doubt else reach.stack.graph_weight(save)
     if covers(save.span, places[-1]):
         return AT_THE_SAVE
     return 1.0 if any(covers(save.span, each) for each in places) else NOT_AT_THE_SAVE

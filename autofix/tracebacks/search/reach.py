@@ -15,7 +15,7 @@ from autofix.tracebacks import nodes
 from autofix.tracebacks.program import Program, code_of
 from autofix.tracebacks.search import names
 from autofix.tracebacks.search.stack import Stack, calls_along, route_to
-from autofix.tracebacks.search.usage import PICKABLE, UNUSED, Usage, is_idle
+from autofix.tracebacks.search.usage import PICKABLE, UNUSED, Usage, is_inference_only
 from autofix.tracebacks.slicing import calls
 from autofix.tracebacks.slicing.slicer import Slicer
 from autofix.tracebacks.slicing.syntax import calls_of, class_of, qualified_name, without_gradients
@@ -23,7 +23,7 @@ from autofix.tracebacks.slicing.values import Frame, Site
 
 CALLED = 1.0
 """For a function that a chain of calls leads to. See usage.py for the others."""
-IDLE = 0.3
+INFERENCE_ONLY = 0.3
 """For a test, and for a function that seems to run without a graph."""
 MAX_CALLS, MAX_CALLS_IN_PACKAGES, MAX_CALLS_OF_ONE = 3000, 300, 4
 # A file costs several times as much to search as to check.
@@ -89,7 +89,7 @@ class Reach:
             return UNUSED
         if scope in self.called:
             return CALLED if self.called[scope] else UNUSED
-        factor = IDLE if scope.name == "__init__" else 1.0
+        factor = INFERENCE_ONLY if scope.name == "__init__" else 1.0
         return factor * self._by_name(scope.file.path, qualified_name(scope))
 
     def weight_of(self, call: Call) -> float:
@@ -100,7 +100,9 @@ class Reach:
     def _by_name(self, path: str, name: str) -> float:
         definition, function = name.partition(".")[0], name.rpartition(".")[2]
         file = self.index.file(path)
-        factor = IDLE ** (bool(file and is_idle(file, function)) + names.is_test(path))
+        factor = INFERENCE_ONLY ** (
+            bool(file and is_inference_only(file, function)) + names.is_test(path)
+        )
         if self.program.is_elsewhere:
             return factor * PICKABLE * bool(name)
         if not self.stack.running:  # There is no frame, or its file does not parse.

@@ -136,7 +136,7 @@ def _imports(facts: Facts) -> Iterator[tuple[str, int]]:
         yield from ((".".join(parts[:n]), level) for n in range(1, len(parts) + 1))
 
 
-def is_idle(file: File, function: str, within: tuple[str, ...] = ()) -> bool:
+def is_inference_only(file: File, function: str, within: tuple[str, ...] = ()) -> bool:
     """It is named like inference or loading, or its file calls it only from such code."""
     if function in ("", "__init__") or function in within:
         return function in within
@@ -146,6 +146,6 @@ def is_idle(file: File, function: str, within: tuple[str, ...] = ()) -> bool:
     if not callers or names.TRAINS.search(function) or len(within) > _MAX_CALLERS_UP:
         return False
     return all(
-        without_gradients(each) or is_idle(file, each.scope.name, (*within, function))
+        without_gradients(each) or is_inference_only(file, each.scope.name, (*within, function))
         for each in callers
     )

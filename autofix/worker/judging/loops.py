@@ -12,7 +12,7 @@ from autofix.portable.protocol import AFTER, BEFORE, Answer, Coverage, Job
 from autofix.portable.syntax.outline import Condition
 from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.harness.obstacles import TOO_SLOW
-from autofix.worker.planning.loops import Found, Planner
+from autofix.worker.planning.loops import FoundLoop, Planner
 from autofix.worker.planning.search import Search
 from autofix.worker.training import guesses
 from autofix.worker.training.plan import LoopPlan, Position, Trace
@@ -43,7 +43,7 @@ class _Judge:
         self._trace, self._runner = runs.trace, runs.under
 
     def answer(self) -> Answer:
-        search: Search[Found] = Search()
+        search: Search[FoundLoop] = Search()
         entries, was_slow = self._planner.entries(), False
         while found := search.first(entries):
             try:

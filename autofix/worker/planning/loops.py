@@ -17,7 +17,7 @@ from autofix.worker.training.program import Runs
 
 
 @dataclass
-class Found:
+class FoundLoop:
     plan: LoopPlan
     reproduced: bool
 
@@ -45,7 +45,7 @@ class Planner:
         lines = self._job.before[frame.path].lines
         return any(lines[each - 1] == frame.line for each in statement.lines)
 
-    def entries(self) -> Iterator[Iterator[Found | str]]:
+    def entries(self) -> Iterator[Iterator[FoundLoop | str]]:
         return map(self._ways, self._first_plans())
 
     def _first_plans(self) -> Iterator[LoopPlan]:
@@ -71,11 +71,11 @@ class Planner:
         own = [each for each in self.statements[0] if each.path == root.path]
         return not root.function or any(not n.function for n in callers(own, {root.function}))
 
-    def _ways(self, entry: LoopPlan) -> Iterator[Found | str]:
+    def _ways(self, entry: LoopPlan) -> Iterator[FoundLoop | str]:
         start = replace(entry, seed=self._job.budget.seed, counts_paths=self._job.counts_paths)
         for plan in refined(start, self._explore):
             run = self._runs.under(plan)
-            yield loops.unfit(run) or Found(plan, loops.reproduces(run))
+            yield loops.unfit(run) or FoundLoop(plan, loops.reproduces(run))
 
     def _explore(self, plan: LoopPlan) -> tuple[LoopPlan | None, LoopPlan | None]:
         """One more branch is forced while a statement of the bug has not run."""

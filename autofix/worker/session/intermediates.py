@@ -28,7 +28,7 @@ _MAX_VALUES, _MAX_OBJECTS = 5000, 200_000
 _SLACK, _FLOOR = 5, 4e-6
 
 
-class Value(NamedTuple):
+class Intermediate(NamedTuple):
     line: int
     shape: tuple[int, ...]
     sketch: Sketch
@@ -37,16 +37,16 @@ class Value(NamedTuple):
         """By a sum in which no two positions count the same."""
         return self.shape, sum(n * each for n, each in enumerate(self.sketch.projections, 1))
 
-    def differs_from(self, other: Value) -> bool:
+    def differs_from(self, other: Intermediate) -> bool:
         floor = _FLOOR * math.prod(self.shape) ** 0.5
         return self.sketch.gap(other.sketch, floor) > _SLACK
 
 
 class Intermediates:
     def __init__(self) -> None:
-        self.values: dict[tuple[str, str], list[Value]] = defaultdict(list)
+        self.values: dict[tuple[str, str], list[Intermediate]] = defaultdict(list)
         """By file and operation."""
-        self.held: list[tuple[Value, bool]] = []
+        self.held: list[tuple[Intermediate, bool]] = []
         """Each tensor that the results lead to in any way, and whether they name it."""
         self._count = 0
 
@@ -56,14 +56,14 @@ class Intermediates:
         with unseen():
             if not _is_plain(result):
                 return
-            value = Value(place[1], tuple(result.shape), sketch(result))
+            value = Intermediate(place[1], tuple(result.shape), sketch(result))
         self._count += 1
         self.values[place[0], name if name.endswith("__") else name.rstrip("_")].append(value)
 
     def note_held(self, roots: Iterable[Any], named: Iterable[Any]) -> None:
         known = set(map(id, named))
         for each in itertools.islice(filter(_is_plain, _reachable(roots, known)), _MAX_VALUES):
-            self.held.append((Value(0, tuple(each.shape), sketch(each)), id(each) in known))
+            self.held.append((Intermediate(0, tuple(each.shape), sketch(each)), id(each) in known))
 
 
 def _is_plain(tensor: torch.Tensor) -> bool:
@@ -128,16 +128,16 @@ def first_difference(
         got = theirs.get(key, [])
         if Counter(n.shape for n in wanted) == Counter(n.shape for n in got):
             # Statements may have changed places.
-            pairs = zip(sorted(wanted, key=Value.order), sorted(got, key=Value.order))
+            pairs = zip(sorted(wanted, key=Intermediate.order), sorted(got, key=Intermediate.order))
             found += [(key[0], b.line) for a, b in pairs if a.differs_from(b)]
     return min(found, key=lambda each: (os.path.basename(each[0]), each[1]), default=None)
 
 
 def _by_line(
-    values: Mapping[tuple[str, str], list[Value]],
+    values: Mapping[tuple[str, str], list[Intermediate]],
     changed: Collection[tuple[str, int]],
     moved_calls: Collection[str],
-) -> dict[tuple[str, str, int], list[Value]]:
+) -> dict[tuple[str, str, int], list[Intermediate]]:
     """The changed lines of a file count as one."""
     found = defaultdict(list)
     for (path, name), own in values.items():

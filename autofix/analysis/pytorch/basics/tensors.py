@@ -19,9 +19,9 @@ from autofix.analysis.domain.values import (
     Choice,
     Const,
     Dict,
-    Guard,
     Instance,
     Partial,
+    PathCondition,
     Perhaps,
     Seq,
     Unknown,
@@ -31,7 +31,7 @@ from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import MAX_STATE_DEPTH
 from autofix.index.scopes import last_name
 
-Guarded = list[tuple[Guard, Tensor]]
+Conditional = list[tuple[PathCondition, Tensor]]
 OF_TORCH, NAMED_LIKE_A_PARAMETER = "torch", "named like a parameter"
 DISCRETE = frozenset({"bool", "uint8", "int8", "int16", "int32", "int64"})
 
@@ -79,7 +79,7 @@ def promote(vm: Machine, value: Unknown, kind: int) -> Tensor:
     return tensor
 
 
-def tensors_of(vm: Machine, value: Value, kind: int = MAYBE) -> Guarded:
+def tensors_of(vm: Machine, value: Value, kind: int = MAYBE) -> Conditional:
     """The tensors that an argument may be, or may list. Unknown values count as `kind`."""
     if type(value) is Tensor:
         if value.storage.kind < kind:
@@ -89,8 +89,8 @@ def tensors_of(vm: Machine, value: Value, kind: int = MAYBE) -> Guarded:
         return [] if value.plain else [(ALWAYS, promote(vm, value, kind))]
     if type(value) is Choice:
         return [
-            (guard | inner, tensor)
-            for guard, each in vm.paths.live(value)
+            (path_condition | inner, tensor)
+            for path_condition, each in vm.paths.live(value)
             for inner, tensor in tensors_of(vm, each, kind)
         ]
     if type(value) is Seq:
@@ -121,14 +121,16 @@ def needs_gradient(tensor: Tensor) -> int:
     return tensor.history.grad if tensor.storage.kind >= ARRAY else NO
 
 
-def held(value: Value, depth: int = 4, objects: bool = True) -> Iterator[tuple[Guard, Value]]:
+def held(
+    value: Value, depth: int = 4, objects: bool = True
+) -> Iterator[tuple[PathCondition, Value]]:
     """Every tensor or unknown value within containers and objects."""
     if type(value) is Tensor or type(value) is Unknown:
         yield ALWAYS, (value.tensor or value) if type(value) is Unknown else value
     elif type(value) is Choice:
-        for guard, each in value.alternatives:
+        for path_condition, each in value.alternatives:
             for inner, found in held(each, depth, objects):
-                yield guard | inner, found
+                yield path_condition | inner, found
     elif type(value) is Perhaps:
         yield from held(value.value, depth, objects)
     elif type(value) is Pieces:
@@ -240,10 +242,10 @@ def _is_graphless(value: Value) -> bool:
 def piece(vm: Machine, pieces: Pieces, position: int) -> Value:
     if position not in pieces.made:
         views = []
-        for guard, template in pieces.template:
+        for path_condition, template in pieces.template:
             view = template.alias()
             view.piece, view.shape = (pieces, position), object()
-            views.append((guard, view))
+            views.append((path_condition, view))
         pieces.made[position] = vm.paths.join(views) or Unknown()
     return pieces.made[position]
 

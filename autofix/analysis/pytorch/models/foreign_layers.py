@@ -19,7 +19,7 @@ from autofix.analysis.domain.values import (
     Const,
     Dict,
     External,
-    Guard,
+    PathCondition,
     Seq,
     Unknown,
     Value,
@@ -71,9 +71,9 @@ def _note_saves(vm: Machine, callee: ast.expr, layer: Unknown, args: Args, resul
     if (is_absent or _HAS_WEIGHTS in marks or _is_a_block(layer)) and type(args[0]) is not Seq:
         node = _on_top_of(result, Node(list(result.nodes)))
         kind = TENSOR if type(args[0]) is Unknown and args[0].is_input else MAYBE
-        for guard, tensor in tensors_of(vm, args[0], kind):
+        for path_condition, tensor in tensors_of(vm, args[0], kind):
             doubt = "keeps its input, as most layers with weights do"
-            _save(vm, node, callee, tensor, guard, "input", doubt)
+            _save(vm, node, callee, tensor, path_condition, "input", doubt)
     if MAY_ACTIVATE in marks and not args[1:]:
         result.origin = FRESH
         tensor = promote(vm, result, TENSOR)
@@ -93,8 +93,16 @@ def _note_training_call(vm: Machine, callee: ast.expr, given: Args, result: Unkn
         if result.tensor is not None:
             _on_top_of(result, Node(list(result.nodes)))
         for value in given if is_criterion else given[:1]:
-            for guard, tensor in tensors_of(vm, value) if type(value) is not Seq else ():
-                _save(vm, node, callee, tensor, guard, "input", "keeps its input for backward")
+            for path_condition, tensor in tensors_of(vm, value) if type(value) is not Seq else ():
+                _save(
+                    vm,
+                    node,
+                    callee,
+                    tensor,
+                    path_condition,
+                    "input",
+                    "keeps its input for backward",
+                )
 
 
 def some_activation() -> Unknown:
@@ -129,10 +137,10 @@ def _save(
     node: Node,
     callee: ast.expr,
     tensor: Tensor,
-    guard: Guard,
+    path_condition: PathCondition,
     role: Role,
     doubt: str,
 ) -> None:
-    event = vm.save_event(tensor, YES, unparsed(callee), role, guard)
+    event = vm.save_event(tensor, YES, unparsed(callee), role, path_condition)
     event.doubt, event.guessed = f"`{event.operation}` {doubt}", True
     vm.graph.save(node, event)

@@ -116,7 +116,7 @@ def call_sequential(vm: Machine, sequence: Seq, value: Value) -> Value:
 
     for item in visible(vm, sequence):
         if type(item) is Perhaps:
-            under(vm, item.guard, lambda layer=item.value: run(layer))  # type: ignore[misc]
+            under(vm, item.path_condition, lambda layer=item.value: run(layer))  # type: ignore[misc]
         else:
             run(item)
     return state.slots["value"]

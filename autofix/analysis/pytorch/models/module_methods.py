@@ -156,7 +156,7 @@ def append(vm: Machine, sequence: Seq, value: Value) -> None:
     if sequence.born < 0:
         return
     sequence.open |= sequence.born < vm.loop.sampling
-    extra = vm.paths.guard - sequence.guard
+    extra = vm.paths.path_condition - sequence.path_condition
     sequence.slots.append(Perhaps(extra, value) if extra and type(value) is not Perhaps else value)
 
 

@@ -66,7 +66,7 @@ def _behind_the_last_loss(vm: Machine, is_resolved: bool) -> Tensor | None:
     weight.history.has_gradient = True
     for loss in (node for each in last.start.parents for node in each.parents):
         place = event.site, event.frame, Operands(), event.loops
-        save = SaveEvent(weight, event.guard, YES, "the model", "weight", *place)
+        save = SaveEvent(weight, event.path_condition, YES, "the model", "weight", *place)
         save.doubt = "that optimizer holds weights that this loss depends on"
         vm.graph.save(loss, save)
     return weight

@@ -7,7 +7,7 @@ from autofix.analysis.domain.values import NO
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.limits import MAX_ALTERNATIVES
 from autofix.analysis.pytorch.basics import platforms
-from autofix.analysis.pytorch.basics.tensors import Guarded, needs_gradient, tensors_of
+from autofix.analysis.pytorch.basics.tensors import Conditional, needs_gradient, tensors_of
 from autofix.analysis.pytorch.basics.weights import weight_of
 from autofix.analysis.pytorch.ops.forms import classify, flags_of, match
 from autofix.analysis.pytorch.tracking.writes import check_stale_view
@@ -43,7 +43,7 @@ class Application:
 
     def _gather(self, places: tuple[tuple[str, int | str, bool], ...]) -> None:
         vm = self.vm
-        self.inputs: dict[str, Guarded] = {}
+        self.inputs: dict[str, Conditional] = {}
         is_method = self.operation.name[0] == "T"
         self.kind = ARRAY if is_method else TENSOR
         for name, place, required in places:
@@ -56,15 +56,17 @@ class Application:
         self.grads: dict[str, int] = {}
         parents = []
         for name, found in self.inputs.items():
-            for guard, tensor in found:
+            for path_condition, tensor in found:
                 if tensor.storage.kind == ARRAY:
                     tensor.storage.kind = self.kind
                 if tensor.storage.writes and vm.mode.grad_enabled:
-                    check_stale_view(vm, tensor, guard)
+                    check_stale_view(vm, tensor, path_condition)
                 if vm.mode.grad_enabled and tensor.history.grad:
                     self.grads[name] = max(self.grads.get(name, NO), needs_gradient(tensor))
                     node = tensor.history.node
-                    parents.append(Node([node], None, guard) if guard and node else node)
+                    parents.append(
+                        Node([node], None, path_condition) if path_condition and node else node
+                    )
         if self.layer is not None and vm.mode.grad_enabled:
             for name in self.operation.weights:
                 history = weight_of(vm, self.layer, name).history

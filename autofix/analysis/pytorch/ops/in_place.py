@@ -6,7 +6,7 @@ from autofix.analysis.domain.graph import History
 from autofix.analysis.domain.torch_values import DENSE, SLICED, Tensor
 from autofix.analysis.domain.values import ALWAYS, FOREIGN, Const, Site, Unknown, Value, usual
 from autofix.analysis.pytorch.basics import dtypes
-from autofix.analysis.pytorch.basics.tensors import DISCRETE, Guarded
+from autofix.analysis.pytorch.basics.tensors import DISCRETE, Conditional
 from autofix.analysis.pytorch.basics.weights import weight_of
 from autofix.analysis.pytorch.ops.application import Application
 from autofix.analysis.pytorch.tracking import views
@@ -15,7 +15,7 @@ from autofix.hazard import WriteForm
 from autofix.optable.table import Output
 
 
-def overwrite(call: Application, name: str, output: Output) -> Guarded:
+def overwrite(call: Application, name: str, output: Output) -> Conditional:
     vm, results = call.vm, []
     others = [t for n, found in call.inputs.items() if n != name for _, t in found]
     # The dtype of an array is only a guess from the function that made it.
@@ -23,8 +23,8 @@ def overwrite(call: Application, name: str, output: Output) -> Guarded:
     operand_grad = call.grad_of(output, without=name)
     form = _write_form(call, name)
     configured = configured_at(call, "inplace") if form == "flag" else None
-    for guard, tensor in call.inputs[name]:
-        event = write(vm, tensor, guard, form, call.name, configured, operand_grad, others)
+    for path_condition, tensor in call.inputs[name]:
+        event = write(vm, tensor, path_condition, form, call.name, configured, operand_grad, others)
         event.effects.changes_dtype = dtypes.would_change(tensor, others)
         event.effects.may_change_dtype = dtypes.may_change(vm, tensor, floats)
         event.effects.mixes_tensors = bool(floats)
@@ -43,7 +43,7 @@ def overwrite(call: Application, name: str, output: Output) -> Guarded:
             result.layout = views.layout_after(tensor, call.name.rstrip("_"), call.args)
         if not output.same_shape:
             result.shape = object() if not others else result.shape
-        results.append((guard, result))
+        results.append((path_condition, result))
     return results
 
 

@@ -61,7 +61,7 @@ def items_of(vm: Machine, value: Value, wanted: int = SAMPLE) -> tuple[list[Valu
         # A list that is empty by default is meant to be filled.
         given = decide(vm, value) if type(default) is Seq else True
         if type(given) is not bool:
-            return [Perhaps(vm.paths.guard_of(given), each) for each in items], True
+            return [Perhaps(vm.paths.path_condition_of(given), each) for each in items], True
         return items if given else [], given
     return [plain() if type(value) is Const else Unknown() for _ in range(wanted)], True
 
@@ -89,26 +89,31 @@ def element(container: Unknown, key: object) -> Value:
 
 def visible(vm: Machine, sequence: Seq) -> list[Value]:
     """The items that can be there on the current path."""
-    guard, items = vm.paths.guard, []
+    path_condition, items = vm.paths.path_condition, []
     for item in sequence.slots:
         if type(item) is not Perhaps:
             items.append(item)
-        elif item.guard <= guard:
+        elif item.path_condition <= path_condition:
             items.append(item.value)
-        elif compatible(item.guard, guard):
+        elif compatible(item.path_condition, path_condition):
             items.append(item)
     return items
 
 
 def by_position(vm: Machine, items: list[Value]) -> list[Value]:
     """Without `Perhaps`: the items of the likeliest path, for where positions matter."""
-    guard, settled = vm.paths.guard, []
+    path_condition, settled = vm.paths.path_condition, []
     for item in items:
         if type(item) is not Perhaps:
             settled.append(item)
-        elif compatible(item.guard, guard) and not (item.guard - guard) & vm.paths.unusual:
-            settled.append(Choice([(item.guard, item.value)]) if item.guard else item.value)
-            guard |= item.guard
+        elif (
+            compatible(item.path_condition, path_condition)
+            and not (item.path_condition - path_condition) & vm.paths.unusual
+        ):
+            settled.append(
+                Choice([(item.path_condition, item.value)]) if item.path_condition else item.value
+            )
+            path_condition |= item.path_condition
     return settled
 
 
@@ -135,8 +140,8 @@ def counter(likely: int, rising: bool) -> Value:
 
 def _merged(vm: Machine, choice: Choice, wanted: int) -> tuple[list[Value], bool]:
     rows = [
-        (guard, *items_of(vm, each, wanted))
-        for guard, each in vm.paths.live(choice)
+        (path_condition, *items_of(vm, each, wanted))
+        for path_condition, each in vm.paths.live(choice)
         if type(each) is not Const
     ]
     known = [row for row in rows if not row[2]] or rows
@@ -145,9 +150,12 @@ def _merged(vm: Machine, choice: Choice, wanted: int) -> tuple[list[Value], bool
     if len(rows) == 1:
         return rows[0][1], rows[0][2]
     length = len(by_position(vm, known[0][1]))
-    aligned = [(guard, by_position(vm, items)) for guard, items, _ in rows]
+    aligned = [(path_condition, by_position(vm, items)) for path_condition, items, _ in rows]
     merged = [
-        vm.paths.join((guard, items[n]) for guard, items in aligned if n < len(items)) or Unknown()
+        vm.paths.join(
+            (path_condition, items[n]) for path_condition, items in aligned if n < len(items)
+        )
+        or Unknown()
         for n in range(length)
     ]
     return merged, any(is_open or len(items) != length for _, items, is_open in rows)

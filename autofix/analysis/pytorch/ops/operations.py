@@ -11,7 +11,7 @@ from autofix.analysis.limits import MAX_ALTERNATIVES
 from autofix.analysis.pytorch.basics import dtypes
 from autofix.analysis.pytorch.basics.tensors import (
     DISCRETE,
-    Guarded,
+    Conditional,
     device_named,
     make_leaf,
     new_tensor,
@@ -42,11 +42,11 @@ def _result(call: Application) -> Value:
         outputs = [_output(call, each) for each in form.outputs]
     for name in form.writes:
         if name in call.inputs and not any(o.alias and o.alias[0] == name for o in form.outputs):
-            for guard, tensor in call.inputs[name]:
+            for path_condition, tensor in call.inputs[name]:
                 write(
                     call.vm,
                     tensor,
-                    guard,
+                    path_condition,
                     "hidden",
                     call.name,
                     in_place.configured_at(call, "max_norm"),
@@ -63,7 +63,7 @@ def _result(call: Application) -> Value:
     return packed
 
 
-def _joined(call: Application, found: Guarded) -> Value:
+def _joined(call: Application, found: Conditional) -> Value:
     if len(found) == 1 and not found[0][0]:
         return found[0][1]
     return call.vm.paths.join(found) or Unknown()
@@ -75,7 +75,7 @@ def _packed(call: Application, structure: Any, reversed_values: list[Value]) -> 
     return reversed_values.pop() if structure == "tensor" and reversed_values else plain()
 
 
-def _output(call: Application, output: Output) -> Guarded:
+def _output(call: Application, output: Output) -> Conditional:
     if output.alias is None or not call.inputs.get(output.alias[0]):
         return [(ALWAYS, _fresh(call, output))]
     source = output.alias[0]

@@ -2,9 +2,9 @@
 
 from autofix.analysis.domain.graph import Conflict, Role, SaveEvent
 from autofix.analysis.domain.torch_values import DENSE, SLICED, Tensor
-from autofix.analysis.domain.values import ALWAYS, YES, Guard
+from autofix.analysis.domain.values import ALWAYS, YES, PathCondition
 from autofix.analysis.pytorch.basics import dtypes, platforms
-from autofix.analysis.pytorch.basics.tensors import Guarded, needs_gradient, new_tensor
+from autofix.analysis.pytorch.basics.tensors import Conditional, needs_gradient, new_tensor
 from autofix.analysis.pytorch.basics.weights import weight_of
 from autofix.analysis.pytorch.ops.application import Application
 from autofix.analysis.pytorch.tracking.writes import event_here
@@ -18,24 +18,26 @@ def of_inputs(call: Application) -> None:
         if what.startswith("self.") and call.layer is not None:
             weight = weight_of(call.vm, call.layer, what[5:])
             _save(call, ALWAYS, weight, "weight", grad, often, what)
-        for guard, tensor in call.inputs.get(what, ()):
-            _save(call, guard, tensor, "input", grad, often, what)
+        for path_condition, tensor in call.inputs.get(what, ()):
+            _save(call, path_condition, tensor, "input", grad, often, what)
     if spared := platforms.once_saved_its_input(call.vm, call.name):
-        for guard, tensor in call.inputs.get("input", ()):
+        for path_condition, tensor in call.inputs.get("input", ()):
             if needs_gradient(tensor):
-                event = _save(call, guard, tensor, "input", tensor.history.grad, "always")
+                event = _save(call, path_condition, tensor, "input", tensor.history.grad, "always")
                 event.spared = spared
     if not call.node.saves and call.vm.demand.explores and call.operation.name in saves_privately():
         _save_privately(call, max(call.grads.values()))
 
 
-def of_outputs(call: Application, outputs: list[Guarded]) -> None:
+def of_outputs(call: Application, outputs: list[Conditional]) -> None:
     if call.node is None:
         return
     for what, (grad, often) in _needed(call, True).items():
         position = int(what[3:])
-        for guard, tensor in outputs[position] if position < len(outputs) else ():
-            _save(call, guard, tensor, "output", grad, often, what).by_write = call.by_write
+        for path_condition, tensor in outputs[position] if position < len(outputs) else ():
+            _save(
+                call, path_condition, tensor, "output", grad, often, what
+            ).by_write = call.by_write
 
 
 def _needed(call: Application, outputs: bool) -> dict[str, tuple[int, str]]:
@@ -56,7 +58,7 @@ def _needed(call: Application, outputs: bool) -> dict[str, tuple[int, str]]:
 
 def _save(
     call: Application,
-    guard: Guard,
+    path_condition: PathCondition,
     tensor: Tensor,
     role: Role,
     grad: int,
@@ -64,7 +66,7 @@ def _save(
     what: str = "",
 ) -> SaveEvent:
     vm = call.vm
-    event = vm.save_event(tensor, grad, call.name, role, guard)
+    event = vm.save_event(tensor, grad, call.name, role, path_condition)
     # A slice that goes into `Linear` is mostly one step's matrix, which is not copied.
     taken = (DENSE, SLICED) if call.name.endswith("Linear") else (DENSE,)
     copies = role == "input" and tensor.layout not in taken
@@ -80,9 +82,9 @@ def _save(
         vm.graph.save(call.node, event)
         made = tensor.storage.inference
         if made and not event.spared and call.name not in ("__getitem__", "__setitem__"):
-            use = event_here(vm, tensor, "call", call.name, guard)
+            use = event_here(vm, tensor, "call", call.name, path_condition)
             vm.graph.conflicts.append(
-                Conflict("inference-save", use, event.guard, grad, event, (made, ""))
+                Conflict("inference-save", use, event.path_condition, grad, event, (made, ""))
             )
     elif vm.demand.explores:
         _save_privately(call, grad)

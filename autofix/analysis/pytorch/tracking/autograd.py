@@ -66,7 +66,9 @@ def backward(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     only = None if inputs is NONE else _confined(vm, start, inputs)
     where, nodes = (vm.site, vm.frame, vm.loop.running), {start}
     for each in start.parents:
-        nodes |= vm.graph.backward([each], vm.paths.guard | each.guard, retain, where, only)
+        nodes |= vm.graph.backward(
+            [each], vm.paths.path_condition | each.path_condition, retain, where, only
+        )
     # A flow's `backward` has a result, and is no pass.
     if isinstance(vm.frame.statement, (ast.Expr, ast.Return)):
         this = freed.note_pass(vm, start, nodes, _frees(vm, flags))
@@ -75,7 +77,12 @@ def backward(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
 
 
 def _start_of(losses: Value) -> Node:
-    return Node([Node(list(nodes_of(found)), None, guard) for guard, found in held(losses, 1)])
+    return Node(
+        [
+            Node(list(nodes_of(found)), None, path_condition)
+            for path_condition, found in held(losses, 1)
+        ]
+    )
 
 
 def _frees(vm: Machine, flags: list[Value | None]) -> bool:
@@ -133,7 +140,9 @@ def gradients(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     retain = creates or constant(kwargs.get("retain_graph")) is True
     vm.graph.backward_calls += not creates
     where = vm.site, vm.frame, vm.loop.running
-    nodes = vm.graph.backward([start], vm.paths.guard, retain, where, _between(start, ends))
+    nodes = vm.graph.backward(
+        [start], vm.paths.path_condition, retain, where, _between(start, ends)
+    )
     flags = [kwargs.get("retain_graph"), kwargs.get("create_graph"), *args[3:5]]
     freed.note_pass(vm, start, nodes, _frees(vm, flags))
     if not creates:
@@ -156,7 +165,7 @@ def _between(start: Node, ends: set[Node]) -> set[Node]:
 
 def step(vm: Machine, optimizer: Optimizer) -> None:
     vm.demand.outside_writes |= not optimizer.weights and not vm.demand.behind_updates
-    vm.demand.note_update(NO_CALLS, vm.paths.guard)
+    vm.demand.note_update(NO_CALLS, vm.paths.path_condition)
     for weight in optimizer.weights:
         if weight.history.has_gradient:
             write(vm, weight, ALWAYS, "step", "step")
@@ -167,7 +176,7 @@ def clear_gradients(vm: Machine, cleared: list[Tensor], args: Args, kwargs: Kwar
     flag = args[0] if args else kwargs.get("set_to_none")
     if oldest_release(vm) >= (2, 0) if flag is None else constant(flag) is True:
         for history in (each.history for each in cleared):
-            history.has_gradient &= not vm.paths.guard <= history.gradient_guard
+            history.has_gradient &= not vm.paths.path_condition <= history.gradient_condition
 
 
 def is_function_class(kind: Class) -> bool:
@@ -193,10 +202,10 @@ def apply_function(vm: Machine, kind: Class, args: Args, kwargs: Kwargs) -> Valu
     made = Node([parent for each in inputs for parent in nodes_of(each)])
     given = {each.storage for each in inputs}
     dirty = {each.storage for _, each in tensors_of(vm, context.slots[DIRTY])}
-    for guard, tensor in tensors_of(vm, context.slots[SAVED], TENSOR):
+    for path_condition, tensor in tensors_of(vm, context.slots[SAVED], TENSOR):
         role: Role = "input" if tensor.storage in given - dirty else "output"
         if not vm.mode.copies_saves:
-            vm.graph.save(made, vm.save_event(tensor, grad, kind.name, role, guard))
+            vm.graph.save(made, vm.save_event(tensor, grad, kind.name, role, path_condition))
     method = vm.attribute(kind, "backward")
     if type(method) is Function and made.saves and method.facts.writes:
         made.backward = partial(_run_backward, vm, method, context, vm.frame, node)
@@ -256,9 +265,11 @@ def checkpoint(vm: Machine, args: Args, kwargs: Kwargs) -> Value:
     outputs = [t for _, t in held(result, 1) if type(t) is Tensor and t.history.node]
     saves_inputs = vm.mode.grad_enabled and not vm.mode.copies_saves
     if outputs and saves_inputs and (made := outputs[0].history.node) is not None:
-        for guard, tensor in (found for each in args[1:] for found in tensors_of(vm, each)):
+        for path_condition, tensor in (
+            found for each in args[1:] for found in tensors_of(vm, each)
+        ):
             grad = outputs[0].history.grad
-            graph.save(made, vm.save_event(tensor, grad, "checkpoint", "input", guard))
+            graph.save(made, vm.save_event(tensor, grad, "checkpoint", "input", path_condition))
     return result
 
 

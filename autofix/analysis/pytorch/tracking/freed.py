@@ -10,7 +10,7 @@ from autofix.analysis.domain.frames import Frame
 from autofix.analysis.domain.graph import Conflict, Node, WriteEvent
 from autofix.analysis.domain.paths import Paths, compatible
 from autofix.analysis.domain.tape import Pass
-from autofix.analysis.domain.values import YES, Guard
+from autofix.analysis.domain.values import YES, PathCondition
 from autofix.analysis.execution.machine import Machine
 from autofix.analysis.pytorch.basics.tensors import new_tensor
 from autofix.analysis.pytorch.tracking.writes import event_here
@@ -39,14 +39,16 @@ def _report(vm: Machine, first: Pass, second: Pass) -> None:
         if node.saves and node in second.nodes and node in first.nodes and node in first.ways:
             models = frozenset() if second.is_lenient else way.models | first.ways[node].models
             for save in (each for each in node.saves if each.operation):
-                guard = way.guard | first.ways[node].guard | save.guard
+                path_condition = (
+                    way.path_condition | first.ways[node].path_condition | save.path_condition
+                )
                 is_made_up = save.role == "weight" and save.tensor.storage.made_up
                 needed = models | {save.tensor.storage} if is_made_up else models
                 # A model that is fed its last state may well detach it.
                 is_plain = save.grad == YES and (is_one_round or not models)
-                is_plain = is_plain and _may_coincide(vm.paths, guard, one, other)
-                if compatible(guard, guard) and (is_plain or second.is_lenient):
-                    found = Conflict("freed", other, guard, save.grad, save, None, where)
+                is_plain = is_plain and _may_coincide(vm.paths, path_condition, one, other)
+                if compatible(path_condition, path_condition) and (is_plain or second.is_lenient):
+                    found = Conflict("freed", other, path_condition, save.grad, save, None, where)
                     found.freed_by, found.models = one, needed
                     found.doubt = _THROUGH_MODELS if models else None if is_made_up else save.doubt
                     (vm.graph.replayed if save.replayed else vm.graph.conflicts).append(found)
@@ -59,14 +61,16 @@ def _entry(frame: Frame) -> Frame:
     return frame
 
 
-def _may_coincide(paths: Paths, guard: Guard, first: WriteEvent, second: WriteEvent) -> bool:
+def _may_coincide(
+    paths: Paths, path_condition: PathCondition, first: WriteEvent, second: WriteEvent
+) -> bool:
     """Two tests that are taken for independent often exclude each other."""
 
-    def tests(literals: Guard) -> set[ast.AST]:
+    def tests(literals: PathCondition) -> set[ast.AST]:
         found = (paths.conditions[abs(each)] for each in literals - paths.spelled_out)
         return {each.site[1] for each in found if each.default is None}
 
-    others, own = tests(guard - second.control), tests(second.control - first.control)
+    others, own = tests(path_condition - second.control), tests(second.control - first.control)
     if not all(map(_recurs, others & own)):
         return False
     return others <= own or (len(others) == 1 and not own)

@@ -32,8 +32,8 @@ def expansion_of(vm: Machine, source: Tensor, name: str, args: Args) -> Expansio
         return known and known._replace(axes=known.axes if name == "detach" else ())
     own = _literal_shape(source)
     if name in ("expand_as", "meshgrid"):
-        is_idle = name == "meshgrid" and all(_literal_shape(each) == [1] for each in args)
-        return None if is_idle else Expansion(vm.site, (0,) * (name == "expand_as"), False)
+        expands_nothing = name == "meshgrid" and all(_literal_shape(each) == [1] for each in args)
+        return None if expands_nothing else Expansion(vm.site, (0,) * (name == "expand_as"), False)
     sizes = list(map(constant, args[1].slots if args[1:] and type(args[1]) is Seq else args[1:]))
     padded = [1] * (len(sizes) - len(own)) + own if own else [1] * len(sizes)
     pairs = enumerate(zip(padded, sizes, strict=False))
@@ -153,6 +153,6 @@ def refuse(
     doubt: str | None = None,
     how: str = "",
 ) -> None:
-    conflict = Conflict(kind, event, event.guard, YES, None, (origin, how))
+    conflict = Conflict(kind, event, event.path_condition, YES, None, (origin, how))
     conflict.doubt = doubt
     vm.graph.conflicts.append(conflict)

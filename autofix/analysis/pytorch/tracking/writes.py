@@ -23,7 +23,7 @@ from autofix.analysis.domain.values import (
     STATE,
     YES,
     Choice,
-    Guard,
+    PathCondition,
     Site,
     Unknown,
     Value,
@@ -35,11 +35,15 @@ from autofix.index.facts import Facts, dotted
 
 
 def event_here(
-    vm: Machine, tensor: Tensor, form: WriteForm, operation: str, guard: Guard = ALWAYS
+    vm: Machine,
+    tensor: Tensor,
+    form: WriteForm,
+    operation: str,
+    path_condition: PathCondition = ALWAYS,
 ) -> WriteEvent:
-    control, effects = vm.paths.guard, Effects(without_grad=not vm.mode.grad_enabled)
+    control, effects = vm.paths.path_condition, Effects(without_grad=not vm.mode.grad_enabled)
     return WriteEvent(
-        tensor, control | guard, control, form, operation, vm.site, vm.frame,
+        tensor, control | path_condition, control, form, operation, vm.site, vm.frame,
         vm.frame.statement, vm.loop.running, None, effects,
     )  # fmt: skip
 
@@ -47,15 +51,15 @@ def event_here(
 def write(
     vm: Machine,
     tensor: Tensor,
-    guard: Guard,
+    path_condition: PathCondition,
     form: WriteForm,
     operation: str,
     configured: Site | None = None,
     operand_grad: int = NO,
     operands: Sequence[Tensor] = (),
 ) -> WriteEvent:
-    storage, control = tensor.storage, vm.paths.guard
-    event = event_here(vm, tensor, form, operation, guard)
+    storage, control = tensor.storage, vm.paths.path_condition
+    event = event_here(vm, tensor, form, operation, path_condition)
     effects, event.configured = event.effects, configured
     if effects.without_grad:
         is_graphless = all(each.graphless and not each.trained for each in sharing(storage))
@@ -104,19 +108,25 @@ def _check_refusals(
         event.effects.adapts = operand_grad > NO and any(t.history.second_order for t in operands)
         event.effects.setup = not event.effects.adapts and _is_setup(vm, event, operands)
         origin = tensor.storage.site, "leaf"
-        vm.graph.conflicts.append(Conflict("leaf", event, event.guard, history.grad, None, origin))
+        vm.graph.conflicts.append(
+            Conflict("leaf", event, event.path_condition, history.grad, None, origin)
+        )
     elif history.likely_leaf and operand_grad < YES and _may_be_trained(vm.frame):
         tensor.storage.kind, tensor.storage.parameter = TENSOR, True
         # If it is frozen after all, the write is legal, and `no_grad` must cut nothing.
         hidden = any(t.history.unsure and not t.history.likely_leaf for t in operands)
         event.effects.setup = not (operand_grad or hidden or vm.frame.in_forward)
         origin = tensor.storage.site, "leaf"
-        vm.graph.conflicts.append(Conflict("leaf", event, event.guard, ASSUMED, None, origin))
+        vm.graph.conflicts.append(
+            Conflict("leaf", event, event.path_condition, ASSUMED, None, origin)
+        )
     elif history.likely_leaf and not tensor.refusal:
         vm.demand.outside_writes = True  # A caller may show the real layer.
     elif tensor.refusal and not history.untracked and (history.grad or operand_grad):
         grad, origin = max(history.grad, operand_grad), tensor.refusal[:2]
-        vm.graph.conflicts.append(Conflict("multi-view", event, event.guard, grad, None, origin))
+        vm.graph.conflicts.append(
+            Conflict("multi-view", event, event.path_condition, grad, None, origin)
+        )
 
 
 def _may_be_trained(frame: Frame) -> bool:
@@ -135,13 +145,13 @@ def _may_be_trained(frame: Frame) -> bool:
     return uses_torch and not is_private and not guesses.freezes_weights(code)
 
 
-def check_stale_view(vm: Machine, tensor: Tensor, guard: Guard) -> None:
+def check_stale_view(vm: Machine, tensor: Tensor, path_condition: PathCondition) -> None:
     """Autograd also refuses to use a piece of `chunk` and the like once its base is written."""
     if tensor.refusal is None or not tensor.history.grad:
         return
     site, operation, writes_then = tensor.refusal
     for event in tensor.storage.writes[writes_then:][:1]:
-        whole = event.guard | guard | vm.paths.guard
+        whole = event.path_condition | path_condition | vm.paths.path_condition
         legal = not event.tensor.refusal and not event.tensor.through_data
         if legal and event.tensor.storage is tensor.storage and not any(-n in whole for n in whole):
             conflict = Conflict("stale-view", event, whole, tensor.history.grad)

@@ -1,4 +1,4 @@
-"""An interpreter that keeps a journal. It runs only the entry points that have a broken loop."""
+"""An interpreter that keeps a trace. It runs only the entry points that have a broken loop."""
 
 import ast
 from collections import Counter
@@ -14,12 +14,12 @@ from autofix.analysis.execution.modules import Modules
 from autofix.analysis.interpreter.entry_points import run_entry_point
 from autofix.analysis.interpreter.wiring import Interpreter
 from autofix.analysis.limits import MAX_SNAPSHOTS
-from autofix.analysis.selection.survey import SCRIPT, Survey
+from autofix.analysis.selection.definitions import SCRIPT, Definitions
 from autofix.analysis.training.calls import CallReader
-from autofix.analysis.training.journal import UPDATES, Execution, Facts, Journal
 from autofix.analysis.training.mutations import Mutations
 from autofix.analysis.training.observed import ObservedLoop, ObservedWeights
 from autofix.analysis.training.owners import is_weight
+from autofix.analysis.training.trace import UPDATES, AbstractTrace, Execution, Facts
 from autofix.analysis.training.variables import alternatives, graphs_in, resolve, variables_of
 
 _REFERENCES = (ast.Name, ast.Attribute, ast.Subscript)
@@ -27,30 +27,30 @@ _REFERENCES = (ast.Name, ast.Attribute, ast.Subscript)
 
 def record(
     modules: Modules,
-    survey: Survey,
-    unit: str,
+    definitions: Definitions,
+    entry_point: str,
     callees: frozenset[str],
     seen: tuple[ObservedLoop, ...] = (),
-) -> "Recorder":
-    class Informed(Recorder):
+) -> "TracingInterpreter":
+    class Informed(TracingInterpreter):
         observed_loops = seen
 
-    vm = run_entry_point(modules, survey, unit, callees, None, Informed)
-    assert isinstance(vm, Recorder)
-    vm.journal.repeats, vm.journal.complete = unit != SCRIPT, not vm.work.cut_short
-    vm.close_journal()
+    vm = run_entry_point(modules, definitions, entry_point, callees, None, Informed)
+    assert isinstance(vm, TracingInterpreter)
+    vm.trace.repeats, vm.trace.complete = entry_point != SCRIPT, not vm.work.cut_short
+    vm.close_trace()
     return vm
 
 
-class Recorder(Interpreter):
+class TracingInterpreter(Interpreter):
     observed_loops: tuple[ObservedLoop, ...] = ()
 
     def __init__(self, modules: Modules, module: Module, budget: int) -> None:
         super().__init__(modules, module, budget)
-        self.journal = Journal()
+        self.trace = AbstractTrace()
         self._values: dict[ast.AST, Value] = {}
-        self._calls = CallReader(self, self.journal, self._values)
-        self._mutations = Mutations(self, self.journal, self._calls.owners)
+        self._calls = CallReader(self, self.trace, self._values)
+        self._mutations = Mutations(self, self.trace, self._calls.owners)
         self._observed = ObservedWeights(self, self.observed_loops)
         self.graph.was_observed = bool(self.observed_loops)
         self._running: Execution | None = None
@@ -58,10 +58,10 @@ class Recorder(Interpreter):
         self._written: dict[str, ast.stmt] = {}
         self._snapshots: Counter[ast.stmt] = Counter()
 
-    def close_journal(self) -> None:
+    def close_trace(self) -> None:
         for key, weight in self.built.unseen_weights.items():
             stand_in = key if isinstance(key, frozenset) else weight.storage
-            self.journal.leaves[stand_in] = weight.history
+            self.trace.leaves[stand_in] = weight.history
         self._calls.unresolved.finish()
 
     def call(self, callee: Value, args: Args, kwargs: Kwargs) -> Value:
@@ -96,7 +96,7 @@ class Recorder(Interpreter):
         Otherwise a loop would seem to train differently for having one more forward pass.
         """
         frame, work = self.frame, self.work
-        is_new = statement not in self.journal.facts and not hasattr(statement, "body")
+        is_new = statement not in self.trace.facts and not hasattr(statement, "body")
         is_new &= not frame.in_forward and not frame.in_constructor
         if not is_new or self._written.setdefault(ast.dump(statement), statement) is statement:
             yield
@@ -125,7 +125,7 @@ class Recorder(Interpreter):
         elif isinstance(node, _REFERENCES):
             self._note_read(execution, node, value)
         elif isinstance(node, (ast.List, ast.ListComp)):
-            self.journal.lists.add(value)
+            self.trace.lists.add(value)
         return value
 
     def _note_observed(self, statement: ast.stmt, call: ast.Call, result: Value) -> None:
@@ -160,7 +160,7 @@ class Recorder(Interpreter):
         return [(each, key) for each in owners] if isinstance(key, str) else []
 
     def _finish(self, execution: Execution) -> None:
-        statement, journal = execution.statement, self.journal
+        statement, trace = execution.statement, self.trace
         self._time += 1
         execution.end = self._time
         self._calls.read_writes(execution, statement)
@@ -178,8 +178,8 @@ class Recorder(Interpreter):
             self._snapshots[statement] += 1
             if self._snapshots[statement] <= MAX_SNAPSHOTS:
                 execution.variables = variables_of(execution.frame.scope)
-        journal.executions.append(execution)
-        journal.facts.setdefault(statement, Facts()).absorb(facts)
+        trace.executions.append(execution)
+        trace.facts.setdefault(statement, Facts()).absorb(facts)
         if execution.parent is not None:
             execution.parent.facts.absorb(facts)
             if not hasattr(statement, "body") or isinstance(statement, ast.With):

@@ -1,4 +1,4 @@
-"""A quick look at a file: its top-level units, and which of them may write in place."""
+"""A quick look at a file: its top-level definitions, and which of them may write in place."""
 
 import ast
 from bisect import bisect_left
@@ -14,22 +14,26 @@ Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _ASSIGNMENTS = (ast.Assign, ast.AnnAssign)
 
 
-class Survey:
+class Definitions:
     def __init__(self, module: Module) -> None:
         self.module, self.script, self.facts = module, module.facts.script, module.facts.of
         bindings = module.scope.bindings or {}
-        self.units = {n: each[0] for n, each in bindings.items() if isinstance(each[0], Definition)}
+        self.by_name = {
+            n: each[0] for n, each in bindings.items() if isinstance(each[0], Definition)
+        }
         self._writing: dict[ast.stmt, bool] = {}
         self._flagging: dict[ast.stmt, bool] = {}
 
     def names(self) -> list[str]:
-        return [*self.units, *[SCRIPT] * bool(self.script)]
+        return [*self.by_name, *[SCRIPT] * bool(self.script)]
 
-    def parts(self, unit: str) -> list[ast.stmt]:
-        return self.script if unit == SCRIPT else [self.units[unit]]
+    def parts(self, entry_point: str) -> list[ast.stmt]:
+        return self.script if entry_point == SCRIPT else [self.by_name[entry_point]]
 
-    def unit_facts(self, unit: str) -> Facts:
-        return self._script_facts if unit == SCRIPT else self.facts(self.units[unit])
+    def facts_of(self, entry_point: str) -> Facts:
+        return (
+            self._script_facts if entry_point == SCRIPT else self.facts(self.by_name[entry_point])
+        )
 
     @cached_property
     def _script_facts(self) -> Facts:
@@ -38,25 +42,27 @@ class Survey:
     def methods(self, kind: ast.ClassDef) -> dict[str, ast.FunctionDef]:
         return {each.name: each for each in kind.body if isinstance(each, ast.FunctionDef)}
 
-    def units_with(self, word: str) -> list[str]:
+    def naming(self, word: str) -> list[str]:
         """Those that are worth walking for a word."""
         may_hold = self.module.facts.may_hold
         names = self.names() if may_hold(word) else []
         return [name for name in names if any(may_hold(word, each) for each in self.parts(name))]
 
-    def uses_torch(self, unit: str) -> bool:
+    def uses_torch(self, entry_point: str) -> bool:
         if any("torch" in each for each in self.module.facts.imported):
             return True
-        code = self.module.facts.around(self.parts(unit)[0])
+        code = self.module.facts.around(self.parts(entry_point)[0])
         return guesses.handles_tensors(code) or any(
             "torch" in each for each in code.identifiers | code.imported | code.strings
         )
 
-    def only_optimizes(self, unit: str) -> bool:
-        return guesses.only_optimizes(self.module.facts.around(self.parts(unit)[0], "Optimizer"))
+    def only_optimizes(self, entry_point: str) -> bool:
+        return guesses.only_optimizes(
+            self.module.facts.around(self.parts(entry_point)[0], "Optimizer")
+        )
 
-    def is_entry_point(self, unit: str) -> bool:
-        return any(self.may_write(each) or self.trains(each) for each in self.parts(unit))
+    def is_entry_point(self, entry_point: str) -> bool:
+        return any(self.may_write(each) or self.trains(each) for each in self.parts(entry_point))
 
     def trains(self, node: ast.stmt) -> bool:
         return guesses.backpropagates(self.facts(node))

@@ -1,4 +1,4 @@
-"""Run one top-level unit, following as many calls as its answer depends on."""
+"""Run one entry point, following as many calls as its answer depends on."""
 
 import ast
 from collections.abc import Callable
@@ -13,59 +13,67 @@ from autofix.analysis.interpreter.outcome import Outcome, Suspicion, outcome_of,
 from autofix.analysis.limits import BUDGET, MAX_RERUNS, OPTIONAL_BUDGET
 from autofix.analysis.python.definitions import decorator_name
 from autofix.analysis.python.demand import CALLERS_CHOICE, wanted_calls
+from autofix.analysis.selection.definitions import Definition, Definitions
 from autofix.analysis.selection.entries import as_a_model, callers_in, open_functions
-from autofix.analysis.selection.survey import Definition, Survey
 from autofix.hazard import Span
 from autofix.index.facts import Facts, dotted
 
 
-def run_unit(
+def interpret(
     modules: Modules,
-    survey: Survey,
-    unit: str,
+    definitions: Definitions,
+    entry_point: str,
     callees: frozenset[str],
     is_known: Callable[[Span], bool] | None = None,
 ) -> Outcome:
     """To check a fix, `is_known` tells the writes of other findings, which need no description."""
-    vm = _settled_run(modules, survey, unit, callees)
+    vm = _settled_run(modules, definitions, entry_point, callees)
     if is_known is not None:
         vm.graph.conflicts[:] = [
             each
             for each in vm.graph.conflicts
             if each.write.configured or not is_known(span_of(each.write.site))
         ]
-    outcome = outcome_of(vm, survey.module.path, unit)
+    outcome = outcome_of(vm, definitions.module.path, entry_point)
     saves = (each.save for each in vm.graph.conflicts)
     guessed = {span_of(each.site) for each in saves if each and each.guessed}
     for each in (each for each in outcome.suspicions if each.hazard.saves):
         each.assumed |= {save.span for save in each.hazard.saves} <= guessed
     outcome.callees = sorted(callees)
-    node = survey.units.get(unit)
+    node = definitions.by_name.get(entry_point)
     if node is not None:
-        _ask_for_callers(outcome, vm, survey, node)
-        outcome.needs_callers |= not modules.skips_work and survey.may_write(node)
-    if outcome.suspicions and unit[0] == "_" and callers_in(survey, unit):
+        _ask_for_callers(outcome, vm, definitions, node)
+        outcome.needs_callers |= not modules.skips_work and definitions.may_write(node)
+    if outcome.suspicions and entry_point[0] == "_" and callers_in(definitions, entry_point):
         # Its callers are all known, and often use it only where no gradient is needed.
         outcome.suspicions = [each for each in outcome.suspicions if not each.assumed]
     return outcome
 
 
-def _settled_run(modules: Modules, survey: Survey, unit: str, callees: frozenset[str]) -> Machine:
+def _settled_run(
+    modules: Modules, definitions: Definitions, entry_point: str, callees: frozenset[str]
+) -> Machine:
     """Calls stay skipped only if no write met a save, and no backward pass ran. See demand.py."""
     whole = None
-    if not modules.skips_work or any(map(survey.trains, survey.parts(unit))):
-        is_class = isinstance(survey.units.get(unit), ast.ClassDef) and modules.skips_work
-        whole = run_entry_point(modules, survey, unit, callees, None, budget=BUDGET // 2 * is_class)
+    if not modules.skips_work or any(map(definitions.trains, definitions.parts(entry_point))):
+        is_class = (
+            isinstance(definitions.by_name.get(entry_point), ast.ClassDef) and modules.skips_work
+        )
+        whole = run_entry_point(
+            modules, definitions, entry_point, callees, None, budget=BUDGET // 2 * is_class
+        )
         if not whole.work.cut_short or not modules.skips_work:
             return whole
     demanded: set[ast.AST] = set()
     for remaining in range(MAX_RERUNS, -1, -1):
-        vm = run_entry_point(modules, survey, unit, callees, demanded)
+        vm = run_entry_point(modules, definitions, entry_point, callees, demanded)
         graph, wanted = vm.graph, wanted_calls(vm)
         is_open = not wanted <= demanded
         matters = graph.conflicts or graph.any_invalidated or (is_open and not remaining)
         if whole is None and vm.demand.skipped_calls and (matters or graph.backward_calls):
-            whole = run_entry_point(modules, survey, unit, callees, None, budget=OPTIONAL_BUDGET)
+            whole = run_entry_point(
+                modules, definitions, entry_point, callees, None, budget=OPTIONAL_BUDGET
+            )
             if not whole.work.cut_short:
                 return whole
         if graph.conflicts or not is_open or not remaining:
@@ -75,33 +83,37 @@ def _settled_run(modules: Modules, survey: Survey, unit: str, callees: frozenset
     return whole if whole and whole.graph.conflicts and not vm.graph.conflicts else vm
 
 
-def _ask_for_callers(outcome: Outcome, vm: Machine, survey: Survey, node: Definition) -> None:
+def _ask_for_callers(
+    outcome: Outcome, vm: Machine, definitions: Definitions, node: Definition
+) -> None:
     graph, callees = vm.graph, vm.demand.callees
     is_class = isinstance(node, ast.ClassDef)
-    fills_a_dict = not graph.writes and guesses.uses_a_dict(survey.facts(node))
+    fills_a_dict = not graph.writes and guesses.uses_a_dict(definitions.facts(node))
     is_unrecorded = bool(graph.writes) and all(map(_is_unrecorded, graph.writes))
-    is_idle = not is_class and (fills_a_dict or is_unrecorded or survey.only_optimizes(node.name))
+    is_inference_only = not is_class and (
+        fills_a_dict or is_unrecorded or definitions.only_optimizes(node.name)
+    )
     hands_out_a_flag = vm.built.made_flagged_layer and (
-        survey.sets_flag(node) or not vm.built.instances[is_class:]
+        definitions.sets_flag(node) or not vm.built.instances[is_class:]
     )
     outcome.needs_callers = (
         any(_is_open(each, outcome.path, node) for each in outcome.suspicions)
-        or (vm.demand.outside_writes and not is_idle)
+        or (vm.demand.outside_writes and not is_inference_only)
         or (graph.any_invalidated and not graph.backward_calls and not graph.conflicts)
         or (CALLERS_CHOICE in vm.demand.wanted and (is_class or not fills_a_dict))
-        or survey.trains(node)
+        or definitions.trains(node)
         or (hands_out_a_flag and not any(each.configured for each in graph.writes))
         or _passes_an_activation_on(vm)
-        or (is_class and _writes_what_a_subclass_makes(vm, survey.facts(node)))
-        or (is_class and not graph.writes and _is_extended(survey, node.name))
-        or _wraps_or_is_wrapped(survey, node, vm, callees)
+        or (is_class and _writes_what_a_subclass_makes(vm, definitions.facts(node)))
+        or (is_class and not graph.writes and _is_extended(definitions, node.name))
+        or _wraps_or_is_wrapped(definitions, node, vm, callees)
     )
     if outcome.needs_callers:
         return
     found = {*vm.demand.open_methods, *[as_a_model(node.name)] * bool(outcome.suspicions)}
     if isinstance(node, ast.ClassDef):
-        ran = [name for name, each in survey.methods(node).items() if each in vm.work.entered]
-        found.update(open_functions(survey, node.name, frozenset(), ran))
+        ran = [name for name, each in definitions.methods(node).items() if each in vm.work.entered]
+        found.update(open_functions(definitions, node.name, frozenset(), ran))
     elif vm.demand.outside_writes:
         found.add(node.name)
     outcome.open_functions = sorted(found)
@@ -112,11 +124,11 @@ def _writes_what_a_subclass_makes(vm: Machine, code: Facts) -> bool:
     return is_abstract and any(each.tensor.storage.origin == FOREIGN for each in vm.graph.writes)
 
 
-def _is_extended(survey: Survey, kind: str) -> bool:
+def _is_extended(definitions: Definitions, kind: str) -> bool:
     """A model's subclass in the same file may supply what a write that never ran was lacking."""
-    if "forward" not in survey.unit_facts(kind).defined:
+    if "forward" not in definitions.facts_of(kind).defined:
         return False
-    classes = (each for each in survey.units.values() if isinstance(each, ast.ClassDef))
+    classes = (each for each in definitions.by_name.values() if isinstance(each, ast.ClassDef))
     return any(dotted(base) == kind for each in classes for base in each.bases)
 
 
@@ -125,7 +137,7 @@ def _is_unrecorded(event: WriteEvent) -> bool:
 
 
 def _passes_an_activation_on(vm: Machine) -> bool:
-    """The unit lets its own caller choose the activation that a callee's write comes after."""
+    """The entry point lets its caller choose the activation that a callee's write comes after."""
     return any(
         _is_left_open(value) and guesses.ACTIVATION_NAME.search(name)
         for each in vm.built.instances
@@ -150,12 +162,12 @@ def _is_open(suspicion: Suspicion, path: str, node: Definition) -> bool:
 
 
 def _wraps_or_is_wrapped(
-    survey: Survey, node: Definition, vm: Machine, callees: frozenset[str]
+    definitions: Definitions, node: Definition, vm: Machine, callees: frozenset[str]
 ) -> bool:
     """A closure that writes and is handed on, as by a decorator, runs only for a caller."""
     if not isinstance(node, ast.FunctionDef):
         return False
     closures = (each for each in node.body if isinstance(each, ast.FunctionDef))
-    return any(each not in vm.work.entered and survey.may_write(each) for each in closures) or any(
-        decorator_name(each) in callees for each in node.decorator_list
-    )
+    return any(
+        each not in vm.work.entered and definitions.may_write(each) for each in closures
+    ) or any(decorator_name(each) in callees for each in node.decorator_list)

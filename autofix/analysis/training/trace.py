@@ -11,7 +11,7 @@ from typing import Literal
 from autofix.analysis.domain.frames import Frame, Round
 from autofix.analysis.domain.graph import Conflict, History, Node, Storage, WriteEvent
 from autofix.analysis.domain.scopes import Module
-from autofix.analysis.domain.values import Guard, Value
+from autofix.analysis.domain.values import PathCondition, Value
 from autofix.analysis.training.variables import Variable
 
 Kind = Literal[
@@ -103,7 +103,7 @@ class Event:
     kind: Kind
     at: Execution
     node: ast.AST
-    guard: Guard
+    path_condition: PathCondition
     weights: frozenset[Weight] | None
     """None if any may be meant. For a backward pass, those that `inputs` confines it to."""
     optimizer: ast.expr | None = None
@@ -140,7 +140,7 @@ class Unresolved:
 
 
 @dataclass
-class Journal:
+class AbstractTrace:
     executions: list[Execution] = field(default_factory=list)
     """In the order in which they ended."""
     events: list[Event] = field(default_factory=list)
