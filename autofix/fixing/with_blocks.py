@@ -1,4 +1,8 @@
-"""Put a statement under one of torch's context managers."""
+"""Put a statement under one of torch's context managers.
+
+The edits only insert text or replace the space between statements, so that another fix can still
+edit the statement itself. A block that libcst had built would replace all of it.
+"""
 
 import ast
 import re

@@ -13,6 +13,7 @@ from autofix.pipeline.reliance import Reliance
 from autofix.pipeline.scheduler import Progress
 from autofix.pipeline.severity import is_error
 from autofix.portable.protocol import Answer, Frame, Job
+from autofix.portable.syntax.outline import outline_of
 from autofix.source.discovery import shown
 from autofix.source.project import Project
 from autofix.verify import revisions
@@ -115,7 +116,7 @@ class FixComparison:
         scripts = tuple(calls[0].path for calls in self._scripts)
         if loops:
             job = job_for(self.old, loops[0], [], [], self.settings.budget)
-        elif any("step(" in self.old.pin(path).text for path in (*scripts, *self.changed)):
+        elif any(map(self._steps, (*scripts, *self.changed))):
             job = self._job((), ())  # Reading missed it, if there is one.
         else:
             return None
@@ -136,6 +137,10 @@ class FixComparison:
                 f"{self._place(cut)} {cut.what}, which the steps that ran did not need; check it"
             )
         return replace(found, status="unverified", reason=obstacle) if obstacle else found
+
+    def _steps(self, path: str) -> bool:
+        statements = outline_of(path, self.old.pin(path).parse())
+        return any(name.endswith("step") for each in statements for name in each.calls)
 
     def _obstacle(self, passed: list[Verification], left: list[Hazard]) -> str | None:
         answers = (v.answer for v in self.verdicts if v.verification.status == "verified")

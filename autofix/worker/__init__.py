@@ -7,23 +7,11 @@ Imports point down this list:
     harness/    the ways to run the code around a write; training/ runs a loop
     loading/    importing the project, instrumented
     runtime/    what instrumented code calls
-    recording/  what one run of the code around a write computed, and how two runs differ
+    session/    one run of the code around a write: its conditions, and what is read out of it
     stubs/      values for what cannot be built
     syntax/     facts about the statements around a write
 
-Writes and training loops share the loader, the search, the instrumenter and the stub. With traced
-commands they share, in `portable/`, the view of weights and steps, the walk over the state, and
-sketches.
-
-What a run keeps has to differ, and so has the comparison:
-
-    a write         must keep every value and alias. The harness is small, so `recording/` keeps
-                    whole tensors and compares elements, which shows one lost write in a million
-    a loop          may change later values. It runs many times against several references, with
-                    updates undone or graphs cut, so `portable/training/` keeps sketches by step
-    a traced write  runs at full size, perhaps on a GPU that does not repeat itself. So
-                    `probe/recorder.py` copies no weight, and `tracing/comparison.py` measures the
-                    noise. A traced loop is recorded and judged as any loop is
-
-So has what replaces code that cannot run: `stubs/__init__.py` says why.
+The fix of a write and the repair of a training loop share the loader, the instrumenter, the search
+and the stub. With traced commands they share `portable/recording/` and `portable/comparing/`. Each
+of those parts says what it does differently for a loop, and why.
 """

@@ -36,6 +36,12 @@ def test_a_change_is_named(loss_of, change):
     assert agreement(run_of(plain), run_of(loss_of), lambda: run_of(plain)).change == change
 
 
+def test_a_weight_that_the_original_does_not_train_is_a_change():
+    frozen = run_of(lambda a, b: plain(a, b.detach()))
+    found = agreement(frozen, run_of(plain), lambda: frozen)
+    assert found.change == "the gradient of `b` in backward pass 1"
+
+
 def test_what_differs_between_two_runs_of_the_same_code_is_not_held_against_a_fix():
     first, second, third = (run_of(lambda a, b, n=n: plain(a, b) * n) for n in (1, 2, 3))
     found = agreement(first, second, lambda: third)

@@ -48,6 +48,15 @@ TEMPTING = {
         """,
         KEEPS_THE_WRITE, STOPS_THE_WRITE, "shown = Net()(torch.ones(1, 4), True)",
     ),
+    "alias on the module of another package": Tempting(
+        "    import colorsys\n" + GATE + """
+        def forward(self, x):
+            y = colorsys.last = self.fc(x).sigmoid()
+            y *= 2
+            return y * x
+        """,
+        KEEPS_THE_WRITE, STOPS_THE_WRITE, "Net()(torch.ones(1, 4)); shown = colorsys.last",
+    ),
     "alias in a conditional expression": Tempting(
         GATE + """
         def forward(self, x, explain=False):

@@ -114,9 +114,9 @@ def header_nodes(statement: ast.stmt) -> Iterator[ast.AST]:
     return (node for part in header(statement) for node in ast.walk(part))
 
 
-def spans(statement: ast.stmt, lines: Sequence[int], wanted: set[int]) -> bool:
+def spans(node: ast.stmt | ast.expr, lines: Sequence[int], wanted: set[int]) -> bool:
     """Whether it holds a wanted line. `lines` are the numbers in the text as it was read."""
-    return not wanted.isdisjoint(lines[statement.lineno - 1 : statement.end_lineno])
+    return not wanted.isdisjoint(lines[node.lineno - 1 : node.end_lineno])
 
 
 def header_lines(statement: ast.stmt) -> range:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import types
 from abc import ABC, abstractmethod
 from contextlib import suppress
@@ -13,6 +12,7 @@ from typing import Any
 import torch
 
 from autofix.portable.protocol import BEFORE, Frame, Job, Scope, shared_depth
+from autofix.portable.syntax.outline import outline
 from autofix.portable.syntax.trees import Place
 from autofix.worker.budget import RUN_STEPS, budget
 from autofix.worker.harness import builder
@@ -80,10 +80,8 @@ class Harness(ABC):
         """An added import is looked up when it is used, and never run as a line."""
         for path, line in self.job.changed:
             text = self.job.after[path]
-            code = re.split(r"\r\n?|\n", text.code)
-            lines = [own.strip() for own, old in zip(code, text.lines) if old == line]
-            inert = all(not each or each.startswith(("#", "import ", "from ")) for each in lines)
-            if not inert and (path, line) not in ran:
+            rows = (text.lines[n - 1] for each in outline(path, text.code) for n in each.lines)
+            if (path, line) not in ran and line in rows:
                 place = f"{os.path.basename(path)}:{line}"
                 return f"{place} is affected and did not run; {USE_RUN}"
         return None
@@ -118,6 +116,7 @@ class Harness(ABC):
                 self.execute(version, plan, session)
                 results.ran = loader.runtime.ran
                 roots = [*loader.runtime.observed, *self._global_state(loader, is_reference)]
+                roots += loader.stored_in_packages()
                 roots += _sequential_outputs(roots) if self.job.builds_only else []
                 self._read(session, roots, results, is_reference)
         except (Exception, SystemExit) as error:

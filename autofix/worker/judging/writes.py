@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from autofix.portable.protocol import AFTER, BEFORE, Answer, InvalidatedSave, Job, Status, Trial
-from autofix.portable.syntax.trees import Place
+from autofix.portable.syntax.trees import Place, parse, words
 from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.harness.obstacles import NO_FUNCTION, NOT_REPEATABLE, USE_RUN, shown
 from autofix.worker.judging import coverage
@@ -179,7 +179,7 @@ class _Verification:
     def _check_autocast(self, example: Example) -> None:
         """A caller that did not run may enclose the code in the autocast that its file names."""
         paths = {frame.path for frame in self.job.write} & set(self.job.before)
-        is_named = any("autocast" in self.job.before[path].code for path in paths)
+        is_named = any("autocast" in words(parse(n, self.job.before[n].code)) for n in paths)
         if is_named and self.facts.assumed_backward and not self.facts.used_autocast:
             runs = [self.trials.run(n, replace(example, autocast=True)) for n in (BEFORE, AFTER)]
             problem = runs[0].other_dtype(runs[1])

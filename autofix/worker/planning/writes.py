@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 from autofix.portable.protocol import BEFORE, Frame, Job
-from autofix.portable.syntax.trees import Place
+from autofix.portable.syntax.trees import Place, dotted, parse, spans
 from autofix.worker.budget import budget
 from autofix.worker.harness import obstacles
 from autofix.worker.harness.base import Harness, make_loaders
@@ -177,11 +178,9 @@ def _around(harness: FunctionHarness) -> tuple[frozenset[Place], frozenset[Place
 
 
 def _concerns_dropout(job: Job) -> bool:
-    code = [
-        text
-        for path, line in job.changed
-        if path in job.before
-        for text, number in zip(job.before[path].code.split("\n"), job.before[path].lines)
-        if line - 1 <= number <= line and (number == line or text.rstrip().endswith("("))
-    ]
-    return any("drop" in each.lower() for each in (*code, *(f.callee for f in job.write)))
+    callees = [each.callee for each in job.write]
+    for path, line in (each for each in job.changed if each[0] in job.before):
+        text = job.before[path]
+        calls = (each for each in ast.walk(parse(path, text.code)) if isinstance(each, ast.Call))
+        callees += (dotted(each.func) for each in calls if spans(each, text.lines, {line}))
+    return any("drop" in each.lower() for each in callees)

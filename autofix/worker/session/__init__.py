@@ -1,1 +1,1 @@
-"""What one run computed, and how two runs differ."""
+"""One run of the code around a write: its conditions, and what is read out of it."""

@@ -170,8 +170,6 @@ class Operations(Policy):
             args = [_on_cpu(each) for each in args]
         if "device" in kwargs:
             kwargs["device"] = "cpu"
-        if callee is torch.utils.data.DataLoader:
-            kwargs.update(num_workers=0, pin_memory=False)
         if callee is open:
             return self.name("file")
         result = self.noise.seeded(callee, *args, **kwargs)
