@@ -82,8 +82,8 @@ def test_bad_files_get_a_line_each_and_the_rest_is_fixed():
 def test_an_internal_failure_costs_one_file(monkeypatch):
     write("main.py", BROKEN)
     write("unlucky.py", BROKEN)
-    Survey = files.Survey
-    monkeypatch.setattr(files, "Survey", lambda m: 1 / 0 if "unlucky" in m.path else Survey(m))
+    real = files.Definitions
+    monkeypatch.setattr(files, "Definitions", lambda m: 1 / 0 if "unlucky" in m.path else real(m))
     report = autofix.check()
     assert [each.path for each in report.findings] == ["main.py"]
     assert [(e.path, e.message[:14]) for e in report.errors] == [("unlucky.py", "internal error")]
