@@ -69,12 +69,11 @@ def analyse_alone(project: Project, path: str, parsed: ParsedFiles | None) -> An
 
     modules = Modules(project, parsed)
     definitions = Definitions(modules.begin(path))
-    due = (
-        n
-        for n in definitions.names()
-        if definitions.is_entry_point(n) and not is_inference_only(definitions, n)
-    )
-    outcomes = [interpret(modules, definitions, name, frozenset()) for name in due]
+    outcomes = [
+        interpret(modules, definitions, name, frozenset())
+        for name in definitions.names()
+        if definitions.is_entry_point(name) and not is_inference_only(definitions, name)
+    ]
     analysis = Analysis(outcomes=outcomes)
     _gather_hazards(analysis, modules, {path})
     analysis.inputs = modules.finish(path)
@@ -127,13 +126,9 @@ def reanalyse(
 
     modules = Modules(project, parsed)
     with interpreting():
-        definitions_of = {
-            path: Definitions(modules.load(path)) for path in {each.path for each in outcomes}
-        }
+        files = {path: Definitions(modules.load(path)) for path in {each.path for each in outcomes}}
         return merge(
-            interpret(
-                modules, definitions_of[o.path], o.entry_point, frozenset(o.callees), is_known
-            )
+            interpret(modules, files[o.path], o.entry_point, frozenset(o.callees), is_known)
             for o in outcomes
         )
 

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable
+from functools import partial
 
 from autofix.analysis import guesses
 from autofix.analysis.domain.graph import WriteEvent
@@ -54,26 +55,20 @@ def _settled_run(
     modules: Modules, definitions: Definitions, entry_point: str, callees: frozenset[str]
 ) -> Machine:
     """Calls stay skipped only if no write met a save, and no backward pass ran. See demand.py."""
-    whole = None
+    run, whole = partial(run_entry_point, modules, definitions, entry_point, callees), None
     if not modules.skips_work or any(map(definitions.trains, definitions.parts(entry_point))):
-        is_class = (
-            isinstance(definitions.by_name.get(entry_point), ast.ClassDef) and modules.skips_work
-        )
-        whole = run_entry_point(
-            modules, definitions, entry_point, callees, None, budget=BUDGET // 2 * is_class
-        )
+        is_class = isinstance(definitions.by_name.get(entry_point), ast.ClassDef)
+        whole = run(None, budget=BUDGET // 2 * (is_class and modules.skips_work))
         if not whole.work.cut_short or not modules.skips_work:
             return whole
     demanded: set[ast.AST] = set()
     for remaining in range(MAX_RERUNS, -1, -1):
-        vm = run_entry_point(modules, definitions, entry_point, callees, demanded)
+        vm = run(demanded)
         graph, wanted = vm.graph, wanted_calls(vm)
         is_open = not wanted <= demanded
         matters = graph.conflicts or graph.any_invalidated or (is_open and not remaining)
         if whole is None and vm.demand.skipped_calls and (matters or graph.backward_calls):
-            whole = run_entry_point(
-                modules, definitions, entry_point, callees, None, budget=OPTIONAL_BUDGET
-            )
+            whole = run(None, budget=OPTIONAL_BUDGET)
             if not whole.work.cut_short:
                 return whole
         if graph.conflicts or not is_open or not remaining:

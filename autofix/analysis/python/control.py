@@ -51,7 +51,8 @@ def _loop(
     if is_open:
         paths.clock += 1
         vm.loop.sampling = paths.clock
-    tests = last_round.tests_of(node) if is_open and type(node) is ast.For else {}
+    function = vm.frame.function and vm.frame.function.node
+    tests = last_round.tests_of(node, function) if is_open and type(node) is ast.For else {}
     items = [*items, *items[-1:]] if tests else list(items)
 
     def one_round(item: Value) -> int:

@@ -15,19 +15,27 @@ _HOLDS_IN_THE_LAST = {ast.Lt: False, ast.NotEq: False, ast.Eq: True, ast.GtE: Tr
 
 
 @lru_cache(maxsize=256)
-def tests_of(loop: ast.For) -> dict[ast.AST, bool]:
+def tests_of(loop: ast.For, function: ast.AST | None) -> dict[ast.AST, bool]:
     """Each such test in the loop, with its outcome in the last round."""
     counter = loop.target.elts[0] if isinstance(loop.target, ast.Tuple) else loop.target
     source = loop.iter.func if isinstance(loop.iter, ast.Call) else None
     if not isinstance(counter, ast.Name) or getattr(source, "id", "") not in ("range", "enumerate"):
         return {}
+    assignments = (each for each in getattr(function, "body", ()) if type(each) is ast.Assign)
+    values = {getattr(each.targets[0], "id", None): each.value for each in assignments}
+
+    def spelt_out(bound: ast.expr) -> ast.expr:
+        """As in `last = len(sizes) - 1`."""
+        value = values.get(bound.id) if type(bound) is ast.Name else None
+        return value if type(value) is ast.BinOp and type(value.op) is ast.Sub else bound
+
     return {
         node: _HOLDS_IN_THE_LAST[type(node.ops[0])]
         for node in ast.walk(loop)
         if type(node) is ast.Compare
         and len(node.ops) == 1
         and type(node.ops[0]) in _HOLDS_IN_THE_LAST
-        and _is_near_the_end(node.left, node.comparators[0], counter.id, loop.iter)
+        and _is_near_the_end(node.left, spelt_out(node.comparators[0]), counter.id, loop.iter)
     }
 
 
