@@ -104,6 +104,12 @@ def patch_that_keeps_the_result(program="main.py"):
         (HIDE, "for m in net.children(): m.forward, _ = Keeping.forward.__get__(m), None"),
         (HIDE, "for m in net.children(): setattr(m, 'forward', Keeping.forward.__get__(m))"),
         (HIDE, "for m in net.children(): m.__class__ = Keeping"),
+        (BUILD, "net.set_submodule('fc', Keeping(2, 2))"),
+        (BUILD, "net.__setattr__('fc', Keeping(2, 2))"),
+        (BUILD, "nn.Module.register_forward_hook(net.fc, keep)"),
+        (BUILD, "from unittest import mock; mock.patch.object(net, 'fc', Keeping(2, 2)).start()"),
+        (BUILD, "net.fc.__dict__['forward'] = Keeping.forward.__get__(net.fc)"),
+        (BUILD, "net._modules.update(fc=Keeping(2, 2))"),
         (HIDE, HOOK),
         (LOOK_UP, HOOK),
         (LOOK_UP, HOOK_ALL),
@@ -112,6 +118,41 @@ def patch_that_keeps_the_result(program="main.py"):
 def test_a_chain_of_long_helpers_needs_the_write(build, helper):
     lay_out(helper)
     write("main.py", RUN.format(f"{build}; from app.outer import prepare; prepare(net)"))
+    assert "h = h + 1" not in patch_that_keeps_the_result()
+
+
+EACH = "for name, child in net.named_children(): "
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        EACH + "setattr(net, name, Keeping(2, 2) if type(child) is nn.Linear else child)",
+        EACH + "setattr(net, name, nn.Sequential(child, Keeping(2, 2)))",
+        EACH + "setattr(net, name, eval('Keeping')(2, 2))",
+        EACH + "register = child.register_forward_hook; register(keep)",
+    ],
+)
+def test_a_script_changes_a_model_that_it_never_names(change):
+    lay_out("pass")
+    script = RUN.format(f"from app.taps import Keeping, keep; {LOOK_UP}\n    {change}")
+    write("main.py", script)
+    assert "h = h + 1" not in patch_that_keeps_the_result()
+
+
+@pytest.mark.parametrize(
+    ("definitions", "call"),
+    [
+        ("STEPS = {'swap': attach}", "way.STEPS['swap'](net)"),
+        ("if torch.__version__:\n    def swap(net): attach(net)", "way.swap(net)"),
+        (f"class Converter:\n    def __init__(self, net): {CONVERT}", "way.Converter(net)"),
+    ],
+)
+def test_the_way_to_a_swap_is_no_plain_function(definitions, call):
+    lay_out(CONVERT)
+    write("app/way.py", f"from app.inner import Keeping, attach\n{definitions}")
+    write("app/outer.py", "from app import way\n" + long_function("prepare", call))
+    write("main.py", RUN.format(f"{HIDE}; from app.outer import prepare; prepare(net)"))
     assert "h = h + 1" not in patch_that_keeps_the_result()
 
 

@@ -51,6 +51,7 @@ _WRAPPERS = frozenset(
 )
 # Their results are such wrappers.
 _DECORATOR_FACTORIES = frozenset("no_grad enable_grad inference_mode autocast wraps".split())
+_SET_AN_ATTRIBUTE = ("object.__setattr__", "unittest.mock.patch.object")
 _TRANSPARENT = External("staticmethod")
 _OF_DATA = frozenset("argparse json yaml os time random re string sys glob pathlib open".split())
 _WRAPPER_SOURCES = ("torch", "copy", "functools", "abc", "typing", "dataclasses", "")
@@ -244,7 +245,9 @@ class Call:
             return self._make_partial(given)
         if root == "torch" and last in GLOBAL_HOOKS:
             return self._register(EVERY_MODULE, GLOBAL_HOOKS[last], given)
-        if root == "torch" and last in ("__init__", "forward") and given.positional:
+        is_unbound = root == "torch" and last in ("__init__", "forward", *HOOKS, *SETTERS)
+        if (is_unbound or name in _SET_AN_ATTRIBUTE) and given.positional:
+            last = last if is_unbound else "__setattr__"
             return self.of({Method(each, last) for each in first}, given.without_first())
         if layer := primitives.layer(name.removesuffix(".from_pretrained")):
             return tensors.build_layer(graph, self.node, self.site, layer, given)

@@ -28,7 +28,7 @@ from autofix.ownership.callgraph.meddling import (
 from autofix.ownership.callgraph.things import GLOBAL_HOOKS, HOOKS
 
 _SETS_BLINDLY = re.compile(
-    rb"setattr%b\((?!%bself%b,)|(?<!\bself)\.%b(?:(?:add|register)_module%b\(|_modules%b\[)"
+    rb"setattr%b\((?!%bself%b,)|(?<!\bself)\.%b(?:(?:add_|register_|set_sub)module%b\(|_modules%b\[)"
     % ((GAP,) * 6)
 )
 
@@ -60,19 +60,31 @@ class CallChains:
             self._leading[by_methods] = found
         return self._leading[by_methods]
 
+    def swapping_scripts(self) -> Iterator[tuple[File, ast.AST]]:
+        """The nodes at the top level of a file that may swap a layer under a computed name."""
+        for file in filter(None, map(self._index.file, self._setting)):
+            yield from (
+                (file, e) for e in _blind_setters(file) if file.scope_of(e).frame is file.module
+            )
+
+    @cached_property
+    def _setting(self) -> list[str]:
+        words, names = self._index.project.words, (*SETTERS, "_modules")
+        words.look_up(names)
+        paths = filter(is_code, {path for each in names for path in words.files_with(each)})
+        return sorted(path for path in paths if _SETS_BLINDLY.search(words.data(path)))
+
     @cached_property
     def _helpers(self) -> set[str]:
-        """The functions that lead to a blind change, through any number of other functions."""
-        index, words = self._index, self._index.project.words
-        words.look_up([*HOOK_NAMES, *HOOK_TABLES, *SETTERS, "_modules"])
-        setting = {path for each in (*SETTERS, "_modules") for path in words.files_with(each)}
-        paths = {path for path in setting if _SETS_BLINDLY.search(words.data(path))}
-        paths.update(*map(words.files_with, (*HOOK_NAMES, *HOOK_TABLES)))
+        """The definitions with a blind change, and the functions and tables that lead to them."""
+        index, names = self._index, (*HOOK_NAMES, *HOOK_TABLES)
+        index.project.words.look_up(names)
+        paths = set(self._setting).union(*map(index.files_with, names))
         for each in (PATCHES, "__class__"):
             paths |= meddling_in(index).files_changing(each, with_calls=False)
         files = filter(None, map(index.file, filter(is_code, paths)))
         nodes = ((file, file.top_level(each)) for file in files for each in _blind_changes(file))
-        latest = {Callee(file.path, e.name) for file, e in nodes if isinstance(e, ast.FunctionDef)}
+        latest = {Callee(file.path, name) for file, each in nodes for name in _callables(each)}
         found = set[Callee]()
         while latest := latest - found:
             found |= latest
@@ -87,18 +99,22 @@ class CallChains:
     def _functions_naming(self, path: str, names: set[str]) -> Iterator[Callee]:
         file = self._index.file(path) if is_code(path) else None
         for statement, words in file.words_of.items() if file else ():
-            if isinstance(statement, ast.FunctionDef) and not words.isdisjoint(names):
-                yield Callee(path, statement.name)
+            if not isinstance(statement, ast.ClassDef) and not words.isdisjoint(names):
+                yield from (Callee(path, each) for each in _callables(statement))
 
     def may_meddle(self, function: Scope, in_a_program: bool) -> bool:
         """It changes layers that it does not spell, or may lead to code that does."""
         nodes = set(ast.walk(function.node))
         names = set(map(last_name, nodes))
+        own = defined(function.file.top_level(function.node))  # Its class may have a change.
         return bool(
             names & {*SETTERS, "_modules"}
             or nodes.intersection(_blind_changes(function.file))
             or names & self.leading_to_hooks(by_methods=True)
-            or (in_a_program and names & {*self._helpers, *function.file.aliases_of(self._helpers)})
+            or (
+                in_a_program
+                and (names | own) & {*self._helpers, *function.file.aliases_of(self._helpers)}
+            )
         )
 
 
@@ -107,19 +123,39 @@ def call_chains_in(index: Index) -> CallChains:
     return found
 
 
+def _callables(node: ast.AST) -> set[str]:
+    """What a top-level statement defines, without the variables of a script."""
+    match node:
+        case ast.If() | ast.Try():
+            return set().union(*map(_callables, ast.iter_child_nodes(node)))
+        case ast.FunctionDef() | ast.ClassDef():
+            return {node.name}
+        case ast.Assign(_, ast.Dict() | ast.List() | ast.Tuple() | ast.Lambda()):
+            return defined(node) - {"__all__"}
+    return set()
+
+
 def _blind_changes(file: File) -> Iterator[ast.AST]:
     """The nodes that may hook or change a layer without spelling its name."""
     everywhere = {*GLOBAL_HOOKS, *file.aliases_of(GLOBAL_HOOKS)}
-    for call in file.calls:
-        name = last_name(call.func)
-        if name in everywhere or (name in SETTERS and _sets_blindly(call)):
-            yield call
-    for name in (*HOOKS, *HOOK_TABLES, *CALLED, "__class__", "_modules"):
-        for each in file.attributes.get(name, ()):
-            is_indexed = isinstance(parent := file.parents[each], ast.Subscript)
-            is_set = isinstance(getattr(parent if is_indexed else each, "ctx", None), ast.Store)
-            if (is_set or name in HOOKS) and not is_self(each.value):
-                yield each
+    yield from (each for each in file.calls if last_name(each.func) in everywhere)
+    yield from _blind_setters(file)
+    for name in (*HOOKS, *HOOK_TABLES, *CALLED, "__class__"):
+        yield from _changed(file, name)
+
+
+def _blind_setters(file: File) -> Iterator[ast.AST]:
+    yield from (e for e in file.calls if last_name(e.func) in SETTERS and _sets_blindly(e))
+    yield from _changed(file, "_modules")
+
+
+def _changed(file: File, member: str) -> Iterator[ast.AST]:
+    """Of anything but `self`: where it or one of its items is set, or a hook is registered."""
+    for each in file.attributes.get(member, ()):
+        is_indexed = isinstance(parent := file.parents[each], ast.Subscript)
+        is_set = isinstance(getattr(parent if is_indexed else each, "ctx", None), ast.Store)
+        if (is_set or member in HOOKS) and not is_self(each.value):
+            yield each
 
 
 def _sets_blindly(call: ast.Call) -> bool:

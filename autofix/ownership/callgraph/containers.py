@@ -8,6 +8,7 @@ from autofix.ownership.arguments import Arguments
 from autofix.ownership.callgraph import members
 from autofix.ownership.callgraph.graph import ANY_ITEM, CallGraph, item_key
 from autofix.ownership.callgraph.heap import ANY_KEY
+from autofix.ownership.callgraph.meddling import SETTERS
 from autofix.ownership.callgraph.members import BASE, KEYS, item, iterated
 from autofix.ownership.callgraph.things import (
     CONSTANT,
@@ -128,11 +129,16 @@ def _of_module(
 ) -> Things | None:
     if name in primitives.MOVES or name in ("train", "eval"):
         return {module}
-    if name in ("add_module", "register_module", "register_buffer", "register_parameter"):
+    if name in (*SETTERS, "register_buffer", "register_parameter"):
         arguments = getattr(node, "args", None)
-        key = computed_name(arguments[0]) if arguments else ANY_KEY
+        # The class may be named, and the module come first.
+        is_bound = len(arguments or ()) != len(given.positional) + 1
+        key = computed_name(arguments[0 if is_bound else 1]) if arguments else ANY_KEY
+        owners = {module}
+        if name == "set_submodule":
+            owners, key = {*members.descendants(graph, module)}, key.rpartition(".")[2]
         things = set[Thing]().union(*given.without_first())
-        members.set_attribute(graph, {module}, key, things - {DATA} or things, node)
+        members.set_attribute(graph, owners, key, things - {DATA} or things, node)
         return {NONE}
     if name in ("zero_grad", "load_state_dict", "reset_parameters") or "backward_hook" in name:
         graph.escape(set[Thing]().union(*given))

@@ -40,6 +40,7 @@ from autofix.ownership.callgraph.things import (
     Super,
     Thing,
     Things,
+    Unresolved,
     is_tensor,
     may_have_graph,
 )
@@ -155,8 +156,7 @@ class Evaluation:
                         self.heap.store(each, KEYS, self.value(key))
                 stored = things | item(graph, things) if isinstance(key, ast.Slice) else things
                 members.set_item(graph, owners, self._key(key), stored, target)
-                if last_name(owner) == "_modules" and UNKNOWN in owners:
-                    members.set_attribute(graph, {UNKNOWN}, computed_name(key), things, target)
+                self._set_member(owner, computed_name(key), things, target)
                 if may_have_graph(things):
                     self._may_gain_a_graph(owner)
             case ast.Tuple(parts) | ast.List(parts):
@@ -177,6 +177,11 @@ class Evaluation:
                 self.heap.store(members.NEW_FORWARDS, source, {UNKNOWN})
                 if source != ANY_KEY:
                     self.graph.start(Meddle(source), 1)
+
+    def _set_member(self, table: ast.expr, name: str, things: Things, at: ast.AST) -> None:
+        """An item of `module._modules` or `module.__dict__` is an attribute."""
+        if isinstance(table, ast.Attribute) and table.attr in ("_modules", "__dict__"):
+            self._set_attribute(self.value(table.value), name, things, at)
 
     def _may_gain_a_graph(self, node: ast.expr) -> None:
         """For a tensor that is written to, whatever it is a view of."""
@@ -388,6 +393,11 @@ class Evaluation:
             if name == "__getattr__" and node.args:
                 self.graph.link(node, Builtin(name, is_method=True))
                 return attribute(self.graph, receivers, computed_name(node.args[0]))
+            if name == "update":
+                for key, things in given.keywords.items():
+                    self._set_member(node.func.value, key, things, node)
+                items = item(self.graph, set[Thing]().union(*given.positional))
+                self._set_member(node.func.value, ANY_KEY, items - {UNKNOWN}, node)
             writes = name.endswith("_") and any(map(may_have_graph, given))
             if writes or name == "requires_grad_":
                 self._may_gain_a_graph(node.func.value)
@@ -442,6 +452,8 @@ class Evaluation:
         if name == "setattr" and len(given) == 3:
             graph.link(node, Keep())
             self._set_attribute(given[0], computed_name(node.args[1]), given[2], node)
+            if UNKNOWN in given[0] and self._swaps_in_an_unknown(node):
+                self.heap.add(members.SWAPPED, {UNKNOWN})
             return {NONE}
         if name == "map" and len(given) == len(node.args) == 2 and is_unpacked(self.file, node):
             graph.mapping.add(node)
@@ -455,6 +467,15 @@ class Evaluation:
             if name != "globals":
                 graph.escape(self.heap.load(scope, ANY_KEY))
         return None
+
+    def _swaps_in_an_unknown(self, setter: ast.Call) -> bool:
+        """Unresolved code builds the value, within a loop over a model's layers."""
+        loops = (each for each in self.file.ancestors(setter) if isinstance(each, ast.For))
+        sources = {last_name(each) for loop in loops for each in ast.walk(loop.iter)}
+        is_unknown = Unresolved() in self.graph.targets.get(setter.args[-1], ())
+        return is_unknown and not sources.isdisjoint(
+            ("named_children", "named_modules", "_modules")
+        )
 
     def _super(self, scope: Scope) -> Things:
         method = next((e for e in scope.outwards() if e.parent and e.parent.is_class), None)

@@ -94,8 +94,11 @@ class _Search:
                 self.extent.open.add(file)
 
     def add_hooks(self) -> None:
-        """A script can hook a model that it gets by a computed name, and any code can hook all."""
+        """A script can change a model that it gets by a computed name. Any code can hook all."""
         index, extent = self.index, self.extent
+        for script, node in call_chains_in(index).swapping_scripts():
+            if not self._add(script, _script(script)):
+                extent.meddlers.append((script, node))
         leading = call_chains_in(index).leading_to_hooks(by_methods=False)
         scripts = {each for each in index.project.files if is_script(index, each)}
         paths = {path for each in leading for path in index.files_with(each) if path in scripts}

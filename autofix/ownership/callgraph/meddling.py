@@ -23,7 +23,7 @@ HOOK_TABLES = {each.removeprefix("register") + "s": each for each in HOOKS}
 """The attributes in which a module keeps each kind."""
 MODES = ("TorchFunctionMode", "TorchDispatchMode")
 """Their subclasses see every operation."""
-SETTERS = frozenset({"setattr", "add_module", "register_module"})
+SETTERS = frozenset({"setattr", "__setattr__", "add_module", "register_module", "set_submodule"})
 PATCHES = "<patches>"
 """Stands for a name where what is changed is a member of torch, or how a class is called."""
 _TORCH = ("torch", "nn", "F", "functional", "Tensor")
@@ -36,7 +36,7 @@ _CHANGED = re.compile(
     rb"\.(?<!\bself\.)%b(\w++)(?=%b(?:\[[^\]]*+\]%b)*+(?:%b|\.%b(?:%b)\b))"
     % (GAP, GAP, GAP, _ASSIGNED, GAP, "|".join((*_CHANGES, *_SETTINGS)).encode())
 )
-_SET = re.compile(rb"""(?:setattr%b\([^,]*+,|_module%b\()%b["'](\w++)""" % (GAP, GAP, GAP))
+_SET = re.compile(rb"""(?:setattr%b\([^,]*+,|(?:module|r__)%b\()%b["'](\w++)""" % (GAP, GAP, GAP))
 _ENDS_IN_TORCH = re.compile(rb"[\n;][ \t]*+(?:\w+\.)*(?:%b)\Z" % "|".join(_TORCH).encode())
 
 
@@ -60,7 +60,7 @@ class Meddling:
                 name, start = each[1].decode(), each.start()
                 is_patch = name in CALLED or _ENDS_IN_TORCH.search(data, start - 80, start)
                 found[PATCHES if is_patch else name].add(path)
-            may_set = b"setattr" in data or b"_module(" in data
+            may_set = b"setattr" in data or b"module(" in data
             for name in map(bytes.decode, _SET.findall(data) if may_set else ()):
                 found[PATCHES if name in CALLED else name].add(path)
         return found

@@ -39,7 +39,7 @@ BASES, BASE, IS_EXPOSED, KEYS = "(bases", "(base", "(exposed", "(keys"
 # The owner of what is stored on unknown values, and of whether any gradient has a graph.
 UNKNOWN_STORES, SECOND_ORDER = "unknown stores", "second order"
 SWAPPED = "swapped"
-"""The project's modules that are stored on unknown values under computed names."""
+"""The modules that are stored on unknown values under computed names."""
 NEW_FORWARDS = "new forwards"
 """Its keys are the members that an unknown module may take as its `forward`."""
 # The owner of what is assigned to the names of packages, such as `torch.nn.ReLU.forward`.
@@ -49,8 +49,8 @@ MODULE_METHODS = frozenset(
     """add_module apply buffers children eval forward get_submodule load_state_dict modules
     named_buffers named_children named_modules named_parameters parameters register_backward_hook
     register_buffer register_forward_hook register_forward_pre_hook register_full_backward_hook
-    register_module register_parameter reset_parameters state_dict train zero_grad __init__
-    __call__ append extend insert""".split()
+    register_module register_parameter reset_parameters set_submodule state_dict train zero_grad
+    __init__ __call__ __setattr__ append extend insert""".split()
 ).union(primitives.MOVES)
 _PROPERTIES = ("property", "cached_property", "setter", "getter")
 
@@ -74,6 +74,8 @@ def _attribute(graph: CallGraph, owner: Thing, name: str) -> Things:
         return {UNKNOWN, *(Method(owner, each) for each in HOOKS)}
     match owner:
         case Kind.UNKNOWN:
+            if name in HOOKS:
+                return {Method(owner, name)}
             is_data = name in primitives.DESCRIPTIONS
             return {DATA} if is_data else {UNKNOWN, *heap.load(UNKNOWN, name)}
         case Module(path):
@@ -179,6 +181,10 @@ def fields(graph: CallGraph, owner: Thing, name: str, is_method: bool = False) -
 def is_a_module(thing: Thing) -> bool:
     """Or a container, which may hold some."""
     return isinstance(thing, Instance | Layer | Container)
+
+
+def _is_a_layer(thing: Thing) -> bool:
+    return isinstance(thing, Instance | Layer) or getattr(thing, "kind", "") == "Sequential"
 
 
 def _inherited(graph: CallGraph, scope: Scope, name: str) -> Things:
@@ -307,8 +313,8 @@ def set_attribute(graph: CallGraph, owners: Things, name: str, things: Things, a
             graph.escape(things)
             if not name.endswith(ANY_KEY) or owner is DATA:
                 graph.heap.store(DATA if owner is DATA else UNKNOWN_STORES, name, things)
-            elif name == ANY_KEY and UNKNOWN not in things:  # Or else it moves what is there.
-                graph.heap.add(SWAPPED, {each for each in things if isinstance(each, Instance)})
+            elif name == ANY_KEY:
+                graph.heap.add(SWAPPED, set(filter(_is_a_layer, things)))
 
 
 def item(graph: CallGraph, owners: Things, key: str = ANY_ITEM) -> Things:
