@@ -37,11 +37,12 @@ What is compared
     - Results and arguments: values, dtypes and shapes, and the strides of a result.
     - Every tensor, array and number that modules, closures, hooks, classes and globals lead to, up
       to 256 items a container and 8 levels deep. For a person's fix, any other tensor that
-      Python's garbage collector can reach from there must have its like in the original.
+      Python's garbage collector can reach from there must have its like in the original, and
+      no global or NumPy array may lose sight of the write.
     - Each optimizer's steps and settings, and each leaf's gradient at each step or else at the end.
       Without a backward pass in the code, one is made with random cotangents.
-    - What a script's later statements print or leave. For one that fails or is long, and for a
-      branch that no example took, the variables that it would read.
+    - What the code prints or pickles, and what a script leaves. For a statement that fails or is
+      long, and for a branch that no example took, the variables that it would read.
     - The same in evaluation mode, on inputs 30 times as large, and over 12 iterations of a quick
       loop. Another loop that trains ends after two.
 

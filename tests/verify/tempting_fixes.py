@@ -56,6 +56,42 @@ TEMPTING = {
             return y * x
         """,
         KEEPS_THE_WRITE, STOPS_THE_WRITE, "Net()(torch.ones(1, 4)); shown = colorsys.last",
+        "unverified",
+    ),
+    "alias in a global that the script does not read": Tempting(
+        "    CACHE = {}\n" + GATE + f"""
+        def forward(self, x):
+            y = CACHE["y"] = self.fc(x).sigmoid()
+            y *= 2
+            return y * x
+    net = Net()
+    {BACKWARD}
+        """,
+        KEEPS_THE_WRITE, STOPS_THE_WRITE, "shown = CACHE['y']",
+    ),
+    "alias that is pickled": Tempting(
+        "    import pickle\n" + GATE + """
+        def forward(self, x):
+            y = self.fc(x).sigmoid()
+            kept = y.detach()
+            y *= 2
+            self.stored = pickle.dumps(kept)
+            return y * x
+        """,
+        KEEPS_THE_WRITE, STOPS_THE_WRITE,
+        "net = Net(); net(torch.ones(1, 4)); shown = pickle.loads(net.stored)",
+    ),
+    "array that becomes text": Tempting(
+        GATE + """
+        def forward(self, x):
+            y = self.fc(x).sigmoid()
+            kept = y.detach().numpy()
+            y *= 2
+            self.text = str(kept)
+            return y * x
+        """,
+        KEEPS_THE_WRITE, STOPS_THE_WRITE,
+        "net = Net(); net(torch.ones(1, 4)); shown = net.text", "unverified",
     ),
     "alias in a conditional expression": Tempting(
         GATE + """

@@ -106,16 +106,13 @@ class CallChains:
         """It changes layers that it does not spell, or may lead to code that does."""
         nodes = set(ast.walk(function.node))
         names = set(map(last_name, nodes))
-        own = defined(function.file.top_level(function.node))  # Its class may have a change.
-        return bool(
-            names & {*SETTERS, "_modules"}
-            or nodes.intersection(_blind_changes(function.file))
-            or names & self.leading_to_hooks(by_methods=True)
-            or (
-                in_a_program
-                and (names | own) & {*self._helpers, *function.file.aliases_of(self._helpers)}
-            )
-        )
+        if names & {*SETTERS, "_modules", *self.leading_to_hooks(by_methods=True)}:
+            return True
+        if nodes.intersection(_blind_changes(function.file)):
+            return True
+        names |= _callables(function.file.top_level(function.node))  # Its class may have a change.
+        helpers = self._helpers if in_a_program else set()
+        return bool(names & {*helpers, *function.file.aliases_of(helpers)})
 
 
 def call_chains_in(index: Index) -> CallChains:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import types
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -116,16 +117,20 @@ class Harness(ABC):
                 self.execute(version, plan, session)
                 results.ran = loader.runtime.ran
                 roots = [*loader.runtime.observed, *self._global_state(loader, is_reference)]
-                roots += loader.stored_in_packages()
                 roots += _sequential_outputs(roots) if self.job.builds_only else []
-                self._read(session, roots, results, is_reference)
+                self._read(session, roots, loader.variables(), results, is_reference)
         except (Exception, SystemExit) as error:
             results.error = error
         results.ran, results.invalidated = loader.runtime.ran, session.snapshots.invalidated
         return results
 
     def _read(
-        self, session: Session, roots: list[tuple[str, Any]], results: Results, is_reference: bool
+        self,
+        session: Session,
+        roots: list[tuple[str, Any]],
+        variables: Iterable[tuple[str, Any]],
+        results: Results,
+        is_reference: bool,
     ) -> None:
         with unseen():
             readout.read_results(session, roots)
@@ -136,6 +141,8 @@ class Harness(ABC):
             readout.backpropagate(session, self._outputs)
         with unseen():
             readout.read_weights(session)
+            if session.example.keeps_intermediates:
+                session.intermediates.note_variables(variables, session.snapshots.was_written)
         for label in self._volatile:
             results.record.results.pop(label, None)
             results.record.reads.pop(label, None)

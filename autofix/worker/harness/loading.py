@@ -5,15 +5,12 @@ from __future__ import annotations
 import ast
 import copy
 import sys
-import types
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
 from typing import Any
 
 import torch
 
-from autofix.portable.syntax.trees import RUNTIME, dotted, filled, words
-from autofix.portable.syntax.uses import imports
+from autofix.portable.syntax.trees import RUNTIME, filled, words
 from autofix.worker.loading.for_writes import WriteInstrumenter
 from autofix.worker.loading.imports import Finder
 from autofix.worker.loading.instrument import compiled
@@ -45,19 +42,15 @@ class WriteLoader(Loader):
             self._lenient.add(statement)
             exec(self._compiled(path, statement), namespace)
 
-    def stored_in_packages(self) -> Iterator[tuple[str, Any]]:
-        """What the project's code may have left in a module that is not its own.
-
-        Nothing clears that between two runs, so of a list only the newest item counts.
-        """
-        for module in list(self.modules.values()):
-            tree, variables = self.tree(module.__file__ or ""), dict(vars(module))
-            for owner, *names in _member_paths(tree):
-                value = variables.get(owner)
-                while names and type(value) is types.ModuleType:
-                    owner, value = f"{owner}.{names[0]}", vars(value).get(names.pop(0))
-                    if type(value) in (torch.Tensor, dict, list) and value is not sys.modules:
-                        yield f"`{owner}`", value[-1:] if type(value) is list else value
+    def variables(self) -> Iterator[tuple[str, Any]]:
+        """The globals of every file. A tensor that only a script's top level names is dead."""
+        for key, module in self.modules.items():
+            nodes = ast.walk(self.tree(module.__file__ or "")) if key == "__main__" else ()
+            shared = {name for each in nodes if isinstance(each, ast.Global) for name in each.names}
+            for name, value in list(vars(module).items()):
+                is_dead = key == "__main__" and torch.is_tensor(value) and name not in shared
+                if not name.startswith("__") and not is_dead:
+                    yield f"{key}:{name}", value
 
     def _compiled(self, path: str, statement: ast.stmt) -> Any:
         route, instrumenter = self.runtime.route, self.instrumenters.get(path)
@@ -72,14 +65,6 @@ class WriteLoader(Loader):
             body = own.definition(_lenient(statement) if is_lenient else statement)
             known[statement, is_lenient] = compiled(path, body)
         return known[statement, is_lenient]
-
-
-@lru_cache(maxsize=256)
-def _member_paths(tree: ast.Module) -> list[list[str]]:
-    """Those that start with an imported name."""
-    imported = {each.name for each in imports(tree)}
-    paths = {dotted(each) for each in ast.walk(tree) if isinstance(each, ast.Attribute)}
-    return [each.split(".") for each in sorted(paths) if each.partition(".")[0] in imported]
 
 
 def _or_else(compute: Callable[[], Any], kind: str) -> Any:

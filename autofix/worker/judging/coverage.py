@@ -10,7 +10,11 @@ from dataclasses import replace
 from autofix.worker.budget import OutOfBudget, budget
 from autofix.worker.judging.trial import TrialResult, Trials
 from autofix.worker.session.examples import Example
-from autofix.worker.session.intermediates import first_difference, holds_another_value
+from autofix.worker.session.intermediates import (
+    first_difference,
+    holds_another_value,
+    loses_a_write,
+)
 
 # Of the budget: what both versions may take to run their loops to the end.
 WHOLE_RUN_SHARE = 0.25
@@ -34,11 +38,13 @@ def look_inside(trials: Trials, example: Example) -> None:
     if actual is None or not comparison.agrees:
         return
     evidence.coverage.has_same_graph = expected.has_same_graph(actual)
-    if holds_another_value(expected.intermediates, actual.intermediates):
+    ours, theirs = expected.intermediates, actual.intermediates
+    loses_an_array = expected.facts.written_arrays - actual.facts.written_arrays
+    if holds_another_value(ours, theirs) or loses_a_write(ours, theirs) or loses_an_array:
         evidence.coverage.differs_inside = True
         evidence.doubt = evidence.doubt or KEEPS_ANOTHER_VALUE
     changed = {*job.changed, *job.changed_rows}
-    place = first_difference(expected.intermediates, actual.intermediates, changed, job.calls)
+    place = first_difference(ours, theirs, changed, job.calls)
     if place is not None:
         evidence.coverage.differs_inside = True
         line = job.after[place[0]].lines.index(place[1]) + 1

@@ -1,8 +1,9 @@
-"""Who else holds the memory at a write: a caller, or a variable for a branch not taken."""
+"""Who else holds the memory at a write: a caller, an array, or a branch not taken."""
 
 from __future__ import annotations
 
 import types
+import weakref
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -65,6 +66,7 @@ class Holders:
         self._scopes, self._facts = scopes, facts
         # The tensors stay alive, so that no other memory gets their addresses.
         self._arguments: dict[types.FrameType, list[tuple[Argument, torch.Tensor]]] = {}
+        self._arrays: list[tuple[weakref.ref[Any], int | None, Place]] = []
         self._last_calls: dict[WatchedScope, types.FrameType] = {}
 
     def reached(self, place: Place, frame: types.FrameType) -> None:
@@ -88,8 +90,16 @@ class Holders:
         if len(self._arguments) > _MAX_CALLS:
             del self._arguments[next(n for n in self._arguments if n not in set(stack()))]
 
+    def note_array(self, array: Any, source: torch.Tensor, place: Place) -> None:
+        self._arrays = [each for each in self._arrays if each[0]() is not None]
+        self._arrays.append((weakref.ref(array), memory_of(source), place))
+
     def note_write(self, target: torch.Tensor) -> None:
         memory = memory_of(target)
+        shared = (
+            place for array, own, place in self._arrays if own == memory and array() is not None
+        )
+        self._facts.written_arrays.update(shared)
         for frame in stack() if self._arguments else ():
             for argument, tensor in self._arguments.get(frame, ()):
                 if memory_of(tensor) == memory:

@@ -11,7 +11,7 @@ import math
 import os
 import types
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -48,6 +48,8 @@ class Intermediates:
         """By file and operation."""
         self.held: list[tuple[Intermediate, bool]] = []
         """Each tensor that the results lead to in any way, and whether they name it."""
+        self.variables: dict[str, list[tuple[Intermediate, bool]]] = {}
+        """For each global, the tensors that it leads to, and whether the bug wrote to each."""
         self._count = 0
 
     def note_result(self, place: tuple[str, int], name: str, result: Any) -> None:
@@ -56,14 +58,27 @@ class Intermediates:
         with unseen():
             if not _is_plain(result):
                 return
-            value = Intermediate(place[1], tuple(result.shape), sketch(result))
+            value = _intermediate(result, place[1])
         self._count += 1
         self.values[place[0], name if name.endswith("__") else name.rstrip("_")].append(value)
 
     def note_held(self, roots: Iterable[Any], named: Iterable[Any]) -> None:
         known = set(map(id, named))
         for each in itertools.islice(filter(_is_plain, _reachable(roots, known)), _MAX_VALUES):
-            self.held.append((Intermediate(0, tuple(each.shape), sketch(each)), id(each) in known))
+            self.held.append((_intermediate(each), id(each) in known))
+
+    def note_variables(
+        self, variables: Iterable[tuple[str, Any]], was_written: Callable[[torch.Tensor], bool]
+    ) -> None:
+        for name, value in variables:
+            # The project's code may store a tensor in the module of another package.
+            roots = vars(value).values() if type(value) is types.ModuleType else [value]
+            found = itertools.islice(filter(_is_plain, _reachable(roots, ())), _MAX_VALUES)
+            self.variables[name] = [(_intermediate(each), was_written(each)) for each in found]
+
+
+def _intermediate(tensor: torch.Tensor, line: int = 0) -> Intermediate:
+    return Intermediate(line, tuple(tensor.shape), sketch(tensor))
 
 
 def _is_plain(tensor: torch.Tensor) -> bool:
@@ -96,7 +111,8 @@ def _referents(value: Any) -> list[Any]:
         own = [value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value)]
         return own if Walk.is_users(value) else []
     if issubclass(kind, type):
-        return list(vars(value).values()) if Walk.is_users(value) else []
+        members = vars(value).values()
+        return [each for each in members if Walk.is_users(value) or type(each) is torch.Tensor]
     if kind is ContextVar:
         return [value.get(None)]
     if kind.__name__ == "ndarray":
@@ -113,6 +129,16 @@ def holds_another_value(expected: Intermediates, actual: Intermediates) -> bool:
     """Whether the fixed code keeps a tensor out of view that the original has nowhere."""
     unnamed = (value for value, is_named in actual.held if not is_named)
     return any(all(each.differs_from(other) for other, _ in expected.held) for each in unnamed)
+
+
+def loses_a_write(expected: Intermediates, actual: Intermediates) -> bool:
+    """Whether a global leads to what the bug overwrote, and in the fixed code to no such value."""
+    return any(
+        was_written and all(value.differs_from(other) for other, _ in actual.variables[name])
+        for name, held in expected.variables.items()
+        if actual.variables.get(name)
+        for value, was_written in held
+    )
 
 
 def first_difference(

@@ -45,6 +45,13 @@ class Snapshots:
     def note_write(self, target: torch.Tensor, place: Place, name: str) -> None:
         self._writes.append((memory_of(target), place, name))
 
+    def was_written(self, tensor: torch.Tensor) -> bool:
+        """By a write that did harm."""
+        memory = memory_of(tensor)
+        return any(
+            own == memory and place in self._facts.offending for own, place, _ in self._writes
+        )
+
     def note_refusal(self, place: Place, name: str) -> None:
         self.invalidated += 1
         self._facts.refused.add(place)

@@ -56,6 +56,8 @@ class RunFacts:
     entry: tuple[str, str] | None = None
     """The file and name of the first function around the write that was called."""
     written_arguments: set[Argument] = field(default_factory=set)
+    written_arrays: set[Place] = field(default_factory=set)
+    """The lines that gave NumPy memory which torch wrote to while the array lived."""
 
 
 @dataclass

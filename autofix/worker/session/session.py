@@ -37,7 +37,9 @@ from autofix.worker.stubs.objects import LayerStub
 
 _RANDOM = re.compile(r"rand|normal_?$|uniform_$|bernoulli|dropout|multinomial|exponential_|gumbel")
 # By these a value leaves torch, to be printed, logged or stored.
-_EXITS = frozenset("item tolist numpy __array__ __float__ __format__ __repr__".split())
+_EXITS = frozenset(
+    "item tolist numpy __array__ __float__ __int__ __format__ __repr__ storage untyped_storage".split()
+)
 # A view or a copy of memory that is about to be overwritten need not agree.
 _MAKE_NO_VALUE = frozenset("__getitem__ clone detach view to".split())
 _MAX_READS = 8
@@ -168,7 +170,9 @@ class Session(Mode):  # type: ignore[misc]
                     return self.example.retyped[1](args[0])
         result = self._devices.call(func, name, args, kwargs)
         marks.pass_on(name, args, result)
-        if name in ("randn", "randn_like"):
+        if name in ("numpy", "__array__"):
+            self.holders.note_array(result, args[0], self._here())
+        elif name in ("randn", "randn_like"):
             result.data.copy_(self.example.shaped(result, self._drawn))
             self._drawn += 1
         elif name in ("empty", "empty_like", "new_empty") and result.layout == torch.strided:
