@@ -38,7 +38,8 @@ from autofix.worker.stubs.objects import LayerStub
 _RANDOM = re.compile(r"rand|normal_?$|uniform_$|bernoulli|dropout|multinomial|exponential_|gumbel")
 # By these a value leaves torch, to be printed, logged or stored.
 _EXITS = frozenset(
-    "item tolist numpy __array__ __float__ __int__ __format__ __repr__ storage untyped_storage".split()
+    "item tolist numpy storage untyped_storage __array__ __float__ __int__ __format__ "
+    "__repr__".split()
 )
 # A view or a copy of memory that is about to be overwritten need not agree.
 _MAKE_NO_VALUE = frozenset("__getitem__ clone detach view to".split())
