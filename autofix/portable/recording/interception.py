@@ -19,7 +19,7 @@ from torch.optim import Optimizer
 class BackwardCall:
     """Of autograd's engine, through which every `backward` and `grad` goes, under its names."""
 
-    engine: Any
+    function: Callable[..., Any]
     tensors: tuple[Any, ...]
     grad_tensors: tuple[Any, ...]
     keep_graph: bool
@@ -38,7 +38,10 @@ class BackwardCall:
         return self.create_graph and not self.accumulate_grad
 
     def run(self) -> Any:
-        return self.engine.run_backward(*(getattr(self, each.name) for each in fields(self)[1:]))
+        return self.function(*(getattr(self, name) for name in _PARAMETERS))
+
+
+_PARAMETERS = [each.name for each in fields(BackwardCall)[1:]]
 
 
 class _Engine:
@@ -46,7 +49,9 @@ class _Engine:
         self._engine, self._handle = engine, handle
 
     def run_backward(self, *args: Any, **kwargs: Any) -> Any:
-        return self._handle(BackwardCall(self._engine, *args, **kwargs))
+        known = {name: kwargs.pop(name) for name in _PARAMETERS if name in kwargs}
+        function = functools.partial(self._engine.run_backward, **kwargs)
+        return self._handle(BackwardCall(function, *args, **known))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._engine, name)

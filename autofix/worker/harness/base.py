@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from autofix.portable.comparing.record import Record
 from autofix.portable.protocol import BEFORE, Frame, Job, Scope, shared_depth
 from autofix.portable.syntax.outline import outline
 from autofix.portable.syntax.trees import Place
@@ -120,7 +121,7 @@ class Harness(ABC):
                 roots += _sequential_outputs(roots) if self.job.builds_only else []
                 self._read(session, roots, loader.variables(), results, is_reference)
         except (Exception, SystemExit) as error:
-            results.error = error
+            results.record, results.error = Record(), error
         results.ran, results.invalidated = loader.runtime.ran, session.snapshots.invalidated
         return results
 

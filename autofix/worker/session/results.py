@@ -86,14 +86,11 @@ class Results:
 
     def other_dtype(self, actual: Results) -> str | None:
         for each in pairs(self.record, aligned(self.record, actual.record)):
-            if (
-                isinstance(each, Pair)
-                and isinstance(each.wanted, Exact)
-                and ARGUMENT not in each.label
-            ):
-                wanted, got = each.wanted.value, each.got.value
-                if torch.is_tensor(wanted) and torch.is_tensor(got) and wanted.dtype != got.dtype:
-                    return f"{each.label} has dtype {got.dtype} instead of {wanted.dtype}"
+            if not isinstance(each, Pair) or ARGUMENT in each.label:
+                continue
+            wanted, got = (getattr(one, "value", None) for one in (each.wanted, each.got))
+            if torch.is_tensor(wanted) and torch.is_tensor(got) and wanted.dtype != got.dtype:
+                return f"{each.label} has dtype {got.dtype} instead of {wanted.dtype}"
         return None
 
     def has_same_graph(self, actual: Results) -> bool:
