@@ -35,3 +35,12 @@ def test_only_the_right_fix_is_verified(case, shared_worker):
     verdicts = [judged(shared_worker, case.version(), each) for each in (right, wrong)]
     assert [each.status for each in verdicts] == ["verified", case.caught_as], verdicts
     assert verdicts[0].reproduced
+
+
+def test_a_list_that_holds_the_leaf_of_a_refused_write_raises_no_doubt(shared_worker):
+    before = (
+        "net, total = nn.Linear(2, 2), torch.zeros(1, requires_grad=True)\n"
+        "total += net(torch.randn(2)).sum()\ntotal.backward()\nkept = [total]\n"
+    )
+    after = before.replace("total +=", "total = total +")
+    assert judged(shared_worker, before, after).status == "verified"

@@ -46,11 +46,9 @@ class Snapshots:
         self._writes.append((memory_of(target), place, name))
 
     def was_written(self, tensor: torch.Tensor) -> bool:
-        """By a write that did harm."""
-        memory = memory_of(tensor)
-        return any(
-            own == memory and place in self._facts.offending for own, place, _ in self._writes
-        )
+        """By a write that invalidated a save. One that autograd refuses goes to a copy."""
+        memory, places = memory_of(tensor), self._facts.offending.keys() - self._facts.refused
+        return any(own == memory and place in places for own, place, _ in self._writes)
 
     def note_refusal(self, place: Place, name: str) -> None:
         self.invalidated += 1
