@@ -8,7 +8,7 @@ from autofix.ownership.arguments import Arguments
 from autofix.ownership.callgraph import containers, members, tensors
 from autofix.ownership.callgraph.graph import ADMISSION, INPUT, RESULT, CallGraph
 from autofix.ownership.callgraph.heap import ANY_KEY
-from autofix.ownership.callgraph.meddling import MODES, SETTERS
+from autofix.ownership.callgraph.meddling import MODES, SETTING_METHODS
 from autofix.ownership.callgraph.members import BASE, IS_EXPOSED, attribute
 from autofix.ownership.callgraph.things import (
     DATA,
@@ -89,7 +89,7 @@ class Call:
             is_opaque = each is UNKNOWN or each is DATA
             if is_opaque and name in HOOKS:
                 self._register(UNKNOWN, name, given)
-            elif each is UNKNOWN and name in SETTERS:
+            elif each is UNKNOWN and name in SETTING_METHODS:
                 containers.call_method(self.graph, self.node, self.site, each, name, given)
             elif (is_opaque or is_tensor(each)) and primitives.function(f"Tensor.{name}"):
                 found |= tensors.call_method(self.graph, self.node, self.site, each, name, given)
@@ -245,9 +245,13 @@ class Call:
             return self._make_partial(given)
         if root == "torch" and last in GLOBAL_HOOKS:
             return self._register(EVERY_MODULE, GLOBAL_HOOKS[last], given)
-        is_unbound = root == "torch" and last in ("__init__", "forward", *HOOKS, *SETTERS)
-        if (is_unbound or name in _SET_AN_ATTRIBUTE) and given.positional:
-            last = last if is_unbound else "__setattr__"
+        if name in _SET_AN_ATTRIBUTE and given.positional:
+            for each in first:
+                rest = given.without_first()
+                containers.call_method(graph, self.node, self.site, each, "__setattr__", rest)
+            return {UNKNOWN}
+        is_a_method = last in ("__init__", "forward", *HOOKS, *SETTING_METHODS)
+        if root == "torch" and is_a_method and given.positional:
             return self.of({Method(each, last) for each in first}, given.without_first())
         if layer := primitives.layer(name.removesuffix(".from_pretrained")):
             return tensors.build_layer(graph, self.node, self.site, layer, given)

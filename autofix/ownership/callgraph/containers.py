@@ -8,7 +8,7 @@ from autofix.ownership.arguments import Arguments
 from autofix.ownership.callgraph import members
 from autofix.ownership.callgraph.graph import ANY_ITEM, CallGraph, item_key
 from autofix.ownership.callgraph.heap import ANY_KEY
-from autofix.ownership.callgraph.meddling import SETTERS
+from autofix.ownership.callgraph.meddling import SETTING_METHODS
 from autofix.ownership.callgraph.members import BASE, KEYS, item, iterated
 from autofix.ownership.callgraph.things import (
     CONSTANT,
@@ -129,7 +129,7 @@ def _of_module(
 ) -> Things | None:
     if name in primitives.MOVES or name in ("train", "eval"):
         return {module}
-    if name in (*SETTERS, "register_buffer", "register_parameter"):
+    if name in (*SETTING_METHODS, "register_buffer", "register_parameter"):
         arguments = getattr(node, "args", None)
         # The class may be named, and the module come first.
         is_bound = len(arguments or ()) != len(given.positional) + 1

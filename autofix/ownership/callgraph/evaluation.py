@@ -45,6 +45,8 @@ from autofix.ownership.callgraph.things import (
     may_have_graph,
 )
 
+_MEMBER_TABLES = ("_modules", "__dict__")
+
 
 class Evaluation:
     def __init__(self, graph: CallGraph, file: File) -> None:
@@ -180,7 +182,7 @@ class Evaluation:
 
     def _set_member(self, table: ast.expr, name: str, things: Things, at: ast.AST) -> None:
         """An item of `module._modules` or `module.__dict__` is an attribute."""
-        if isinstance(table, ast.Attribute) and table.attr in ("_modules", "__dict__"):
+        if isinstance(table, ast.Attribute) and table.attr in _MEMBER_TABLES:
             self._set_attribute(self.value(table.value), name, things, at)
 
     def _may_gain_a_graph(self, node: ast.expr) -> None:
@@ -393,7 +395,7 @@ class Evaluation:
             if name == "__getattr__" and node.args:
                 self.graph.link(node, Builtin(name, is_method=True))
                 return attribute(self.graph, receivers, computed_name(node.args[0]))
-            if name == "update":
+            if name == "update" and last_name(node.func.value) in _MEMBER_TABLES:
                 for key, things in given.keywords.items():
                     self._set_member(node.func.value, key, things, node)
                 items = item(self.graph, set[Thing]().union(*given.positional))

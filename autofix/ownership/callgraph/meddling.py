@@ -23,7 +23,8 @@ HOOK_TABLES = {each.removeprefix("register") + "s": each for each in HOOKS}
 """The attributes in which a module keeps each kind."""
 MODES = ("TorchFunctionMode", "TorchDispatchMode")
 """Their subclasses see every operation."""
-SETTERS = frozenset({"setattr", "__setattr__", "add_module", "register_module", "set_submodule"})
+SETTING_METHODS = ("__setattr__", "add_module", "register_module", "set_submodule")
+SETTERS = frozenset({"setattr", *SETTING_METHODS})
 PATCHES = "<patches>"
 """Stands for a name where what is changed is a member of torch, or how a class is called."""
 _TORCH = ("torch", "nn", "F", "functional", "Tensor")
